@@ -1,0 +1,142 @@
+package storage
+
+import (
+	"strings"
+	"sync"
+	"time"
+)
+
+// Op is a sort of storage operation. Its names are metric labels and are stored in manifests.
+type Op uint8
+
+// Open counts as OpStat, Commit as an OpWrite of no bytes, and Abort as OpDelete.
+const (
+	OpCreate Op = iota
+	OpWrite
+	OpRead
+	OpRename
+	OpDelete
+	OpList
+	OpStat
+	OpMkdir
+	// NumOps bounds Op, for arrays and `for op := range NumOps`.
+	NumOps
+)
+
+var opNames = [NumOps]string{"create", "write", "read", "rename", "delete", "list", "stat", "mkdir"}
+
+func (o Op) String() string { return opNames[o] }
+
+// Kind tells Parquet files from bookkeeping.
+type Kind uint8
+
+const (
+	// Data is everything outside MetaDir, and the files in it that end in StagedSuffix.
+	Data Kind = iota
+	// Meta is the rest of MetaDir.
+	Meta
+	// NumKinds bounds Kind.
+	NumKinds
+)
+
+var kindNames = [NumKinds]string{"data", "meta"}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// KindOf returns the kind of a file or folder.
+func KindOf(name string) Kind {
+	if InMetaDir(name) && !strings.HasSuffix(name, StagedSuffix) {
+		return Meta
+	}
+	return Data
+}
+
+// An Event is one operation attempted, whether or not it succeeded.
+type Event struct {
+	Table   string // "" outside every table
+	Op      Op
+	Kind    Kind
+	Bytes   int64
+	Elapsed time.Duration
+}
+
+// Tables attributes names to tables. The zero value is empty, and it is safe for concurrent use.
+type Tables struct {
+	mu     sync.RWMutex
+	byBase map[string]string
+}
+
+// Add says that table's files are under base, a name in the metered store ("" for all of it).
+func (t *Tables) Add(table, base string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byBase == nil {
+		t.byBase = map[string]string{}
+	}
+	t.byBase[strings.Trim(base, "/")] = table
+}
+
+// Of returns the table whose base is the longest match for name, in whole path parts.
+func (t *Tables) Of(name string) string {
+	if t == nil {
+		return ""
+	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for {
+		if table, ok := t.byBase[name]; ok || name == "" {
+			return table
+		}
+		name, _ = Split(name)
+	}
+}
+
+// A Cost totals the operations of one sort and kind. Its JSON form is stored in manifests.
+type Cost struct {
+	Op      string  `json:"op"`
+	Kind    string  `json:"kind"`
+	Count   int64   `json:"count"`
+	Bytes   int64   `json:"bytes"`
+	Seconds float64 `json:"seconds"`
+}
+
+// A Tally adds up events in constant space. The zero value is empty, and it is safe for
+// concurrent use.
+type Tally struct {
+	mu     sync.Mutex
+	totals [NumOps][NumKinds]total
+}
+
+type total struct {
+	count, bytes int64
+	elapsed      time.Duration
+}
+
+// Track returns a view of s whose operations, and no others, are added to the tally.
+func (t *Tally) Track(s Store) Store { return Meter(s, nil, t.Observe) }
+
+// Observe adds one event.
+func (t *Tally) Observe(e Event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	sum := &t.totals[e.Op][e.Kind]
+	sum.count++
+	sum.bytes += e.Bytes
+	sum.elapsed += e.Elapsed
+}
+
+// Take returns the costs since the last Take, leaving out operations that never ran.
+func (t *Tally) Take() []Cost {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var costs []Cost
+	for op := range NumOps {
+		for kind := range NumKinds {
+			if sum := t.totals[op][kind]; sum.count > 0 {
+				costs = append(costs, Cost{op.String(), kind.String(), sum.count, sum.bytes, sum.elapsed.Seconds()})
+			}
+		}
+	}
+	clear(t.totals[:])
+	return costs
+}
