@@ -1,0 +1,101 @@
+package harness
+
+import (
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+)
+
+// startDir is inside the module, wherever a test moves later.
+var startDir, _ = os.Getwd()
+
+// cached returns the cache's folder of that name, having filled it if no process has yet.
+// It is filled in place, because Python and conda environments cannot be moved.
+func cached(name string, fill func(dir string) error) (string, error) {
+	root, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)
+	}
+	dir := filepath.Join(root, "sinkd", name)
+	marker := filepath.Join(dir, ".complete")
+	if exists(marker) {
+		return dir, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return "", err
+	}
+	lock, err := os.Create(dir + ".lock")
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", fmt.Errorf("lock %s: %w", lock.Name(), err)
+	}
+	if exists(marker) {
+		return dir, nil
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		return "", err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return "", err
+	}
+	fmt.Fprintf(os.Stderr, "harness: installing %s, once\n", dir)
+	if err := fill(dir); err != nil {
+		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)
+	}
+	return dir, os.WriteFile(marker, nil, 0o600)
+}
+
+// fingerprint names a cache entry after its recipe, so that a changed recipe is fetched anew.
+func fingerprint(name, recipe string) string {
+	sum := sha256.Sum256([]byte(recipe))
+	return fmt.Sprintf("%s-%x", name, sum[:4])
+}
+
+// helperProgram builds the program in cmd/name, once for each version of its source.
+func helperProgram(name string) (string, error) {
+	source, err := fs.ReadFile(helperSources, "cmd/"+name+"/main.go")
+	if err != nil {
+		return "", err
+	}
+	dir, err := cached(fingerprint(name, string(source)), func(dir string) error {
+		return run(startDir, "go", "build", "-o", dir, modulePath+"/test/harness/cmd/"+name)
+	})
+	return filepath.Join(dir, name), err
+}
+
+const modulePath = "github.com/sinkd/sinkd"
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func run(dir, program string, args ...string) error {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	_, err := outputOf(cmd)
+	return err
+}
+
+// outputOf runs cmd to its end and returns its standard output.
+func outputOf(cmd *exec.Cmd) (string, error) {
+	p, err := StartProcess(cmd)
+	if err != nil {
+		return "", err
+	}
+	if state := p.State(); !state.Success() {
+		return "", fmt.Errorf("%s: %s\n%s%s", filepath.Base(cmd.Path), state, tail(p.Stdout()), tail(p.Logs()))
+	}
+	return p.Stdout(), nil
+}
+
+//go:embed cmd/*/main.go
+var helperSources embed.FS

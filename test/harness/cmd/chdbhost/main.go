@@ -1,0 +1,48 @@
+// Command chdbhost runs clickhouse-local out of libchdb.
+//
+//	chdbhost LIBRARY [clickhouse-local arguments]
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/ebitengine/purego"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "chdbhost:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) == 0 {
+		return errors.New("usage: chdbhost LIBRARY [clickhouse-local arguments]")
+	}
+	library, err := purego.Dlopen(args[0], purego.RTLD_NOW|purego.RTLD_GLOBAL)
+	if err != nil {
+		return err
+	}
+	var (
+		query       func(argc int32, argv **byte) uintptr
+		resultError func(result uintptr) string
+	)
+	purego.RegisterLibFunc(&query, library, "chdb_query_cmdline")
+	purego.RegisterLibFunc(&resultError, library, "chdb_result_error")
+
+	words := append([]string{"clickhouse"}, args[1:]...)
+	argv := make([]*byte, len(words)+1)
+	for i, word := range words {
+		argv[i] = &append([]byte(word), 0)[0]
+	}
+	result := query(int32(len(words)), &argv[0])
+	runtime.KeepAlive(argv)
+	if message := resultError(result); message != "" {
+		return errors.New(message)
+	}
+	return nil
+}
