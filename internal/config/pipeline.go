@@ -1,0 +1,169 @@
+package config
+
+import "time"
+
+// Format is the encoding of record values.
+type Format string
+
+// Envelope is what wraps a row in a record.
+type Envelope string
+
+// Mode is what a table of change data holds.
+type Mode string
+
+// Delivery says whether a table that cannot deduplicate is warned of or refused.
+type Delivery string
+
+// MissingOffsets is the policy for records that retention removed unread.
+type MissingOffsets string
+
+// NewFields is the policy for a field with no column. It is empty when the file does not say.
+type NewFields string
+
+// OutOfRange is the policy for a value that its column cannot hold.
+type OutOfRange string
+
+// The values of the enumerations above.
+const (
+	FormatJSON     Format = "json"
+	FormatAvro     Format = "avro"
+	FormatProtobuf Format = "protobuf"
+
+	EnvelopeNone     Envelope = "none"
+	EnvelopeDebezium Envelope = "debezium"
+
+	ModeMirror  Mode = "mirror"
+	ModeHistory Mode = "history"
+
+	DeliveryAuto        Delivery = "auto"
+	DeliveryExactlyOnce Delivery = "exactly_once"
+
+	MissingOffsetsResume MissingOffsets = "resume"
+	MissingOffsetsBlock  MissingOffsets = "block"
+
+	NewFieldsUnset  NewFields = ""
+	NewFieldsAdd    NewFields = "add"
+	NewFieldsIgnore NewFields = "ignore"
+	NewFieldsReject NewFields = "reject"
+
+	OutOfRangeReject OutOfRange = "reject"
+	OutOfRangeClamp  OutOfRange = "clamp"
+)
+
+// Pipeline moves topics into one sink. Exactly one of ClickHouse and Parquet is set, and one of
+// Topics and TopicPattern. Group is always filled in.
+type Pipeline struct {
+	Name             string         `yaml:"name" is:"required" doc:"Names the pipeline in logs and metrics: letters, digits, dots, dashes and underscores."`
+	Topics           []string       `yaml:"topics" doc:"The topics to read. Give this or topic_pattern."`
+	TopicPattern     string         `yaml:"topic_pattern" doc:"A regular expression (RE2) that a topic's whole name must match. Its captures are $1, $2 in database, table and url."`
+	Group            string         `yaml:"group" doc:"The consumer group. Default: sinkd- and the pipeline's name."`
+	StartFrom        StartFrom      `yaml:"start_from" default:"earliest" doc:"Where a new group starts: earliest, latest, a time with its zone, a date (UTC), or {group: NAME} for another group's offsets."`
+	OnMissingOffsets MissingOffsets `yaml:"on_missing_offsets" default:"resume" enum:"resume,block" doc:"When retention removed records unread: report them and resume at the oldest left, or block the partition."`
+	Delivery         Delivery       `yaml:"delivery" default:"auto" enum:"auto,exactly_once" doc:"A table that cannot deduplicate gets a warning with auto, and is refused with exactly_once."`
+	Format           Format         `yaml:"format" default:"json" enum:"json,avro,protobuf" doc:"The encoding of record values."`
+	Envelope         Envelope       `yaml:"envelope" default:"none" enum:"none,debezium" doc:"With debezium, records are change events."`
+	Mode             Mode           `yaml:"mode" default:"mirror" enum:"mirror,history" doc:"With envelope debezium: keep each key's latest row, or every change."`
+	Batch            Batch          `yaml:"batch" doc:"A ClickHouse insert is sent when any of these is reached."`
+	Limits           Limits         `yaml:"limits" doc:"A record past a limit is refused."`
+	DeadLetter       DeadLetter     `yaml:"dead_letter" doc:"Where refused records go. Without it, a refused record blocks its partition."`
+	Debezium         Debezium       `yaml:"debezium" doc:"Options for envelope debezium."`
+	Schema           Schema         `yaml:"schema" doc:"How fields become columns."`
+	ClickHouse       *ClickHouse    `yaml:"clickhouse" doc:"Deliver to ClickHouse. Give this or parquet."`
+	Parquet          *Parquet       `yaml:"parquet" doc:"Deliver to Parquet files. Give this or clickhouse."`
+}
+
+// Batch bounds a ClickHouse insert.
+type Batch struct {
+	MaxRows  int           `yaml:"max_rows" default:"100000" min:"1" doc:"Rows in a batch."`
+	MaxBytes Size          `yaml:"max_bytes" default:"64MiB" min:"1" doc:"Bytes in a batch."`
+	MaxWait  time.Duration `yaml:"max_wait" default:"1s" min:"1ms" doc:"How long a batch's first row waits for others."`
+}
+
+// Limits bounds one record.
+type Limits struct {
+	MaxRecordBytes Size `yaml:"max_record_bytes" default:"16MiB" min:"1" doc:"The largest record value."`
+	MaxDepth       int  `yaml:"max_depth" default:"64" min:"1" doc:"The deepest nesting of objects and arrays."`
+}
+
+// DeadLetter names the place for refused records. Topic is empty when there is none.
+type DeadLetter struct {
+	Topic string `yaml:"topic" is:"required" doc:"The topic for refused records. The pipeline must not read it."`
+}
+
+// Debezium holds the options for change events.
+type Debezium struct {
+	SchemaTopic      string `yaml:"schema_topic" doc:"The connector's schema change topic, which tells of renamed and dropped columns."`
+	ApplyDrops       bool   `yaml:"apply_drops" doc:"Drop a column when the source drops it. Otherwise it is kept."`
+	UnavailableValue string `yaml:"unavailable_value" default:"__debezium_unavailable_value" doc:"The connector's unavailable.value.placeholder, which stands for a large value that did not change."`
+}
+
+// Schema says how fields become columns.
+type Schema struct {
+	NewFields     NewFields         `yaml:"new_fields" enum:"add,ignore,reject" doc:"What a field with no column does. Default: add, but ignore for plain events going into a table that sinkd did not create."`
+	Fields        map[string]string `yaml:"fields" doc:"Column: field, for a column taken from a field of another name or depth, such as user_id: user.id."`
+	Exclude       []string          `yaml:"exclude" doc:"Fields that are never stored."`
+	Timezone      string            `yaml:"timezone" default:"UTC" doc:"The IANA zone of text times that name none."`
+	OnOutOfRange  OutOfRange        `yaml:"on_out_of_range" default:"reject" enum:"reject,clamp" doc:"For a value outside its column's range: refuse the record, or store the nearest bound."`
+	Columns       map[string]string `yaml:"columns" doc:"Column: type, overriding inference. Both sinks take ClickHouse's type names."`
+	Renames       map[string]string `yaml:"renames" doc:"Old name: new name, for fields that were renamed at the source."`
+	EpochUnits    map[string]string `yaml:"epoch_units" enum:"s,ms,us,ns" doc:"Column: unit, for times sent as numbers. Otherwise the unit follows from the magnitude."`
+	MaxColumns    int               `yaml:"max_columns" default:"1000" min:"1" doc:"No column is added to a table that has this many."`
+	File          string            `yaml:"file" is:"file" doc:"An Avro schema or a .proto file, for records written with no registry."`
+	Message       string            `yaml:"message" doc:"The name of the Protobuf message."`
+	KeyColumn     string            `yaml:"key_column" doc:"A column that takes the record's Kafka key."`
+	HeadersColumn string            `yaml:"headers_column" doc:"A column that takes the record's Kafka headers."`
+}
+
+// Location returns the zone that Timezone names, which Load has checked. It is UTC when unset.
+func (s Schema) Location() (*time.Location, error) { return time.LoadLocation(s.Timezone) }
+
+// ClickHouse is a ClickHouse sink. Pass Database and Table through Router.Expand.
+type ClickHouse struct {
+	DSN          URL               `yaml:"dsn" is:"required" doc:"clickhouse://user@host:9000/database, or http(s)://. Takes clickhouse-go's parameters; any other parameter is a query setting."`
+	Password     Secret            `yaml:"password" doc:"The password, in place of one in the DSN."`
+	PasswordFile string            `yaml:"password_file" is:"file" doc:"A file that holds the password."`
+	TLS          *TLS              `yaml:"tls" doc:"Turns on TLS; an empty mapping trusts the system's roots."`
+	Database     string            `yaml:"database" is:"template" doc:"The database. Default: the DSN's."`
+	Table        string            `yaml:"table" is:"template" doc:"The table. Default: the topic's name; with Debezium, its last segment."`
+	Cluster      string            `yaml:"cluster" doc:"Run DDL ON CLUSTER with this name."`
+	Engine       string            `yaml:"engine" doc:"The ENGINE of a table that sinkd creates."`
+	OrderBy      []string          `yaml:"order_by" doc:"The ORDER BY expressions of a table that sinkd creates."`
+	PartitionBy  string            `yaml:"partition_by" doc:"The PARTITION BY expression of a table that sinkd creates."`
+	TTL          string            `yaml:"ttl" doc:"The TTL expression of a table that sinkd creates."`
+	Settings     map[string]string `yaml:"settings" doc:"The SETTINGS of a table that sinkd creates."`
+}
+
+// Parquet is a Parquet sink. Pass URL through Router.Expand, and through Redact before showing it.
+type Parquet struct {
+	URL           string   `yaml:"url" is:"required,template" doc:"Where files go: a path, file://, s3://, gs://, azblob:// or hdfs://."`
+	PartitionBy   []string `yaml:"partition_by" doc:"Hive-style directories: a column, or a name and a function of one, such as dt=day(created_at)."`
+	Rotate        Rotate   `yaml:"rotate" doc:"All open files are published when any of them reaches one of these."`
+	Compression   string   `yaml:"compression" default:"zstd" enum:"zstd,snappy,gzip,none" doc:"The codec for pages."`
+	MaxOpenFiles  int      `yaml:"max_open_files" default:"128" min:"1" doc:"The most files that a table has open at once."`
+	HadoopConfDir string   `yaml:"hadoop_conf_dir" is:"dir" doc:"The folder that holds core-site.xml and hdfs-site.xml."`
+}
+
+// Rotate bounds a Parquet file.
+type Rotate struct {
+	MaxRows  int           `yaml:"max_rows" default:"5000000" min:"1" doc:"Rows in a file."`
+	MaxBytes Size          `yaml:"max_bytes" default:"128MiB" min:"1" doc:"Bytes in a file."`
+	MaxAge   time.Duration `yaml:"max_age" default:"5m" min:"1ms" doc:"How long a file stays open."`
+}
+
+// StartKind tells the forms of start_from apart.
+type StartKind string
+
+// The forms of start_from.
+const (
+	StartEarliest StartKind = "earliest"
+	StartLatest   StartKind = "latest"
+	StartTime     StartKind = "time"
+	StartGroup    StartKind = "group"
+)
+
+// StartFrom is where a group with no offsets begins.
+type StartFrom struct {
+	Kind  StartKind
+	Time  time.Time // in UTC, for StartTime
+	Group string    // for StartGroup
+}
