@@ -101,7 +101,10 @@ func pollUntil(exited <-chan struct{}, check func() error) error {
 		}
 		select {
 		case <-exited:
-			return fmt.Errorf("the process exited: %w", err)
+			if err := check(); err != nil { // its last words may have been what check waits for
+				return fmt.Errorf("the process exited: %w", err)
+			}
+			return nil
 		case <-deadline:
 			return fmt.Errorf("after %s: %w", Patience, err)
 		case <-time.After(pause):
@@ -111,5 +114,5 @@ func pollUntil(exited <-chan struct{}, check func() error) error {
 
 var names atomic.Int64
 
-// UniqueName returns a name, valid for a topic, a bucket's folder or a database, that this process has not used.
+// UniqueName returns a name, valid for a topic, a group or a database, that this process has not used.
 func UniqueName(prefix string) string { return fmt.Sprintf("%s_%d", prefix, names.Add(1)) }

@@ -62,6 +62,9 @@ func (p *Process) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
 // Kill is kill -9, and returns once the process is gone.
 func (p *Process) Kill() { p.end(syscall.SIGKILL) }
 
+// Close is Kill.
+func (p *Process) Close() { p.Kill() }
+
 // Stop sends SIGTERM and returns what Wait does.
 func (p *Process) Stop() int { return p.end(syscall.SIGTERM) }
 

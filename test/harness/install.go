@@ -1,0 +1,108 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const copyDependencies = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
+
+// Servers in tests are short-lived, so a cheap start matters more than peak speed.
+var jvmFlags = []string{
+	"-XX:+IgnoreUnrecognizedVMOptions", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+	"-XX:-BytecodeVerificationRemote", "-Xms192m", "-Xmx768m", "-Djava.net.preferIPv4Stack=true", "-Duser.timezone=UTC",
+	"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+}
+
+const jvmLogger = "org.slf4j:slf4j-simple:1.7.36"
+
+// mavenJars returns a folder with the jars of the group:artifact:version coordinates and of all they need.
+func mavenJars(name string, coordinates ...string) (string, error) {
+	if _, err := exec.LookPath("java"); err != nil {
+		return "", fmt.Errorf("%s is %w: install Java 17 or later: %w", name, ErrUnavailable, err)
+	}
+	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>sinkd</groupId><artifactId>jars</artifactId><version>0</version><dependencies>\n"
+	for _, coordinate := range coordinates {
+		part := strings.Split(coordinate, ":")
+		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", part[0], part[1], part[2])
+	}
+	pom += "</dependencies></project>\n"
+	dir, err := cached(fingerprint(name, pom), func(dir string) error {
+		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom), 0o600); err != nil {
+			return err
+		}
+		return run(dir, "mvn", "--batch-mode", "--quiet", copyDependencies, "-DoutputDirectory=lib", "-DincludeScope=runtime")
+	})
+	return filepath.Join(dir, "lib"), err
+}
+
+func java(jars string, args ...string) *exec.Cmd {
+	return exec.Command("java", slices.Concat(jvmFlags, []string{"-cp", filepath.Join(jars, "*")}, args)...)
+}
+
+// condaPackages names the conda-forge package of each program.
+var condaPackages = map[string]string{
+	"helm":       "kubernetes-helm",
+	"mysqld":     "mysql-server=9.6.0",
+	"postgres":   "postgresql",
+	"prometheus": "prometheus",
+	"promtool":   "prometheus",
+	"weed":       "seaweedfs=4.18",
+}
+
+// Tool returns the path of a program such as promtool, prometheus or helm.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := FindTool(name)
+	Must(t, err)
+	return path
+}
+
+// FindTool looks for a program on PATH, and otherwise installs it with micromamba.
+func FindTool(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return path, nil
+	}
+	if _, known := condaPackages[name]; !known {
+		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)
+	}
+	return condaProgram(name)
+}
+
+func condaProgram(name string) (string, error) {
+	spec := condaPackages[name]
+	dir, err := cached(strings.ReplaceAll(spec, "=", "-"), func(dir string) error {
+		return run(dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
+			"--override-channels", "--channel", "conda-forge", spec)
+	})
+	return filepath.Join(dir, "env", "bin", name), err
+}
+
+var pythonPackages = []string{"pyarrow==26.0.1", "duckdb==2.0.0"}
+
+// Python returns the path of an interpreter that has pyarrow and duckdb.
+func Python(t testing.TB) string {
+	t.Helper()
+	dir, err := cached(fingerprint("python", strings.Join(pythonPackages, " ")), func(dir string) error {
+		if err := run(dir, "python3", "-m", "venv", "."); err != nil {
+			return err
+		}
+		return run(dir, filepath.Join(dir, "bin", "pip"), append([]string{"install", "--quiet", "--no-compile", "--only-binary=:all:"}, pythonPackages...)...)
+	})
+	Must(t, err)
+	return filepath.Join(dir, "bin", "python")
+}
+
+// RunPython runs a script, which finds args in sys.argv[1:], and returns what it prints.
+func RunPython(t testing.TB, script string, args ...string) string {
+	t.Helper()
+	text, err := outputOf(exec.Command(Python(t), append([]string{"-c", script}, args...)...))
+	Must(t, err)
+	return text
+}
