@@ -1,0 +1,49 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sinkd/sinkd/internal/config"
+)
+
+// configFlags are -c and --pipeline.
+type configFlags struct {
+	path      string
+	pipelines []string
+}
+
+func addConfigFlags(cmd *cobra.Command) *configFlags {
+	f := &configFlags{}
+	cmd.Flags().StringVarP(&f.path, "config", "c", "sinkd.yaml", "the configuration `FILE`")
+	cmd.Flags().StringSliceVar(&f.pipelines, "pipeline", nil, "only the pipeline of this `NAME`; may be repeated")
+	// Both fail only for a flag that does not exist.
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+	_ = cmd.RegisterFlagCompletionFunc("pipeline", f.completePipeline)
+	return f
+}
+
+// load reads the file afresh, and keeps only the pipelines that --pipeline names. Its errors exit 2.
+func (f *configFlags) load() (*config.Config, error) {
+	cfg, err := config.Load(f.path)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Pipelines, err = cfg.Select(f.pipelines...); err != nil {
+		return nil, withStatus(exitUsage, err)
+	}
+	return cfg, nil
+}
+
+func (f *configFlags) completePipeline(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	if cfg, err := config.Load(f.path); err == nil {
+		for _, p := range cfg.Pipelines {
+			names = append(names, p.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func addJSONFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print the result as JSON")
+}
