@@ -14,14 +14,14 @@ const copyDependencies = "org.apache.maven.plugins:maven-dependency-plugin:3.11.
 
 // Servers in tests are short-lived, so a cheap start matters more than peak speed.
 var jvmFlags = []string{
-	"-XX:+IgnoreUnrecognizedVMOptions", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
-	"-XX:-BytecodeVerificationRemote", "-Xms192m", "-Xmx768m", "-Djava.net.preferIPv4Stack=true", "-Duser.timezone=UTC",
+	"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+	"-Xms192m", "-Xmx768m", "-Djava.net.preferIPv4Stack=true", "-Duser.timezone=UTC",
 	"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 }
 
 const jvmLogger = "org.slf4j:slf4j-simple:1.7.36"
 
-// mavenJars returns a folder with the jars of the group:artifact:version coordinates and of all they need.
+// mavenJars returns a class path with the jars of the group:artifact:version coordinates and of all they need.
 func mavenJars(name string, coordinates ...string) (string, error) {
 	if _, err := exec.LookPath("java"); err != nil {
 		return "", fmt.Errorf("%s is %w: install Java 17 or later: %w", name, ErrUnavailable, err)
@@ -38,11 +38,11 @@ func mavenJars(name string, coordinates ...string) (string, error) {
 		}
 		return run(dir, "mvn", "--batch-mode", "--quiet", copyDependencies, "-DoutputDirectory=lib", "-DincludeScope=runtime")
 	})
-	return filepath.Join(dir, "lib"), err
+	return filepath.Join(dir, "lib", "*"), err
 }
 
-func java(jars string, args ...string) *exec.Cmd {
-	return exec.Command("java", slices.Concat(jvmFlags, []string{"-cp", filepath.Join(jars, "*")}, args)...)
+func java(classPath string, args ...string) *exec.Cmd {
+	return exec.Command("java", slices.Concat(jvmFlags, []string{"-cp", classPath}, args)...)
 }
 
 // condaPackages names the conda-forge package of each program.
