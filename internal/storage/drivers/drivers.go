@@ -4,20 +4,33 @@ package drivers
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/internal/storage/cloud"
+	"github.com/sinkd/sinkd/internal/storage/hdfsstore"
 )
 
 // Open resolves the configuration for a path or URL, once, and returns its store. It changes
 // nothing in the store, and works during an outage. Mistakes in rawURL are storage.ErrBadURL.
-func Open(_ context.Context, rawURL string) (storage.Store, error) {
+func Open(ctx context.Context, rawURL string) (storage.Store, error) {
 	loc, err := storage.ParseURL(rawURL)
 	if err != nil {
 		return nil, err
 	}
-	if loc.Scheme != "file" {
-		return nil, fmt.Errorf("%w: no driver for %s://", storage.ErrBadURL, loc.Scheme)
+	switch loc.Scheme {
+	case "s3":
+		return cloud.OpenS3(ctx, loc)
+	case "gs":
+		return cloud.OpenGCS(ctx, loc)
+	case "azblob":
+		return cloud.OpenAzure(ctx, loc)
+	case "hdfs":
+		config, err := hdfsstore.Resolve(loc)
+		if err != nil {
+			return nil, err
+		}
+		return hdfsstore.New(config), nil
+	default:
+		return storage.NewLocal(loc.Path)
 	}
-	return storage.NewLocal(loc.Path)
 }
