@@ -1,0 +1,49 @@
+// Package format is the contract between decoding and the encodings of a Kafka message.
+package format
+
+import (
+	"context"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// Format is one encoding, configured for one pipeline. It is safe for
+// concurrent use, and parses each schema once for all of its readers.
+type Format interface {
+	NewReader() Reader
+}
+
+// Reader serves one goroutine, so that its usual path takes no lock.
+type Reader interface {
+	// Open returns the shape of a message, and the part of it for that shape's
+	// walkers. Messages of one schema give the same, comparable, Shape.
+	// An error makes the record bad, unless it is an *OutageError.
+	Open(ctx context.Context, message []byte) (Shape, []byte, error)
+}
+
+// Shape is one record schema. It is safe for concurrent use.
+type Shape interface {
+	// Schema returns the record's fields, or nil if only values can tell.
+	Schema() *schema.Schema
+	// NewWalker returns a walker for one goroutine.
+	NewWalker() Walker
+}
+
+// Walker reads messages of one shape.
+type Walker interface {
+	// Walk gives a message to an appender as one value: an object, if it is a
+	// record. It allocates nothing while it is given the same appender. An error
+	// from the appender is returned as it is.
+	Walk(body []byte, into batch.Appender) error
+}
+
+// OutageError is a failure that says nothing about the record, such as that of a schema registry.
+type OutageError struct {
+	Err error
+	// Denied is set if waiting will not help, as with a wrong password.
+	Denied bool
+}
+
+func (e *OutageError) Error() string { return e.Err.Error() }
+func (e *OutageError) Unwrap() error { return e.Err }

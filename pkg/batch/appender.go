@@ -1,0 +1,215 @@
+package batch
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// Unit is the length of one tick of a time.
+type Unit uint8
+
+// The units. With no unit, a number's magnitude decides.
+const (
+	Days Unit = iota + 1
+	Seconds
+	Millis
+	Micros
+	Nanos
+)
+
+// Appender takes the values of one field. A format walks a record and calls
+// one method, or one Begin...End sequence, for each value. Each stores the
+// value exactly or returns an error, after which the row must be rolled back.
+// Byte slices are only read during the call.
+//
+// Implementations embed [Refuser], so that kinds of value can be added.
+type Appender interface {
+	Null() error
+	Bool(v bool) error
+	Int(v int64) error
+	// Float takes a binary float that came with the given number of bits, 32 or 64.
+	Float(v float64, bits int) error
+	// Decimal takes unscaled / 10^scale, where scale is from 0 to 18.
+	Decimal(unscaled int64, scale int) error
+	// Number takes a number of any size in JSON's spelling.
+	Number(text []byte) error
+	Text(v []byte) error
+	Bytes(v []byte) error
+	// Time takes an instant, or a date, as ticks since 1970.
+	Time(ticks int64, unit Unit) error
+	// Clock takes a time of day or a duration.
+	Clock(ticks int64, unit Unit) error
+
+	BeginList() error
+	// Element returns the appender for the next element of the open list.
+	Element() (Appender, error)
+	EndList() error
+
+	BeginObject() error
+	// Member returns the appender for a member of the open object, which must
+	// then be given one value. If stable is set the call had no other effect,
+	// and the caller may keep the appender for that name; see [Binder].
+	Member(name []byte) (member Appender, stable bool, err error)
+	EndObject() error
+
+	refuser() *Refuser
+}
+
+// Verbatim is an appender that can take a list or an object as valid JSON text, unparsed.
+type Verbatim interface {
+	Appender
+	JSON(text []byte) error
+}
+
+// Binder joins one field of a record to its appender, looking it up once where it can.
+type Binder struct {
+	Name   []byte
+	parent Appender
+	member Appender
+}
+
+// Bind returns the appender for the field in the open object of parent.
+func (b *Binder) Bind(parent Appender) (Appender, error) {
+	if b.parent == parent {
+		return b.member, nil
+	}
+	return b.lookUp(parent)
+}
+
+func (b *Binder) lookUp(parent Appender) (Appender, error) {
+	member, stable, err := parent.Member(b.Name)
+	if stable && err == nil {
+		b.parent, b.member = parent, member
+	}
+	return member, err
+}
+
+// ValueError says why a column cannot take a value.
+type ValueError struct {
+	// Column is the column's name, followed by those of any members within it.
+	Column string
+	Reason string
+}
+
+func (e *ValueError) Error() string {
+	if e.Column == "" {
+		return e.Reason
+	}
+	return fmt.Sprintf("column %s: %s", e.Column, e.Reason)
+}
+
+// Refuser is the appender that refuses everything.
+type Refuser struct {
+	// Column names the target in errors.
+	Column string
+	// Holds completes "... does not fit ", for example with a type's name.
+	Holds string
+}
+
+func (r *Refuser) refuser() *Refuser { return r }
+
+func (r *Refuser) fail(format string, args ...any) error {
+	return &ValueError{Column: r.Column, Reason: fmt.Sprintf(format, args...)}
+}
+
+func (r *Refuser) refuse(what string) error { return r.fail("%s does not fit %s", what, r.Holds) }
+
+// excerpt quotes enough of a value to recognise it.
+func excerpt(v []byte) string {
+	const most = 48
+	if len(v) > most {
+		return strconv.Quote(string(v[:most])) + "..."
+	}
+	return strconv.Quote(string(v))
+}
+
+// Null refuses.
+func (r *Refuser) Null() error { return r.refuse("null") }
+
+// Bool refuses.
+func (r *Refuser) Bool(v bool) error { return r.refuse(strconv.FormatBool(v)) }
+
+// Int refuses.
+func (r *Refuser) Int(v int64) error { return r.refuse(fmt.Sprint("the number ", v)) }
+
+// Float refuses.
+func (r *Refuser) Float(v float64, _ int) error { return r.refuse(fmt.Sprint("the number ", v)) }
+
+// Decimal refuses.
+func (r *Refuser) Decimal(unscaled int64, scale int) error {
+	return r.refuse("the number " + string(appendDecimal(nil, unscaled, scale)))
+}
+
+// Number refuses.
+func (r *Refuser) Number(text []byte) error { return r.refuse("the number " + excerpt(text)) }
+
+// Text refuses.
+func (r *Refuser) Text(v []byte) error { return r.refuse("the text " + excerpt(v)) }
+
+// Bytes refuses.
+func (r *Refuser) Bytes(v []byte) error {
+	return r.refuse(fmt.Sprintf("a value of %d bytes", len(v)))
+}
+
+// Time refuses.
+func (r *Refuser) Time(int64, Unit) error { return r.refuse("a time") }
+
+// Clock refuses.
+func (r *Refuser) Clock(int64, Unit) error { return r.refuse("a time of day") }
+
+// BeginList refuses.
+func (r *Refuser) BeginList() error { return r.refuse("a list") }
+
+// Element refuses.
+func (r *Refuser) Element() (Appender, error) { return nil, r.BeginList() }
+
+// EndList refuses.
+func (r *Refuser) EndList() error { return r.BeginList() }
+
+// BeginObject refuses.
+func (r *Refuser) BeginObject() error { return r.refuse("an object") }
+
+// Member refuses.
+func (r *Refuser) Member([]byte) (Appender, bool, error) { return nil, false, r.BeginObject() }
+
+// EndObject refuses.
+func (r *Refuser) EndObject() error { return r.BeginObject() }
+
+// Rules are the settings that conversions depend on.
+type Rules struct {
+	// Zone is that of text times that name none. If nil it is the column's, else UTC.
+	Zone *time.Location
+	// Clamp stores the nearest value that a column holds in place of one beyond its range.
+	Clamp bool
+	// EpochUnits gives, by column, the unit of numbers that stand for times.
+	EpochUnits map[string]Unit
+	// Unknown returns the appender for a member that a Tuple lacks. If nil, such members are refused.
+	Unknown func(path string) Appender
+}
+
+// cell is what the appenders of all column types share.
+type cell struct {
+	Refuser
+	*buffer
+	builder *Builder
+}
+
+func (c *cell) Bytes(v []byte) error { return c.Refuser.Bytes(v) }
+
+func (c *cell) Null() error {
+	if c.typ.Nullable {
+		c.appendEmpty(Null)
+	} else {
+		c.appendEmpty(Absent)
+	}
+	return nil
+}
+
+// mayClamp reports whether a value beyond the column's range may be clamped, and counts it if so.
+func (c *cell) mayClamp() bool {
+	if c.builder.rules.Clamp {
+		c.builder.clampedInRow++
+	}
+	return c.builder.rules.Clamp
+}

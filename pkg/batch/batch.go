@@ -1,0 +1,175 @@
+// Package batch turns values into column buffers. Every conversion lives
+// here, so that it is the same for every format and every sink.
+package batch
+
+import (
+	"sync/atomic"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// Mark says whether a slot of a column holds a value.
+type Mark uint8
+
+const (
+	// Present is a value.
+	Present Mark = iota
+	// Null is an explicit null. Only nullable types have it.
+	Null
+	// Absent stands for the column's default: the field was missing, or was null where null cannot be held.
+	Absent
+)
+
+// Column holds Len slots of one type. Slots that are not Present hold the
+// type's empty value: zero, no bytes, no elements, or an Enum's first label.
+type Column struct {
+	Len int
+	// Marks is empty when every slot is Present, and otherwise has Len entries.
+	Marks []Mark
+	// Data holds the bytes of String and JSON values end to end, or Len values
+	// of the type's width. Numbers are little-endian, a Decimal is unscaled, a
+	// date counts days and a time ticks of its scale since 1970, and an IPv4 is
+	// a number. A UUID and an IPv6 are in the order in which they are written.
+	Data []byte
+	// Ends has, for each slot, where it ends in Data (String, JSON) or in the children (Array, Map).
+	Ends []uint32
+	// Children match the type's Fields.
+	Children []Column
+}
+
+// Mark returns the mark of slot i.
+func (c *Column) Mark(i int) Mark {
+	if len(c.Marks) == 0 {
+		return Present
+	}
+	return c.Marks[i]
+}
+
+// Start returns where slot i starts in Data or in the children; i may be Len.
+func (c *Column) Start(i int) int {
+	if i == 0 {
+		return 0
+	}
+	return int(c.Ends[i-1])
+}
+
+// Bytes returns slot i of a String or JSON column.
+func (c *Column) Bytes(i int) []byte { return c.Data[c.Start(i):c.Ends[i]] }
+
+// Batch is a run of rows from one Kafka partition, or one file, in order.
+type Batch struct {
+	// Columns match the fields of the table that the batch was built for. A
+	// column whose Len is 0 is Absent in every row.
+	Columns   []Column
+	Topic     string
+	Partition int32
+	// Offsets has each row's Kafka offset.
+	Offsets []int64
+	// Timestamps has each row's Kafka timestamp, in milliseconds.
+	Timestamps []int64
+	// Shadowed is set when a record's own field filled a column with a position
+	// role, which then says nothing of where rows came from.
+	Shadowed bool
+
+	slab     *slab
+	size     int
+	released atomic.Int32
+}
+
+// Len returns the number of rows.
+func (b *Batch) Len() int { return len(b.Offsets) }
+
+// Size returns the bytes that the batch's buffers hold.
+func (b *Batch) Size() int { return b.size }
+
+// Retain keeps the buffers valid until one more call of Release.
+func (b *Batch) Retain() { b.released.Add(-1) }
+
+// Release gives up one hold on the batch; the last one recycles its buffers.
+func (b *Batch) Release() {
+	if b.released.Add(1) == 1 && b.slab != nil {
+		b.slab.recycle()
+		b.slab, b.Columns, b.Offsets, b.Timestamps = nil, nil, nil, nil
+	}
+}
+
+// Rows are the rows [From, To) of a batch.
+type Rows struct {
+	Batch    *Batch
+	From, To int
+}
+
+// Len returns the number of rows.
+func (r Rows) Len() int { return r.To - r.From }
+
+// Size returns the rows' share of their batch's bytes.
+func (r Rows) Size() int { return r.Batch.size * r.Len() / max(r.Batch.Len(), 1) }
+
+// buffer is a Column that is being filled. Marks lags behind Len until a slot needs one.
+type buffer struct {
+	Column
+	typ   *schema.Type
+	width int
+	parts []*buffer
+}
+
+func newBuffer(t *schema.Type) *buffer {
+	b := &buffer{typ: t, width: t.Width()}
+	for i := range t.Fields {
+		b.parts = append(b.parts, newBuffer(&t.Fields[i].Type))
+	}
+	return b
+}
+
+func (b *buffer) endBytes() {
+	b.Ends = append(b.Ends, uint32(len(b.Data)))
+	b.Len++
+}
+
+func (b *buffer) padMarks() {
+	b.Marks = append(b.Marks, make([]Mark, b.Len-len(b.Marks))...)
+}
+
+// appendEmpty adds a slot that holds no value.
+func (b *buffer) appendEmpty(mark Mark) {
+	b.padMarks()
+	b.Marks = append(b.Marks, mark)
+	switch b.typ.Kind {
+	case schema.String, schema.JSON, schema.Array, schema.Map:
+		b.Ends = append(b.Ends, uint32(b.Start(b.Len)))
+	case schema.Tuple:
+		for _, part := range b.parts {
+			part.appendEmpty(Absent)
+		}
+	case schema.Enum:
+		b.Data = appendInt(b.Data, int64(b.typ.Labels[0].Value), b.width)
+	default:
+		b.Data = append(b.Data, make([]byte, b.width)...)
+	}
+	b.Len++
+}
+
+// truncate keeps the first n slots, and drops any half-written one.
+func (b *buffer) truncate(n int) {
+	b.Len = n
+	b.Marks = b.Marks[:min(n, len(b.Marks))]
+	switch b.typ.Kind {
+	case schema.String, schema.JSON:
+		b.Data, b.Ends = b.Data[:b.Start(n)], b.Ends[:n]
+	case schema.Array, schema.Map:
+		b.Ends = b.Ends[:n]
+		n = b.Start(n)
+	default:
+		b.Data = b.Data[:n*b.width]
+	}
+	for _, part := range b.parts {
+		part.truncate(n)
+	}
+}
+
+func (b *buffer) each(visit func(*buffer)) {
+	visit(b)
+	for _, part := range b.parts {
+		part.each(visit)
+	}
+}

@@ -1,0 +1,220 @@
+package batch
+
+import (
+	"sync"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// Builder collects rows for one table. Its appenders stay valid from batch to
+// batch. It is not safe for concurrent use.
+type Builder struct {
+	table     *schema.Schema
+	rules     Rules
+	buffers   []*buffer // by column; nil until a field is bound to it
+	appenders []Appender
+	active    []*cell
+
+	offsets, timestamps   []int64
+	clamped, clampedInRow int
+	spare                 *spareBuffers
+}
+
+// NewBuilder returns a builder for the table's columns.
+func NewBuilder(table *schema.Schema, rules Rules) *Builder {
+	n := len(table.Fields())
+	return &Builder{table: table, rules: rules, buffers: make([]*buffer, n), appenders: make([]Appender, n)}
+}
+
+// Column returns the appender of column i. Columns that are never asked for cost nothing.
+func (b *Builder) Column(i int) Appender {
+	if b.appenders[i] == nil {
+		field := &b.table.Fields()[i]
+		buf := newBuffer(&field.Type)
+		buf.each(b.borrow)
+		for range b.Len() {
+			buf.appendEmpty(Absent)
+		}
+		b.buffers[i], b.appenders[i] = buf, b.newAppender(field.Name, buf)
+		b.active = append(b.active, &cell{Refuser: Refuser{Column: field.Name}, buffer: buf})
+	}
+	return b.appenders[i]
+}
+
+// Filled reports whether column i has a value in the row being built.
+func (b *Builder) Filled(i int) bool { return b.buffers[i] != nil && b.buffers[i].Len > b.Len() }
+
+// Len returns the number of complete rows.
+func (b *Builder) Len() int { return len(b.offsets) }
+
+// EndRow completes a row; columns that got no value are Absent in it.
+func (b *Builder) EndRow(offset, timestamp int64) error {
+	rows := b.Len() + 1
+	for _, column := range b.active {
+		if column.Len != rows {
+			if err := column.complete(rows); err != nil {
+				return err
+			}
+		}
+	}
+	b.offsets, b.timestamps = append(b.offsets, offset), append(b.timestamps, timestamp)
+	b.clamped += b.clampedInRow
+	b.clampedInRow = 0
+	return nil
+}
+
+// complete brings a column that should have been given one value to n slots.
+func (c *cell) complete(n int) error {
+	if c.Len > n {
+		return c.fail("the record gives it two values; remove or exclude one of the fields")
+	}
+	if c.Len < n {
+		c.appendEmpty(Absent)
+	}
+	return nil
+}
+
+// Rollback removes the row being built from every column.
+func (b *Builder) Rollback() {
+	for _, column := range b.active {
+		column.truncate(b.Len())
+	}
+	b.clampedInRow = 0
+}
+
+// Seal moves the complete rows into a batch, which the caller must release,
+// and says how many values in them were clamped.
+func (b *Builder) Seal() (sealed *Batch, clamped int) {
+	size := 2 * footprint(b.offsets)
+	for _, column := range b.active {
+		column.each(func(buf *buffer) {
+			if len(buf.Marks) > 0 {
+				buf.padMarks()
+			}
+			size += footprint(buf.Data) + footprint(buf.Ends) + footprint(buf.Marks)
+		})
+	}
+	s := newSlab(size)
+	sealed = &Batch{
+		Columns: make([]Column, len(b.buffers)), slab: s, size: size,
+		Offsets: place(s, b.offsets), Timestamps: place(s, b.timestamps),
+	}
+	for i, buf := range b.buffers {
+		if buf != nil && !buf.allAbsent() {
+			sealed.Columns[i] = buf.copyTo(s)
+		}
+	}
+	clamped, b.clamped = b.clamped, 0
+	b.offsets, b.timestamps = b.offsets[:0], b.timestamps[:0]
+	b.Rollback()
+	return sealed, clamped
+}
+
+func (b *buffer) allAbsent() bool {
+	for _, mark := range b.Marks {
+		if mark != Absent {
+			return false
+		}
+	}
+	return len(b.Marks) > 0
+}
+
+func (b *buffer) copyTo(s *slab) Column {
+	c := Column{Len: b.Len, Marks: place(s, b.Marks), Data: place(s, b.Data), Ends: place(s, b.Ends)}
+	if len(b.parts) > 0 {
+		c.Children = make([]Column, len(b.parts))
+		for i, part := range b.parts {
+			c.Children[i] = part.copyTo(s)
+		}
+	}
+	return c
+}
+
+// spareBuffers pass from builder to builder, so that memory grows with the
+// number of builders at work and not with the number of tables.
+type spareBuffers struct {
+	columns             []Column
+	offsets, timestamps []int64
+}
+
+var sparePool = sync.Pool{New: func() any { return new(spareBuffers) }}
+
+// Wake takes buffers from a shared pool. It is optional, and goes before the first row after Rest.
+func (b *Builder) Wake() {
+	b.spare, _ = sparePool.Get().(*spareBuffers)
+	b.offsets, b.timestamps = b.spare.offsets, b.spare.timestamps
+	for _, column := range b.active {
+		column.each(b.borrow)
+	}
+}
+
+func (b *Builder) borrow(buf *buffer) {
+	if b.spare != nil && len(b.spare.columns) > 0 {
+		last := len(b.spare.columns) - 1
+		buf.Column, b.spare.columns = b.spare.columns[last], b.spare.columns[:last]
+	}
+}
+
+// Rest drops any rows that were not sealed, and hands the builder's buffers to the shared pool.
+func (b *Builder) Rest() {
+	spare := b.spare
+	if spare == nil {
+		spare = new(spareBuffers)
+	}
+	var mine []*buffer
+	for _, column := range b.active {
+		column.each(func(buf *buffer) { mine = append(mine, buf) })
+	}
+	// In reverse, so that the next builder of this shape gets each buffer back for the same column.
+	for i := len(mine) - 1; i >= 0; i-- {
+		buf := mine[i]
+		spare.columns = append(spare.columns, Column{Data: buf.Data[:0], Ends: buf.Ends[:0], Marks: buf.Marks[:0]})
+		buf.Column = Column{}
+	}
+	spare.offsets, spare.timestamps = b.offsets[:0], b.timestamps[:0]
+	b.offsets, b.timestamps, b.spare, b.clamped, b.clampedInRow = nil, nil, nil, 0, 0
+	sparePool.Put(spare)
+}
+
+func (b *Builder) newAppender(path string, buf *buffer) Appender {
+	c := cell{Refuser: Refuser{Column: path, Holds: buf.typ.String()}, buffer: buf, builder: b}
+	switch buf.typ.Kind {
+	case schema.Bool:
+		return &boolAppender{c}
+	case schema.Int, schema.UInt, schema.Decimal:
+		return newExactAppender(c)
+	case schema.Float:
+		return &floatAppender{c}
+	case schema.String:
+		return newStringAppender(c)
+	case schema.JSON:
+		return &jsonAppender{newDocument(c)}
+	case schema.FixedString:
+		return &fixedStringAppender{c}
+	case schema.UUID:
+		return &uuidAppender{c}
+	case schema.IPv4, schema.IPv6:
+		return &addressAppender{c}
+	case schema.Enum:
+		return newEnumAppender(c)
+	case schema.Date, schema.Date32, schema.DateTime, schema.DateTime64:
+		return newTimeAppender(c)
+	case schema.Array:
+		return &arrayAppender{cell: c, element: b.newAppender(path, buf.parts[0])}
+	case schema.Map:
+		return &mapAppender{cell: c, key: b.newAppender(path, buf.parts[0]), value: b.newAppender(path, buf.parts[1])}
+	case schema.Tuple:
+		return newTupleAppender(c)
+	default:
+		c.Holds += ", which sinkd cannot write; change the column's type or exclude the field"
+		return &unsupportedAppender{c}
+	}
+}
+
+// unsupportedAppender leaves its column to the default, which is all that null asks for.
+type unsupportedAppender struct{ cell }
+
+func (a *unsupportedAppender) Null() error {
+	a.appendEmpty(Absent)
+	return nil
+}

@@ -1,0 +1,140 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"math"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// document writes a list or an object into its column as JSON text.
+type document struct {
+	cell
+	inner *documentValue
+}
+
+func newDocument(c cell) document { return document{cell: c, inner: &documentValue{c}} }
+
+func (d *document) open(bracket byte) error {
+	d.Data = append(d.Data, bracket)
+	return nil
+}
+
+func (d *document) BeginObject() error                         { return d.open('{') }
+func (d *document) Member(name []byte) (Appender, bool, error) { return d.inner.Member(name) }
+func (d *document) Element() (Appender, error)                 { return d.inner.Element() }
+func (d *document) EndObject() error                           { return d.close('}') }
+func (d *document) EndList() error                             { return d.close(']') }
+
+func (d *document) close(bracket byte) error {
+	if text := d.Data[d.Start(d.Len):]; d.typ.Content == schema.UTF8 && !utf8.Valid(text) {
+		return d.notUTF8(text)
+	}
+	return d.end(append(d.Data, bracket))
+}
+
+// jsonAppender takes an object, or text that spells one. With UTF8 content it
+// takes any JSON value; ClickHouse's JSON type holds objects only.
+type jsonAppender struct{ document }
+
+func (a *jsonAppender) BeginList() error {
+	if a.typ.Content != schema.UTF8 {
+		return a.Refuser.BeginList()
+	}
+	return a.open('[')
+}
+
+func (a *jsonAppender) JSON(text []byte) error {
+	switch {
+	case !utf8.Valid(text):
+		return a.notUTF8(text)
+	case text[0] != '{' && a.typ.Content != schema.UTF8:
+		return a.fail("%s is not an object, which %s needs", excerpt(text), a.Holds)
+	default:
+		return a.end(append(a.Data, text...))
+	}
+}
+
+func (a *jsonAppender) Text(v []byte) error {
+	if !json.Valid(v) {
+		return a.fail("%s is not JSON, which %s needs", excerpt(v), a.Holds)
+	}
+	return a.JSON(bytes.TrimSpace(v))
+}
+
+// documentValue writes every value inside a document. It needs no state: the
+// last byte written says whether a comma is due.
+type documentValue struct{ cell }
+
+func (v *documentValue) set(data []byte) error {
+	v.Data = data
+	return nil
+}
+
+func (v *documentValue) Element() (Appender, error) {
+	if last := v.Data[len(v.Data)-1]; last != '[' && last != '{' {
+		v.Data = append(v.Data, ',')
+	}
+	return v, nil
+}
+
+func (v *documentValue) Member(name []byte) (Appender, bool, error) {
+	member, err := v.Element()
+	v.Data = append(appendQuoted(v.Data, name), ':')
+	return member, false, err
+}
+
+func (v *documentValue) BeginList() error         { return v.set(append(v.Data, '[')) }
+func (v *documentValue) EndList() error           { return v.set(append(v.Data, ']')) }
+func (v *documentValue) BeginObject() error       { return v.set(append(v.Data, '{')) }
+func (v *documentValue) EndObject() error         { return v.set(append(v.Data, '}')) }
+func (v *documentValue) Null() error              { return v.set(append(v.Data, "null"...)) }
+func (v *documentValue) Bool(b bool) error        { return v.set(strconv.AppendBool(v.Data, b)) }
+func (v *documentValue) Int(n int64) error        { return v.set(strconv.AppendInt(v.Data, n, 10)) }
+func (v *documentValue) Number(text []byte) error { return v.set(append(v.Data, text...)) }
+func (v *documentValue) Text(text []byte) error   { return v.set(appendQuoted(v.Data, text)) }
+
+func (v *documentValue) Decimal(unscaled int64, scale int) error {
+	return v.set(appendDecimal(v.Data, unscaled, scale))
+}
+
+func (v *documentValue) Float(f float64, bits int) error {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		return v.set(append(appendFloat(append(v.Data, '"'), f, bits), '"'))
+	}
+	return v.set(appendFloat(v.Data, f, bits))
+}
+
+func (v *documentValue) Bytes(b []byte) error {
+	return v.set(append(base64.StdEncoding.AppendEncode(append(v.Data, '"'), b), '"'))
+}
+
+func (v *documentValue) Time(ticks int64, unit Unit) error {
+	return v.set(append(appendTime(append(v.Data, '"'), ticks, unit), '"'))
+}
+
+func (v *documentValue) Clock(ticks int64, unit Unit) error {
+	return v.set(append(appendClock(append(v.Data, '"'), ticks, unit), '"'))
+}
+
+func appendQuoted(data, text []byte) []byte {
+	const hex = "0123456789abcdef"
+	data = append(data, '"')
+	for _, c := range text {
+		switch {
+		case c == '"' || c == '\\':
+			data = append(data, '\\', c)
+		case c == '\n':
+			data = append(data, '\\', 'n')
+		case c < ' ':
+			data = append(data, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		default:
+			data = append(data, c)
+		}
+	}
+	return append(data, '"')
+}

@@ -1,0 +1,99 @@
+package batch
+
+import "github.com/sinkd/sinkd/pkg/schema"
+
+type arrayAppender struct {
+	cell
+	element Appender
+}
+
+func (a *arrayAppender) BeginList() error           { return nil }
+func (a *arrayAppender) Element() (Appender, error) { return a.element, nil }
+func (a *arrayAppender) EndList() error             { return a.endEntries() }
+
+func (c *cell) endEntries() error {
+	c.Ends = append(c.Ends, uint32(c.parts[0].Len))
+	c.Len++
+	return nil
+}
+
+type mapAppender struct {
+	cell
+	key, value Appender
+}
+
+func (a *mapAppender) BeginObject() error { return nil }
+func (a *mapAppender) EndObject() error   { return a.endEntries() }
+
+func (a *mapAppender) Member(name []byte) (Appender, bool, error) {
+	return a.value, false, a.key.Text(name)
+}
+
+// tupleAppender takes an object by name, or a list by position.
+type tupleAppender struct {
+	cell
+	members []Appender
+	cells   []cell
+	next    int
+}
+
+func newTupleAppender(c cell) *tupleAppender {
+	a := &tupleAppender{cell: c}
+	for i, part := range c.parts {
+		path := c.Refuser.Column
+		if name := c.typ.Fields[i].Name; name != "" {
+			path += "." + name
+		}
+		a.members = append(a.members, c.builder.newAppender(path, part))
+		a.cells = append(a.cells, cell{Refuser: Refuser{Column: path}, buffer: part})
+	}
+	return a
+}
+
+func (a *tupleAppender) BeginObject() error {
+	if len(a.members) > 0 && a.typ.Fields[0].Name == "" {
+		return a.fail("an object does not fit %s, whose members have no names", a.Holds)
+	}
+	return nil
+}
+
+func (a *tupleAppender) Member(name []byte) (Appender, bool, error) {
+	if i := schema.Find(a.typ.Fields, string(name)); i >= 0 {
+		return a.members[i], true, nil
+	}
+	if unknown := a.builder.rules.Unknown; unknown != nil {
+		return unknown(a.Refuser.Column + "." + string(name)), true, nil
+	}
+	return nil, false, a.fail("%s has no member %s", a.Holds, excerpt(name))
+}
+
+func (a *tupleAppender) EndObject() error {
+	a.Len++
+	for i := range a.cells {
+		if err := a.cells[i].complete(a.Len); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *tupleAppender) BeginList() error {
+	a.next = 0
+	return nil
+}
+
+func (a *tupleAppender) Element() (Appender, error) {
+	if a.next == len(a.members) {
+		return nil, a.fail("a list of more than %d values does not fit %s", a.next, a.Holds)
+	}
+	a.next++
+	return a.members[a.next-1], nil
+}
+
+func (a *tupleAppender) EndList() error {
+	if a.next != len(a.members) {
+		return a.fail("a list of %d values does not fit %s", a.next, a.Holds)
+	}
+	a.Len++
+	return nil
+}

@@ -1,0 +1,215 @@
+package batch
+
+import (
+	"encoding/binary"
+	"math"
+	"net/netip"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// stringAppender takes any value: scalars as their text, lists and objects as JSON.
+type stringAppender struct {
+	document
+	mustBeUTF8 bool
+}
+
+func newStringAppender(c cell) *stringAppender {
+	return &stringAppender{document: newDocument(c), mustBeUTF8: c.typ.Content == schema.UTF8}
+}
+
+func (a *stringAppender) Text(v []byte) error {
+	if a.mustBeUTF8 && !utf8.Valid(v) {
+		return a.notUTF8(v)
+	}
+	return a.end(append(a.Data, v...))
+}
+
+func (c *cell) notUTF8(v []byte) error {
+	return c.fail("%s is not valid UTF-8, which this column needs", excerpt(v))
+}
+
+func (c *cell) end(data []byte) error {
+	c.Data = data
+	c.endBytes()
+	return nil
+}
+
+func (a *stringAppender) Bytes(v []byte) error     { return a.Text(v) }
+func (a *stringAppender) Number(text []byte) error { return a.Text(text) }
+func (a *stringAppender) JSON(text []byte) error   { return a.Text(text) }
+func (a *stringAppender) Bool(v bool) error        { return a.end(strconv.AppendBool(a.Data, v)) }
+func (a *stringAppender) Int(v int64) error        { return a.end(strconv.AppendInt(a.Data, v, 10)) }
+func (a *stringAppender) BeginList() error         { return a.open('[') }
+
+func (a *stringAppender) Float(v float64, bits int) error {
+	return a.end(appendFloat(a.Data, v, bits))
+}
+
+func (a *stringAppender) Decimal(unscaled int64, scale int) error {
+	return a.end(appendDecimal(a.Data, unscaled, scale))
+}
+
+func (a *stringAppender) Time(ticks int64, unit Unit) error {
+	return a.end(appendTime(a.Data, ticks, unit))
+}
+
+func (a *stringAppender) Clock(ticks int64, unit Unit) error {
+	return a.end(appendClock(a.Data, ticks, unit))
+}
+
+func appendFloat(text []byte, v float64, bits int) []byte {
+	if size := math.Abs(v); size != 0 && size < 1e-6 || size >= 1e21 {
+		return strconv.AppendFloat(text, v, 'e', -1, bits)
+	}
+	return strconv.AppendFloat(text, v, 'f', -1, bits)
+}
+
+// fixedStringAppender pads with zero bytes, as ClickHouse does.
+type fixedStringAppender struct{ cell }
+
+func (a *fixedStringAppender) Text(v []byte) error {
+	if len(v) > a.width {
+		return a.fail("%s has %d bytes, more than %s holds", excerpt(v), len(v), a.Holds)
+	}
+	a.Data = append(append(a.Data, v...), make([]byte, a.width-len(v))...)
+	a.Len++
+	return nil
+}
+
+func (a *fixedStringAppender) Bytes(v []byte) error     { return a.Text(v) }
+func (a *fixedStringAppender) Number(text []byte) error { return a.Text(text) }
+func (a *fixedStringAppender) Int(v int64) error        { return a.Decimal(v, 0) }
+
+func (a *fixedStringAppender) Decimal(unscaled int64, scale int) error {
+	var text [48]byte
+	return a.Text(appendDecimal(text[:0], unscaled, scale))
+}
+
+type uuidAppender struct{ cell }
+
+// hexValues has a bit above the low byte set for anything that is not a hex digit.
+var hexValues = func() (values [256]uint16) {
+	for c := range values {
+		digit, err := strconv.ParseUint(string(rune(c)), 16, 4)
+		if values[c] = uint16(digit); err != nil {
+			values[c] = 0x100
+		}
+	}
+	return values
+}()
+
+var (
+	dashedUUID = [16]uint8{0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34}
+	bareUUID   = [16]uint8{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30}
+)
+
+func (a *uuidAppender) Text(v []byte) error {
+	places := &dashedUUID
+	if len(v) == 32 {
+		places = &bareUUID
+	} else if len(v) != 36 || v[8] != '-' || v[13] != '-' || v[18] != '-' || v[23] != '-' {
+		return a.Refuser.Text(v)
+	}
+	var seen uint16
+	data := slices.Grow(a.Data, 16)[:len(a.Data)+16]
+	id := (*[16]byte)(data[len(a.Data):])
+	for i, place := range places {
+		pair := hexValues[v[place]]<<4 | hexValues[v[place+1]]
+		seen |= pair
+		id[i] = byte(pair)
+	}
+	if seen > 0xff {
+		return a.Refuser.Text(v)
+	}
+	a.Data = data
+	a.Len++
+	return nil
+}
+
+func (a *uuidAppender) Bytes(v []byte) error {
+	if len(v) != 16 {
+		return a.Text(v)
+	}
+	a.Data = append(a.Data, v...)
+	a.Len++
+	return nil
+}
+
+// addressAppender fills IPv4 and IPv6 columns; the second holds the first as mapped addresses.
+type addressAppender struct{ cell }
+
+func (a *addressAppender) Text(v []byte) error {
+	if address, err := netip.ParseAddr(string(v)); err == nil && a.store(address) {
+		return nil
+	}
+	return a.Refuser.Text(v)
+}
+
+func (a *addressAppender) Bytes(v []byte) error {
+	if address, ok := netip.AddrFromSlice(v); ok && a.store(address) {
+		return nil
+	}
+	return a.Refuser.Bytes(v)
+}
+
+func (a *addressAppender) Int(v int64) error {
+	if a.width != 4 || v < 0 || v > math.MaxUint32 {
+		return a.Refuser.Int(v)
+	}
+	a.Data = appendInt(a.Data, v, 4)
+	a.Len++
+	return nil
+}
+
+func (a *addressAppender) store(address netip.Addr) bool {
+	if address.Zone() != "" || a.width == 4 && !address.Unmap().Is4() {
+		return false
+	}
+	full := address.As16()
+	if a.width == 4 {
+		a.Data = binary.LittleEndian.AppendUint32(a.Data, binary.BigEndian.Uint32(full[12:]))
+	} else {
+		a.Data = append(a.Data, full[:]...)
+	}
+	a.Len++
+	return true
+}
+
+// enumAppender takes a label, or the number of one.
+type enumAppender struct {
+	cell
+	values map[string]int16
+}
+
+func newEnumAppender(c cell) *enumAppender {
+	a := &enumAppender{cell: c, values: make(map[string]int16, len(c.typ.Labels))}
+	for _, label := range c.typ.Labels {
+		a.values[label.Name] = label.Value
+	}
+	return a
+}
+
+func (a *enumAppender) Text(v []byte) error {
+	value, ok := a.values[string(v)]
+	if !ok {
+		return a.fail("%s is not a label of %s", excerpt(v), a.Holds)
+	}
+	a.Data = appendInt(a.Data, int64(value), a.width)
+	a.Len++
+	return nil
+}
+
+func (a *enumAppender) Int(v int64) error {
+	if _, ok := slices.BinarySearchFunc(a.typ.Labels, v, func(l schema.Label, v int64) int {
+		return int(l.Value) - int(max(min(v, math.MaxInt32/2), math.MinInt32/2))
+	}); !ok {
+		return a.Refuser.Int(v)
+	}
+	a.Data = appendInt(a.Data, v, a.width)
+	a.Len++
+	return nil
+}

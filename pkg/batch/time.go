@@ -1,0 +1,202 @@
+package batch
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// The first and last seconds of the ranges that columns have.
+const (
+	startOf1900  = -2208988800
+	endOf2299    = 10413791999
+	startOfYear1 = -62135596800
+	endOf9999    = 253402300799
+)
+
+// timeAppender fills Date, Date32, DateTime and DateTime64 columns.
+type timeAppender struct {
+	cell
+	calendar    calendar
+	zone        *time.Location // nil for UTC
+	zoneErr     error
+	epochUnit   Unit
+	isDate      bool
+	scale       int
+	first, last int64
+}
+
+func newTimeAppender(c cell) *timeAppender {
+	t, rules := c.typ, &c.builder.rules
+	a := &timeAppender{
+		cell: c, zone: rules.Zone, epochUnit: rules.EpochUnits[c.Refuser.Column], scale: t.Scale,
+		isDate: t.Kind == schema.Date || t.Kind == schema.Date32, first: startOf1900, last: endOf2299,
+	}
+	if a.zone == nil && t.Zone != "" {
+		a.zone, a.zoneErr = time.LoadLocation(t.Zone)
+	}
+	if a.zone == time.UTC {
+		a.zone = nil
+	}
+	switch {
+	case t.Kind == schema.Date:
+		a.first, a.last = 0, (math.MaxUint16+1)*secondsPerDay-1
+	case t.Kind == schema.DateTime:
+		a.first, a.last = 0, math.MaxUint32
+	case t.FullRange:
+		a.first, a.last = startOfYear1, endOf9999
+	}
+	if t.Kind == schema.DateTime64 {
+		reach := math.MaxInt64/powersOfTen[t.Scale] - 1
+		a.first, a.last = max(a.first, -reach), min(a.last, reach)
+	}
+	return a
+}
+
+// store takes an instant or, for a date column, a wall-clock time.
+func (a *timeAppender) store(seconds, nanos int64) error {
+	if seconds < a.first || seconds > a.last {
+		if !a.mayClamp() {
+			return a.fail("%s is out of range for %s, which holds %s to %s; set schema.on_out_of_range to clamp it",
+				appendTime(nil, seconds, Seconds), a.Holds, appendTime(nil, a.first, Days), appendTime(nil, a.last, Days))
+		}
+		if seconds < a.first {
+			seconds, nanos = a.first, 0
+		} else {
+			seconds, nanos = a.last, 999_999_999
+		}
+	}
+	var ticks int64
+	if a.isDate {
+		ticks, _ = floorDivide(seconds, secondsPerDay)
+	} else {
+		ticks = seconds*powersOfTen[a.scale] + int64(uint32(nanos)/uint32(powersOfTen[9-a.scale]))
+	}
+	a.Data = appendInt(a.Data, ticks, a.width)
+	a.Len++
+	return nil
+}
+
+func (a *timeAppender) instant(seconds, nanos int64) error {
+	if a.isDate && a.zone != nil {
+		seconds += zoneOffset(seconds, a.zone)
+	}
+	return a.store(seconds, nanos)
+}
+
+func (a *timeAppender) Time(ticks int64, unit Unit) error {
+	if unit == Days {
+		return a.store(splitTicks(ticks, unit))
+	}
+	if a.width == 8 && unit.scale() == a.scale {
+		if perSecond := powersOfTen[a.scale]; ticks >= a.first*perSecond && ticks <= a.last*perSecond {
+			a.Data = appendInt(a.Data, ticks, 8)
+			a.Len++
+			return nil
+		}
+	}
+	return a.instant(splitTicks(ticks, unit))
+}
+
+func (a *timeAppender) Text(v []byte) error {
+	t, ok := a.calendar.parse(v)
+	switch {
+	case !ok:
+		return a.otherText(v)
+	case t.zoned && (!a.isDate || len(v) > len("2006-01-02Z")):
+		return a.instant(t.seconds, t.nanos)
+	case a.zoneErr != nil:
+		return a.fail("its time zone is unknown (%v); set schema.timezone", a.zoneErr)
+	case a.zone != nil && !a.isDate:
+		if t.seconds, ok = fromWallClock(t.seconds, a.zone); !ok {
+			return a.fail("clocks in %s skipped %s; send the time with its offset", a.zone, excerpt(v))
+		}
+	}
+	return a.store(t.seconds, t.nanos)
+}
+
+func (a *timeAppender) otherText(v []byte) error {
+	if trimmed := bytes.TrimSpace(v); len(trimmed) < len(v) {
+		return a.Text(trimmed)
+	}
+	if a.epochUnit == 0 && (len(v) == 8 || len(v) == 14) && (v[0] == '1' || v[0] == '2') {
+		if _, err := time.Parse("20060102150405"[:len(v)], string(v)); err == nil {
+			return a.ambiguous(string(v))
+		}
+	}
+	return a.Number(v)
+}
+
+func (a *timeAppender) ambiguous(number string) error {
+	return a.fail("%s may be a date or an epoch number; send YYYY-MM-DD, or set schema.epoch_units", number)
+}
+
+// unitOf picks the unit that puts a number before the year 5138.
+func (a *timeAppender) unitOf(size uint64) Unit {
+	switch {
+	case a.epochUnit != 0:
+		return a.epochUnit
+	case a.isDate && size <= endOf9999/secondsPerDay:
+		return Days
+	case size < 1e11:
+		return Seconds
+	case size < 1e14:
+		return Millis
+	case size < 1e17:
+		return Micros
+	default:
+		return Nanos
+	}
+}
+
+func (a *timeAppender) Int(v int64) error {
+	if a.isDate && a.epochUnit == 0 && v >= 1e7 && v < 1e8 {
+		return a.ambiguous(strconv.FormatInt(v, 10))
+	}
+	return a.Time(v, a.unitOf(uint64(max(v, -v))))
+}
+
+func (a *timeAppender) Number(text []byte) error {
+	n, ok := parseNumeral(text)
+	if !ok {
+		return a.fail("%s is not a time; %s takes YYYY-MM-DD[ hh:mm:ss[.fraction]][zone] or an epoch number", excerpt(text), a.Holds)
+	}
+	sign := int64(1)
+	if n.negative {
+		sign = -1
+	}
+	whole, exact, fits := n.scaled(0)
+	if limit := lowBits(63); !fits || whole.exceeds(&limit) {
+		return a.store(sign*farthest, 0)
+	}
+	unit := a.unitOf(whole[0])
+	if exact || unit == Days {
+		return a.Int(sign * int64(whole[0]))
+	}
+	// Only the fraction is left to scale, and it is less than one tick.
+	digits := 9 - unit.scale()
+	all, exact, _ := n.scaled(digits)
+	fraction := int64(all[0] - whole[0]*uint64(powersOfTen[digits]))
+	if n.negative && !exact {
+		fraction++
+	}
+	seconds, nanos := splitTicks(sign*int64(whole[0]), unit)
+	carry, nanos := floorDivide(nanos+sign*fraction, 1e9)
+	return a.instant(seconds+carry, nanos)
+}
+
+func (a *timeAppender) Decimal(unscaled int64, scale int) error {
+	var text [48]byte
+	return a.Number(appendDecimal(text[:0], unscaled, scale))
+}
+
+func (a *timeAppender) Float(v float64, bits int) error {
+	if math.IsInf(v, 0) {
+		return a.store(int64(math.Copysign(farthest, v)), 0)
+	}
+	var text [48]byte
+	return a.Number(strconv.AppendFloat(text[:0], v, 'g', -1, bits))
+}

@@ -1,0 +1,201 @@
+package batch
+
+import (
+	"encoding/binary"
+	"strconv"
+	"time"
+)
+
+const secondsPerDay = 86400
+
+// scale returns the digits of a second that the unit counts.
+func (u Unit) scale() int { return 3 * int(max(u, Seconds)-Seconds) }
+
+func floorDivide(n, d int64) (quotient, remainder int64) {
+	quotient, remainder = n/d, n%d
+	if remainder < 0 {
+		return quotient - 1, remainder + d
+	}
+	return quotient, remainder
+}
+
+// farthest bounds seconds well outside every column's range, so that arithmetic on them cannot overflow.
+const farthest = 1 << 50
+
+func splitTicks(ticks int64, unit Unit) (seconds, nanos int64) {
+	if unit == Days {
+		return max(min(ticks, farthest>>17), -farthest>>17) * secondsPerDay, 0
+	}
+	seconds, rest := floorDivide(ticks, powersOfTen[unit.scale()])
+	return max(min(seconds, farthest), -farthest), rest * powersOfTen[9-unit.scale()]
+}
+
+var timeLayouts = [...]string{
+	Days: time.DateOnly, Seconds: time.RFC3339, Millis: "2006-01-02T15:04:05.000Z07:00",
+	Micros: "2006-01-02T15:04:05.000000Z07:00", Nanos: "2006-01-02T15:04:05.000000000Z07:00",
+}
+
+func appendTime(text []byte, ticks int64, unit Unit) []byte {
+	return time.Unix(splitTicks(ticks, unit)).UTC().AppendFormat(text, timeLayouts[unit])
+}
+
+// appendClock spells hh:mm:ss with the unit's digits; hours may pass 24, and the whole may be negative.
+func appendClock(text []byte, ticks int64, unit Unit) []byte {
+	size := uint64(ticks)
+	if ticks < 0 {
+		text, size = append(text, '-'), -size
+	}
+	perSecond := uint64(powersOfTen[unit.scale()])
+	seconds := size / perSecond
+	if seconds < 10*3600 {
+		text = append(text, '0')
+	}
+	text = strconv.AppendUint(text, seconds/3600, 10)
+	text = append(text, ':', byte('0'+seconds/600%6), byte('0'+seconds/60%10), ':', byte('0'+seconds/10%6), byte('0'+seconds%10))
+	if perSecond > 1 {
+		point := len(text)
+		text = strconv.AppendUint(text, perSecond+size%perSecond, 10)
+		text[point] = '.'
+	}
+	return text
+}
+
+// civilTime is a parsed time. Unless it is zoned, seconds count wall-clock time as if it were UTC.
+type civilTime struct {
+	seconds, nanos int64
+	zoned          bool
+}
+
+// calendar remembers the last date, since neighbouring records mostly share it.
+type calendar struct {
+	head uint64
+	tail uint16
+	days int64
+}
+
+func twoDigits(text []byte) int64 {
+	tens, ones := text[0]-'0', text[1]-'0'
+	if tens > 9 || ones > 9 {
+		return -1 << 20
+	}
+	return int64(tens)*10 + int64(ones)
+}
+
+var (
+	daysInMonth     = [13]int64{0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}
+	daysBeforeMonth = [13]int64{0, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334}
+)
+
+// date reads the YYYY-MM-DD that text, of at least ten bytes, starts with.
+func (c *calendar) date(text []byte) (days int64, ok bool) {
+	head, tail := binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint16(text[8:])
+	if head == c.head && tail == c.tail && head != 0 {
+		return c.days, true
+	}
+	year, month, day := twoDigits(text)*100+twoDigits(text[2:]), twoDigits(text[5:]), twoDigits(text[8:])
+	if text[4] != '-' && text[4] != '/' || text[7] != text[4] || year < 0 || month < 1 || month > 12 || day < 1 {
+		return 0, false
+	}
+	leap := year%4 == 0 && (year%100 != 0 || year%400 == 0)
+	if day > daysInMonth[month] && (!leap || month != 2 || day != 29) {
+		return 0, false
+	}
+	// Counting from 400 years earlier keeps the divisions positive for year 0.
+	before := year + 399
+	days = before*365 + before/4 - before/100 + before/400 + daysBeforeMonth[month] + day - 1 - 146097 - 719162
+	if leap && month > 2 {
+		days++
+	}
+	c.head, c.tail, c.days = head, tail, days
+	return days, true
+}
+
+// parse reads a date, then optionally a time after T or a space, then optionally a zone.
+func (c *calendar) parse(text []byte) (t civilTime, ok bool) {
+	if len(text) < 10 {
+		return t, false
+	}
+	days, ok := c.date(text)
+	if !ok {
+		return t, false
+	}
+	t.seconds, text = days*secondsPerDay, text[10:]
+	if len(text) >= 6 && (text[0]|0x20 == 't' || text[0] == ' ') && text[3] == ':' {
+		hour, minute, second := twoDigits(text[1:]), twoDigits(text[4:]), int64(0)
+		if text = text[6:]; len(text) >= 3 && text[0] == ':' {
+			second, text = twoDigits(text[1:]), text[3:]
+			if len(text) > 1 && (text[0] == '.' || text[0] == ',') && text[1]-'0' <= 9 {
+				t.nanos, text = parseNanos(text[1:])
+			}
+		}
+		if uint64(hour) > 23 || uint64(minute) > 59 || uint64(second) > 59 {
+			return t, false
+		}
+		t.seconds += hour*3600 + minute*60 + second
+	}
+	if len(text) == 0 {
+		return t, true
+	}
+	offset, ok := parseZone(text)
+	t.seconds, t.zoned = t.seconds-offset, true
+	return t, ok
+}
+
+func parseNanos(text []byte) (nanos int64, rest []byte) {
+	i := 0
+	for ; i < len(text) && text[i]-'0' <= 9; i++ {
+		if i < 9 {
+			nanos = nanos*10 + int64(text[i]-'0')
+		}
+	}
+	return nanos * powersOfTen[9-min(i, 9)], text[i:]
+}
+
+// parseZone reads Z, UTC, or an offset of hours and optionally minutes and seconds.
+func parseZone(text []byte) (offset int64, ok bool) {
+	if text[0] == ' ' {
+		text = text[1:]
+	}
+	switch string(text) {
+	case "Z", "z", "UTC", "GMT":
+		return 0, true
+	}
+	if len(text) < 3 || text[0] != '+' && text[0] != '-' {
+		return 0, false
+	}
+	rest := text[1:]
+	for _, unit := range [...]int64{3600, 60, 1} {
+		if unit != 3600 && len(rest) > 2 && rest[0] == ':' {
+			rest = rest[1:]
+		}
+		if len(rest) < 2 {
+			break
+		}
+		n := twoDigits(rest)
+		if n < 0 || n > 59 || unit == 3600 && n > 23 {
+			return 0, false
+		}
+		offset, rest = offset+n*unit, rest[2:]
+	}
+	if text[0] == '-' {
+		offset = -offset
+	}
+	return offset, len(rest) == 0
+}
+
+// fromWallClock returns the instant at which zone's clocks showed wall: the
+// earlier if they showed it twice, and false if they skipped it.
+func fromWallClock(wall int64, zone *time.Location) (int64, bool) {
+	for _, near := range [...]int64{wall - secondsPerDay, wall + secondsPerDay} {
+		offset := zoneOffset(near, zone)
+		if zoneOffset(wall-offset, zone) == offset {
+			return wall - offset, true
+		}
+	}
+	return 0, false
+}
+
+func zoneOffset(seconds int64, zone *time.Location) int64 {
+	_, offset := time.Unix(seconds, 0).In(zone).Zone()
+	return int64(offset)
+}

@@ -1,0 +1,76 @@
+// Package ddl works out how a table must change to hold a record. It does no I/O.
+package ddl
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// Kind is what a change does. Its text labels sinkd_schema_changes_total.
+type Kind string
+
+const (
+	// Add adds the column To, unless it is there.
+	Add Kind = "add"
+	// Widen gives From the type of To, which holds all of its values.
+	Widen Kind = "widen"
+	// Rename gives From the name of To, and keeps To's aliases with it.
+	Rename Kind = "rename"
+	// Drop removes From. It is only ever asked for by configuration.
+	Drop Kind = "drop"
+	// Retype gives From a type that may not hold its values. It is left to an operator.
+	Retype Kind = "retype"
+)
+
+// Change is one step from a column as it is to the column as it should be.
+type Change struct {
+	Kind     Kind
+	From, To schema.Field
+}
+
+func (c Change) String() string {
+	switch c.Kind {
+	case Add:
+		return fmt.Sprintf("add %s %s", c.To.Name, c.To.Type)
+	case Rename:
+		return fmt.Sprintf("rename %s to %s", c.From.Name, c.To.Name)
+	case Drop:
+		return "drop " + c.From.Name
+	default:
+		return fmt.Sprintf("%s %s from %s to %s", c.Kind, c.From.Name, c.From.Type, c.To.Type)
+	}
+}
+
+// Dialect is what a destination can store. Its methods are pure and safe for concurrent use.
+type Dialect interface {
+	// Storable returns the type that the destination will report for a column made as t.
+	Storable(t schema.Type) schema.Type
+	// Allows returns an error, with the remedy, if a record that needs the change must be refused.
+	Allows(change Change) error
+}
+
+// Apply returns the columns as they are after the changes.
+func Apply(columns []schema.Field, changes []Change) []schema.Field {
+	columns = slices.Clone(columns)
+	for _, change := range changes {
+		i := indexOf(columns, change.From.Name)
+		switch {
+		case change.Kind == Add:
+			if indexOf(columns, change.To.Name) < 0 {
+				columns = append(columns, change.To)
+			}
+		case i < 0:
+		case change.Kind == Drop:
+			columns = slices.Delete(columns, i, i+1)
+		default:
+			columns[i] = change.To
+		}
+	}
+	return columns
+}
+
+func indexOf(columns []schema.Field, name string) int {
+	return slices.IndexFunc(columns, func(f schema.Field) bool { return f.Name == name })
+}
