@@ -62,6 +62,9 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, path string) {
 			continue
 		}
 		k, field, at := keys[i], v.Field(i), child(path, e.name)
+		if isNull(e.value) && e.value.Anchor != "" {
+			d.addAt(e.line, at, "the value starts with &, which YAML reads as an anchor", "put it in quotes")
+		}
 		// An empty tls or sink may have been meant to turn it on, so it is not taken as absent.
 		if isNull(e.value) && (k.typ.Kind() != reflect.Pointer || e.value.Value != "") {
 			continue

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,6 +55,12 @@ func (r *report) add(key, cause, remedy string) {
 		at = at[:max(0, strings.LastIndexAny(at, ".["))]
 	}
 	r.addAt(r.lines[at], key, cause, remedy)
+}
+
+// addError reports another package's error, with the remedy that follows its semicolon, if it has one.
+func (r *report) addError(key string, err error, remedy string) {
+	cause, own, _ := strings.Cut(err.Error(), "; ")
+	r.add(key, cause, cmp.Or(own, remedy))
 }
 
 func (r *report) has(key string) bool { return r.lines[key] > 0 }

@@ -36,7 +36,7 @@ func expandVariables(text string, template bool, lookup func(string) (string, bo
 				return "", &mistake{"${ does not start a variable", "write ${NAME} or ${NAME:-default}, or $$ for a dollar sign"}
 			}
 			value, set := lookup(m[1])
-			if fallback, has := strings.CutPrefix(m[2], ":-"); has && value == "" {
+			if fallback, has := strings.CutPrefix(m[2], ":-"); has && (!set || value == "") {
 				value, set = fallback, true
 			}
 			if !set {

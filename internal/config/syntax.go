@@ -14,7 +14,9 @@ import (
 // document parses the text, and returns its root or reports why there is none.
 func (d *decoder) document(data []byte) *yaml.Node {
 	documents, err := parseDocuments(data)
-	switch {
+	switch pasted := noBreakIndent.FindIndex(data); {
+	case pasted != nil:
+		d.addAt(1+bytes.Count(data[:pasted[0]], []byte("\n")), "", "the line is indented with a no-break space", "indent with ordinary spaces")
 	case err != nil:
 		d.syntaxError(data, err)
 	case len(documents) == 0:
@@ -45,6 +47,7 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 var (
 	errorPrefix    = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	tabIndent      = regexp.MustCompile(`^[ -]*\t`)
+	noBreakIndent  = regexp.MustCompile(`(?m)^[ -]*\x{a0}`) // from a web page; YAML reads it as part of the key
 	variableInFlow = regexp.MustCompile(`(^|[^$])[\[{]([^"']|"[^"]*"|'[^']*')*\$\{`)
 )
 

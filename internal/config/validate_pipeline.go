@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sinkd/sinkd/internal/storage"
 )
 
 var (
@@ -167,16 +169,14 @@ func (d *decoder) validateClickHouse(c *ClickHouse, path string, router *Router)
 	d.validateTemplate(&c.Table, path+".table", router)
 }
 
-var storageSchemes = []string{"file", "s3", "gs", "azblob", "hdfs"}
-
 func (d *decoder) validateParquet(p *Parquet, path string, router *Router) {
-	scheme, _, isURL := strings.Cut(p.URL, "://")
+	_, err := storage.ParseURL(p.URL)
 	switch {
-	case isURL && !slices.Contains(storageSchemes, strings.ToLower(scheme)):
-		d.add(path+".url", fmt.Sprintf("cannot write to %q", Redact(p.URL)), "write a path, or start with "+strings.Join(storageSchemes, ":// or ")+"://")
+	case err != nil:
+		d.addError(path+".url", err, "write a path, or a URL such as s3://bucket/folder")
 	case strings.HasPrefix(p.URL, "~"):
 		d.add(path+".url", "only a shell expands ~", "write ${HOME}")
-	case !isURL && !filepath.IsAbs(p.URL):
+	case !strings.Contains(p.URL, "://") && !filepath.IsAbs(p.URL):
 		p.URL = filepath.Join(escapeTemplate(d.dir), p.URL)
 	}
 	d.validateTemplate(&p.URL, path+".url", router)
