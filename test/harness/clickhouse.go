@@ -3,10 +3,8 @@ package harness
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"testing"
 )
 
@@ -141,25 +139,4 @@ func (d *Database) Value(sql string) string {
 		d.t.Fatalf("%s: want one value, got %q", sql, rows)
 	}
 	return rows[0][0]
-}
-
-// httpClient keeps no connection, so that a restart breaks none and no goroutine lingers.
-var httpClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Patience}
-
-func httpDo(method, target, contentType, body string) (string, error) {
-	request, err := http.NewRequest(method, target, strings.NewReader(body))
-	if err != nil {
-		return "", err
-	}
-	request.Header.Set("Content-Type", contentType)
-	response, err := httpClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s: %s", response.Status, text)
-	}
-	return string(text), err
 }

@@ -1,16 +1,12 @@
 package harness
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 const kafkaVersion = "4.4.0"
@@ -57,7 +53,7 @@ func NewKafka(opts KafkaOptions) (*KafkaServer, error) {
 	k := &KafkaServer{}
 	return k, launch("kafka", func(s *Service) error {
 		k.lifecycle = s
-		s.ready = k.hasActiveBroker
+		s.ready = k.coordinatesGroups
 		if err := k.writeConfig(s, opts); err != nil {
 			return err
 		}
@@ -135,17 +131,11 @@ func formatKafka(s *Service, storageTool func(args ...string) *exec.Cmd) error {
 	return os.CopyFS(s.path("data"), os.DirFS(filepath.Join(dir, "data")))
 }
 
-func (k *KafkaServer) hasActiveBroker() error {
+// coordinatesGroups asks for a group's offsets, which is the last thing that a starting broker can answer.
+func (k *KafkaServer) coordinatesGroups() error {
 	if err := accepts(k.Addr); err != nil {
 		return err
 	}
-	return k.Admin(func(ctx context.Context, admin *kadm.Client) error {
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-		metadata, err := admin.BrokerMetadata(ctx)
-		if err == nil && len(metadata.Brokers) == 0 {
-			return errors.New("the broker is still fenced")
-		}
-		return err
-	})
+	_, err := k.Committed("probe", "probe")
+	return err
 }

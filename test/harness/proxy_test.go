@@ -45,7 +45,7 @@ func dial(t *testing.T, addr string) net.Conn {
 	return conn
 }
 
-func send(t *testing.T, conn net.Conn, line string) {
+func sendLine(t *testing.T, conn net.Conn, line string) {
 	t.Helper()
 	_, err := io.WriteString(conn, line+"\n")
 	harness.Must(t, err)
@@ -81,10 +81,10 @@ func TestProxyCutsAtTheExactByte(t *testing.T) {
 	proxy := harness.StartProxy(t, addr)
 	proxy.CutAfter(3)
 	conn := dial(t, proxy.Addr)
-	send(t, conn, "abcdef")
+	sendLine(t, conn, "abcdef")
 	equal(t, <-received, "abc")
 	conn = dial(t, proxy.Addr)
-	send(t, conn, "whole")
+	sendLine(t, conn, "whole")
 	expectReply(t, conn, "whole")
 	proxy.Cut()
 	expectCut(t, conn)
@@ -95,9 +95,9 @@ func TestProxyDeliversARequestAndLosesItsReply(t *testing.T) {
 	proxy := harness.StartProxy(t, addr)
 	proxy.DropRepliesAfter(6)
 	conn := dial(t, proxy.Addr)
-	send(t, conn, "hello")
+	sendLine(t, conn, "hello")
 	expectReply(t, conn, "hello")
-	send(t, conn, "insert")
+	sendLine(t, conn, "insert")
 	equal(t, []string{<-received, <-received}, []string{"hello", "insert"})
 	expectSilence(t, conn)
 }
@@ -107,7 +107,7 @@ func TestProxyStallsRefusesAndHeals(t *testing.T) {
 	proxy := harness.StartProxy(t, addr)
 	conn := dial(t, proxy.Addr)
 	proxy.Stall()
-	send(t, conn, "late")
+	sendLine(t, conn, "late")
 	expectSilence(t, conn)
 	harness.Must(t, proxy.Heal())
 	expectReply(t, conn, "late")
@@ -123,7 +123,7 @@ func TestProxyStallsRefusesAndHeals(t *testing.T) {
 	})
 	harness.Must(t, proxy.Heal())
 	conn = dial(t, proxy.Addr)
-	send(t, conn, "back")
+	sendLine(t, conn, "back")
 	expectReply(t, conn, "back")
 }
 
@@ -133,6 +133,6 @@ func TestProxyTerminatesTLS(t *testing.T) {
 	conn, err := tls.Dial("tcp", harness.StartTLSProxy(t, addr, certs.ServerConfig()).Addr, certs.ClientConfig())
 	harness.Must(t, err)
 	defer conn.Close()
-	send(t, conn, "secret")
+	sendLine(t, conn, "secret")
 	expectReply(t, conn, "secret")
 }
