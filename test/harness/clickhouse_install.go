@@ -8,38 +8,35 @@ import (
 	"runtime"
 )
 
-const chdbVersion = "26.7.3-stable.1"
+const (
+	chdbVersion     = "26.7.3-stable.1"
+	clickHouseImage = "clickhouse/clickhouse-server:26.7"
+)
 
 // serveForever turns clickhouse-local into a server.
 const serveForever = "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; " +
 	"SELECT sleep(3) FROM system.numbers SETTINGS max_block_size=1, log_queries=0 FORMAT Null"
 
-// setCommand picks the ClickHouse to run: the one on PATH, or else the engine in libchdb.
+// setCommand picks the ClickHouse to run: the image, the one on PATH, or else the engine in libchdb.
 func (c *ClickHouseServer) setCommand(timezone string) error {
-	config := "--config-file=" + c.path("config.xml")
-	if program, err := exec.LookPath("clickhouse"); err == nil {
-		c.command = func() *exec.Cmd {
-			cmd := exec.Command(program, "server", config)
-			cmd.Env = append(os.Environ(), "CLICKHOUSE_WATCHDOG_ENABLE=0") // a watchdog would take our signals
-			return cmd
-		}
-		return nil
+	server, err := c.chooseProgram(c.localServer, clickHouseImage, "clickhouse", "server")
+	// clickhouse-local ignores the configuration's zone, and a server's watchdog would take our signals.
+	env := []string{"TZ=" + timezone, "CLICKHOUSE_WATCHDOG_ENABLE=0"}
+	c.command = func() *exec.Cmd { return server(env, "--config-file="+c.path("config.xml")) }
+	return err
+}
+
+func (c *ClickHouseServer) localServer() (program, error) {
+	if path, err := exec.LookPath("clickhouse"); err == nil {
+		return localProgram(path, "server"), nil
 	}
 	library, err := libchdb()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	host, err := helperProgram("chdbhost")
-	if err != nil {
-		return err
-	}
-	c.command = func() *exec.Cmd {
-		cmd := exec.Command(host, library, config, "--path="+c.path("data"), "--listen_host="+loopback,
-			fmt.Sprint("--tcp_port=", c.tcpPort), fmt.Sprint("--http_port=", c.httpPort), "--query", serveForever)
-		cmd.Env = append(os.Environ(), "TZ="+timezone) // clickhouse-local ignores the configuration's zone
-		return cmd
-	}
-	return nil
+	return localProgram(host, library, "--path="+c.path("data"), "--listen_host="+loopback,
+		fmt.Sprint("--tcp_port=", c.tcpPort), fmt.Sprint("--http_port=", c.httpPort), "--query", serveForever), err
 }
 
 func libchdb() (string, error) {

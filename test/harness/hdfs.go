@@ -70,9 +70,7 @@ func NewHDFS() (*HDFSServer, error) {
 		h.Service, h.ConfDir = s, s.path("conf")
 		s.command = func() *exec.Cmd {
 			_ = os.Remove(s.path("ready")) // absent at the first start
-			cmd := java(jars+":"+classes, "--add-opens=java.base/java.lang=ALL-UNNAMED", "OneNode", s.path("conf/core-site.xml"), s.path("conf/hdfs-site.xml"))
-			cmd.Env = append(os.Environ(), "HADOOP_USER_NAME="+HDFSUser)
-			return cmd
+			return java(jars+":"+classes)(h.Env(), "--add-opens=java.base/java.lang=ALL-UNNAMED", "OneNode", s.path("conf/core-site.xml"), s.path("conf/hdfs-site.xml"))
 		}
 		s.ready = func() error {
 			_, err := os.Stat(s.path("ready"))

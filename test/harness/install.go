@@ -41,8 +41,10 @@ func mavenJars(name string, coordinates ...string) (string, error) {
 	return filepath.Join(dir, "lib", "*"), err
 }
 
-func java(classPath string, args ...string) *exec.Cmd {
-	return exec.Command("java", slices.Concat(jvmFlags, []string{"-cp", classPath}, args)...)
+func java(classPath string) program { return localProgram("java", javaArguments(classPath)...) }
+
+func javaArguments(classPath string) []string {
+	return slices.Concat(jvmFlags, []string{"-cp", classPath})
 }
 
 // condaPackages names the conda-forge package of each program.

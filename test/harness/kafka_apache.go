@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -57,14 +58,15 @@ func NewKafka(opts KafkaOptions) (*KafkaServer, error) {
 		if err := k.writeConfig(s, opts); err != nil {
 			return err
 		}
-		jars, err := mavenJars("kafka", "org.apache.kafka:kafka_2.13:"+kafkaVersion, jvmLogger)
+		jvm, err := s.chooseProgram(func() (program, error) {
+			jars, err := mavenJars("kafka", "org.apache.kafka:kafka_2.13:"+kafkaVersion, jvmLogger)
+			return java(jars), err
+		}, "apache/kafka:"+kafkaVersion, append([]string{"java"}, javaArguments("/opt/kafka/libs/*")...)...)
 		if err != nil {
 			return err
 		}
-		s.command = func() *exec.Cmd { return java(jars, "kafka.Kafka", s.path("server.properties")) }
-		return formatKafka(s, func(args ...string) *exec.Cmd {
-			return java(jars, append([]string{"kafka.tools.StorageTool"}, args...)...)
-		})
+		s.command = func() *exec.Cmd { return jvm(nil, "kafka.Kafka", s.path("server.properties")) }
+		return formatKafka(s, jvm)
 	})
 }
 
@@ -111,7 +113,7 @@ listener.name.sasl.scram-sha-512.sasl.jaas.config=%[3]s.scram.ScramLoginModule r
 
 // formatKafka gives the server a formatted log folder. That is the same for every server,
 // so it is copied from the cache, which saves a JVM's start.
-func formatKafka(s *Service, storageTool func(args ...string) *exec.Cmd) error {
+func formatKafka(s *Service, jvm program) error {
 	account := "=[name=" + KafkaUser + ",password=" + KafkaPassword + "]"
 	args := []string{"format", "--cluster-id", "c2lua2QtdGVzdC1rYWZrYQ", "--add-scram", "SCRAM-SHA-256" + account, "--add-scram", "SCRAM-SHA-512" + account}
 	dir, err := cached(fingerprint("kafka-formatted", fmt.Sprint(kafkaVersion, kafkaProperties, args)), func(dir string) error {
@@ -120,7 +122,7 @@ func formatKafka(s *Service, storageTool func(args ...string) *exec.Cmd) error {
 		if err := s.write("template.properties", config); err != nil {
 			return err
 		}
-		if _, err := outputOf(storageTool(append(args, "--config", s.path("template.properties"))...)); err != nil {
+		if _, err := outputOf(jvm(nil, slices.Concat([]string{"kafka.tools.StorageTool"}, args, []string{"--config", s.path("template.properties")})...)); err != nil {
 			return err
 		}
 		return os.CopyFS(filepath.Join(dir, "data"), os.DirFS(s.path("template")))

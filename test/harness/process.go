@@ -19,7 +19,9 @@ type Process struct {
 }
 
 // StartProcess starts cmd and captures whichever of its outputs is not already directed.
-func StartProcess(cmd *exec.Cmd) (*Process, error) {
+func StartProcess(cmd *exec.Cmd) (*Process, error) { return startProcess(cmd, syscall.SIGKILL) }
+
+func startProcess(cmd *exec.Cmd, onParentDeath syscall.Signal) (*Process, error) {
 	p := &Process{cmd: cmd, done: make(chan struct{})}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.stdout
@@ -30,7 +32,7 @@ func StartProcess(cmd *exec.Cmd) (*Process, error) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	dieWithParent(cmd.SysProcAttr)
+	dieWithParent(cmd.SysProcAttr, onParentDeath)
 	cmd.WaitDelay = 5 * time.Second
 	started := make(chan error)
 	go func() {

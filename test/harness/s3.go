@@ -16,6 +16,8 @@ import (
 	"github.com/aws/smithy-go/encoding/httpbinding"
 )
 
+const s3Image = "chrislusf/seaweedfs:4.18"
+
 // The only account that the S3 server accepts.
 const (
 	S3AccessKey = "sinkd-test"
@@ -62,14 +64,15 @@ func NewS3() (*S3Server, error) {
 		if err != nil {
 			return err
 		}
-		weed, err := FindTool("weed")
+		weed, err := s.chooseProgram(func() (program, error) {
+			path, err := FindTool("weed")
+			return localProgram(path), err
+		}, s3Image, "weed")
 		if err != nil {
 			return err
 		}
 		s.command = func() *exec.Cmd {
-			cmd := exec.Command(weed, args...)
-			cmd.Env = append(os.Environ(), "WEED_MASTER_VOLUME_GROWTH_COPY_1=1") // one volume a bucket, not seven
-			return cmd
+			return weed([]string{"WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}, args...) // one volume a bucket, not seven
 		}
 		return s.write("identities.json", s3Identities)
 	})

@@ -66,7 +66,7 @@ func (s *Service) Start() error {
 	defer log.Close()
 	cmd := s.command()
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, log, log
-	if s.process, err = StartProcess(cmd); err != nil {
+	if s.process, err = startProcess(cmd, s.killSignal); err != nil {
 		return err
 	}
 	if err := pollUntil(s.process.Done(), s.ready); err != nil {
@@ -97,7 +97,7 @@ func (s *Service) Close() {
 	_ = os.RemoveAll(s.Dir)
 }
 
-// PID returns the server's process id, or 0 while it is stopped.
+// PID returns the server's process id, or 0 while it is stopped. For a container it is that of the container's runner.
 func (s *Service) PID() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
