@@ -45,7 +45,7 @@ func (l *local) Create(ctx context.Context, name string) (Writer, error) {
 	temp := l.path(TempName(dir))
 	var file *os.File
 	err := inFolder(filepath.Dir(temp), func() (err error) {
-		file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666) //nolint:gosec // the umask decides who reads the lake
+		file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666) // the umask decides who reads the lake
 		return err
 	})
 	if err != nil {
@@ -235,7 +235,7 @@ func mkdirSynced(dir string) error {
 }
 
 func syncDir(dir string) error {
-	folder, err := os.Open(dir) //nolint:gosec // under the base
+	folder, err := os.Open(dir)
 	if err != nil {
 		return err
 	}

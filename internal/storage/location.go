@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -41,8 +42,11 @@ func ParseURL(raw string) (Location, error) {
 		loc.User, loc.Host = user, host
 	}
 	// A secret key may hold a slash, which leaves the colon before it in the host.
-	if strings.Contains(loc.Host, "@") || loc.Scheme != "hdfs" && strings.Contains(loc.Host, ":") {
-		return Location{}, fmt.Errorf("%w: %s:// takes no credentials or port; put credentials in the environment, and a server's address in ?endpoint=", ErrBadURL, loc.Scheme)
+	if loc.Scheme == "hdfs" && !namenodes.MatchString(loc.Host) {
+		return Location{}, fmt.Errorf("%w: write hdfs://host:port/path or hdfs://user@host:port/path, with no password", ErrBadURL)
+	}
+	if loc.Scheme != "hdfs" && strings.ContainsAny(loc.Host, ":@") {
+		return Location{}, fmt.Errorf("%w: %s:// takes no credentials or port; put credentials in the environment, and an S3 server's address in ?endpoint=", ErrBadURL, loc.Scheme)
 	}
 	var err error
 	if loc.Params, err = url.ParseQuery(query); err != nil {
@@ -61,7 +65,10 @@ func ParseURL(raw string) (Location, error) {
 	return loc, nil
 }
 
-var schemes = []string{"file", "s3", "gs", "azblob", "hdfs"}
+var (
+	schemes   = []string{"file", "s3", "gs", "azblob", "hdfs"}
+	namenodes = regexp.MustCompile(`^(([\w.-]+|\[[[:xdigit:]:.]+\])(:\d+)?(,|$))*$`)
+)
 
 func fileLocation(loc Location) (Location, error) {
 	if loc.Host != "" && loc.Host != "localhost" {

@@ -117,7 +117,7 @@ func (u *s3Upload) sendPart(ctx context.Context) error {
 		}
 		u.id = created.UploadId
 	}
-	number := aws.Int32(int32(len(u.parts) + 1)) //nolint:gosec // maxCopySize allows 1,024 parts
+	number := aws.Int32(int32(len(u.parts) + 1)) // maxCopySize allows 1,024 parts
 	part, err := u.client.UploadPart(ctx, &s3.UploadPartInput{
 		Bucket: u.bucket, Key: u.key, UploadId: u.id, PartNumber: number,
 		Body: bytes.NewReader(u.buffer), ChecksumAlgorithm: u.checksum,

@@ -74,7 +74,6 @@ type table struct {
 	accessIndex map[access]uint32
 }
 
-//nolint:gosec // the conversions are bounded by textBlock, and by memory
 func (t *table) add(e storage.Entry) error {
 	if len(e.Path) > textBlock {
 		return fmt.Errorf("cannot sort a path of %d bytes: list without sorting", len(e.Path))
@@ -115,7 +114,6 @@ func (t *table) folder(path string) span {
 	return t.open[len(t.open)-1]
 }
 
-//nolint:gosec // as for add
 func (t *table) store(text string) span {
 	last := len(t.text) - 1
 	if last < 0 || len(t.text[last])+len(text) > textBlock {
