@@ -75,6 +75,8 @@ func TestMistakes(t *testing.T) {
 		{pipeline("start_from: 2026-01-31 12:00:00"), 8, "names no time zone"},
 		{pipeline("start_from: 01/02/2026"), 8, "write earliest, latest"},
 		{pipeline("schema: {timezone: Local}"), 8, "IANA"},
+		{pipeline("schema: {columns: {a: Array(string)}}"), 8, `"string" is not a type`},
+		{pipeline("schema: {columns: {a: 'Decimal(4,9)'}}"), 8, "the scale must be"},
 
 		{swap("localhost:9092", "SSL://u:hunter2@host:9093"), 2, "write host:port"},
 		{swap("9092", "99999"), 2, "not a broker's address"},

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/pkg/schema"
 )
 
 var (
@@ -113,6 +114,9 @@ func (d *decoder) validateSchema(s Schema, path string) {
 	if s.KeyColumn != "" && s.KeyColumn == s.HeadersColumn {
 		d.add(path+".headers_column", "is the same column as key_column", "give each its own")
 	}
+	for _, column := range slices.Sorted(maps.Keys(s.Columns)) {
+		d.validateType(s.Columns[column], path+".columns."+column)
+	}
 	for _, column := range slices.Sorted(maps.Keys(s.Fields)) {
 		if field := s.Fields[column]; field == "" {
 			d.add(path+".fields."+column, "names no field", "write column: field")
@@ -128,6 +132,27 @@ func (d *decoder) validateSchema(s Schema, path string) {
 			break
 		}
 	}
+}
+
+func (d *decoder) validateType(name, path string) {
+	const remedy = `write a ClickHouse type with its exact case, such as Int64, "Decimal(18,4)" or Array(String)`
+	if t, err := schema.ParseType(name); err != nil {
+		d.addError(path, err, remedy)
+	} else if part := unsupportedPart(t); part != "" {
+		d.add(path, fmt.Sprintf("%q is not a type that sinkd can fill", part), remedy)
+	}
+}
+
+func unsupportedPart(t schema.Type) string {
+	if t.Kind == schema.Unsupported {
+		return t.Spelling
+	}
+	for _, field := range t.Fields {
+		if part := unsupportedPart(field.Type); part != "" {
+			return part
+		}
+	}
+	return ""
 }
 
 func renamesLoop(renames map[string]string, start string) bool {
