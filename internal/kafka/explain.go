@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,8 +18,17 @@ type explainedError struct {
 }
 
 func (e *explainedError) Error() string {
-	return strings.TrimRight(strings.Join(strings.Fields(e.err.Error()), " "), ".?") + "; " + e.remedy
+	cause := strings.Join(strings.Fields(e.err.Error()), " ")
+	cause = closedGuess.ReplaceAllString(cause, "the broker closed the connection at once")
+	cause = sizeGuess.ReplaceAllString(cause, "the reply is not in Kafka's protocol")
+	return strings.TrimRight(cause, ".?") + "; " + e.remedy
 }
+
+// franz-go's own guesses at a cause, which the remedy would only repeat.
+var (
+	closedGuess = regexp.MustCompile(`broker closed the connection immediately .*\?`)
+	sizeGuess   = regexp.MustCompile(`invalid large response size .*\?`)
+)
 
 func (e *explainedError) Unwrap() error { return e.err }
 
