@@ -36,7 +36,7 @@ type Error struct {
 func (e *Error) Error() string {
 	text := e.Op.String() + " " + e.URL + ": " + e.Cause.Error()
 	if e.Remedy != "" {
-		text += "; " + e.Remedy
+		text = strings.TrimSuffix(text, ".") + "; " + e.Remedy
 	}
 	return text
 }

@@ -43,6 +43,8 @@ type Provider struct {
 	Explain func(e *storage.Error)
 	// Upload replaces gocloud's writer.
 	Upload func(ctx context.Context, key string) Upload
+	// CopyOptions adjusts the service's own copy.
+	CopyOptions *blob.CopyOptions
 	// StreamCopies is for a service whose own copy shows the destination before it is whole.
 	StreamCopies bool
 	// Release runs when the store is closed.
@@ -127,7 +129,7 @@ func (s *store) copy(ctx context.Context, from, to string) error {
 	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
 	defer cancel()
 	if !s.provider.StreamCopies {
-		return s.bucket.Copy(ctx, to, from, nil)
+		return s.bucket.Copy(ctx, to, from, s.provider.CopyOptions)
 	}
 	source, err := s.bucket.NewReader(ctx, from, nil)
 	if err != nil {

@@ -21,6 +21,7 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 	gcaws "gocloud.dev/aws"
+	"gocloud.dev/blob"
 	"gocloud.dev/blob/s3blob"
 
 	"github.com/sinkd/sinkd/internal/storage"
@@ -54,7 +55,17 @@ func OpenS3(ctx context.Context, loc storage.Location) (storage.Store, error) {
 	uploader := newS3Uploader(client, loc.Host, options)
 	return blobstore.New(bucket, loc, blobstore.Provider{
 		Explain: explainS3, Upload: uploader.start, Release: transport.CloseIdleConnections,
+		CopyOptions: &blob.CopyOptions{BeforeCopy: spellCopySource},
 	}), nil
+}
+
+// spellCopySource mends gocloud's "+" for a space, which some servers read as a plus sign.
+func spellCopySource(as func(any) bool) error {
+	var input *s3.CopyObjectInput
+	if as(&input) {
+		*input.CopySource = strings.ReplaceAll(*input.CopySource, "+", "%20")
+	}
+	return nil
 }
 
 func newS3Client(ctx context.Context, loc storage.Location) (*s3.Client, *http.Transport, error) {
