@@ -49,11 +49,11 @@ func javaArguments(classPath string) []string {
 
 // condaPackages names the conda-forge package of each program.
 var condaPackages = map[string]string{
-	"helm":       "kubernetes-helm",
+	"helm":       "kubernetes-helm=4.2.0",
 	"mysqld":     "mysql-server=9.6.0",
 	"postgres":   "postgresql",
-	"prometheus": "prometheus",
-	"promtool":   "prometheus",
+	"prometheus": "prometheus=2.34.0",
+	"promtool":   "prometheus=2.34.0",
 	"weed":       "seaweedfs=4.18",
 }
 

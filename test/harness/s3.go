@@ -71,8 +71,9 @@ func NewS3() (*S3Server, error) {
 		if err != nil {
 			return err
 		}
+		s.stopSignal = s.killSignal // a graceful stop waits 30 seconds for the server's connections to itself
 		s.command = func() *exec.Cmd {
-			return weed([]string{"WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}, args...) // one volume a bucket, not seven
+			return weed([]string{"WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}, args...)     // one volume a bucket, not seven
 		}
 		return s.write("identities.json", s3Identities)
 	})
@@ -81,7 +82,7 @@ func NewS3() (*S3Server, error) {
 func (s *S3Server) arguments() ([]string, error) {
 	args := []string{
 		"-logtostderr", "server", "-dir=" + s.Dir, "-ip=" + loopback, "-ip.bind=" + loopback, "-master.telemetry=false",
-		"-master.volumeSizeLimitMB=1024", "-master.raftHashicorp", "-master.electionTimeout=1s", "-master.heartbeatInterval=100ms",
+		"-master.volumeSizeLimitMB=1024", "-master.peers=none",
 		"-volume.max=1000", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0", "-filer.localSocket=" + s.path("filer.sock"),
 		"-s3", "-s3.ip.bind=" + loopback, "-s3.config=" + s.path("identities.json"), "-s3.port.iceberg=0", "-s3.localSocket=" + s.path("s3.sock"),
 	}
@@ -91,6 +92,7 @@ func (s *S3Server) arguments() ([]string, error) {
 			return nil, err
 		}
 		args = append(args, fmt.Sprintf("-%s.port=%d", part, port), fmt.Sprintf("-%s.port.grpc=%d", part, grpcPort))
+		s.strays = append(s.strays, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, grpcPort))
 		if part == "s3" {
 			s.Addr, s.Endpoint = address(port), "http://"+address(port)
 		}
@@ -98,15 +100,20 @@ func (s *S3Server) arguments() ([]string, error) {
 	return args, nil
 }
 
-// storesObjects writes an object, because the gateway answers before the volume server has joined.
+// storesObjects writes to two buckets. For 15 seconds after its start SeaweedFS holds back every write
+// but the one that makes its first volume, and no test should take that for a stall of its own.
 func (s *S3Server) storesObjects() error {
-	if _, err := s.Request(http.MethodHead, "/probe", ""); err != nil {
-		if err := s.CreateBucket("probe"); err != nil {
+	for _, bucket := range []string{"probe-1", "probe-2"} {
+		if _, err := s.Request(http.MethodHead, "/"+bucket, ""); err != nil {
+			if err := s.CreateBucket(bucket); err != nil {
+				return err
+			}
+		}
+		if _, err := s.Request(http.MethodPut, "/"+bucket+"/object", "probe"); err != nil {
 			return err
 		}
 	}
-	_, err := s.Request(http.MethodPut, "/probe/object", strings.Repeat("x", 4096))
-	return err
+	return nil
 }
 
 // Request sends a signed request for a path such as /bucket/key, and returns the reply's body.

@@ -20,6 +20,7 @@ type Service struct {
 	ready      func() error
 	stopSignal syscall.Signal
 	killSignal syscall.Signal
+	strays     []string // files that the server makes outside Dir
 
 	mu      sync.Mutex
 	process *Process
@@ -94,7 +95,9 @@ func (s *Service) end(sig syscall.Signal) {
 // Close kills the server and deletes its data.
 func (s *Service) Close() {
 	s.Kill()
-	_ = os.RemoveAll(s.Dir)
+	for _, path := range append(s.strays, s.Dir) {
+		_ = os.RemoveAll(path)
+	}
 }
 
 // PID returns the server's process id, or 0 while it is stopped. For a container it is that of the container's runner.

@@ -18,6 +18,8 @@ func TestS3KeepsObjectsOverARestart(t *testing.T) {
 	harness.Must(t, err)
 	server.Stop()
 	harness.Must(t, server.Start())
+	_, err = server.Request(http.MethodPut, object+".next", "other")
+	harness.Must(t, err)
 	text, err := server.Request(http.MethodGet, object, "")
 	harness.Must(t, err)
 	equal(t, text, "kept")
