@@ -73,7 +73,7 @@ func NewS3() (*S3Server, error) {
 		}
 		s.stopSignal = s.killSignal // a graceful stop waits 30 seconds for the server's connections to itself
 		s.command = func() *exec.Cmd {
-			return weed([]string{"WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}, args...)     // one volume a bucket, not seven
+			return weed([]string{"WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}, args...) // one volume a bucket, not seven
 		}
 		return s.write("identities.json", s3Identities)
 	})
