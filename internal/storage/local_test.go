@@ -42,7 +42,8 @@ func TestLocalListingPagesAndNamesOwners(t *testing.T) {
 
 	me, err := user.Current()
 	must(t, err)
-	for e := range s.List(t.Context(), "", storage.Deep) {
+	for e, err := range s.List(t.Context(), "", storage.Deep) {
+		must(t, err)
 		if e.Owner != me.Username || e.Group == "" || e.Perm != 0o600 {
 			t.Fatalf("listed %+v", e)
 		}

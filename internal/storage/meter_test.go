@@ -119,7 +119,8 @@ func TestListTimeLeavesOutTheCaller(t *testing.T) {
 	var listing time.Duration
 	const pause = 20 * time.Millisecond
 	start := time.Now()
-	for range storage.Meter(s, nil, func(e storage.Event) { listing = e.Elapsed }).List(t.Context(), "", storage.Deep) {
+	for _, err := range storage.Meter(s, nil, func(e storage.Event) { listing = e.Elapsed }).List(t.Context(), "", storage.Deep) {
+		must(t, err)
 		time.Sleep(pause)
 	}
 	if whole := time.Since(start); listing <= 0 || listing > whole-pause {

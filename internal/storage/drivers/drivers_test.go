@@ -120,10 +120,10 @@ func TestBadURLsAreRefused(t *testing.T) {
 		"s3://b?secret_key=hunter2":                        `unknown parameter "secret_key"; s3:// takes endpoint`,
 		"s3://b?endpoint=http://a:hunter2@127.0.0.1":       "with no credentials",
 		"s3://b?endpoint=127.0.0.1&use_path_style=hunter2": "true or false",
-		"s3://b?endpoint=127.0.0.1&ssetype=rot13":         "aws:kms",
+		"s3://b?endpoint=127.0.0.1&ssetype=rot13":          "aws:kms",
 		"gs://b?key=hunter2":                               "gs:// takes anonymous",
 		"azblob://c?sig=hunter2":                           "azblob:// takes storage_account",
-		"hdfs://127.0.0.1/a?conf_dir=" + t.TempDir():      "holds no core-site.xml",
+		"hdfs://127.0.0.1/a?conf_dir=" + t.TempDir():       "holds no core-site.xml",
 	} {
 		_, err := Open(t.Context(), url)
 		wantError(t, err, storage.ErrBadURL, want)
