@@ -1,0 +1,63 @@
+groups:
+  - name: sinkd
+    rules:
+      - alert: SinkdDown
+        expr: up{job=~".*sinkd.*"} == 0 or absent(up{job=~".*sinkd.*"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus cannot scrape sinkd. Read its log; exit status 2 means a bad configuration.
+
+      - alert: SinkdBlocked
+        expr: max by (job, pipeline, table, reason) (sinkd_blocked) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.table }} needs an operator ({{ $labels.reason }}). sinkd status gives the remedy."
+
+      - alert: SinkdStalled
+        expr: |
+          sum by (job, pipeline, table) (sinkd_lag_records) > 0
+          unless on (job, pipeline, table) increase(sinkd_records_total[10m]) > 0
+          unless on (job, pipeline, table) sinkd_blocked > 0
+        for: 10m # keep this above rotate.max_age
+        labels: {severity: critical}
+        annotations:
+          summary: "Records are waiting for {{ $labels.table }} and none is committed. sinkd status gives the cause."
+
+      - alert: SinkdLagging
+        expr: max by (job, pipeline, table) (sinkd_lag_seconds) > 900 # keep this above rotate.max_age
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} is {{ $value | humanizeDuration }} behind. sinkd_stage_seconds shows which stage is slow."
+
+      - alert: SinkdRetrying
+        expr: sum by (job, pipeline, table, stage) (increase(sinkd_retries_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.stage }} stage keeps failing for {{ $labels.table }}. sinkd status gives the error."
+
+      - alert: SinkdDeadLetters
+        expr: sum by (job, pipeline, table) (increase(sinkd_records_total{outcome="dead_letter"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Records for {{ $labels.table }} were set aside. sinkd dead-letter list says why."
+
+      - alert: SinkdMissingRecords
+        # The gap is usually found at start, before the first scrape, when increase sees no rise.
+        expr: |
+          sum by (job, pipeline, table) (
+            increase(sinkd_missing_records_total[1h]) > 0
+            or (sinkd_missing_records_total > 0 unless sinkd_missing_records_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka removed records before they reached {{ $labels.table }}. Raise the topic's retention."
+
+      - alert: SinkdIgnoredFields
+        expr: sum by (job, pipeline, table) (increase(sinkd_ignored_fields_total[1h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.table }} has no column for some fields. The log names them: add columns, or list them in schema.exclude."

@@ -1,0 +1,96 @@
+# promtool test rules alerts_test.yml. In each test, the table "fine" must stay quiet.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: an instance stops answering
+    input_series:
+      - {series: 'up{job="sinkd",instance="a"}', values: 1x4 0x10}
+      - {series: 'up{job="other",instance="b"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: SinkdDown, eval_time: 8m}
+      - alertname: SinkdDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: sinkd, instance: a}
+            exp_annotations: &down
+              summary: Prometheus cannot scrape sinkd. Read its log; exit status 2 means a bad configuration.
+
+  - name: no instance is left
+    alert_rule_test:
+      - alertname: SinkdDown
+        eval_time: 6m
+        exp_alerts:
+          - {exp_labels: {severity: critical}, exp_annotations: *down}
+
+  - name: a blocked table is not also called stalled
+    input_series:
+      - {series: 'sinkd_blocked{table="orders",reason="bad_record",instance="a"}', values: 1x30}
+      - {series: 'sinkd_blocked{table="orders",reason="bad_record",instance="b"}', values: 0x30}
+      - {series: 'sinkd_blocked{table="fine",reason="bad_record"}', values: 0x30}
+      - {series: 'sinkd_lag_records{table="orders"}', values: 5x30}
+    alert_rule_test:
+      - {alertname: SinkdStalled, eval_time: 25m}
+      - alertname: SinkdBlocked
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, table: orders, reason: bad_record}
+            exp_annotations: {summary: orders needs an operator (bad_record). sinkd status gives the remedy.}
+
+  - name: an outage of the destination
+    input_series:
+      - {series: 'sinkd_lag_records{table="orders"}', values: 0+100x40}
+      - {series: 'sinkd_lag_seconds{table="orders"}', values: 0+60x40}
+      - {series: 'sinkd_records_total{table="orders",outcome="committed"}', values: 7x40}
+      - {series: 'sinkd_retries_total{table="orders",stage="publish"}', values: 0+2x40}
+      - {series: 'sinkd_lag_records{table="fine"}', values: 100x40}
+      - {series: 'sinkd_lag_seconds{table="fine"}', values: 300x40}
+      - {series: 'sinkd_records_total{table="fine",outcome="committed"}', values: 0+100x40}
+      - {series: 'sinkd_retries_total{table="fine",stage="publish"}', values: 0x20 1x20}
+      - {series: 'sinkd_lag_records{table="idle"}', values: 0x40}
+    alert_rule_test:
+      - alertname: SinkdStalled
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, table: orders}
+            exp_annotations: {summary: Records are waiting for orders and none is committed. sinkd status gives the cause.}
+      - alertname: SinkdLagging
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: orders}
+            exp_annotations: {summary: orders is 30m 0s behind. sinkd_stage_seconds shows which stage is slow.}
+      - alertname: SinkdRetrying
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: orders, stage: publish}
+            exp_annotations: {summary: The publish stage keeps failing for orders. sinkd status gives the error.}
+
+  - name: records and fields that did not arrive
+    input_series:
+      - {series: 'sinkd_records_total{table="orders",outcome="dead_letter"}', values: 0x4 1x90}
+      - {series: 'sinkd_records_total{table="fine",outcome="committed"}', values: 0+9x90}
+      - {series: 'sinkd_ignored_fields_total{table="orders"}', values: 0+1x90}
+      - {series: 'sinkd_ignored_fields_total{table="fine"}', values: 0x90}
+      - {series: 'sinkd_missing_records_total{table="orders"}', values: 0x4 40x90}
+      - {series: 'sinkd_missing_records_total{table="at_start"}', values: 40x90}
+      - {series: 'sinkd_missing_records_total{table="fine"}', values: 0x90}
+    alert_rule_test:
+      - alertname: SinkdDeadLetters
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: orders}
+            exp_annotations: {summary: Records for orders were set aside. sinkd dead-letter list says why.}
+      - alertname: SinkdIgnoredFields
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: info, table: orders}
+            exp_annotations: {summary: "orders has no column for some fields. The log names them: add columns, or list them in schema.exclude."}
+      - alertname: SinkdMissingRecords
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, table: orders}
+            exp_annotations: {summary: Kafka removed records before they reached orders. Raise the topic's retention.}
+          - exp_labels: {severity: critical, table: at_start}
+            exp_annotations: {summary: Kafka removed records before they reached at_start. Raise the topic's retention.}
+      - {alertname: SinkdDeadLetters, eval_time: 30m}
+      - {alertname: SinkdMissingRecords, eval_time: 80m}
