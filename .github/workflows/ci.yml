@@ -32,6 +32,7 @@ jobs:
         with:
           path: ~/.cache/sinkd
           key: services-${{ hashFiles('test/harness/**') }}
+      - run: sudo apt-get update -qq # the harness downloads Prometheus with apt-get
       - run: make test
 
   lint:

@@ -49,12 +49,10 @@ func javaArguments(classPath string) []string {
 
 // condaPackages names the conda-forge package of each program.
 var condaPackages = map[string]string{
-	"helm":       "kubernetes-helm=4.2.0",
-	"mysqld":     "mysql-server=9.6.0",
-	"postgres":   "postgresql",
-	"prometheus": "prometheus=2.34.0",
-	"promtool":   "prometheus=2.34.0",
-	"weed":       "seaweedfs=4.18",
+	"helm":     "kubernetes-helm=4.2.0",
+	"mysqld":   "mysql-server=9.6.0",
+	"postgres": "postgresql",
+	"weed":     "seaweedfs=4.18",
 }
 
 // Tool returns the path of a program such as promtool, prometheus or helm.
@@ -65,16 +63,28 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
-// FindTool looks for a program on PATH, and otherwise installs it with micromamba.
+// FindTool looks for a program on PATH, and otherwise fetches it into the cache.
 func FindTool(name string) (string, error) {
 	path, err := exec.LookPath(name)
 	if err == nil {
 		return path, nil
 	}
+	if name == "prometheus" || name == "promtool" {
+		return prometheusProgram(name)
+	}
 	if _, known := condaPackages[name]; !known {
 		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)
 	}
 	return condaProgram(name)
+}
+
+// prometheusProgram unpacks the distribution's package, because conda-forge's lacks promtool.
+// Installing it would need root, and would start a server.
+func prometheusProgram(name string) (string, error) {
+	const unpack = `apt-get download prometheus $(apt-cache pkgnames promtool)
+		for deb in *.deb; do dpkg-deb --extract "$deb" .; rm "$deb"; done`
+	dir, err := cached("prometheus-deb", func(dir string) error { return run(dir, "sh", "-ec", unpack) })
+	return filepath.Join(dir, "usr", "bin", name), err
 }
 
 func condaProgram(name string) (string, error) {
