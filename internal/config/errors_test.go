@@ -27,6 +27,7 @@ func TestMistakes(t *testing.T) {
 		{"# nothing\n", 1, "is empty"},
 		{"just text", 1, "expected keys, found a single value"},
 		{minimal + "---\nlog: {}\n", 9, "second YAML document"},
+		{"```yaml\n" + minimal + "```\n", 1, "code fence"},
 		{swap("  brokers", "\tbrokers"), 2, "indented with a tab"},
 		{swap("    topics", "\ttopics"), 5, "indented with a tab"},
 		{swap("    topics", "   topics"), 5, "check the indentation"},

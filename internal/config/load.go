@@ -32,7 +32,7 @@ func Load(path string) (*Config, error) {
 
 // Parse is Load for text in memory. The path names it in errors, and its folder anchors relative paths.
 func Parse(data []byte, path string) (*Config, error) {
-	return Host{LookupEnv: os.LookupEnv, CheckPath: checkPath, CgroupLimit: memlimit.FromCgroup}.Parse(data, path)
+	return Host{LookupEnv: os.LookupEnv, CheckPath: checkPath, CgroupLimit: memlimit.FromCgroup, CheckPEM: true}.Parse(data, path)
 }
 
 // Host is what a configuration depends on outside its text. Replace it to check a file that is meant
@@ -41,6 +41,7 @@ type Host struct {
 	LookupEnv   func(name string) (string, bool)
 	CheckPath   func(path string, dir bool) error
 	CgroupLimit func() (uint64, error)
+	CheckPEM    bool // read the certificates and keys that tls names
 }
 
 // Parse is the package's Parse on this host.

@@ -210,6 +210,10 @@ func TestFilesBesideTheConfiguration(t *testing.T) {
 		t.Fatalf("missing file: %v", err)
 	}
 	write("password", "first")
+	_, err := Parse([]byte(minimal+"      tls: {ca_file: password}\n"), path)
+	if err == nil || !strings.Contains(err.Error(), "line 8") || !strings.Contains(err.Error(), "holds no PEM certificate") {
+		t.Fatalf("not a certificate: %v", err)
+	}
 	cfg, err := Load(path)
 	if err != nil {
 		t.Fatal(err)

@@ -63,6 +63,8 @@ func (d *decoder) syntaxError(data []byte, err error) {
 		cause, remedy = "an alias names no anchor", "define the anchor above it, or quote a value that starts with *"
 	case strings.Contains(cause, "UTF-8") || !utf8.Valid(text):
 		cause, remedy = "the text is not UTF-8", "save the file as UTF-8"
+	case bytes.HasPrefix(text, []byte("```")):
+		cause, remedy = "the line is a Markdown code fence", "remove it"
 	case tabIndent.Match(text):
 		cause, remedy = "the line is indented with a tab", "indent with spaces"
 	case bytes.Contains(text, []byte("\u00a0")):

@@ -85,6 +85,10 @@ func (d *decoder) validateTLS(t *TLS, path string) {
 		d.add(path+".cert_file", "has no key", "add key_file")
 	case t.CertFile == "" && t.KeyFile != "":
 		d.add(path+".key_file", "has no certificate", "add cert_file")
+	case d.host.CheckPEM:
+		if _, err := t.Build(); err != nil {
+			d.addError(path, err, "check the file")
+		}
 	}
 }
 

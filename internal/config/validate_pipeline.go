@@ -156,10 +156,10 @@ func unsupportedPart(t schema.Type) string {
 }
 
 func renamesLoop(renames map[string]string, start string) bool {
-	name, more := start, true
+	name := start
 	for range renames {
-		if name, more = renames[name]; !more || name == start {
-			return more
+		if name = renames[name]; name == start {
+			return true
 		}
 	}
 	return false
