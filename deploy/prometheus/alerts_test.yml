@@ -4,6 +4,7 @@ evaluation_interval: 1m
 
 tests:
   - name: an instance stops answering
+    interval: 1m
     input_series:
       - {series: 'up{job="sinkd",instance="a"}', values: 1x4 0x10}
       - {series: 'up{job="other",instance="b"}', values: 0x15}
@@ -17,6 +18,7 @@ tests:
               summary: Prometheus cannot scrape sinkd. Read its log; exit status 2 means a bad configuration.
 
   - name: no instance is left
+    interval: 1m
     alert_rule_test:
       - alertname: SinkdDown
         eval_time: 6m
@@ -24,6 +26,7 @@ tests:
           - {exp_labels: {severity: critical}, exp_annotations: *down}
 
   - name: a blocked table is not also called stalled
+    interval: 1m
     input_series:
       - {series: 'sinkd_blocked{table="orders",reason="bad_record",instance="a"}', values: 1x30}
       - {series: 'sinkd_blocked{table="orders",reason="bad_record",instance="b"}', values: 0x30}
@@ -38,6 +41,7 @@ tests:
             exp_annotations: {summary: orders needs an operator (bad_record). sinkd status gives the remedy.}
 
   - name: an outage of the destination
+    interval: 1m
     input_series:
       - {series: 'sinkd_lag_records{table="orders"}', values: 0+100x40}
       - {series: 'sinkd_lag_seconds{table="orders"}', values: 0+60x40}
@@ -66,6 +70,7 @@ tests:
             exp_annotations: {summary: The publish stage keeps failing for orders. sinkd status gives the error.}
 
   - name: records and fields that did not arrive
+    interval: 1m
     input_series:
       - {series: 'sinkd_records_total{table="orders",outcome="dead_letter"}', values: 0x4 1x90}
       - {series: 'sinkd_records_total{table="fine",outcome="committed"}', values: 0+9x90}

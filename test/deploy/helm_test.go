@@ -118,7 +118,8 @@ func TestChartWithEverythingOn(t *testing.T) {
 
 	runTool(t, "", "promtool", "test", "rules", harness.WriteFile(t, "lag.yml", fmt.Sprintf(`
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'sinkd_lag_records{namespace="data",job="sinkd-eu",table="a",pod="0"}', values: 1}
       - {series: 'sinkd_lag_records{namespace="data",job="sinkd-eu",table="a",pod="1"}', values: 2}
       - {series: 'sinkd_blocked{namespace="data",job="sinkd-eu",table="a"}', values: 0}
