@@ -102,7 +102,7 @@ type Schema struct {
 	NewFields     NewFields         `yaml:"new_fields" enum:"add,ignore,reject" doc:"What a field with no column does. Default: add, but ignore for plain events going into a table that sinkd did not create."`
 	Fields        map[string]string `yaml:"fields" doc:"Column: field, for a column taken from a field of another name or depth, such as user_id: user.id."`
 	Exclude       []string          `yaml:"exclude" doc:"Fields that are never stored."`
-	Timezone      string            `yaml:"timezone" default:"UTC" doc:"The IANA zone of text times that name none."`
+	Timezone      string            `yaml:"timezone" doc:"The IANA zone of text times that name none. Default: the zone that the column declares, else UTC."`
 	OnOutOfRange  OutOfRange        `yaml:"on_out_of_range" default:"reject" enum:"reject,clamp" doc:"For a value outside its column's range: refuse the record, or store the nearest bound."`
 	Columns       map[string]string `yaml:"columns" doc:"Column: type, overriding inference. Both sinks take ClickHouse's type names."`
 	Renames       map[string]string `yaml:"renames" doc:"Old name: new name, for fields that were renamed at the source."`
@@ -125,6 +125,7 @@ type ClickHouse struct {
 	TLS          *TLS              `yaml:"tls" doc:"Turns on TLS; an empty mapping trusts the system's roots."`
 	Database     string            `yaml:"database" is:"template" doc:"The database. Default: the DSN's."`
 	Table        string            `yaml:"table" is:"template" doc:"The table. Default: the topic's name; with Debezium, its last segment."`
+	CreateTables bool              `yaml:"create_tables" default:"true" doc:"Create a table that is missing. If false, its topics wait for it."`
 	Cluster      string            `yaml:"cluster" doc:"Run DDL ON CLUSTER with this name."`
 	Engine       string            `yaml:"engine" doc:"The ENGINE of a table that sinkd creates."`
 	OrderBy      []string          `yaml:"order_by" doc:"The ORDER BY expressions of a table that sinkd creates."`

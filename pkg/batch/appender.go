@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+	"unsafe"
 )
 
 // Unit is the length of one tick of a time.
@@ -71,7 +72,8 @@ type Binder struct {
 
 // Bind returns the appender for the field in the open object of parent.
 func (b *Binder) Bind(parent Appender) (Appender, error) {
-	if b.parent == parent {
+	// Comparing the words of the interfaces saves the call that == makes.
+	if *(*[2]uintptr)(unsafe.Pointer(&b.parent)) == *(*[2]uintptr)(unsafe.Pointer(&parent)) {
 		return b.member, nil
 	}
 	return b.lookUp(parent)
@@ -90,6 +92,8 @@ type ValueError struct {
 	// Column is the column's name, followed by those of any members within it.
 	Column string
 	Reason string
+	// Twice is set if nothing is wrong with the value, but the column already has one.
+	Twice bool
 }
 
 func (e *ValueError) Error() string {

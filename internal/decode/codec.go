@@ -1,0 +1,131 @@
+// Package decode turns segments of Kafka records into batches for a table.
+package decode
+
+import (
+	"context"
+	"sync"
+
+	"github.com/sinkd/sinkd/internal/bind"
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/format/json"
+	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/template"
+)
+
+// mostPlans bounds a pipeline's memo against a stream of ever-new schemas.
+const mostPlans = 4096
+
+// Codec is what all tables of a pipeline share: the format, the schema settings and the memo of plans.
+type Codec struct {
+	format         format.Format
+	mapping        *bind.Mapping
+	plans          *template.Memo[*bind.Plan]
+	maxRecordBytes config.Size
+}
+
+// NewCodec compiles a pipeline's settings. registry is nil if there is none.
+func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, error) {
+	if cfg.Envelope == config.EnvelopeDebezium && cfg.Schema.NewFields == config.NewFieldsUnset {
+		cfg.Schema.NewFields = config.NewFieldsAdd
+	}
+	mapping, err := bind.NewMapping(cfg.Schema)
+	if err != nil {
+		return nil, err
+	}
+	f, err := newFormat(cfg, registry)
+	if err != nil {
+		return nil, err
+	}
+	return &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](mostPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}, nil
+}
+
+func newFormat(cfg config.Pipeline, _ *config.SchemaRegistry) (format.Format, error) {
+	return &json.Bare{MaxDepth: cfg.Limits.MaxDepth}, nil
+}
+
+// Observer hears of what happens once for a schema or a field. Decoders call it concurrently.
+type Observer interface {
+	PlanBuilt()
+	// FieldIgnored may be called more than once for a field.
+	FieldIgnored(path, why string)
+}
+
+// Layout decodes for one table as it was described. It is safe for concurrent use.
+type Layout struct {
+	sink.Description
+	codec    *Codec
+	target   *bind.Target
+	observer Observer
+
+	mu   sync.Mutex
+	idle []*decoder
+}
+
+// Layout returns the decoder for a table.
+func (c *Codec) Layout(table sink.Description, dialect ddl.Dialect, observer Observer) *Layout {
+	return &Layout{Description: table, codec: c, target: bind.NewTarget(table, dialect, c.mapping), observer: observer}
+}
+
+// Matches reports whether the layout is still right for a table that was described again.
+func (l *Layout) Matches(table sink.Description) bool {
+	return l.Exists == table.Exists && l.Managed == table.Managed && l.Columns.Fingerprint() == table.Columns.Fingerprint()
+}
+
+// Options vary from one segment to the next.
+type Options struct {
+	// StopAtBad ends the result before the first bad record.
+	StopAtBad bool
+	// Overruled makes the records at these offsets bad for the reason given, or skipped if that is nil.
+	Overruled map[int64]error
+}
+
+// Result is what became of the offsets [From, To) of a segment.
+type Result struct {
+	Partition records.Partition
+	From, To  int64
+	// Rows must be released. It is never nil.
+	Rows    *batch.Batch
+	Bad     []Bad
+	Skipped []int64
+
+	Ignored, Clamped int
+	// Unsure is set if something was left out that a newer description of the table might take.
+	Unsure bool
+
+	// If To is short of the segment's end, one of these says why.
+
+	// Changes must be made to the table before the record at To is decoded again.
+	Changes []ddl.Change
+	// Blocker is the bad record at To, under StopAtBad.
+	Blocker *Bad
+	// Err is a failure that is no record's fault.
+	Err error
+}
+
+// Bad is a record that cannot be stored.
+type Bad struct {
+	Record records.Record
+	Err    error
+}
+
+// Decode decodes a segment, as far as it can.
+func (l *Layout) Decode(ctx context.Context, segment records.Segment, options Options) *Result {
+	l.mu.Lock()
+	var d *decoder
+	if last := len(l.idle) - 1; last >= 0 {
+		d, l.idle = l.idle[last], l.idle[:last]
+	}
+	l.mu.Unlock()
+	if d == nil {
+		d = newDecoder(l)
+	}
+	result := d.decode(ctx, segment, options)
+	l.mu.Lock()
+	l.idle = append(l.idle, d)
+	l.mu.Unlock()
+	return result
+}

@@ -1,0 +1,171 @@
+package decode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/sinkd/sinkd/internal/bind"
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/ddl"
+)
+
+// mostShapes bounds the walkers that one decoder keeps.
+const mostShapes = 256
+
+// decoder is the state of one goroutine that decodes for a layout.
+type decoder struct {
+	*Layout
+	reader format.Reader
+	row    *bind.Row
+	own    ownColumns
+	shapes map[format.Shape]*boundShape
+	last   *boundShape
+}
+
+type boundShape struct {
+	shape  format.Shape
+	plan   *bind.Plan
+	walker format.Walker
+}
+
+// changesNeeded stops decoding at a record that the table cannot take as it is.
+type changesNeeded []ddl.Change
+
+func (c changesNeeded) Error() string { return fmt.Sprint("the table needs ", []ddl.Change(c)) }
+
+func newDecoder(l *Layout) *decoder {
+	row := l.target.NewRow(l.observer.FieldIgnored)
+	return &decoder{
+		Layout: l, reader: l.codec.format.NewReader(), row: row, own: newOwnColumns(l.target, row.Builder),
+		shapes: map[format.Shape]*boundShape{}, last: new(boundShape),
+	}
+}
+
+func (d *decoder) decode(ctx context.Context, segment records.Segment, options Options) *Result {
+	builder := d.row.Builder
+	builder.Wake()
+	defer builder.Rest()
+	d.own.begin(segment.Partition)
+	result := &Result{Partition: segment.Partition, From: segment.From, To: segment.To}
+	err := segment.Each(func(r *records.Record) bool {
+		var err error
+		if len(options.Overruled) == 0 {
+			err = d.record(ctx, r)
+		} else {
+			err = d.unlessOverruled(ctx, r, options.Overruled)
+		}
+		if err == nil {
+			result.Ignored += d.row.Seen.Ignored
+			result.Unsure = result.Unsure || d.row.Seen.Unsure
+			return true
+		}
+		builder.Rollback()
+		return result.setAside(r, err, options.StopAtBad)
+	})
+	result.Rows, result.Clamped = builder.Seal()
+	result.Rows.Topic, result.Rows.Partition, result.Rows.Shadowed = segment.Partition.Topic, segment.Partition.Index, d.own.shadowed
+	if err != nil {
+		result.Rows.Release()
+		return &Result{Partition: segment.Partition, From: segment.From, To: segment.From, Rows: new(batch.Batch), Err: err}
+	}
+	if result.Changes != nil && d.last.shape.Schema() == nil {
+		segment.From = result.To
+		result.Changes = d.lookAhead(ctx, segment, result.Changes)
+	}
+	return result
+}
+
+func (d *decoder) unlessOverruled(ctx context.Context, r *records.Record, overruled map[int64]error) error {
+	switch reason, ok := overruled[r.Offset]; {
+	case !ok:
+		return d.record(ctx, r)
+	case reason == nil:
+		return bind.ErrNoRow
+	default:
+		return reason
+	}
+}
+
+// setAside notes a record that gave no row, and reports whether decoding goes on.
+func (result *Result) setAside(r *records.Record, err error, stopAtBad bool) bool {
+	if errors.Is(err, bind.ErrNoRow) {
+		result.Skipped = append(result.Skipped, r.Offset)
+		return true
+	}
+	if changes, ok := errors.AsType[changesNeeded](err); ok {
+		result.Changes = changes
+	} else if outage, ok := errors.AsType[*format.OutageError](err); ok {
+		result.Err = outage
+	} else if stopAtBad {
+		result.Blocker = &Bad{Record: r.Clone(), Err: err}
+	} else {
+		result.Bad, result.Unsure = append(result.Bad, Bad{Record: r.Clone(), Err: err}), true
+		return true
+	}
+	result.To = r.Offset
+	return false
+}
+
+// record adds one row. After an error the row must be rolled back.
+func (d *decoder) record(ctx context.Context, r *records.Record) error {
+	body, err := d.open(ctx, r)
+	if err != nil {
+		return err
+	}
+	if plan := d.last.plan; plan.Refusal != nil {
+		return plan.Refusal
+	} else if len(plan.Changes) > 0 {
+		return changesNeeded(plan.Changes)
+	}
+	if err = d.last.walker.Walk(body, d.row); err == nil {
+		if d.row.Seen.HasNew || !d.Exists {
+			return d.extend(body)
+		}
+		if err = d.own.fill(r); err == nil {
+			err = d.row.Builder.EndRow(r.Offset, r.Timestamp)
+		}
+	}
+	if err != nil {
+		return d.mend(body, err)
+	}
+	return nil
+}
+
+// open makes d.last the record's shape, and returns what its walker takes.
+func (d *decoder) open(ctx context.Context, r *records.Record) ([]byte, error) {
+	if r.Value == nil {
+		return nil, bind.ErrNoRow
+	}
+	if limit := d.codec.maxRecordBytes; len(r.Value) > int(limit) {
+		return nil, fmt.Errorf("the record has %d bytes, more than limits.max_record_bytes (%s); raise that to accept it", len(r.Value), limit)
+	}
+	shape, body, err := d.reader.Open(ctx, r.Value)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, &format.OutageError{Err: ctx.Err()}
+		}
+		return nil, err
+	}
+	if shape != d.last.shape {
+		d.last = d.bind(shape)
+	}
+	return body, nil
+}
+
+func (d *decoder) bind(shape format.Shape) *boundShape {
+	if bound := d.shapes[shape]; bound != nil {
+		return bound
+	}
+	if len(d.shapes) == mostShapes {
+		clear(d.shapes)
+	}
+	plan := d.codec.plans.Get(d.target.Key(shape.Schema()), func() *bind.Plan {
+		d.observer.PlanBuilt()
+		return d.target.Plan(shape.Schema())
+	})
+	d.shapes[shape] = &boundShape{shape: shape, plan: plan, walker: shape.NewWalker()}
+	return d.shapes[shape]
+}

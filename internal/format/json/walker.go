@@ -1,0 +1,216 @@
+package json
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+)
+
+// A stream of ever-new keys makes a walker forget what it has learnt when it passes this many bytes.
+const (
+	memoryForKeys = 2 << 20
+	memoryPerKey  = 256
+)
+
+// Walker gives JSON documents to an appender. It remembers each key's
+// appender, and guesses that a key is followed by the one that followed it last time.
+type Walker struct {
+	Scanner
+	root   place
+	memory int
+}
+
+// place is where in a document a value stands. A list's elements share one.
+type place struct {
+	// What the last object or list here was given to.
+	target   batch.Appender
+	verbatim batch.Verbatim
+
+	keys    map[string]*key
+	first   *key
+	element *place
+	// unstable is set when target takes keys as data, as a map does; their values then share element.
+	unstable bool
+}
+
+type key struct {
+	// The first 16 bytes of spelling as words, and the bits of them that count.
+	words, masks [2]uint64
+	next         *key
+	member       batch.Appender
+	// spelling is the key as it was first written, from its quote to its value.
+	spelling []byte
+	place    place
+}
+
+func newKey(spelling []byte) *key {
+	k := &key{spelling: bytes.Clone(spelling)}
+	for i, c := range spelling[:min(len(spelling), 16)] {
+		k.words[i/8] |= uint64(c) << (i % 8 * 8)
+		k.masks[i/8] |= 0xff << (i % 8 * 8)
+	}
+	return k
+}
+
+// Walk implements format.Walker.
+func (w *Walker) Walk(body []byte, into batch.Appender) error {
+	i, err := w.Value(body, Start(body), into, 0)
+	if err != nil {
+		return err
+	}
+	return End(body, i)
+}
+
+// Value walks the value at data[i], which is inside depth objects and lists of a larger document.
+func (w *Walker) Value(data []byte, i int, into batch.Appender, depth int) (next int, err error) {
+	if w.memory > memoryForKeys {
+		w.root, w.memory = place{}, 0
+	}
+	return w.value(data, i, into, &w.root, depth)
+}
+
+func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth int) (next int, err error) {
+	opening := At(data, i)
+	if opening != '{' && opening != '[' {
+		return w.Scalar(data, i, into)
+	}
+	if at.target != into {
+		at.retarget(into)
+	}
+	switch {
+	case at.verbatim != nil:
+		if next, err = w.Skip(data, i, depth); err != nil {
+			return 0, err
+		}
+		return next, at.verbatim.JSON(data[i:next])
+	case opening == '{':
+		return w.object(data, i, into, at, depth)
+	default:
+		return w.list(data, i, into, at, depth)
+	}
+}
+
+func (p *place) retarget(into batch.Appender) {
+	p.target, p.unstable, p.first = into, false, nil
+	p.verbatim, _ = into.(batch.Verbatim)
+	for _, k := range p.keys {
+		k.member, k.next = nil, nil
+	}
+}
+
+func (p *place) inner() *place {
+	if p.element == nil {
+		p.element = new(place)
+	}
+	return p.element
+}
+
+func (w *Walker) list(data []byte, i int, into batch.Appender, at *place, depth int) (int, error) {
+	if err := into.BeginList(); err != nil {
+		return 0, err
+	}
+	more, i, err := w.Enter(data, i, depth)
+	for more {
+		var element batch.Appender
+		if element, err = into.Element(); err != nil {
+			return 0, err
+		}
+		if i, err = w.value(data, i, element, at.inner(), depth+1); err != nil {
+			return 0, err
+		}
+		more, i, err = Next(data, i, ']')
+	}
+	if err != nil {
+		return 0, err
+	}
+	return i, into.EndList()
+}
+
+func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, depth int) (int, error) {
+	if err := into.BeginObject(); err != nil {
+		return 0, err
+	}
+	more, i, err := w.Enter(data, i, depth)
+	guess := &at.first
+	for more {
+		var member batch.Appender
+		var inner *place
+		k := *guess
+		if k != nil && k.isAt(data, i) {
+			i = Space(data, i+len(k.spelling))
+		} else if k, member, i, err = w.lookUp(data, i, into, at); err != nil {
+			return 0, err
+		} else {
+			*guess = k
+		}
+		if k != nil {
+			member, inner, guess = k.member, &k.place, &k.next
+		} else {
+			inner = at.inner()
+		}
+		// Plain strings and numbers are most values, so they skip two calls.
+		switch c := At(data, i); {
+		case c == '"':
+			if end := plainEnd(data, i+1); At(data, end) == '"' {
+				i, err = end+1, member.Text(data[i+1:end])
+			} else {
+				i, err = w.Scalar(data, i, member)
+			}
+		case c-'0' <= 9:
+			i, err = Number(data, i, member)
+		default:
+			i, err = w.value(data, i, member, inner, depth+1)
+		}
+		if err != nil {
+			return 0, err
+		}
+		if At(data, i) == ',' {
+			i = Space(data, i+1)
+		} else {
+			more, i, err = Next(data, i, '}')
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return i, into.EndObject()
+}
+
+func (k *key) isAt(data []byte, i int) bool {
+	if i+16 > len(data) || len(k.spelling) > 16 {
+		return len(data)-i >= len(k.spelling) && string(data[i:i+len(k.spelling)]) == string(k.spelling)
+	}
+	window := (*[16]byte)(data[i:])
+	return binary.LittleEndian.Uint64(window[:])&k.masks[0] == k.words[0] &&
+		binary.LittleEndian.Uint64(window[8:])&k.masks[1] == k.words[1]
+}
+
+// lookUp reads a key that was not the one guessed. It returns a key that is
+// bound, or only an appender if that cannot be kept.
+func (w *Walker) lookUp(data []byte, i int, into batch.Appender, at *place) (*key, batch.Appender, int, error) {
+	name, next, err := w.Key(data, i)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	var k *key
+	if !at.unstable {
+		if k = at.keys[string(name)]; k != nil && k.member != nil {
+			return k, nil, next, nil
+		}
+	}
+	member, stable, err := into.Member(name)
+	if at.unstable = !stable; err != nil || !stable || w.memory > memoryForKeys {
+		return nil, member, next, err
+	}
+	if k == nil {
+		if at.keys == nil {
+			at.keys = map[string]*key{}
+		}
+		k = newKey(data[i:next])
+		at.keys[string(name)] = k
+		w.memory += memoryPerKey + 2*len(k.spelling)
+	}
+	k.member = member
+	return k, nil, next, nil
+}

@@ -1,0 +1,115 @@
+package records
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"iter"
+)
+
+// Record is one Kafka record. A nil Key or Value is null.
+type Record struct {
+	Offset int64
+	// Timestamp is in milliseconds, or -1 if the record has none.
+	Timestamp  int64
+	Key, Value []byte
+	headers    []byte
+}
+
+// Clone returns a copy that outlives the call that lent r.
+func (r *Record) Clone() Record {
+	return Record{r.Offset, r.Timestamp, bytes.Clone(r.Key), bytes.Clone(r.Value), bytes.Clone(r.headers)}
+}
+
+// Size returns the bytes of the record's key, value and headers.
+func (r *Record) Size() int { return len(r.Key) + len(r.Value) + len(r.headers) }
+
+// Headers yields each header's name and value, in order.
+func (r *Record) Headers() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		count, i := varint(r.headers, 0)
+		for ; count > 0; count-- {
+			var name, value []byte
+			name, i = field(r.headers, i)
+			if value, i = field(r.headers, i); i > len(r.headers) || !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// varint reads a zigzag varint. On bad input, and for any i past the end, it returns an index past the end.
+func varint(data []byte, i int) (int64, int) {
+	if i+1 < len(data) {
+		if first := uint64(data[i]); first < 0x80 {
+			return int64(first>>1) ^ -int64(first&1), i + 1
+		} else if second := uint64(data[i+1]); second < 0x80 {
+			return int64((first&0x7f|second<<7)>>1) ^ -int64(first&1), i + 2
+		}
+	}
+	v, n := binary.Varint(data[min(i, len(data)):])
+	if n <= 0 {
+		return 0, len(data) + 1
+	}
+	return v, i + n
+}
+
+func field(data []byte, i int) ([]byte, int) {
+	size, i := varint(data, i)
+	switch {
+	case size < 0:
+		return nil, i
+	case size > int64(len(data)-i):
+		return nil, len(data) + 1
+	default:
+		return data[i : i+int(size)], i + int(size)
+	}
+}
+
+// parse reads the first record of data, leaving its offset and timestamp as deltas.
+func (r *Record) parse(data []byte) (rest []byte, ok bool) {
+	body, end := field(data, 0)
+	var i int
+	r.Timestamp, i = varint(body, 1)
+	r.Offset, i = varint(body, i)
+	r.Key, i = field(body, i)
+	if r.Value, i = field(body, i); i > len(body) {
+		return nil, false
+	}
+	r.headers = body[i:]
+	return data[end:], true
+}
+
+// Each lends the segment's records to visit in order, until that returns false.
+func (s *Segment) Each(visit func(*Record) bool) error {
+	scratch := takeScratch()
+	defer scratch.release()
+	r := &scratch.record
+	for _, b := range s.batches {
+		if err := b.verify(); err != nil {
+			return fmt.Errorf("%s: %w", s.Partition, err)
+		}
+		if b.end() <= s.From || b.count() == 0 {
+			continue
+		}
+		data, err := scratch.decompress(b[headerSize:], b.attributes()&codecMask)
+		if err != nil {
+			return fmt.Errorf("%s: decompress the record batch at offset %d: %w", s.Partition, b.baseOffset(), err)
+		}
+		baseOffset, baseTimestamp, appendTime := b.baseOffset(), b.baseTimestamp(), b.attributes()&logAppendTime != 0
+		for range b.count() {
+			var ok bool
+			if data, ok = r.parse(data); !ok {
+				return fmt.Errorf("%s: the record batch at offset %d is malformed", s.Partition, baseOffset)
+			}
+			r.Offset += baseOffset
+			if r.Timestamp += baseTimestamp; appendTime {
+				r.Timestamp = b.maxTimestamp()
+			}
+			if r.Offset >= s.To || r.Offset >= s.From && !visit(r) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
