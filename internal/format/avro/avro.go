@@ -1,0 +1,100 @@
+// Package avro reads Avro's binary encoding, framed for a schema registry or bare with a schema file.
+package avro
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/format/schemacache"
+	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// New returns the format of messages that start with the id of a schema in a registry.
+func New(client *registry.Client, maxDepth int) format.Format {
+	return &framed{client: client, maxDepth: maxDepth}
+}
+
+// FromFile returns the format of unframed messages, all written with the schema in a file.
+func FromFile(path string, maxDepth int) (format.Format, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("schema.file: %w", err)
+	}
+	s, err := compile(path, &registry.Schema{Text: string(bytes.TrimPrefix(text, []byte("\ufeff")))}, maxDepth)
+	if err != nil {
+		return nil, fmt.Errorf("schema.file: %s is not a usable Avro schema: %w", path, err)
+	}
+	s.remedy = "check that schema.file is the very schema that the producer writes with; for records with a schema id, use schema_registry in its place"
+	return unframed{s}, nil
+}
+
+type unframed struct{ shape *shape }
+
+func (u unframed) NewReader() format.Reader { return u }
+
+func (u unframed) Open(_ context.Context, message []byte) (format.Shape, []byte, error) {
+	return u.shape, message, nil
+}
+
+type framed struct {
+	client   *registry.Client
+	maxDepth int
+	shapes   schemacache.Cache[uint32, *shape]
+}
+
+func (f *framed) NewReader() format.Reader { return &reader{framed: f} }
+
+func (f *framed) shape(ctx context.Context, id uint32) (*shape, error) {
+	return f.shapes.Get(ctx, id, func(ctx context.Context) (*shape, int, error) {
+		source, err := f.client.Schema(ctx, id, registry.Avro)
+		if err != nil {
+			return nil, 0, err
+		}
+		s, err := compile(fmt.Sprint(id), source, f.maxDepth)
+		if err != nil {
+			return nil, 0, fmt.Errorf("schema %d is not a usable Avro schema: %w", id, err)
+		}
+		s.remedy = fmt.Sprintf("check that the producer wrote it with schema %d of this registry", id)
+		return s, source.Size() + s.nodes*bytesPerNode, nil
+	})
+}
+
+type reader struct {
+	*framed
+	recent schemacache.Recent[uint32, *shape]
+}
+
+func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte, error) {
+	id, body, err := registry.Unframe(message)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, ok := r.recent.Get(id)
+	if !ok {
+		if s, err = r.shape(ctx, id); err != nil {
+			return nil, nil, err
+		}
+		r.recent.Put(id, s)
+	}
+	return s, body, nil
+}
+
+// shape is a compiled schema. What a walk changes is kept in the walker, under indexes given out here.
+type shape struct {
+	name     string
+	schema   *schema.Schema
+	root     *node
+	names    [][]byte // one for each binder
+	sites    int
+	nodes    int
+	maxDepth int
+	remedy   string
+}
+
+func (s *shape) Name() string             { return s.name }
+func (s *shape) Schema() *schema.Schema   { return s.schema }
+func (s *shape) NewWalker() format.Walker { return s.newWalker() }
