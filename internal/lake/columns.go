@@ -1,0 +1,123 @@
+package lake
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// ColumnsKey is the key, in a Parquet file's metadata, of its encoded Columns.
+const ColumnsKey = "sinkd.columns"
+
+const columnsVersion = 1
+
+// ErrNewerFormat marks something that a later release stored.
+var ErrNewerFormat = errors.New("it was written by a newer sinkd")
+
+// Columns is what a Parquet schema cannot say about a table's columns.
+type Columns struct {
+	Fields []schema.Field
+	// Includes names the schema files that this one takes the place of.
+	Includes []string
+}
+
+type storedColumns struct {
+	Version  int           `json:"version"`
+	Columns  []storedField `json:"columns"`
+	Includes []string      `json:"includes,omitempty"`
+}
+
+// A storedField leaves out what Storable implies. A nested type is named without its parts.
+type storedField struct {
+	Name    string        `json:"name,omitempty"`
+	Type    string        `json:"type"`
+	Binary  bool          `json:"binary,omitempty"`
+	Fields  []storedField `json:"fields,omitempty"`
+	Aliases []string      `json:"aliases,omitempty"`
+	Role    schema.Role   `json:"role,omitempty"`
+	Key     bool          `json:"key,omitempty"`
+}
+
+var nestedKinds = map[string]schema.Kind{"Array": schema.Array, "Map": schema.Map, "Tuple": schema.Tuple}
+
+// Encode returns the stored form of columns whose types are storable.
+func (c Columns) Encode() []byte {
+	return mustMarshal(storedColumns{Version: columnsVersion, Columns: storeFields(c.Fields), Includes: c.Includes})
+}
+
+func mustMarshal[T any](v T) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err) // the stored forms hold only text and finite numbers
+	}
+	return data
+}
+
+func storeFields(fields []schema.Field) []storedField {
+	stored := make([]storedField, len(fields))
+	for i, f := range fields {
+		bare := f.Type
+		bare.Nullable, bare.Fields = false, nil
+		stored[i] = storedField{
+			Name: f.Name, Type: bare.String(), Binary: bare.Content == schema.Binary,
+			Fields: storeFields(f.Type.Fields), Aliases: f.Aliases, Role: f.Role, Key: f.Key,
+		}
+		if bare.Kind == schema.Tuple {
+			stored[i].Type = "Tuple"
+		}
+	}
+	return stored
+}
+
+// DecodeColumns reads what Encode returned.
+func DecodeColumns(data []byte) (Columns, error) {
+	var stored storedColumns
+	if err := unmarshal(data, columnsVersion, &stored); err != nil {
+		return Columns{}, err
+	}
+	fields, err := loadFields(stored.Columns)
+	for i := range fields {
+		fields[i] = StorableField(fields[i])
+	}
+	return Columns{Fields: fields, Includes: stored.Includes}, err
+}
+
+// unmarshal looks at the version first, because a later one may give a key another shape.
+func unmarshal[T any](data []byte, newest int, into *T) error {
+	var head struct {
+		Version int `json:"version"`
+	}
+	switch err := json.Unmarshal(data, &head); {
+	case err != nil:
+		return err
+	case head.Version < 1:
+		return errors.New("it has no version")
+	case head.Version > newest:
+		return fmt.Errorf("%w (format %d)", ErrNewerFormat, head.Version)
+	}
+	return json.Unmarshal(data, into)
+}
+
+func loadFields(stored []storedField) (fields []schema.Field, err error) {
+	for _, s := range stored {
+		t := schema.Type{Kind: nestedKinds[s.Type]}
+		if t.Kind == schema.Nothing {
+			t, err = schema.ParseType(s.Type)
+		} else {
+			t.Fields, err = loadFields(s.Fields)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if t.Kind == schema.Unsupported || t.Kind == schema.Array && len(t.Fields) != 1 || t.Kind == schema.Map && len(t.Fields) != 2 {
+			return nil, fmt.Errorf("column %q has the unknown or incomplete type %s", s.Name, s.Type)
+		}
+		if s.Binary {
+			t.Content = schema.Binary
+		}
+		fields = append(fields, schema.Field{Name: s.Name, Type: t, Aliases: s.Aliases, Role: s.Role, Key: s.Key})
+	}
+	return fields, nil
+}

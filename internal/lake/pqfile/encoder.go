@@ -1,0 +1,135 @@
+package pqfile
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"io"
+	"math/bits"
+
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// An encoder is the scratch space for one page, or one footer, at a time.
+type encoder struct {
+	pool     *Pool
+	compress func([]byte) []byte
+	page     page
+	indexes  []int32
+	rle      rle.Encoding
+	runs     []byte
+	body     []byte
+
+	protocol   thrift.CompactProtocol
+	thrift     *thrift.Encoder
+	serialized bytes.Buffer
+	header     format.PageHeader
+	footer     format.FileMetaData
+	chunks     []format.ColumnChunk
+
+	out output
+}
+
+func newEncoder(pool *Pool) *encoder {
+	e := &encoder{pool: pool}
+	e.thrift = thrift.NewEncoder(e.protocol.NewWriter(&e.serialized))
+	return e
+}
+
+// dataPage encodes the page that was gathered. Its results are valid until the next page.
+func (e *encoder) dataPage(c *chunk) (header, body []byte) {
+	p := &e.page
+	e.body = e.body[:0]
+	if p.leaf.maxRepetition > 0 {
+		e.addLevels(p.repetitions, p.leaf.maxRepetition)
+	}
+	e.addLevels(p.definitions, p.leaf.maxDefinition)
+	e.header = format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
+		NumValues: int32(len(p.definitions)), Encoding: e.addValues(c),
+		DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
+		Statistics: format.Statistics{NullCount: int64(p.nulls)},
+	})}
+	c.values += int64(len(p.definitions))
+	c.nulls += int64(p.nulls)
+	return e.seal(c, e.body)
+}
+
+func (e *encoder) addLevels(levels []uint8, highest uint8) {
+	var err error
+	e.rle.BitWidth = bits.Len8(highest)
+	e.runs, err = e.rle.EncodeLevels(e.runs, levels)
+	must(err)
+	e.body = append(binary.LittleEndian.AppendUint32(e.body, uint32(len(e.runs))), e.runs...)
+}
+
+func (e *encoder) addValues(c *chunk) format.Encoding {
+	l, plain := e.page.leaf, e.page.values
+	if l.physical == format.ByteArray && len(plain) > 0 {
+		var indexed bool
+		if e.indexes, indexed = c.dictionary.index(e.indexes[:0], plain, e.pool.seed); indexed {
+			var err error
+			e.rle.BitWidth = max(bits.Len(uint(len(c.dictionary.starts)-1)), 1)
+			e.runs, err = e.rle.EncodeInt32(e.runs, e.indexes)
+			must(err)
+			e.body = append(append(e.body, byte(e.rle.BitWidth)), e.runs...)
+			return format.RLEDictionary
+		}
+	}
+	c.bounds.include(&l.encoding, plain)
+	if l.physical == format.Boolean {
+		plain = packBooleans(plain)
+	}
+	e.body = append(e.body, plain...)
+	return format.Plain
+}
+
+func (e *encoder) dictionaryPage(c *chunk) (header, body []byte) {
+	e.header = format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{
+		NumValues: int32(len(c.dictionary.starts)), Encoding: format.Plain,
+	})}
+	return e.seal(c, c.dictionary.plain)
+}
+
+// seal compresses a page's body and completes its header.
+func (e *encoder) seal(c *chunk, plain []byte) (header, body []byte) {
+	if e.compress == nil {
+		e.compress = newCompressor(e.pool.codec)
+	}
+	body = e.compress(plain)
+	e.header.UncompressedPageSize, e.header.CompressedPageSize = int32(len(plain)), int32(len(body))
+	e.header.CRC = int32(crc32.ChecksumIEEE(body))
+	e.serialized.Reset()
+	must(e.thrift.Encode(&e.header))
+	c.uncompressed += int64(e.serialized.Len() + len(plain))
+	return e.serialized.Bytes(), body
+}
+
+// outputBuffer is the size of the pieces in which a file reaches its store.
+const outputBuffer = 256 << 10
+
+// An output counts what is written, and keeps the first error for flush.
+type output struct {
+	buffer *bufio.Writer
+	offset int64
+}
+
+func (o *output) start(w io.Writer, offset int64) {
+	if o.buffer == nil {
+		o.buffer = bufio.NewWriterSize(nil, outputBuffer)
+	}
+	o.buffer.Reset(w)
+	o.offset = offset
+}
+
+func (o *output) write(data []byte) {
+	_, _ = o.buffer.Write(data)
+	o.offset += int64(len(data))
+}
+
+func (o *output) flush() error {
+	defer o.buffer.Reset(nil)
+	return o.buffer.Flush()
+}

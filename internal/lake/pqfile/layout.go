@@ -1,0 +1,121 @@
+// Package pqfile encodes batches as Parquet files.
+//
+// parquet-go supplies the format's structures and its run-length coder. Pages are put together
+// here, because its column writers take values boxed one by one and keep buffers for each file:
+// a batch's columns are mostly Parquet's plain encoding already.
+package pqfile
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/parquet-go/parquet-go/deprecated"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/sinkd/sinkd/internal/lake"
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// MaxDepth is how deep types may nest for their levels to fit in a byte.
+const MaxDepth = 120
+
+// A Layout is all that the files of one list of columns have in common. It never changes.
+type Layout struct {
+	leaves   []leaf
+	elements []format.SchemaElement
+	orders   []format.ColumnOrder
+	metadata []format.KeyValue
+	// footerBytes is roughly the size of a footer with one row group.
+	footerBytes int
+}
+
+// A leaf is a column as Parquet counts them: one for each type that is not nested.
+type leaf struct {
+	encoding
+	typ    schema.Type
+	column int
+	role   schema.Role
+	path   []string
+	// steps lead from the table's column to the leaf, which is the last.
+	steps                        []step
+	maxDefinition, maxRepetition uint8
+}
+
+// A step is one level of a nested type.
+type step struct {
+	// child is the part that leads on to the leaf.
+	child int
+	// definition is the level of a value that is present here.
+	definition uint8
+	// repetition is the level of each element after the first, and 0 unless this is a list or a map.
+	repetition uint8
+	required   bool
+}
+
+// NewLayout takes columns whose types are storable.
+func NewLayout(columns []schema.Field) *Layout {
+	l := &Layout{
+		elements: []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(len(columns)))}},
+		metadata: []format.KeyValue{{Key: lake.ColumnsKey, Value: string(lake.Columns{Fields: columns}.Encode())}},
+	}
+	for i, column := range columns {
+		l.add(column.Name, column.Type, format.Optional, leaf{column: i, role: column.Role})
+	}
+	l.orders = slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(l.leaves))
+	l.footerBytes = len(l.metadata[0].Value) + 100*len(l.leaves)
+	return l
+}
+
+// add describes one field, which is reached as at says.
+func (l *Layout) add(name string, t schema.Type, repetition format.FieldRepetitionType, at leaf) {
+	element := format.SchemaElement{Name: name, RepetitionType: thrift.New(repetition)}
+	at.path = append(slices.Clip(at.path), name)
+	if repetition == format.Optional {
+		at.maxDefinition++
+	}
+	here := step{definition: at.maxDefinition, required: repetition == format.Required}
+	into := func(child int) leaf {
+		next := at
+		here.child = child
+		next.steps = append(slices.Clip(at.steps), here)
+		return next
+	}
+	repeat := func(entries string) {
+		element.NumChildren = thrift.New[int32](1)
+		l.elements = append(l.elements, element, format.SchemaElement{
+			Name: entries, RepetitionType: thrift.New(format.Repeated), NumChildren: thrift.New(int32(len(t.Fields))),
+		})
+		at.path = append(at.path, entries)
+		at.maxDefinition++
+		at.maxRepetition++
+		here.repetition = at.maxRepetition
+	}
+	switch t.Kind {
+	case schema.Array:
+		annotate(&element, &format.ListType{}, deprecated.List)
+		repeat("list")
+		l.add("element", t.Fields[0].Type, format.Optional, into(0))
+	case schema.Map:
+		annotate(&element, &format.MapType{}, deprecated.Map)
+		repeat("key_value")
+		l.add("key", t.Fields[0].Type, format.Required, into(0))
+		l.add("value", t.Fields[1].Type, format.Optional, into(1))
+	case schema.Tuple:
+		element.NumChildren = thrift.New(int32(len(t.Fields)))
+		l.elements = append(l.elements, element)
+		for i, member := range t.Fields {
+			l.add(cmp.Or(member.Name, strconv.Itoa(i+1)), member.Type, format.Optional, into(i))
+		}
+	default:
+		at.typ, at.encoding = t, encodingOf(t, &element)
+		l.elements = append(l.elements, element)
+		l.leaves = append(l.leaves, into(0))
+	}
+}
+
+// annotate sets the logical type, and its older spelling for older readers.
+func annotate(element *format.SchemaElement, logical format.LogicalTypeValue, converted deprecated.ConvertedType) {
+	element.LogicalType.Value, element.ConvertedType = logical, thrift.New(converted)
+}

@@ -1,0 +1,165 @@
+package pqfile
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// A page gathers one leaf's levels and plain values.
+type page struct {
+	leaf                     *leaf
+	repetitions, definitions []uint8
+	values                   []byte
+	nulls                    int
+}
+
+func (p *page) gather(l *leaf, runs []batch.Rows) {
+	*p = page{leaf: l, repetitions: p.repetitions[:0], definitions: p.definitions[:0], values: p.values[:0]}
+	for _, run := range runs {
+		column := &run.Batch.Columns[l.column]
+		switch {
+		case column.Len == 0:
+			p.addAbsent(run)
+		case l.role == "":
+			p.shred(l.steps, column, run.From, run.To, 0, 0)
+		default:
+			for i := run.From; i < run.To; i++ {
+				if column.Mark(i) == batch.Absent {
+					p.addAbsent(batch.Rows{Batch: run.Batch, From: i, To: i + 1})
+				} else {
+					p.shred(l.steps, column, i, i+1, 0, 0)
+				}
+			}
+		}
+	}
+}
+
+// shred adds the slots [from, to) of c. The first has repetition level first, and the others later.
+func (p *page) shred(steps []step, c *batch.Column, from, to int, first, later uint8) {
+	here := &steps[0]
+	for from < to {
+		end, present := to, true
+		if len(c.Marks) > 0 && !here.required {
+			present = c.Marks[from] == batch.Present
+			for end = from + 1; end < to && (c.Marks[end] == batch.Present) == present; {
+				end++
+			}
+		}
+		switch {
+		case !present:
+			p.addNulls(end-from, here.definition-1, first, later)
+		case len(steps) == 1:
+			p.addLevels(end-from, here.definition, first, later)
+			p.addValues(c, from, end)
+		case here.repetition == 0:
+			p.shred(steps[1:], &c.Children[here.child], from, end, first, later)
+		default:
+			for i := from; i < end; i, first = i+1, later {
+				if start, stop := c.Start(i), int(c.Ends[i]); start == stop {
+					p.addNulls(1, here.definition, first, later)
+				} else {
+					p.shred(steps[1:], &c.Children[here.child], start, stop, first, here.repetition)
+				}
+			}
+		}
+		from, first = end, later
+	}
+}
+
+func (p *page) addNulls(n int, definition, first, later uint8) {
+	p.addLevels(n, definition, first, later)
+	p.nulls += n
+}
+
+func (p *page) addLevels(n int, definition, first, later uint8) {
+	p.definitions = appendRepeated(p.definitions, definition, n)
+	if p.leaf.maxRepetition > 0 {
+		p.repetitions = appendRepeated(append(p.repetitions, first), later, n-1)
+	}
+}
+
+func appendRepeated(dst []uint8, level uint8, n int) []uint8 {
+	const short = 16
+	start := len(dst)
+	for range min(n, short) {
+		dst = append(dst, level)
+	}
+	for done := short; done < n; done *= 2 {
+		dst = append(dst, dst[start:start+min(done, n-done)]...)
+	}
+	return dst
+}
+
+func (p *page) addValues(c *batch.Column, from, to int) {
+	switch width := p.leaf.batchWidth; {
+	case p.leaf.convert != nil:
+		p.values = p.leaf.convert(p.values, c.Data[from*width:to*width])
+	case width > 0:
+		p.values = append(p.values, c.Data[from*width:to*width]...)
+	default:
+		start := c.Start(from)
+		values := slices.Grow(p.values, c.Start(to)-start+lengthBytes*(to-from))
+		for _, end := range c.Ends[from:to] {
+			values, start = appendByteArray(values, c.Data[start:end]), int(end)
+		}
+		p.values = values
+	}
+}
+
+// addAbsent adds rows that give the column no value: their place in Kafka if that is its role, else null.
+func (p *page) addAbsent(run batch.Rows) {
+	l, b := p.leaf, run.Batch
+	integer := (l.typ.Kind == schema.Int || l.typ.Kind == schema.UInt) && l.plainWidth > 0
+	switch {
+	case l.role == "" || len(l.steps) > 1:
+		p.addNulls(run.Len(), 0, 0, 0)
+	case l.role == schema.RoleTopic && l.typ.Kind == schema.String:
+		p.addLevels(run.Len(), 1, 0, 0)
+		for range run.Len() {
+			p.values = appendByteArray(p.values, b.Topic)
+		}
+	case l.role == schema.RolePartition && integer:
+		p.addLevels(run.Len(), 1, 0, 0)
+		for range run.Len() {
+			p.addInteger(int64(b.Partition))
+		}
+	case l.role == schema.RoleOffset && integer:
+		p.addLevels(run.Len(), 1, 0, 0)
+		for _, offset := range b.Offsets[run.From:run.To] {
+			p.addInteger(offset)
+		}
+	case l.role == schema.RoleTimestamp && (l.typ.Kind == schema.DateTime || l.typ.Kind == schema.DateTime64):
+		p.addTimestamps(b.Timestamps[run.From:run.To])
+	default:
+		p.addNulls(run.Len(), 0, 0, 0)
+	}
+}
+
+func (p *page) addInteger(v int64) {
+	if p.leaf.plainWidth == 4 {
+		p.values = binary.LittleEndian.AppendUint32(p.values, uint32(v))
+	} else {
+		p.values = binary.LittleEndian.AppendUint64(p.values, uint64(v))
+	}
+}
+
+func (p *page) addTimestamps(millis []int64) {
+	scale := p.leaf.typ.Scale
+	tick, perMilli := int64(math.Pow10(max(3-scale, 0))), int64(math.Pow10(max(scale-1, 0)/3*3))
+	latest := math.MaxInt64 / perMilli
+	for _, ms := range millis {
+		if ms < 0 || ms > latest { // Kafka gives -1 for a record without one
+			p.addNulls(1, 0, 0, 0)
+			continue
+		}
+		if tick > 1 {
+			ms -= ms % tick
+		}
+		p.definitions = append(p.definitions, 1)
+		p.addInteger(ms * perMilli)
+	}
+}

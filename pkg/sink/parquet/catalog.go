@@ -1,0 +1,201 @@
+package parquet
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sinkd/sinkd/internal/lake"
+	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// A catalog is the last reading of a table's schema files. Each file has all the columns, and names
+// the files that its writer had seen. Those that no other names were written at once, and are merged.
+type catalog struct {
+	mu      sync.Mutex
+	names   []string // in order
+	columns *schema.Schema
+}
+
+// Describe implements sink.Table. It costs one listing while nothing changes.
+func (t *table) Describe(ctx context.Context) (sink.Description, error) {
+	columns, names, err := t.readCatalog(ctx)
+	if err != nil {
+		return sink.Description{}, classify(err)
+	}
+	return sink.Description{Columns: columns, Exists: len(names) > 0, Managed: true}, nil
+}
+
+func (t *table) readCatalog(ctx context.Context) (columns *schema.Schema, names []string, err error) {
+	var entries []storage.Entry
+	for entry, err := range t.store.List(ctx, lake.SchemaDir, storage.Shallow) {
+		if err != nil {
+			return nil, nil, err
+		}
+		if _, entry.Path = storage.Split(entry.Path); strings.HasSuffix(entry.Path, ".json") {
+			entries, names = append(entries, entry), append(names, entry.Path)
+		}
+	}
+	slices.Sort(names)
+	c := &t.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.columns == nil || !slices.Equal(names, c.names) {
+		fields, err := t.mergeSchemaFiles(ctx, entries)
+		if err != nil {
+			return nil, nil, err
+		}
+		c.columns, c.names = schema.New(t.name, fields), names
+	}
+	return c.columns, c.names, nil
+}
+
+func (t *table) mergeSchemaFiles(ctx context.Context, entries []storage.Entry) ([]schema.Field, error) {
+	type head struct {
+		storage.Entry
+		fields []schema.Field
+	}
+	var heads []head
+	included := map[string]bool{}
+	// A name starts with the number of files that it includes, so this meets a file before those.
+	slices.SortFunc(entries, func(a, b storage.Entry) int { return cmp.Compare(b.Path, a.Path) })
+	for _, entry := range entries {
+		if included[entry.Path] {
+			continue
+		}
+		name := storage.Join(lake.SchemaDir, entry.Path)
+		data, err := storage.ReadFile(ctx, t.store, name)
+		if err != nil {
+			return nil, err
+		}
+		stored, err := lake.DecodeColumns(data)
+		if err != nil {
+			return nil, t.unreadable(name, err, "restore the file, or remove it to go back to the columns before it")
+		}
+		for _, name := range stored.Includes {
+			included[name] = true
+		}
+		heads = append(heads, head{entry, stored.Fields})
+	}
+	// The earliest wins a conflict, because its writer may have gone ahead without seeing the rest.
+	slices.SortFunc(heads, func(a, b head) int { return cmp.Or(a.ModTime.Compare(b.ModTime), cmp.Compare(a.Path, b.Path)) })
+	var merged []schema.Field
+	for _, h := range heads {
+		merged = mergeColumns(merged, h.fields)
+	}
+	return merged, nil
+}
+
+// mergeColumns adds to columns, and widens them, as far as other can be reconciled with them.
+func mergeColumns(columns, other []schema.Field) []schema.Field {
+	known := len(columns)
+	for _, f := range other {
+		i := indexOf(columns[:known], f.Name)
+		if i < 0 {
+			i = slices.IndexFunc(columns[:known], func(c schema.Field) bool {
+				return slices.Contains(c.Aliases, f.Name) || slices.Contains(f.Aliases, c.Name) && indexOf(other, c.Name) < 0
+			})
+		}
+		if i < 0 {
+			if slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Role == f.Role }) {
+				f.Role = ""
+			}
+			columns = append(columns, f)
+			continue
+		}
+		c := &columns[i]
+		if slices.Contains(f.Aliases, c.Name) {
+			c.Name, c.Aliases = f.Name, f.Aliases
+		}
+		if wide, ok := ddl.Join(c.Type, f.Type, ddl.AnyGrowth); ok && readableTogether(c.Type, lake.Storable(wide)) {
+			c.Type = lake.Storable(wide)
+		}
+	}
+	return columns
+}
+
+func indexOf(columns []schema.Field, name string) int {
+	return slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == name })
+}
+
+// Apply implements sink.Table.
+func (t *table) Apply(ctx context.Context, _ sink.Description, changes []ddl.Change) error {
+	current, names, err := t.readCatalog(ctx)
+	if err != nil {
+		return classify(err)
+	}
+	columns := current.Fields()
+	for _, change := range changes {
+		if err := t.Allows(change); err != nil {
+			return &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: "the table is unchanged"}
+		}
+		if columns, err = applyChange(columns, change); err != nil {
+			return err
+		}
+	}
+	if schema.New(t.name, columns).Fingerprint() == current.Fingerprint() {
+		return nil
+	}
+	data := lake.Columns{Fields: columns, Includes: names}.Encode()
+	sum := sha256.Sum256(data)
+	name := fmt.Sprintf("%s/%08d-%x.json", lake.SchemaDir, len(names), sum[:8])
+	return classify(storage.WriteFile(ctx, t.store, name, data))
+}
+
+// applyChange makes a change, or finds it made, unless another instance has done something else to its column.
+func applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, error) {
+	change.To = lake.StorableField(change.To)
+	has := func(f schema.Field) bool {
+		i := indexOf(columns, f.Name)
+		return i >= 0 && columns[i].Type.String() == lake.Storable(f.Type).String()
+	}
+	var applies, made bool
+	switch change.Kind {
+	case ddl.Add:
+		applies, made = indexOf(columns, change.To.Name) < 0, has(change.To)
+	case ddl.Drop:
+		applies, made = has(change.From), indexOf(columns, change.From.Name) < 0
+	case ddl.Rename:
+		applies = has(change.From) && indexOf(columns, change.To.Name) < 0
+		made = has(change.To) && indexOf(columns, change.From.Name) < 0
+	default:
+		applies, made = has(change.From), has(change.To)
+	}
+	switch {
+	case applies:
+		return ddl.Apply(columns, []ddl.Change{change}), nil
+	case made:
+		return columns, nil
+	default:
+		return nil, fmt.Errorf("%s: %w", change, sink.ErrStale)
+	}
+}
+
+// confirm fails if another instance made one of the layout's columns with a conflicting type, and won.
+func (t *table) confirm(ctx context.Context, l *layout) error {
+	if l.confirmed.Load() {
+		return nil
+	}
+	current, _, err := t.readCatalog(ctx)
+	if err != nil {
+		return err
+	}
+	for _, mine := range l.columns.Fields() {
+		i := indexOf(current.Fields(), mine.Name)
+		if i < 0 {
+			continue
+		}
+		if theirs := current.Fields()[i].Type; !readableTogether(mine.Type, theirs) && !readableTogether(theirs, mine.Type) {
+			return fmt.Errorf("column %s is now %s: %w", mine.Name, theirs, sink.ErrStale)
+		}
+	}
+	l.confirmed.Store(true)
+	return nil
+}

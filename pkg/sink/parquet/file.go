@@ -1,0 +1,133 @@
+package parquet
+
+import (
+	"context"
+	"strconv"
+	"unsafe"
+
+	"github.com/sinkd/sinkd/internal/lake/pqfile"
+	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/pkg/batch"
+)
+
+const (
+	// A page ends at so many rows, or so many bytes of batches over all columns.
+	maxPageRows, maxPageBytes = 20_000, 4 << 20
+
+	runBytes = int(unsafe.Sizeof(batch.Rows{}))
+)
+
+// A file is the rows of one unit that go to one folder.
+type file struct {
+	parquet *pqfile.File
+	// runs are the rows that are still in their batches, and heldBytes their share of those.
+	runs      []batch.Rows
+	heldBytes int64
+	// rows is exact, and bytes an estimate of the finished file.
+	rows, bytes int64
+	// room is scratch for Room.
+	room int64
+
+	stream storage.Writer // nil until the file is opened in the store
+	// counted is set while the file holds one of the table's openFiles.
+	counted bool
+}
+
+func (f *file) memory() int {
+	return int(unsafe.Sizeof(*f)) + cap(f.runs)*runBytes + f.parquet.Memory()
+}
+
+func (u *unit) takeFile() *file {
+	select {
+	case f := <-u.layout.spareFiles:
+		return f
+	default:
+		f := &file{parquet: pqfile.NewFile(u.layout.parquet, u.table.sink.pool)}
+		f.bytes = f.parquet.Size()
+		return f
+	}
+}
+
+// giveFile abandons whatever of the file is not committed.
+func (u *unit) giveFile(f *file) {
+	if f.stream != nil {
+		f.stream.Abort()
+	}
+	if f.counted {
+		u.table.openFiles.Release(1)
+	}
+	f.parquet.Reset()
+	clear(f.runs)
+	*f = file{parquet: f.parquet, runs: f.runs[:0], bytes: f.parquet.Size()}
+	if f.memory() <= maxSpareFileMemory {
+		offer(u.layout.spareFiles, f)
+	}
+}
+
+// encode turns a file's held rows into pages. While staging, its worker has the right to open it.
+func (u *unit) encode(ctx context.Context, number int, staging bool) error {
+	f := u.files[number]
+	before := f.parquet.Size()
+	for runs := f.runs; len(runs) > 0; {
+		runs = addPage(f.parquet, runs)
+		if err := u.endRowGroupIfDue(ctx, number, staging); err != nil {
+			return err
+		}
+	}
+	f.bytes = f.parquet.Size()
+	if f.heldBytes > 0 {
+		u.layout.encodedPerMiB.Store(min(max(f.bytes-before, 0)<<20/f.heldBytes, 4<<20))
+	}
+	clear(f.runs)
+	f.runs, f.heldBytes = f.runs[:0], 0
+	return nil
+}
+
+// addPage encodes as many of the leading rows as belong in one page, and returns the rest.
+func addPage(parquet *pqfile.File, runs []batch.Rows) []batch.Rows {
+	rows, bytes := 0, 0
+	for i := range runs {
+		run := runs[i]
+		rowBytes := run.Batch.Size()/run.Batch.Len() + 1
+		if room := max(min(maxPageRows-rows, (maxPageBytes-bytes)/rowBytes), 1-rows, 0); room < run.Len() {
+			runs[i].To = run.From + room
+			parquet.AddPage(runs[:i+1])
+			runs[i].From, runs[i].To = run.From+room, run.To
+			return runs[i:]
+		}
+		rows, bytes = rows+run.Len(), bytes+run.Len()*rowBytes
+	}
+	parquet.AddPage(runs)
+	return nil
+}
+
+func (u *unit) endRowGroupIfDue(ctx context.Context, number int, staging bool) error {
+	f, t := u.files[number], u.table
+	rows, bytes := f.parquet.RowGroup()
+	// Opening a file must free more memory than the store takes for it.
+	due := min(max(rowGroupBudget/len(u.files), minRowGroupBytes+t.streamBuffer), maxRowGroupBytes)
+	if bytes < due && rows < maxRowGroupRows {
+		return nil
+	}
+	if !staging && !f.counted {
+		if f.counted = t.openFiles.TryAcquire(1); !f.counted {
+			// The row group grows until the table may open a file, or ends the unit.
+			u.full = u.full || bytes >= maxRowGroupBytes || rows >= maxRowGroupRows
+			return nil
+		}
+	}
+	defer context.AfterFunc(ctx, u.stopWriting)()
+	if err := u.open(number); err != nil {
+		return err
+	}
+	return f.parquet.EndRowGroup(f.stream)
+}
+
+func (u *unit) open(number int) (err error) {
+	if f := u.files[number]; f.stream == nil {
+		f.stream, err = u.store.Create(u.writing, u.dir+"/"+stagedName(number))
+	}
+	return err
+}
+
+func stagedName(number int) string { return strconv.Itoa(number) + storage.StagedSuffix }

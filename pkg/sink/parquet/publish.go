@@ -1,0 +1,179 @@
+package parquet
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/lake"
+	"github.com/sinkd/sinkd/internal/lake/hive"
+	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// A unit is staged in GROUP/TOPIC.t/PARTITION.ID, whose name alone says whom it belongs to.
+const (
+	// topicSuffix keeps a topic's name from matching *.parquet.
+	topicSuffix    = ".t"
+	stagedManifest = "manifest.json"
+)
+
+func groupDir(group string) string { return lake.StagedDir + "/" + hive.Segment([]byte(group), 100) }
+
+func (t *table) unitDir(id sink.UnitID) string {
+	return t.stagedDir + "/" + url.PathEscape(id.Topic) + topicSuffix + "/" + strconv.Itoa(int(id.Partition)) + "." + id.ID
+}
+
+func manifestPath(id string) string { return lake.ManifestDir + "/" + id + ".json" }
+
+// publish moves the manifest last, so one in ManifestDir proves that all its files were moved.
+func (t *table) publish(ctx context.Context, dir string, m *lake.Manifest) error {
+	err := forEach(m.Files, storeWorkers, func(f lake.File) error {
+		return t.store.Rename(ctx, dir+"/"+f.Staged, f.Path)
+	})
+	if err == nil {
+		err = t.store.Rename(ctx, dir+"/"+stagedManifest, manifestPath(m.ID))
+	}
+	if storage.IsNotFound(err) {
+		return t.lostUnlessPublished(ctx, m.ID, err)
+	} else if err != nil {
+		return err
+	}
+	if err := t.store.Delete(ctx, dir); err != nil {
+		t.sink.options.Logger.Debug("a published unit's folder is left for the next cleanup", zap.Error(err))
+	}
+	return nil
+}
+
+func (t *table) exists(ctx context.Context, name string) (bool, error) {
+	_, err := t.store.Stat(ctx, name)
+	if storage.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// lostUnlessPublished explains something missing: another instance may have just finished the unit.
+func (t *table) lostUnlessPublished(ctx context.Context, id string, cause error) error {
+	if published, err := t.exists(ctx, manifestPath(id)); published || err != nil {
+		return err
+	}
+	return &sink.BlockedError{Reason: "lost_files", Err: fmt.Errorf("unit %s was staged, but is no longer whole: %w", id, cause), Remedy: redoRemedy(id)}
+}
+
+func redoRemedy(id string) string {
+	return "restore it; or stop sinkd, delete any files named part-" + id + "-*, and have the records read again by " +
+		"resetting the group's offsets to where they are (kafka-consumer-groups --reset-offsets --to-current --execute)"
+}
+
+// Resume implements sink.Table.
+func (t *table) Resume(ctx context.Context, id string) error { return classify(t.resume(ctx, id)) }
+
+func (t *table) resume(ctx context.Context, id string) error {
+	if published, err := t.exists(ctx, manifestPath(id)); published || err != nil {
+		return err
+	}
+	units, err := t.listUnits(ctx)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(units, func(u sink.UnitID) bool { return u.ID == id })
+	if i < 0 {
+		return t.lostUnlessPublished(ctx, id, fmt.Errorf("%s has no folder for it", storage.FileURL(t.store, t.stagedDir)))
+	}
+	dir := t.unitDir(units[i])
+	data, err := storage.ReadFile(ctx, t.store, dir+"/"+stagedManifest)
+	if err != nil {
+		if storage.IsNotFound(err) {
+			return t.lostUnlessPublished(ctx, id, err)
+		}
+		return err
+	}
+	m, err := lake.DecodeManifest(data)
+	if err != nil {
+		return t.unreadable(dir+"/"+stagedManifest, err, redoRemedy(id))
+	}
+	// Nothing more is moved of a unit that cannot be finished.
+	err = forEach(m.Files, storeWorkers, func(f lake.File) error { return t.checkFile(ctx, dir, f) })
+	if storage.IsNotFound(err) {
+		return t.lostUnlessPublished(ctx, id, err)
+	} else if err != nil {
+		return err
+	}
+	return t.publish(ctx, dir, m)
+}
+
+// checkFile looks in the order in which a file moves, so a move meanwhile cannot hide it.
+func (t *table) checkFile(ctx context.Context, dir string, f lake.File) error {
+	name := dir + "/" + f.Staged
+	entry, err := t.store.Stat(ctx, name)
+	if storage.IsNotFound(err) {
+		if moved, err := t.exists(ctx, f.Path); moved || err != nil {
+			return err
+		}
+	}
+	if err == nil && entry.Size != f.Bytes {
+		return fmt.Errorf("%s has %d of its %d bytes, and the rest are %w", storage.FileURL(t.store, name), entry.Size, f.Bytes, storage.ErrNotFound)
+	}
+	return err
+}
+
+// Staged implements sink.Table. It leaves out the units that this table is still filling.
+func (t *table) Staged(ctx context.Context) ([]sink.UnitID, error) {
+	units, err := t.listUnits(ctx)
+	return slices.DeleteFunc(units, func(u sink.UnitID) bool { return t.isFilling(u.ID) }), classify(err)
+}
+
+func (t *table) listUnits(ctx context.Context) (units []sink.UnitID, err error) {
+	topics, err := t.listNames(ctx, t.stagedDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, folder := range topics {
+		escaped, ours := strings.CutSuffix(folder, topicSuffix)
+		topic, err := url.PathUnescape(escaped)
+		if !ours || err != nil {
+			continue
+		}
+		names, err := t.listNames(ctx, t.stagedDir+"/"+folder)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			number, id, _ := strings.Cut(name, ".")
+			if partition, err := strconv.ParseInt(number, 10, 32); err == nil && id != "" {
+				units = append(units, sink.UnitID{ID: id, Topic: topic, Partition: int32(partition)})
+			}
+		}
+	}
+	return units, nil
+}
+
+func (t *table) listNames(ctx context.Context, dir string) (names []string, err error) {
+	for entry, err := range t.store.List(ctx, dir, storage.Shallow) {
+		if err != nil {
+			return nil, err
+		}
+		_, name := storage.Split(entry.Path)
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// Discard implements sink.Table. It touches nothing that was published.
+func (t *table) Discard(ctx context.Context, id sink.UnitID) error {
+	dir := t.unitDir(id)
+	names, err := t.listNames(ctx, dir)
+	if err == nil {
+		err = forEach(names, storeWorkers, func(name string) error { return t.store.Delete(ctx, dir+"/"+name) })
+	}
+	if err == nil {
+		err = t.store.Delete(ctx, dir)
+	}
+	return classify(err)
+}
