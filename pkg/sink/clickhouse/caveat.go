@@ -1,0 +1,59 @@
+package clickhouse
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// createdWindow is how many inserts' tokens a created table remembers.
+const createdWindow = 1000
+
+// volatileCall matches the functions whose result differs between two inserts of one row.
+var volatileCall = regexp.MustCompile(`(?i)\b(now(64|InBlock(64)?)?|today|yesterday|current_(timestamp|date)|UTC_?timestamp|` +
+	`rand[a-z0-9]*|generate(UUID|ULID|SnowflakeID|SerialID)\w*|rowNumberIn\w+)\(`)
+
+// findCaveat lists why a unit that is sent twice might be stored twice.
+func (s *snapshot) findCaveat() string {
+	var caveats []string
+	add := func(format string, args ...any) { caveats = append(caveats, fmt.Sprintf(format, args...)) }
+	switch {
+	case s.engine == "Null", s.engine == "MaterializedView":
+	case s.engine == "Distributed":
+		if s.volatile(s.shardingKey) {
+			add("%s is sharded by %s, so a retry sends rows to other shards; shard it by a hash of its columns", s.name, s.shardingKey)
+		}
+	case !s.mergeTree():
+		add("%s has the engine %s, which cannot deduplicate inserts; use an engine of the MergeTree family", s.name, s.engine)
+	case s.window == 0:
+		setting := windowSetting
+		if s.replicated() {
+			setting = "replicated_deduplication_window"
+		}
+		add("%s does not deduplicate inserts; run ALTER TABLE %s MODIFY SETTING %s = %d", s.name, s.name.sql(), setting, createdWindow)
+	}
+	if s.volatile(s.partitionKey) {
+		add("%s is partitioned by %s, which depends on when a row is inserted, so a retry can land in another partition; "+
+			"partition it by a value that records carry", s.name, s.partitionKey)
+	}
+	if s.into == nil && s.engine == "Distributed" {
+		add("%s is not visible on this server, so whether it deduplicates is unknown; connect to one of the shards", s.target)
+	}
+	if s.into != nil && s.into.caveat != "" {
+		add("%s", s.into.caveat)
+	}
+	for _, view := range s.views {
+		if view.caveat != "" {
+			add("through the view %s, %s", view.name, view.caveat)
+		}
+	}
+	return strings.Join(caveats, "; ")
+}
+
+func (l *layout) volatile(expression string) bool {
+	return volatileCall.MatchString(expression) ||
+		slices.ContainsFunc(l.dependencies(expression), func(f schema.Field) bool { return volatileCall.MatchString(f.Default) })
+}

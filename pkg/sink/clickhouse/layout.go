@@ -1,0 +1,193 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+)
+
+const windowSetting = "non_replicated_deduplication_window"
+
+// entry is a table's row in system.tables. While it stays the same, so does the layout.
+type entry struct {
+	uuid, create, engine, engineFull, comment, partitionKey, sortingKey, asSelect string
+}
+
+// layout is one definition of a table. Apart from its templates, it never changes.
+type layout struct {
+	entry
+	name    tableName
+	columns *schema.Schema
+	// declared and remarks match the columns: the server's spelling of each type, and the user's comment.
+	declared, remarks []string
+	index             map[string]int
+
+	checks []check
+	// revision counts the guarded changes that the table has had.
+	revision int
+	hasTTL   bool
+	// window is how many blocks' tokens the table remembers, and memory for how long, if that is limited.
+	window int
+	memory time.Duration
+	// Set for a Distributed table.
+	cluster, shardingKey string
+	// target is where a Distributed table or a materialized view puts its rows.
+	target tableName
+
+	templates templates
+}
+
+type check struct{ reason, expression string }
+
+// readEntry returns nil if there is no such table, and otherwise also the views that it feeds.
+func readEntry(ctx context.Context, session *wire.Session, name tableName) (*entry, []tableName, error) {
+	rows, err := session.Query(ctx, "SELECT toString(uuid), create_table_query, engine, engine_full, comment, partition_key, sorting_key,"+
+		" as_select, toString(dependencies_database), toString(dependencies_table) FROM system.tables WHERE "+name.filter("name"), nil)
+	if err != nil || len(rows) == 0 {
+		return nil, nil, err
+	}
+	row := rows[0]
+	var views []tableName
+	databases, names := tokenize(row[8]), tokenize(row[9])
+	for i := range min(len(databases), len(names)) {
+		if names[i].kind == quotedText {
+			views = append(views, tableName{databases[i].value, names[i].value})
+		}
+	}
+	slices.SortFunc(views, func(a, b tableName) int { return strings.Compare(a.String(), b.String()) })
+	return &entry{row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7]}, views, nil
+}
+
+var defaultKinds = map[string]schema.DefaultKind{
+	"DEFAULT": schema.Default, "MATERIALIZED": schema.Materialized, "ALIAS": schema.Alias, "EPHEMERAL": schema.Ephemeral,
+}
+
+func readLayout(ctx context.Context, session *wire.Session, server *server, name tableName, e entry) (*layout, error) {
+	rows, err := session.Query(ctx, "SELECT name, type, default_kind, default_expression, comment,"+
+		" toString(is_in_partition_key OR is_in_sorting_key OR is_in_primary_key OR is_in_sampling_key)"+
+		" FROM system.columns WHERE "+name.filter("table")+" ORDER BY position", nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("%w: no column of %s can be seen", sink.ErrStale, name)
+	}
+	l := &layout{entry: e, name: name, index: make(map[string]int, len(rows))}
+	fields := make([]schema.Field, len(rows))
+	for i, row := range rows {
+		t, err := schema.ParseType(row[1])
+		if err != nil {
+			t = schema.Type{Kind: schema.Unsupported, Spelling: row[1]}
+		}
+		setRange(&t, server.fullRange)
+		remark, note := splitComment(row[4])
+		fields[i] = schema.Field{
+			Name: row[0], Type: t, DefaultKind: defaultKinds[row[2]], Default: row[3],
+			Role: note.Role, Aliases: note.Aliases, Key: row[5] == "1",
+		}
+		l.declared, l.remarks, l.index[row[0]] = append(l.declared, row[1]), append(l.remarks, remark), i
+	}
+	schema.AssignRoles(fields)
+	l.columns = schema.New(name.String(), fields)
+	l.readConstraints()
+	l.readEngine(server)
+	return l, nil
+}
+
+func setRange(t *schema.Type, full bool) {
+	t.FullRange = full && t.Kind == schema.DateTime64
+	for i := range t.Fields {
+		setRange(&t.Fields[i].Type, full)
+	}
+}
+
+func (l *layout) readConstraints() {
+	tokens := tokenize(l.create)
+	open := slices.IndexFunc(tokens, func(t token) bool { return t.is("(") })
+	for _, item := range listAt(tokens[max(open, 0):]) {
+		if len(item) < 4 || !item[0].is("CONSTRAINT") {
+			continue
+		}
+		if number, ours := strings.CutPrefix(item[1].value, revisionPrefix); ours {
+			revision, _ := strconv.Atoi(number)
+			l.revision = max(l.revision, revision)
+		} else if item[2].is("CHECK") {
+			expression := textOf(l.create, item[3:])
+			l.checks = append(l.checks, check{fmt.Sprintf("the row breaks constraint %s of %s: %s", item[1].value, l.name, expression), expression})
+		}
+	}
+	if l.engine == "MaterializedView" {
+		var named bool
+		if l.target, named = qualifiedName(after(tokens[:max(open, 0)], "TO")); named {
+			return
+		}
+		l.target = tableName{l.name.database, ".inner_id." + l.uuid}
+		if strings.Trim(l.uuid, "0-") == "" {
+			l.target.name = ".inner." + l.name.name
+		}
+	}
+}
+
+func (l *layout) readEngine(server *server) {
+	tokens := tokenize(l.engineFull)
+	l.hasTTL = l.hasTTL || after(tokens, "TTL") != nil
+	setting := func(name string, otherwise int) int {
+		if rest := after(after(tokens, "SETTINGS"), name); len(rest) > 1 {
+			otherwise, _ = strconv.Atoi(rest[1].value)
+		}
+		return otherwise
+	}
+	switch {
+	case l.replicated():
+		// The defaults are the smallest that servers have had.
+		l.window = setting("replicated_deduplication_window", 100)
+		l.memory = time.Duration(setting("replicated_deduplication_window_seconds", 3600)) * time.Second
+	case l.mergeTree():
+		l.window = setting(windowSetting, server.window)
+	case l.engine == "Distributed":
+		args := listAt(after(tokens, l.engine))
+		if len(args) >= 3 {
+			l.cluster, l.target = args[0][0].value, tableName{args[1][0].value, args[2][0].value}
+		}
+		if len(args) >= 4 {
+			l.shardingKey = textOf(l.engineFull, args[3])
+		}
+	}
+}
+
+func (l *layout) mergeTree() bool { return strings.HasSuffix(l.engine, "MergeTree") }
+
+func (l *layout) replicated() bool { return l.family() != l.engine }
+
+// family is the engine's name without what says how it is replicated.
+func (l *layout) family() string {
+	return strings.TrimPrefix(strings.TrimPrefix(l.engine, "Replicated"), "Shared")
+}
+
+func (l *layout) field(name string) (schema.Field, bool) {
+	if i, ok := l.index[name]; ok {
+		return l.columns.Fields()[i], true
+	}
+	return schema.Field{}, false
+}
+
+// dependencies returns the columns that an expression needs, at any remove.
+func (l *layout) dependencies(expressions ...string) (found []schema.Field) {
+	seen := map[string]bool{}
+	for i := 0; i < len(expressions); i++ {
+		for name := range namesIn(expressions[i]) {
+			if f, ok := l.field(name); ok && !seen[name] {
+				seen[name] = true
+				found, expressions = append(found, f), append(expressions, f.Default)
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,177 @@
+package clickhouse
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+)
+
+// lookup finds rows in the table by their position in Kafka.
+type lookup struct {
+	*publication
+	// The indexes of the position columns. The topic and the timestamp are -1 if they are of no use.
+	topic, partition, offset, timestamp int
+}
+
+// position has zero for what the table does not hold.
+type position struct {
+	topic             string
+	partition, offset int64
+	timestamp         uint64
+}
+
+// sighting is what a lookup saw.
+type sighting struct {
+	missing []batch.Rows
+	present int
+	// firstBlock is no later than the block that brought any row found.
+	firstBlock int64
+}
+
+// newLookup returns nil if the table does not say where the unit's rows came from.
+func (p *publication) newLookup() *lookup {
+	if slices.ContainsFunc(p.rows, func(r batch.Rows) bool { return r.Batch.Shadowed }) {
+		return nil
+	}
+	l := &lookup{
+		publication: p,
+		topic:       p.usableColumn(schema.RoleTopic, 0, schema.String, schema.Enum),
+		partition:   p.usableColumn(schema.RolePartition, 1, schema.Int, schema.UInt),
+		offset:      p.usableColumn(schema.RoleOffset, 4, schema.Int, schema.UInt),
+		timestamp:   p.usableColumn(schema.RoleTimestamp, 4, schema.DateTime, schema.DateTime64, schema.Int, schema.UInt),
+	}
+	if l.partition < 0 || l.offset < 0 {
+		return nil
+	}
+	return l
+}
+
+// usableColumn returns the column with the role if it is stored, is of a fit type, and has a value in every row.
+func (p *publication) usableColumn(role schema.Role, leastWidth int, kinds ...schema.Kind) int {
+	i := indexOfRole(p.columns.Fields(), role)
+	if i < 0 {
+		return -1
+	}
+	f := p.columns.Fields()[i]
+	if f.DefaultKind > schema.Default || !slices.Contains(kinds, f.Type.Kind) || f.Type.Width() < leastWidth || f.Type.Width() > 8 {
+		return -1
+	}
+	for _, r := range p.rows {
+		c := &r.Batch.Columns[i]
+		if c.Len == 0 || len(c.Marks) > 0 && slices.Max(c.Marks[r.From:r.To]) != batch.Present {
+			return -1
+		}
+	}
+	return i
+}
+
+// conclusive reports whether a match can only be the very record: a recreated topic reuses offsets, but not times.
+func (l *lookup) conclusive() bool { return l.topic >= 0 && l.timestamp >= 0 }
+
+func oneTopic(rows []batch.Rows) bool {
+	return !slices.ContainsFunc(rows, func(r batch.Rows) bool { return r.Batch.Topic != rows[0].Batch.Topic })
+}
+
+func (l *lookup) positionOf(b *batch.Batch, i int) position {
+	at := position{partition: int64(b.Partition), offset: b.Offsets[i]}
+	if l.topic >= 0 {
+		at.topic = b.Topic
+	}
+	if l.timestamp >= 0 {
+		// The column's own bytes, so that its precision need not be known.
+		if data := b.Columns[l.timestamp].Data; l.columns.Fields()[l.timestamp].Type.Width() == 4 {
+			at.timestamp = uint64(binary.LittleEndian.Uint32(data[4*i:]))
+		} else {
+			at.timestamp = binary.LittleEndian.Uint64(data[8*i:])
+		}
+	}
+	return at
+}
+
+func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
+	if err := l.catchUp(ctx); err != nil {
+		return sighting{}, err
+	}
+	blocks := make(map[position]int64, native.Count(rows))
+	err := l.session.Run(ctx, wire.Request{SQL: l.query(rows), Settings: l.server.settings(lookupSettings), Row: func(row []string) {
+		// The query prints nothing but numbers here.
+		at := position{topic: row[0]}
+		at.partition, _ = strconv.ParseInt(row[1], 10, 64)
+		at.offset, _ = strconv.ParseInt(row[2], 10, 64)
+		at.timestamp, _ = strconv.ParseUint(row[3], 10, 64)
+		block, _ := strconv.ParseInt(row[4], 10, 64)
+		blocks[at] = max(blocks[at], block)
+	}})
+	if err != nil {
+		return sighting{}, fmt.Errorf("look for rows in doubt in %s: %w", l.now.name, err)
+	}
+	found := sighting{firstBlock: math.MaxInt64}
+	found.missing = keepRows(rows, func(b *batch.Batch, i int) bool {
+		block, there := blocks[l.positionOf(b, i)]
+		if there {
+			found.present++
+			found.firstBlock = min(found.firstBlock, block)
+		}
+		return !there
+	})
+	return found, nil
+}
+
+// catchUp waits for a replica to fetch what others have stored. Without the right to ask for that, the token must do.
+func (l *lookup) catchUp(ctx context.Context) error {
+	if !l.now.replicated() {
+		return nil
+	}
+	err := l.session.Run(ctx, wire.Request{SQL: "SYSTEM SYNC REPLICA " + l.now.name.sql() + " LIGHTWEIGHT"})
+	if hasCode(err, codeAccessDenied) || isRefusal(err) {
+		return nil
+	}
+	return err
+}
+
+func (l *lookup) query(rows []batch.Rows) string {
+	name := func(i int) string { return schema.QuoteName(l.columns.Fields()[i].Name) }
+	// Each partition's range, under the position of its offset 0.
+	ranges := map[position][2]int64{}
+	for _, r := range rows {
+		key, offsets := l.positionOf(r.Batch, r.From), r.Batch.Offsets[r.From:r.To]
+		key.offset, key.timestamp = 0, 0
+		span, seen := ranges[key]
+		if !seen {
+			span = [2]int64{math.MaxInt64, math.MinInt64}
+		}
+		ranges[key] = [2]int64{min(span[0], slices.Min(offsets)), max(span[1], slices.Max(offsets))}
+	}
+	var conditions []string
+	for key, span := range ranges {
+		condition := fmt.Sprintf("%s = %d AND %s BETWEEN %d AND %d", name(l.partition), key.partition, name(l.offset), span[0], span[1])
+		if l.topic >= 0 {
+			condition = name(l.topic) + " = " + schema.QuoteText(key.topic) + " AND " + condition
+		}
+		conditions = append(conditions, "("+condition+")")
+	}
+	list := []string{"''", name(l.partition), name(l.offset), "0", "0"}
+	if l.topic >= 0 {
+		list[0] = name(l.topic)
+	}
+	if l.timestamp >= 0 {
+		list[3] = fmt.Sprintf("reinterpretAsUInt%d(assumeNotNull(%s))", 8*l.columns.Fields()[l.timestamp].Type.Width(), name(l.timestamp))
+	}
+	if l.now.countsBlocks() {
+		// In a merged part this is the first block of all, unless the table stores the column.
+		list[4] = "_block_number"
+	}
+	for i := range list {
+		list[i] = cast("assumeNotNull("+list[i]+")", "String")
+	}
+	return "SELECT " + commas(list) + " FROM " + l.now.name.sql() + " WHERE " + strings.Join(conditions, " OR ")
+}

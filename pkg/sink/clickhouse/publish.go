@@ -1,0 +1,154 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+)
+
+// publication is one call of Publish, on one server.
+type publication struct {
+	*unit
+	session *wire.Session
+	server  *server
+	now     *snapshot
+	fence   func() error
+}
+
+func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
+	if len(u.rows) == 0 {
+		return nil
+	}
+	s := u.table.sink
+	select {
+	case s.inserts <- struct{}{}:
+		defer func() { <-s.inserts }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	u.written = u.written || attempt.InDoubt
+	return s.withSession(ctx, func(session *wire.Session) (err error) {
+		p := publication{unit: u, session: session, fence: attempt.Fence}
+		if u.written {
+			p.now, err = u.table.read(ctx, session, reading{thorough: true})
+		} else {
+			p.now, err = u.table.glance(ctx, session)
+		}
+		if err != nil {
+			return err
+		}
+		if err := u.fits(p.now); err != nil {
+			return err
+		}
+		if p.server, err = s.server(ctx, session); err != nil {
+			return err
+		}
+		if u.written {
+			return p.settle(ctx)
+		}
+		return p.send(ctx, u.rows, u.id)
+	})
+}
+
+// fits fails if the table is not the one that the rows were built for. Added columns do no harm.
+func (u *unit) fits(now *snapshot) error {
+	switch {
+	case now == nil:
+		return stale("%s is gone", u.table.name())
+	case u.uuid != "" && u.uuid != now.uuid:
+		return stale("%s has been replaced", now.name)
+	case u.columns.Fingerprint() == now.columns.Fingerprint():
+		return nil
+	}
+	for _, was := range u.columns.Fields() {
+		switch is, ok := now.field(was.Name); {
+		case !ok:
+			return stale("%s has lost the column %s", now.name, was.Name)
+		case !sameType(is.Type, was.Type):
+			return stale("column %s of %s was %s and is %s", was.Name, now.name, was.Type, is.Type)
+		case is.DefaultKind != was.DefaultKind || is.Default != was.Default:
+			return stale("column %s of %s has another default", was.Name, now.name)
+		}
+	}
+	return nil
+}
+
+// send makes one INSERT, and works out why if it fails.
+func (p *publication) send(ctx context.Context, rows []batch.Rows, token string) error {
+	t, err := p.now.template(p.columns, rows, p.table.sink.client.ShowsHeader())
+	if err != nil {
+		return err
+	}
+	request := wire.Request{SQL: t.sql, Fence: p.fence, Block: func(w *wire.Writer) { native.Write(w, t.columns, rows) }}
+	if t.direct {
+		request.Settings, request.Header = p.server.settings(insertSettings), p.now.checkHeader
+	} else {
+		request.Settings = p.server.settings(insertSettings, typeSettings, selectSettings)
+	}
+	request.Settings["insert_deduplication_token"] = token
+
+	writtenBefore := p.written
+	p.written = true
+	if err = p.session.Run(ctx, request); err == nil {
+		return nil
+	}
+	err = fmt.Errorf("insert %d rows into %s: %w", native.Count(rows), p.now.name, err)
+	if fromView(err) {
+		p.noteViewFailure(ctx)
+	}
+	if !isRefusal(err) {
+		return err
+	}
+	return p.explain(ctx, t, rows, err, writtenBefore)
+}
+
+// checkHeader compares a column with the definition that the server has locked for this insert.
+func (l *layout) checkHeader(name, declared string) error {
+	i, ok := l.index[name]
+	if ok && declared == l.declared[i] {
+		return nil
+	}
+	if t, err := schema.ParseType(declared); ok && err == nil && sameType(t, l.columns.Fields()[i].Type) {
+		return nil
+	}
+	return stale("column %s of %s is now %s", name, l.name, declared)
+}
+
+// explain puts a refusal down to a changed table or to certain rows. Failing both, it is an outage.
+func (p *publication) explain(ctx context.Context, t *template, rows []batch.Rows, refusal error, writtenBefore bool) error {
+	now, err := p.table.read(ctx, p.session, reading{thorough: true})
+	if err != nil {
+		return errors.Join(refusal, err)
+	}
+	if err := p.fits(now); err != nil {
+		return err
+	}
+	const codeNotImplemented = 48
+	if hasCode(refusal, codeNotImplemented) && !fromView(refusal) {
+		return &sink.BlockedError{Reason: "read_only", Err: refusal, Remedy: "name a table that takes inserts"}
+	}
+	search := probe{session: p.session, settings: p.server.settings(typeSettings, selectSettings), template: t, reasons: map[rowKey]string{}}
+	if err := search.run(ctx, now, rows, fromView(refusal)); err != nil {
+		return fmt.Errorf("%s; then, looking for the rows at fault: %w", refusal.Error(), err)
+	}
+	if len(search.reasons) == 0 {
+		return refusal
+	}
+	// One shard may have stored its share while another refused.
+	p.written = writtenBefore || fromView(refusal) || now.engine == "Distributed"
+	refused := &sink.RefusedError{Written: p.written}
+	p.rows = keepRows(p.rows, func(b *batch.Batch, i int) bool {
+		reason, bad := search.reasons[rowKey{b, i}]
+		if bad {
+			refused.Rows = append(refused.Rows, sink.Refusal{Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Reason: reason})
+		}
+		return !bad
+	})
+	return refused
+}

@@ -1,0 +1,127 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+)
+
+// insertSettings make an insert one synchronous, deduplicated block that is never cast.
+var insertSettings = wire.Settings{
+	"async_insert":              "0",
+	"insert_deduplicate":        "1",
+	"deduplicate_insert":        "enable",
+	"deduplicate_insert_select": "force_enable",
+	"deduplicate_blocks_in_dependent_materialized_views": "1",
+	"materialized_views_ignore_errors":                   "0",
+	"use_strict_insert_block_limits":                     "0",
+	"max_partitions_per_insert_block":                    "0",
+	"distributed_foreground_insert":                      "1",
+	"skip_unavailable_shards":                            "0",
+	"input_format_native_allow_types_conversion":         "0",
+	"input_format_skip_unknown_fields":                   "0",
+	"input_format_null_as_default":                       "0",
+}
+
+// typeSettings let a statement name any type that a table can have.
+var typeSettings = wire.Settings{
+	"allow_suspicious_low_cardinality_types": "1",
+	"allow_suspicious_fixed_string_types":    "1",
+	"flatten_nested":                         "0",
+}
+
+// selectSettings keep a SELECT over one block in one piece and in order, and
+// evaluate a default only for the rows that need it.
+var selectSettings = wire.Settings{
+	"max_threads":                       "1",
+	"max_insert_threads":                "1",
+	"short_circuit_function_evaluation": "force_enable",
+}
+
+// lookupSettings make a query see all that is stored now.
+var lookupSettings = wire.Settings{
+	"use_query_cache":               "0",
+	"skip_unavailable_shards":       "0",
+	"select_sequential_consistency": "1",
+}
+
+// ddlSettings make ON CLUSTER report a host's failure as an error, and nothing else.
+var ddlSettings = wire.Settings{"distributed_ddl_output_mode": "none"}
+
+// server is what is the same for all tables at one address.
+type server struct {
+	read     time.Time
+	database string
+	// fullRange is set if DateTime64 holds the years 1 to 9999.
+	fullRange bool
+	// window is non_replicated_deduplication_window for tables that do not set it.
+	window int
+	known  map[string]bool
+}
+
+// serverLife bounds how long an upgrade goes unnoticed.
+const serverLife = time.Minute
+
+func (s *Sink) server(ctx context.Context, session *wire.Session) (*server, error) {
+	s.mu.Lock()
+	cached := s.servers[session.Address()]
+	s.mu.Unlock()
+	if cached != nil && time.Since(cached.read) < serverLife {
+		return cached, nil
+	}
+	found, err := readServer(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.servers[session.Address()] = found
+	s.lastServer.Store(found)
+	return found, nil
+}
+
+func readServer(ctx context.Context, session *wire.Session) (*server, error) {
+	var names []string
+	for _, group := range []wire.Settings{insertSettings, typeSettings, selectSettings, lookupSettings, ddlSettings} {
+		names = slices.AppendSeq(names, maps.Keys(group))
+	}
+	rows, err := session.Query(ctx, "SELECT name, version(), currentDatabase() FROM system.settings WHERE name IN "+textList(names), nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("the server at %s does not answer as ClickHouse does", session.Address())
+	}
+	var major, minor int
+	_, _ = fmt.Sscanf(rows[0][1], "%d.%d", &major, &minor) // an odd version counts as old
+	found := &server{read: time.Now(), database: rows[0][2], fullRange: major*100+minor >= 2607, known: map[string]bool{}}
+	for _, row := range rows {
+		found.known[row[0]] = true
+	}
+	rows, err = session.Query(ctx, "SELECT value FROM system.merge_tree_settings WHERE name = '"+windowSetting+"'", nil)
+	if len(rows) == 1 {
+		found.window, _ = strconv.Atoi(rows[0][0])
+	}
+	if hasCode(err, codeAccessDenied) {
+		err = nil // no window is the safe guess
+	}
+	return found, err
+}
+
+// settings returns those of the groups that the server knows.
+func (s *server) settings(groups ...wire.Settings) wire.Settings {
+	known := wire.Settings{}
+	for _, group := range groups {
+		for name, value := range group {
+			if s.known[name] {
+				known[name] = value
+			}
+		}
+	}
+	return known
+}

@@ -1,0 +1,217 @@
+package clickhouse
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// Statements leaves out the guards of Apply, which an operator does not need.
+func (t *table) Statements(from sink.Description, changes []ddl.Change) (statements []string) {
+	if len(changes) == 0 {
+		return nil
+	}
+	if !from.Exists {
+		return []string{t.createTable(ddl.Apply(nil, changes))}
+	}
+	now := cmp.Or(t.snapshot(), &snapshot{layout: &layout{name: t.name()}})
+	cluster := cmp.Or(t.sink.options.Cluster, now.cluster)
+	for _, step := range steps(changes) {
+		for _, l := range now.alterOrder() {
+			statements = append(statements, alterTable(l, cluster, nil, step))
+		}
+	}
+	return statements
+}
+
+// alterOrder puts a Distributed table after its shards' tables, so that it never accepts what they cannot hold.
+func (s *snapshot) alterOrder() []*layout {
+	switch {
+	case s.engine != "Distributed":
+		return []*layout{s.layout}
+	case s.into == nil:
+		return []*layout{{name: s.target}, s.layout}
+	default:
+		return []*layout{s.into.layout, s.layout}
+	}
+}
+
+// steps groups changes into ALTERs. Only additions share one: the server refuses two changes to a column.
+func steps(changes []ddl.Change) (grouped [][]ddl.Change) {
+	for i, change := range changes {
+		if i > 0 && change.Kind == ddl.Add && changes[i-1].Kind == ddl.Add {
+			grouped[len(grouped)-1] = append(grouped[len(grouped)-1], change)
+		} else {
+			grouped = append(grouped, []ddl.Change{change})
+		}
+	}
+	return grouped
+}
+
+func onCluster(cluster string) string {
+	if cluster == "" {
+		return ""
+	}
+	return " ON CLUSTER " + schema.QuoteText(cluster)
+}
+
+func alterTable(l *layout, cluster string, commands []string, step []ddl.Change) string {
+	for _, change := range step {
+		name := schema.QuoteName(change.From.Name)
+		switch change.Kind {
+		case ddl.Add:
+			commands = append(commands, "ADD COLUMN IF NOT EXISTS "+columnDefinition(change.To))
+		case ddl.Drop:
+			commands = append(commands, "DROP COLUMN IF EXISTS "+name)
+		case ddl.Rename:
+			commands = append(commands, "COMMENT COLUMN "+name+" "+schema.QuoteText(l.renamedComment(change)),
+				"RENAME COLUMN "+name+" TO "+schema.QuoteName(change.To.Name))
+		default:
+			commands = append(commands, "MODIFY COLUMN "+name+" "+storable(change.To.Type, false).String())
+		}
+	}
+	return "ALTER TABLE " + l.name.sql() + onCluster(cluster) + " " + commas(commands)
+}
+
+// renamedComment keeps the user's text, and any alias that another instance has given the column.
+func (l *layout) renamedComment(change ddl.Change) string {
+	to, remark := change.To, ""
+	if now, ok := l.field(change.From.Name); ok {
+		remark, to.Aliases = l.remarks[l.index[now.Name]], slices.Clone(to.Aliases)
+		for _, alias := range now.Aliases {
+			if alias != to.Name && !slices.Contains(to.Aliases, alias) {
+				to.Aliases = append(to.Aliases, alias)
+			}
+		}
+	}
+	return joinComment(remark, to)
+}
+
+func columnDefinition(f schema.Field) string {
+	definition := schema.QuoteName(f.Name) + " " + storable(f.Type, false).String()
+	if f.Default != "" && !strings.EqualFold(f.Default, "NULL") {
+		keyword := "DEFAULT"
+		for name, kind := range defaultKinds {
+			if kind == f.DefaultKind {
+				keyword = name
+			}
+		}
+		definition += " " + keyword + " " + f.Default
+	}
+	if comment := joinComment("", f); comment != "" {
+		definition += " COMMENT " + schema.QuoteText(comment)
+	}
+	return definition
+}
+
+func (t *table) createDatabase() string {
+	return "CREATE DATABASE IF NOT EXISTS " + schema.QuoteName(t.name().database) + onCluster(t.sink.options.Cluster)
+}
+
+func (t *table) createTable(columns []schema.Field) string {
+	options := &t.sink.options
+	var elements []string
+	for _, f := range columns {
+		elements = append(elements, columnDefinition(f))
+	}
+	engine, settings := engineOf(options), map[string]string{}
+	clauses := []string{"ENGINE = " + engine.engineFull}
+	if engine.mergeTree() {
+		order, position := sortingKey(options, columns), namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset)
+		offset := namesByRole(columns, schema.RoleOffset)
+		if !slices.Equal(order, position) && len(offset) > 0 {
+			// Lets the search for rows in doubt skip old parts, as the default order does.
+			elements = append(elements, "INDEX _sinkd_offset "+offset[0]+" TYPE minmax GRANULARITY 1")
+		}
+		if !slices.Equal(order, position) || options.PartitionBy != "" {
+			settings["allow_nullable_key"] = "1"
+		}
+		if !engine.replicated() {
+			settings[windowSetting] = strconv.Itoa(createdWindow)
+		}
+		if options.PartitionBy != "" {
+			clauses = append(clauses, "PARTITION BY "+options.PartitionBy)
+		}
+		clauses = append(clauses, "ORDER BY ("+commas(order)+")")
+	}
+	if options.TTL != "" {
+		clauses = append(clauses, "TTL "+options.TTL)
+	}
+	if maps.Copy(settings, options.Settings); len(settings) > 0 {
+		clauses = append(clauses, "SETTINGS "+settingList(settings))
+	}
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s (\n  %s\n)\n%s\nCOMMENT %s", t.name().sql(), onCluster(options.Cluster),
+		strings.Join(elements, ",\n  "), strings.Join(clauses, "\n"), schema.QuoteText(tableComment))
+}
+
+// engineOf returns a layout that has only the engine of created tables.
+func engineOf(options *Options) *layout {
+	l := &layout{}
+	l.engineFull = cmp.Or(strings.TrimSpace(options.Engine), "MergeTree")
+	l.engine = tokenize(l.engineFull + " ?")[0].value
+	if options.Cluster != "" && l.mergeTree() && !l.replicated() {
+		l.engine, l.engineFull = "Replicated"+l.engine, "Replicated"+l.engineFull
+	}
+	return l
+}
+
+// sortingKey is the configured one, else the columns marked as keys, else the position in Kafka.
+func sortingKey(options *Options, columns []schema.Field) (key []string) {
+	for _, expression := range options.OrderBy {
+		if slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Name == expression }) {
+			expression = schema.QuoteName(expression)
+		}
+		key = append(key, expression)
+	}
+	for _, f := range columns {
+		if f.Key && len(options.OrderBy) == 0 {
+			key = append(key, schema.QuoteName(f.Name))
+		}
+	}
+	if key == nil {
+		return namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset)
+	}
+	return key
+}
+
+func namesByRole(columns []schema.Field, roles ...schema.Role) (names []string) {
+	for _, role := range roles {
+		if i := indexOfRole(columns, role); i >= 0 {
+			names = append(names, schema.QuoteName(columns[i].Name))
+		}
+	}
+	return names
+}
+
+func indexOfRole(columns []schema.Field, role schema.Role) int {
+	return slices.IndexFunc(columns, func(f schema.Field) bool { return f.Role == role })
+}
+
+var numberLiteral = regexp.MustCompile(`^-?\d+(\.\d*)?(e[-+]?\d+)?$`)
+
+func settingList(settings map[string]string) string {
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		value := settings[name]
+		if _, quoted := textLiteral(value); !quoted && !numberLiteral.MatchString(value) && value != "true" && value != "false" {
+			value = schema.QuoteText(value)
+		}
+		list = append(list, name+" = "+value)
+	}
+	return commas(list)
+}
+
+func textLiteral(expression string) (text string, ok bool) {
+	if tokens := tokenize(expression); len(tokens) == 1 && tokens[0].kind == quotedText {
+		return tokens[0].value, true
+	}
+	return "", false
+}

@@ -1,0 +1,214 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+)
+
+type table struct {
+	sink *Sink
+	// given has no database if the server is to choose it.
+	given tableName
+
+	mu   sync.Mutex
+	last *snapshot
+	// described has the latest columns that Describe gave out, to tell a table from its namesake.
+	described []incarnation
+	failure   *viewFailure
+}
+
+type incarnation struct {
+	columns *schema.Schema
+	uuid    string
+}
+
+// snapshot is a table and all that its rows flow on to.
+type snapshot struct {
+	*layout
+	// shown is what SHOW CREATE said no later than the layout was read, if it was asked.
+	shown string
+
+	viewNames []tableName
+	// views lacks those that the user may not see.
+	views []*snapshot
+	// into is the layout's target, if that can be seen on this server.
+	into       *snapshot
+	downstream time.Time
+	caveat     string
+}
+
+// downstreamLife is how long Describe goes without reading other tables again, while all is well with them.
+const downstreamLife = 30 * time.Second
+
+// maxDepth bounds a chain of views and targets, which Distributed tables can make endless.
+const maxDepth = 16
+
+// storage returns the table that holds the rows, or nil if that cannot be seen.
+func (s *snapshot) storage() *snapshot {
+	for s != nil && s.target != (tableName{}) {
+		s = s.into
+	}
+	return s
+}
+
+// feedsViews reports whether an insert also writes to the targets of views.
+func (s *snapshot) feedsViews() bool {
+	return s != nil && (len(s.viewNames) > 0 || s.into.feedsViews())
+}
+
+func (t *table) name() tableName {
+	if server := t.sink.lastServer.Load(); server != nil {
+		return tableName{cmp.Or(t.given.database, server.database), t.given.name}
+	}
+	return t.given
+}
+
+func (t *table) snapshot() *snapshot {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.last
+}
+
+func (t *table) Describe(ctx context.Context) (sink.Description, error) {
+	var now *snapshot
+	err := t.sink.withSession(ctx, func(session *wire.Session) (err error) {
+		now, err = t.read(ctx, session, reading{})
+		return err
+	})
+	if err != nil || now == nil {
+		return sink.Description{Columns: schema.New(t.name().String(), nil)}, err
+	}
+	return sink.Description{
+		Columns: t.handOut(now.layout), Exists: true, Managed: tableMark.MatchString(now.comment), Caveat: now.caveat,
+	}, nil
+}
+
+// handOut returns the same columns for as long as neither they nor the table change.
+func (t *table) handOut(l *layout) *schema.Schema {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n := len(t.described); n > 0 {
+		if last := t.described[n-1]; last.uuid == l.uuid && last.columns.Fingerprint() == l.columns.Fingerprint() {
+			return last.columns
+		}
+	}
+	const kept = 4
+	if t.described = append(t.described, incarnation{l.columns, l.uuid}); len(t.described) > kept {
+		t.described = slices.Delete(t.described, 0, 1)
+	}
+	return l.columns
+}
+
+// uuidOf returns the UUID of the table that had these columns, or nothing if that is forgotten.
+func (t *table) uuidOf(columns *schema.Schema) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if i := slices.IndexFunc(t.described, func(d incarnation) bool { return d.columns == columns }); i >= 0 {
+		return t.described[i].uuid
+	}
+	return ""
+}
+
+// reading is one look at the server's metadata.
+type reading struct {
+	// thorough reads views and targets again, however recently they were read.
+	thorough bool
+	shown    string
+
+	session *wire.Session
+	server  *server
+}
+
+// read returns nil if the table does not exist. If it has not changed, that costs one query.
+func (t *table) read(ctx context.Context, session *wire.Session, r reading) (now *snapshot, err error) {
+	r.session = session
+	if r.server, err = t.sink.server(ctx, session); err != nil {
+		return nil, err
+	}
+	if now, err = r.read(ctx, t.name(), t.snapshot(), 0); err != nil {
+		return nil, fmt.Errorf("describe %s: %w", t.name(), err)
+	}
+	if now != nil {
+		now.shown = cmp.Or(r.shown, now.shown)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.last = now
+	return now, nil
+}
+
+func (r reading) read(ctx context.Context, name tableName, before *snapshot, depth int) (*snapshot, error) {
+	e, viewNames, err := readEntry(ctx, r.session, name)
+	if err != nil || e == nil {
+		return nil, err
+	}
+	now := snapshot{viewNames: viewNames, downstream: time.Now()}
+	if before != nil && before.entry == *e {
+		alone := len(viewNames) == 0 && before.target == (tableName{})
+		settled := !r.thorough && before.caveat == "" && time.Since(before.downstream) < downstreamLife
+		if slices.Equal(viewNames, before.viewNames) && (alone || settled) {
+			now = *before
+			return &now, nil
+		}
+		now.layout, now.shown = before.layout, before.shown
+	} else if now.layout, err = readLayout(ctx, r.session, r.server, name, *e); err != nil {
+		return nil, err
+	}
+	if depth < maxDepth {
+		if err := r.readDownstream(ctx, &now, cmp.Or(before, &snapshot{}), depth+1); err != nil {
+			return nil, err
+		}
+	}
+	now.caveat = now.findCaveat()
+	return &now, nil
+}
+
+func (r reading) readDownstream(ctx context.Context, now, before *snapshot, depth int) (err error) {
+	r.thorough = true
+	for _, name := range now.viewNames {
+		var view *snapshot
+		if i := slices.IndexFunc(before.views, func(v *snapshot) bool { return v.name == name }); i >= 0 {
+			view = before.views[i]
+		}
+		if view, err = r.read(ctx, name, view, depth); err != nil {
+			return err
+		}
+		if view != nil && view.engine == "MaterializedView" {
+			now.views = append(now.views, view)
+		}
+	}
+	if now.target != (tableName{}) && now.target != now.name {
+		now.into, err = r.read(ctx, now.target, before.into, depth)
+	}
+	return err
+}
+
+// glance is read for the start of every insert. SHOW CREATE costs the server a fraction of any SELECT.
+func (t *table) glance(ctx context.Context, session *wire.Session) (*snapshot, error) {
+	if t.name().database == "" {
+		return t.read(ctx, session, reading{})
+	}
+	rows, err := session.Query(ctx, "SHOW CREATE TABLE "+t.name().sql(), wire.Settings{"show_table_uuid_in_table_create_query_if_not_nil": "1"})
+	if err != nil && !isRefusal(err) && !hasCode(err, codeAccessDenied) {
+		return nil, err
+	}
+	if len(rows) != 1 {
+		return t.read(ctx, session, reading{})
+	}
+	if last := t.snapshot(); last != nil && last.shown == rows[0][0] {
+		return last, nil
+	}
+	return t.read(ctx, session, reading{shown: rows[0][0]})
+}
+
+func (t *table) Resume(context.Context, string) error          { return sink.ErrRebuild }
+func (t *table) Staged(context.Context) ([]sink.UnitID, error) { return nil, nil }
+func (t *table) Discard(context.Context, sink.UnitID) error    { return nil }

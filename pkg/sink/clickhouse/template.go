@@ -1,0 +1,219 @@
+package clickhouse
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
+)
+
+// How a column figures in a set of rows.
+const (
+	unsent byte = iota
+	complete
+	// gappy is Absent in some rows, where that calls for more than the type's empty value.
+	gappy
+)
+
+// inputPrefix starts the names that columns have on their way through a SELECT.
+const inputPrefix = "_sinkd_"
+
+// template is all that is constant about inserting rows of one shape into one layout.
+type template struct {
+	sql     string
+	columns []native.Column
+	// direct is set if the block goes into the table as it is, and not through a SELECT.
+	direct bool
+
+	// inputs is the block under the names that SQL refers to, and structure declares it.
+	inputs    []native.Column
+	structure string
+	// values has the SQL, over the inputs, of each column that is sent.
+	values map[string]string
+}
+
+type templateKey struct {
+	fingerprint uint64
+	shape       string
+}
+
+// templates is a layout's memo. Shapes are few in practice, so when it is full it starts again.
+type templates struct {
+	mu   sync.Mutex
+	memo map[templateKey]*template
+}
+
+const maxTemplates = 32
+
+// template returns the INSERT for rows that were built for the given columns, all of which the layout has.
+func (l *layout) template(built *schema.Schema, rows []batch.Rows, headerChecked bool) (*template, error) {
+	key := templateKey{built.Fingerprint(), string(shapeOf(built.Fields(), rows))}
+	l.templates.mu.Lock()
+	defer l.templates.mu.Unlock()
+	if t := l.templates.memo[key]; t != nil {
+		return t, nil
+	}
+	t, err := l.newTemplate(built.Fields(), key.shape, headerChecked)
+	if err != nil {
+		return nil, err
+	}
+	if l.templates.memo == nil || len(l.templates.memo) == maxTemplates {
+		l.templates.memo = map[templateKey]*template{}
+	}
+	l.templates.memo[key] = t
+	return t, nil
+}
+
+func shapeOf(fields []schema.Field, rows []batch.Rows) []byte {
+	shape := make([]byte, len(fields))
+	for i := range fields {
+		f := &fields[i]
+		given, absent := survey(rows, i, f.Default != "" || nestedGroup(*f) != "")
+		switch {
+		case !given || f.Computed():
+		case absent:
+			shape[i] = gappy
+		default:
+			shape[i] = complete
+		}
+	}
+	if slices.Max(shape) == unsent {
+		// A block needs a column to have rows.
+		shape[max(0, slices.IndexFunc(fields, func(f schema.Field) bool { return !f.Computed() && writable(f.Type) }))] = gappy
+	}
+	return shape
+}
+
+// survey reports whether any of the rows gives a column a value and, if gaps matter, whether any does not.
+func survey(rows []batch.Rows, column int, gapsMatter bool) (given, absent bool) {
+	for _, r := range rows {
+		switch c := &r.Batch.Columns[column]; {
+		case c.Len == 0:
+			absent = true
+		case len(c.Marks) == 0:
+			given = true
+		default:
+			marks := c.Marks[r.From:r.To]
+			given = given || slices.ContainsFunc(marks, func(m batch.Mark) bool { return m != batch.Absent })
+			absent = absent || gapsMatter && slices.Contains(marks, batch.Absent)
+		}
+		if given && (absent || !gapsMatter) {
+			break
+		}
+	}
+	return given, absent && gapsMatter
+}
+
+func containsKind(t schema.Type, kind schema.Kind) bool {
+	return t.Kind == kind || slices.ContainsFunc(t.Fields, func(f schema.Field) bool { return containsKind(f.Type, kind) })
+}
+
+func writable(t schema.Type) bool { return !containsKind(t, schema.Unsupported) }
+
+func inputName(kind string, column int) string { return inputPrefix + kind + strconv.Itoa(column) }
+
+func (l *layout) newTemplate(fields []schema.Field, shape string, headerChecked bool) (*template, error) {
+	t := &template{direct: true, values: map[string]string{}}
+	var names, evaluated []string
+	for i := range fields {
+		f := &fields[i]
+		if shape[i] == unsent {
+			continue
+		}
+		declared := l.declared[l.index[f.Name]]
+		if !writable(f.Type) {
+			return nil, &sink.BlockedError{
+				Reason: "unsupported_type", Remedy: "change its type, or list the field in schema.exclude",
+				Err: fmt.Errorf("column %s of %s is %s, which sinkd cannot write", f.Name, l.name, declared),
+			}
+		}
+		column := native.Column{Name: f.Name, Declared: declared, Source: i, Type: &f.Type}
+		value := inputName("v", i)
+		if shape[i] == gappy {
+			var expression string
+			if column.Fill, expression = defaultOf(fields, shape, i); expression != "" {
+				t.inputs = append(t.inputs, native.Column{Name: inputName("h", i), Declared: "UInt8", Source: i})
+				value = fmt.Sprintf("if(%s, %s, %s)", inputName("h", i), value, cast(expression, declared))
+				evaluated = append(evaluated, expression)
+			}
+		}
+		// With no header to compare, the server would take a renumbered Enum for the same type.
+		t.direct = t.direct && len(evaluated) == 0 && (headerChecked || !containsKind(f.Type, schema.Enum))
+		t.columns, names, t.values[f.Name] = append(t.columns, column), append(names, f.Name), value
+		column.Name = inputName("v", i)
+		t.inputs = append(t.inputs, column)
+	}
+	declarations := make([]string, len(t.inputs))
+	for i, input := range t.inputs {
+		declarations[i] = input.Name + " " + input.Declared
+	}
+	t.structure = commas(declarations)
+	if t.direct {
+		t.sql = fmt.Sprintf("INSERT INTO %s (%s) FORMAT Native", l.name.sql(), nameList(names))
+	} else {
+		t.sql, t.columns = l.insertSelect(t, names, evaluated), t.inputs
+	}
+	return t, nil
+}
+
+func nameList(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = schema.QuoteName(name)
+	}
+	return commas(quoted)
+}
+
+func cast(expression, declared string) string {
+	return "CAST((" + expression + "), " + schema.QuoteText(declared) + ")"
+}
+
+// insertSelect has the server work out defaults for some rows, which the Native format cannot ask for.
+func (l *layout) insertSelect(t *template, sent, evaluated []string) string {
+	inserted, needed := slices.Clone(sent), slices.Clone(sent)
+	for _, f := range l.dependencies(evaluated...) {
+		if _, isSent := t.values[f.Name]; isSent {
+			continue
+		}
+		needed = append(needed, f.Name)
+		if !f.Computed() && f.Default != "" {
+			// Left to the table, a default such as rand() would be worked out a second time.
+			inserted = append(inserted, f.Name)
+		}
+	}
+	from := fmt.Sprintf("(SELECT * FROM input(%s) WHERE NOT %s)", schema.QuoteText(t.structure), l.typeGuard(inserted))
+	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM (%s) FORMAT Native", l.name.sql(), nameList(inserted), l.selectColumns(needed, t.values, from))
+}
+
+// typeGuard fails a statement if a column has changed its type, which INSERT SELECT would cast to.
+func (l *layout) typeGuard(names []string) string {
+	pairs := make([]string, len(names))
+	for i, name := range names {
+		pairs[i] = textList([]string{name, l.declared[l.index[name]]})
+	}
+	return fmt.Sprintf("throwIf((SELECT countIf(has([%s], (name, type))) FROM system.columns WHERE %s) != %d, 'the table has changed')",
+		commas(pairs), l.name.filter("table"), len(names))
+}
+
+// selectColumns gives each named column its value, or else its default. Defaults find other columns by their aliases.
+func (l *layout) selectColumns(names []string, values map[string]string, from string) string {
+	list := make([]string, len(names))
+	for i, name := range names {
+		value, given := values[name]
+		declared := l.declared[l.index[name]]
+		switch f, _ := l.field(name); {
+		case given:
+		case f.Default != "":
+			value = cast(f.Default, declared)
+		default:
+			value = "defaultValueOfTypeName(" + schema.QuoteText(declared) + ")"
+		}
+		list[i] = value + " AS " + schema.QuoteName(name)
+	}
+	return "SELECT " + commas(list) + " FROM " + from
+}
