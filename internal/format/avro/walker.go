@@ -146,7 +146,7 @@ func (w *walker) badIndex(n *node, next int, what string, i int64) error {
 
 func (w *walker) nested(n *node, at int, into batch.Appender) (next int, err error) {
 	if w.depth++; w.depth > w.maxDepth {
-		return 0, fmt.Errorf("the record is nested more than %d deep; raise limits.max_depth", w.maxDepth)
+		return 0, fmt.Errorf("the record is nested deeper than %d levels; raise limits.max_depth to accept it", w.maxDepth)
 	}
 	switch n.op {
 	case opRecord:

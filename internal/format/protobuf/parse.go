@@ -1,0 +1,147 @@
+package protobuf
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/bufbuild/protocompile"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/sinkd/sinkd/internal/registry"
+)
+
+// builtin holds the files that Confluent's serializers import without registering them.
+//
+//go:embed builtin
+var builtin embed.FS
+
+// weightPerByte estimates the memory of a parsed file from the length of its text.
+const weightPerByte = 40
+
+// A schema that was registered from a descriptor may spell a map as the
+// message behind it, which a compiler refuses. A reserved number marks it instead.
+var explicitMapEntry = regexp.MustCompile(`option\s+map_entry\s*=\s*true\s*;`)
+
+const mapEntryMark = protowire.MaxValidNumber
+
+func isMapEntry(m protoreflect.MessageDescriptor) bool {
+	fields := m.Fields()
+	return m.IsMapEntry() || m.ReservedRanges().Has(mapEntryMark) && !m.ReservedRanges().Has(mapEntryMark-1) &&
+		fields.Len() == 2 && isMapKey(fields.Get(0)) && fields.Get(1).Cardinality() != protoreflect.Repeated
+}
+
+func isMapKey(f protoreflect.FieldDescriptor) bool {
+	switch f.Kind() {
+	case protoreflect.MessageKind, protoreflect.GroupKind, protoreflect.EnumKind, protoreflect.BytesKind, protoreflect.FloatKind, protoreflect.DoubleKind:
+		return false
+	default:
+		return f.Cardinality() != protoreflect.Repeated
+	}
+}
+
+// parse compiles a file, taking it and its imports from read, and else from the built-in ones.
+func parse(ctx context.Context, name string, read func(name string) (string, bool)) (protoreflect.FileDescriptor, error) {
+	open := func(name string) (io.ReadCloser, error) {
+		if text, ok := read(name); ok {
+			return io.NopCloser(strings.NewReader(explicitMapEntry.ReplaceAllString(text, fmt.Sprintf("reserved %d;", mapEntryMark)))), nil
+		}
+		if file, err := builtin.Open("builtin/" + name); err == nil {
+			return file, nil
+		}
+		return nil, fmt.Errorf("%s is not among the schema's references, or not to be found from schema.file", name)
+	}
+	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{Accessor: open})}
+	files, err := compiler.Compile(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return files[0], nil
+}
+
+func parseRegistered(ctx context.Context, source *registry.Schema) (protoreflect.FileDescriptor, error) {
+	const root = "(schema)"
+	texts := map[string]string{}
+	for _, imported := range source.Imports {
+		texts[imported.Name] = imported.Text
+	}
+	texts[root] = source.Text
+	return parse(ctx, root, func(name string) (string, bool) {
+		text, ok := texts[name]
+		return text, ok
+	})
+}
+
+// parseFile looks for imports beside the file and then in each folder above, since they are named from a tree's root.
+func parseFile(path string) (protoreflect.FileDescriptor, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		_, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return parse(context.Background(), filepath.Base(path), func(name string) (string, bool) {
+		for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
+			if text, err := os.ReadFile(filepath.Join(dir, name)); err == nil || dir == filepath.Dir(dir) {
+				return string(text), err == nil
+			}
+		}
+	})
+}
+
+// declared leaves out the messages that the compiler makes for maps.
+func declared(messages protoreflect.MessageDescriptors) (found []protoreflect.MessageDescriptor) {
+	for i := range messages.Len() {
+		if m := messages.Get(i); !m.IsMapEntry() {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// messageAt follows message indexes, and returns nil if they lead nowhere. Clients
+// count either the messages in the text or, failing that, those in its descriptor.
+func messageAt(file protoreflect.FileDescriptor, path []uint16) (found protoreflect.MessageDescriptor) {
+	messages := file.Messages()
+	for _, index := range path {
+		if inText := declared(messages); int(index) < len(inText) {
+			found = inText[index]
+		} else if int(index) < messages.Len() && !messages.Get(int(index)).IsMapEntry() {
+			found = messages.Get(int(index))
+		} else {
+			return nil
+		}
+		messages = found.Messages()
+	}
+	return found
+}
+
+// isCalled takes a message's name with or without its package.
+func isCalled(m protoreflect.MessageDescriptor, name string) bool {
+	full := string(m.FullName())
+	return full == strings.TrimPrefix(name, ".") || full == string(m.ParentFile().Package())+"."+name
+}
+
+func findMessage(file protoreflect.FileDescriptor, name string) (protoreflect.MessageDescriptor, error) {
+	if name == "" && file.Messages().Len() == 1 {
+		return file.Messages().Get(0), nil
+	}
+	var names []string
+	for queue := declared(file.Messages()); len(queue) > 0; queue = queue[1:] {
+		if isCalled(queue[0], name) {
+			return queue[0], nil
+		}
+		names, queue = append(names, string(queue[0].FullName())), append(queue, declared(queue[0].Messages())...)
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("declares no message; name the file that declares %q", name)
+	}
+	return nil, fmt.Errorf("declares %s; name one of them", strings.Join(names, ", "))
+}

@@ -1,0 +1,168 @@
+package protobuf
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A message is read in two steps, because its fields may come in any order
+// and any number of times: scan notes where they are, and the walker then gives each once.
+
+// slot is what a scan found of one field.
+type slot struct {
+	// value is the last occurrence of a scalar: its bits, or the span of its bytes.
+	value uint64
+	// head is 0 if the field is absent. For a message or a repeated field, it and tail index the walker's parts.
+	head, tail int32
+}
+
+// part is one occurrence of a message or a repeated field.
+type part struct {
+	value  uint64
+	next   int32
+	packed bool
+}
+
+func span(start, end int) uint64 { return uint64(start)<<32 | uint64(end) }
+
+func (w *walker) bytes(span uint64) []byte { return w.body[span>>32 : uint32(span)] }
+
+// varint reads a varint at an index, and returns the index after it, or -1.
+func varint(b []byte, at int) (u uint64, next int) {
+	for shift := uint(0); uint(at) < uint(len(b)); shift += 7 {
+		c := b[at]
+		at++
+		if shift == 63 && c > 1 {
+			break
+		}
+		if u |= uint64(c&0x7f) << (shift & 63); c < 0x80 {
+			return u, at
+		}
+	}
+	return 0, -1
+}
+
+// fixed reads a value of one of the two fixed widths, and returns the index after it, or -1.
+func fixed(b []byte, at int, wire protowire.Type) (uint64, int) {
+	switch {
+	case wire == protowire.Fixed64Type && len(b)-at >= 8:
+		return binary.LittleEndian.Uint64(b[at:]), at + 8
+	case wire == protowire.Fixed32Type && len(b)-at >= 4:
+		return uint64(binary.LittleEndian.Uint32(b[at:])), at + 4
+	}
+	return 0, -1
+}
+
+const cutShort = "the record ends early, or a tag or length is false"
+
+// scan notes the fields in a span. A second scan into the same slots merges, as the encoding asks.
+func (w *walker) scan(m *message, slots []slot, within uint64) error {
+	b := w.body[:uint32(within)]
+	for at := int(within >> 32); at < len(b); {
+		var tag, value uint64
+		tag, at = varint(b, at)
+		number, wire := tag>>3, protowire.Type(tag&7)
+		if number-1 >= uint64(protowire.MaxValidNumber) {
+			return w.malformed(m.path, cutShort)
+		}
+		switch wire {
+		case protowire.VarintType:
+			value, at = varint(b, at)
+		case protowire.BytesType:
+			if value, at = varint(b, at); at < 0 || value > uint64(len(b)-at) {
+				return w.malformed(m.path, cutShort)
+			}
+			value, at = span(at, at+int(value)), at+int(value)
+		case protowire.StartGroupType:
+			var err error
+			if value, at, err = w.group(b, at, number, w.depth+1); err != nil {
+				return err
+			}
+		default:
+			value, at = fixed(b, at, wire)
+		}
+		if at < 0 {
+			return w.malformed(m.path, cutShort)
+		}
+		var position int32
+		if number < uint64(len(m.small)) {
+			position = m.small[number]
+		} else {
+			position = m.large[number]
+		}
+		if position == 0 {
+			continue // a field that the schema lacks has no name, and no type
+		}
+		if f := &m.fields[position-1]; f.plain && wire == f.wire {
+			slots[position-1] = slot{value: value, head: 1}
+		} else if err := w.note(f, slots, position, wire, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// note keeps an occurrence of a field that is repeated, a message, or in a oneof.
+func (w *walker) note(f *field, slots []slot, position int32, wire protowire.Type, value uint64) error {
+	packed := wire != f.wire
+	if packed && (wire != protowire.BytesType || f.form != list || f.message != nil) {
+		// Libraries skip such a field as unknown, which here would lose its value in silence.
+		return w.malformed(f.path, fmt.Sprintf("wire type %d is not that of a %s", wire, f.kind))
+	}
+	if f.oneof != 0 {
+		chosen := &slots[f.oneof].head
+		if *chosen != 0 && *chosen != position {
+			slots[*chosen-1] = slot{}
+		}
+		*chosen = position
+	}
+	s := &slots[position-1]
+	if f.form == single && f.message == nil {
+		*s = slot{value: value, head: 1}
+		return nil
+	}
+	index := int32(len(w.parts))
+	w.parts = append(w.parts, part{value: value, packed: packed})
+	if s.head == 0 {
+		s.head = index
+	} else {
+		w.parts[s.tail].next = index
+	}
+	s.tail = index
+	return nil
+}
+
+// group finds the end of a group whose first field is at an index. It returns the index after the end tag, or -1.
+func (w *walker) group(b []byte, start int, number uint64, depth int) (fields uint64, next int, err error) {
+	if depth > w.maxDepth {
+		return 0, 0, w.tooDeep()
+	}
+	for at := start; at >= 0 && err == nil; {
+		end := at
+		var tag, size uint64
+		if tag, at = varint(b, at); tag>>3 == 0 {
+			break
+		}
+		switch wire := protowire.Type(tag & 7); wire {
+		case protowire.EndGroupType:
+			if tag>>3 != number {
+				at = -1
+			}
+			return span(start, end), at, nil
+		case protowire.StartGroupType:
+			_, at, err = w.group(b, at, tag>>3, depth+1)
+		case protowire.VarintType:
+			_, at = varint(b, at)
+		case protowire.BytesType:
+			if size, at = varint(b, at); at < 0 || size > uint64(len(b)-at) {
+				return 0, -1, nil
+			}
+			at += int(size)
+		default:
+			_, at = fixed(b, at, wire)
+		}
+	}
+	return 0, -1, err
+}
