@@ -8,7 +8,6 @@ import (
 	"github.com/sinkd/sinkd/internal/bind"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/format"
-	"github.com/sinkd/sinkd/internal/format/json"
 	"github.com/sinkd/sinkd/internal/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
@@ -41,10 +40,6 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 		return nil, err
 	}
 	return &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](mostPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}, nil
-}
-
-func newFormat(cfg config.Pipeline, _ *config.SchemaRegistry) (format.Format, error) {
-	return &json.Bare{MaxDepth: cfg.Limits.MaxDepth}, nil
 }
 
 // Observer hears of what happens once for a schema or a field. Decoders call it concurrently.
