@@ -68,7 +68,7 @@ const lowBits, highBits = 0x0101010101010101, 0x8080808080808080
 // specials sets the high bit of the first quote, backslash or control byte in a word. Higher bits mean nothing.
 func specials(word uint64) uint64 {
 	// Flipping one bit makes the quote the only printable byte below '!'.
-	return ((word ^ lowBits*2) - lowBits*'!' | (word ^ lowBits*'\\') - lowBits) &^ word & highBits
+	return (((word ^ lowBits*2) - lowBits*'!') | ((word ^ lowBits*'\\') - lowBits)) &^ word & highBits
 }
 
 // plainEnd returns the index of the first quote, backslash or control byte from i on.
