@@ -59,7 +59,7 @@ func TestDefaults(t *testing.T) {
 			Batch:      Batch{MaxRows: 100000, MaxBytes: 64 * MiB, MaxWait: time.Second},
 			Limits:     Limits{MaxRecordBytes: 16 * MiB, MaxDepth: 64},
 			Debezium:   Debezium{UnavailableValue: "__debezium_unavailable_value"},
-			Schema:     Schema{NewFields: NewFieldsUnset, Timezone: "UTC", OnOutOfRange: OutOfRangeReject, MaxColumns: 1000},
+			Schema:     Schema{NewFields: NewFieldsUnset, OnOutOfRange: OutOfRangeReject, MaxColumns: 1000},
 			ClickHouse: &ClickHouse{DSN: "clickhouse://localhost:9000/shop"},
 		}},
 	})

@@ -95,7 +95,8 @@ type Result struct {
 
 	// Changes must be made to the table before the record at To is decoded again.
 	Changes []ddl.Change
-	// Blocker is the bad record at To, under StopAtBad.
+	// Blocker is the bad record at To: any under StopAtBad, and otherwise
+	// one that fills a column of an unsupported type, as the next would too.
 	Blocker *Bad
 	// Err is a failure that is no record's fault.
 	Err error
@@ -105,6 +106,26 @@ type Result struct {
 type Bad struct {
 	Record records.Record
 	Err    error
+}
+
+// Size returns the memory that the record and its reason hold.
+func (b *Bad) Size() int {
+	const overhead = 512
+	return b.Record.Size() + overhead
+}
+
+// Size returns the memory that the result holds.
+func (r *Result) Size() int {
+	size := r.Rows.Size()
+	for i := range r.Bad {
+		size += r.Bad[i].Size()
+	}
+	return size
+}
+
+// Failed returns the result for a segment of which nothing was decoded.
+func Failed(segment records.Segment, err error) *Result {
+	return &Result{Partition: segment.Partition, From: segment.From, To: segment.From, Rows: new(batch.Batch), Err: err}
 }
 
 // Decode decodes a segment, as far as it can.

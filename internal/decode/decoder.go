@@ -69,7 +69,7 @@ func (d *decoder) decode(ctx context.Context, segment records.Segment, options O
 	result.Rows.Topic, result.Rows.Partition, result.Rows.Shadowed = segment.Partition.Topic, segment.Partition.Index, d.own.shadowed
 	if err != nil {
 		result.Rows.Release()
-		return &Result{Partition: segment.Partition, From: segment.From, To: segment.From, Rows: new(batch.Batch), Err: err}
+		return Failed(segment, err)
 	}
 	if result.Changes != nil && d.last.shape.Schema() == nil {
 		segment.From = result.To
@@ -90,22 +90,22 @@ func (d *decoder) unlessOverruled(ctx context.Context, r *records.Record, overru
 }
 
 // setAside notes a record that gave no row, and reports whether decoding goes on.
-func (result *Result) setAside(r *records.Record, err error, stopAtBad bool) bool {
+func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) bool {
 	if errors.Is(err, bind.ErrNoRow) {
-		result.Skipped = append(result.Skipped, r.Offset)
+		r.Skipped = append(r.Skipped, record.Offset)
 		return true
 	}
 	if changes, ok := errors.AsType[changesNeeded](err); ok {
-		result.Changes = changes
+		r.Changes = changes
 	} else if outage, ok := errors.AsType[*format.OutageError](err); ok {
-		result.Err = outage
-	} else if stopAtBad {
-		result.Blocker = &Bad{Record: r.Clone(), Err: err}
+		r.Err = outage
+	} else if refused, ok := errors.AsType[*batch.ValueError](err); stopAtBad || ok && refused.Unsupported {
+		r.Blocker = &Bad{Record: record.Clone(), Err: err}
 	} else {
-		result.Bad, result.Unsure = append(result.Bad, Bad{Record: r.Clone(), Err: err}), true
+		r.Bad, r.Unsure = append(r.Bad, Bad{Record: record.Clone(), Err: err}), true
 		return true
 	}
-	result.To = r.Offset
+	r.To = record.Offset
 	return false
 }
 

@@ -94,6 +94,8 @@ type ValueError struct {
 	Reason string
 	// Twice is set if nothing is wrong with the value, but the column already has one.
 	Twice bool
+	// Unsupported is set if the column's type can take no value at all.
+	Unsupported bool
 }
 
 func (e *ValueError) Error() string {
@@ -109,12 +111,14 @@ type Refuser struct {
 	Column string
 	// Holds completes "... does not fit ", for example with a type's name.
 	Holds string
+
+	unsupported bool
 }
 
 func (r *Refuser) refuser() *Refuser { return r }
 
 func (r *Refuser) fail(format string, args ...any) error {
-	return &ValueError{Column: r.Column, Reason: fmt.Sprintf(format, args...)}
+	return &ValueError{Column: r.Column, Reason: fmt.Sprintf(format, args...), Unsupported: r.unsupported}
 }
 
 func (r *Refuser) refuse(what string) error { return r.fail("%s does not fit %s", what, r.Holds) }

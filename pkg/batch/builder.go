@@ -207,6 +207,7 @@ func (b *Builder) newAppender(path string, buf *buffer) Appender {
 		return newTupleAppender(c)
 	default:
 		c.Holds += ", which sinkd cannot write; change the column's type or exclude the field"
+		c.unsupported = true
 		return &unsupportedAppender{c}
 	}
 }

@@ -1,0 +1,75 @@
+// Package memory shares memory_limit among pipelines.
+package memory
+
+import "sync/atomic"
+
+// Budget is the process's memory for buffers.
+type Budget struct {
+	limit, shares, used atomic.Int64
+}
+
+// SetLimit may be called at any time.
+func (b *Budget) SetLimit(bytes int64) { b.limit.Store(bytes) }
+
+// Used returns the bytes that all shares hold.
+func (b *Budget) Used() int64 { return b.used.Load() }
+
+// Use is what memory is held for.
+type Use int
+
+// The uses, in the order in which a record passes through them.
+const (
+	// Queued is fetched and waiting to be decoded.
+	Queued Use = iota
+	// Parked is Queued for a table that is waiting, and so must not keep others from fetching.
+	Parked
+	// Decoded is waiting to join a unit.
+	Decoded
+	// Filling is in a unit that is still open.
+	Filling
+	// Delivering is in a unit that will be freed without anyone's help.
+	Delivering
+	uses
+)
+
+// Share is one pipeline's equal part, so that one destination's outage starves no other.
+type Share struct {
+	budget *Budget
+	held   [uses]atomic.Int64
+}
+
+// NewShare makes the other shares smaller until it is closed.
+func (b *Budget) NewShare() *Share {
+	b.shares.Add(1)
+	return &Share{budget: b}
+}
+
+// Close gives the share back.
+func (s *Share) Close() { s.budget.shares.Add(-1) }
+
+// Limit returns the share's size now.
+func (s *Share) Limit() int64 { return s.budget.limit.Load() / max(s.budget.shares.Load(), 1) }
+
+// Held returns the bytes held for a use.
+func (s *Share) Held(use Use) int64 { return s.held[use].Load() }
+
+// Spent reports whether the share is used up.
+func (s *Share) Spent() bool {
+	var total int64
+	for use := range uses {
+		total += s.Held(use)
+	}
+	return total >= s.Limit()
+}
+
+// Add notes that bytes more, or fewer, are held for a use.
+func (s *Share) Add(use Use, bytes int) {
+	s.held[use].Add(int64(bytes))
+	s.budget.used.Add(int64(bytes))
+}
+
+// Move notes that bytes have passed from one use to another.
+func (s *Share) Move(from, to Use, bytes int) {
+	s.Add(to, bytes)
+	s.Add(from, -bytes)
+}

@@ -1,0 +1,201 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/memory"
+	"github.com/sinkd/sinkd/internal/records"
+)
+
+// item is a fetched segment, or the failure that ended its partition's fetching.
+type item struct {
+	segment records.Segment
+	err     error
+}
+
+// inbox queues a run's fetched segments. It implements consumer.Inbox.
+type inbox struct {
+	pipeline *Pipeline
+	ready    chan struct{}
+
+	mu    sync.Mutex
+	items []item
+	// size also counts the items that were popped, but are not done.
+	size int
+	use  memory.Use
+}
+
+func newInbox(p *Pipeline) *inbox {
+	return &inbox{pipeline: p, ready: make(chan struct{}, 1), use: memory.Queued}
+}
+
+// readAhead is how much a pipeline fetches before it is needed: enough to hide a round trip.
+func (in *inbox) readAhead() int64 { return min(in.pipeline.Memory.Limit()/8, 12<<20) }
+
+func (in *inbox) Room() int {
+	in.mu.Lock()
+	parked := in.use == memory.Parked
+	in.mu.Unlock()
+	share := in.pipeline.Memory
+	if parked || share.Held(memory.Queued) >= in.readAhead() {
+		return 0
+	}
+	if share.Spent() {
+		in.pipeline.squeeze()
+		return 0
+	}
+	return int(in.readAhead() / 3)
+}
+
+func (in *inbox) Put(segments []records.Segment) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, segment := range segments {
+		in.items = append(in.items, item{segment: segment})
+		in.grow(segment.Size)
+	}
+	signal(in.ready)
+}
+
+func (in *inbox) Fail(p records.Partition, err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.items = append(in.items, item{segment: records.Segment{Partition: p}, err: err})
+	signal(in.ready)
+}
+
+func (in *inbox) grow(bytes int) {
+	in.size += bytes
+	in.pipeline.Memory.Add(in.use, bytes)
+}
+
+func (in *inbox) pop() (first item, ok bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.items) == 0 {
+		return item{}, false
+	}
+	first, in.items[0] = in.items[0], item{}
+	in.items = in.items[1:]
+	return first, true
+}
+
+// unpop returns an item that is not done to the front.
+func (in *inbox) unpop(it item) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.items = slices.Insert(in.items, 0, it)
+}
+
+// requeue returns an item that was done to the front.
+func (in *inbox) requeue(it item) {
+	in.unpop(it)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.grow(it.segment.Size)
+}
+
+// done frees a popped item, and reports whether that makes room for a fetch.
+func (in *inbox) done(it item) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.grow(-it.segment.Size)
+	short := in.readAhead() - in.pipeline.Memory.Held(memory.Queued)
+	return short > 0 && short <= int64(it.segment.Size)
+}
+
+func (in *inbox) drop(p records.Partition) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.items = slices.DeleteFunc(in.items, func(it item) bool {
+		if it.segment.Partition == p {
+			in.grow(-it.segment.Size)
+		}
+		return it.segment.Partition == p
+	})
+}
+
+// park stops fetching for the lane, and leaves the read-ahead to the others, until the result is called.
+func (in *inbox) park() (unpark func()) {
+	move := func(to memory.Use) {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.pipeline.Memory.Move(in.use, to, in.size)
+		in.use = to
+	}
+	move(memory.Parked)
+	return func() { move(memory.Queued) }
+}
+
+// job is an item being decoded.
+type job struct {
+	item
+	share  *memory.Share
+	cancel context.CancelFunc
+	done   chan struct{}
+	result *decode.Result
+	size   int
+}
+
+func (r *run) startJob(ctx context.Context, it item) *job {
+	ctx, cancel := context.WithCancel(ctx)
+	j := &job{item: it, share: r.pipeline.Memory, cancel: cancel, done: make(chan struct{})}
+	if it.err != nil {
+		close(j.done)
+		return j
+	}
+	layout, options := r.layout, r.decodeOptions(it.segment.Partition)
+	go func() {
+		defer close(j.done)
+		j.result = r.pipeline.decode(ctx, layout, it.segment, options, r.pipeline.hasMemory)
+		j.size = j.result.Size()
+		j.share.Add(memory.Decoded, j.size)
+	}()
+	return j
+}
+
+func (j *job) release() {
+	j.cancel()
+	if j.result != nil {
+		j.result.Rows.Release()
+		j.share.Add(memory.Decoded, -j.size)
+	}
+}
+
+// hasMemory reports whether to decode more. With no unit to free, waiting would be for ever.
+func (p *Pipeline) hasMemory() bool {
+	if !p.Memory.Spent() || p.Memory.Held(memory.Filling)+p.Memory.Held(memory.Delivering) == 0 {
+		return true
+	}
+	p.squeeze()
+	return false
+}
+
+// decode waits for a core, and for ready to be true while it has one.
+func (p *Pipeline) decode(ctx context.Context, layout *decode.Layout, segment records.Segment, options decode.Options, ready func() bool) *decode.Result {
+	for {
+		select {
+		case p.Decoders <- struct{}{}:
+		case <-ctx.Done():
+			return decode.Failed(segment, context.Cause(ctx))
+		}
+		if ready() {
+			break
+		}
+		<-p.Decoders
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+			return decode.Failed(segment, context.Cause(ctx))
+		}
+	}
+	defer func(start time.Time) {
+		<-p.Decoders
+		p.Metrics.Stage("decode", time.Since(start))
+	}(time.Now())
+	return layout.Decode(ctx, segment, options)
+}

@@ -1,0 +1,174 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/consumer"
+	"github.com/sinkd/sinkd/internal/ledger"
+	"github.com/sinkd/sinkd/internal/records"
+)
+
+// lagInterval is how often the brokers are asked where partitions end.
+const lagInterval = 2 * time.Second
+
+// lagSample is what the brokers last said of a lane's partitions.
+type lagSample struct {
+	at        time.Time
+	committed int64 // rows, for the rate
+	ends      map[records.Partition]int64
+	offsets   map[records.Partition]int64
+	// oldest is an uncommitted record of each partition that was looked at.
+	oldest map[records.Partition]stampedOffset
+}
+
+type stampedOffset struct {
+	offset int64
+	at     time.Time
+}
+
+// watchLag measures from the brokers, so that lag rises even when the lanes are stuck.
+func (p *Pipeline) watchLag(ctx context.Context, member Member) {
+	for round := 0; ; round++ {
+		// The first look comes soon, so that a backlog shows from the start.
+		select {
+		case <-time.After(min(time.Duration(round+1)*lagInterval/4, lagInterval)):
+		case <-ctx.Done():
+			return
+		}
+		err := p.measureLag(ctx, member)
+		if round%5 == 0 && err == nil {
+			_, err = p.findPartitions(ctx, member)
+		}
+		if err == nil {
+			p.stalls.clear(kafkaStall)
+		} else if ctx.Err() == nil {
+			p.stalls.set(kafkaStall, "kafka", err)
+		}
+	}
+}
+
+func (p *Pipeline) measureLag(ctx context.Context, member Member) error {
+	lanes := p.allLanes()
+	var owned, unread []records.Partition
+	for _, l := range lanes {
+		l.mu.Lock()
+		for _, partition := range l.progress.owned {
+			owned = append(owned, partition)
+			if _, known := l.progress.committed[partition]; !known {
+				unread = append(unread, partition)
+			}
+		}
+		l.mu.Unlock()
+	}
+	ends, err := member.Edges(ctx, owned, consumer.End)
+	if err != nil {
+		return err
+	}
+	// A lane whose destination has been down from the start has not read its offsets.
+	stored, err := member.Edges(ctx, unread, consumer.Start)
+	if err == nil && len(unread) > 0 {
+		var group ledger.Group
+		group, err = member.Ledger(ctx)
+		for partition, start := range stored {
+			stored[partition] = max(start, group[partition].Offset)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for _, l := range lanes {
+		for _, wanted := range l.sampleLag(ends, stored) {
+			l.peek(ctx, member, wanted)
+		}
+	}
+	return nil
+}
+
+// sampleLag takes in new ends, and returns the records whose times it needs:
+// the next of the partition furthest behind, and of each that is not moving.
+func (l *lane) sampleLag(ends, stored map[records.Partition]int64) []position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.progress.lag
+	sample := lagSample{
+		at: time.Now(), committed: l.progress.Committed, ends: map[records.Partition]int64{},
+		offsets: map[records.Partition]int64{}, oldest: map[records.Partition]stampedOffset{},
+	}
+	var wanted []position
+	var furthest position
+	var most int64
+	for _, p := range l.progress.owned {
+		offset, known := l.progress.committed[p]
+		if !known {
+			offset, known = stored[p]
+		}
+		if !known {
+			continue
+		}
+		sample.ends[p], sample.offsets[p] = ends[p], offset
+		if oldest, ok := before.oldest[p]; ok && oldest.offset == offset {
+			sample.oldest[p] = oldest
+		} else if last, ok := before.offsets[p]; ok && last == offset && before.ends[p] > offset {
+			wanted = append(wanted, position{p, offset})
+		} else if ends[p]-offset > most {
+			furthest, most = position{p, offset}, ends[p]-offset
+		}
+	}
+	if most > 0 {
+		wanted = append(wanted, furthest)
+	}
+	if !before.at.IsZero() {
+		// Smoothed, since a unit may be committed less often than this is sampled.
+		latest := float64(sample.committed-before.committed) / sample.at.Sub(before.at).Seconds()
+		if l.progress.Rate += (latest - l.progress.Rate) / 3; l.progress.Rate < 0.01 {
+			l.progress.Rate = 0
+		}
+	}
+	l.progress.lag = sample
+	l.updateLag()
+	return wanted
+}
+
+// peek reads a record's timestamp. A failure only leaves the age unknown until the next sample.
+func (l *lane) peek(ctx context.Context, member Member, at position) {
+	// The offset itself may be a transaction's marker, or compacted away.
+	const reach = 8
+	var stamp time.Time
+	l.mu.Lock()
+	to := min(at.offset+reach, l.progress.lag.ends[at.partition])
+	l.mu.Unlock()
+	_ = member.Read(ctx, at.partition, at.offset, to, func(segment records.Segment) error {
+		return segment.Each(func(r *records.Record) bool {
+			if stamp.IsZero() && r.Timestamp >= 0 {
+				stamp = time.UnixMilli(r.Timestamp)
+			}
+			return false
+		})
+	})
+	if !stamp.IsZero() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.progress.lag.oldest[at.partition] = stampedOffset{at.offset, stamp}
+		l.updateLag()
+	}
+}
+
+// updateLag needs the lane's lock.
+func (l *lane) updateLag() {
+	sample := &l.progress.lag
+	var behind int64
+	var age time.Duration
+	for p, end := range sample.ends {
+		lag := end - max(sample.offsets[p], l.progress.committed[p])
+		if lag <= 0 {
+			continue
+		}
+		behind += lag
+		if oldest, ok := sample.oldest[p]; ok {
+			age = max(age, time.Since(oldest.at))
+		}
+	}
+	l.progress.LagRecords, l.progress.LagSeconds = behind, age.Seconds()
+	l.metrics.Lag(behind, age)
+}

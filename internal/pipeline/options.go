@@ -1,0 +1,80 @@
+// Package pipeline delivers the records of some topics to one sink, each once.
+//
+// Each table has a lane, and a lane works in runs. A run starts from nothing
+// but the group's commit metadata, and any failure or change of partitions
+// ends it, so that recovery from a crash is the ordinary way to start.
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/consumer"
+	"github.com/sinkd/sinkd/internal/deadletter"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/ledger"
+	"github.com/sinkd/sinkd/internal/memory"
+	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/pkg/metrics"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// Options are all that a pipeline needs.
+type Options struct {
+	Config config.Pipeline
+	// SessionTimeout is how long after a commit nobody else can have taken the partitions.
+	SessionTimeout time.Duration
+	// UntilCaughtUp ends the pipeline once it has delivered what the topics held at its start.
+	UntilCaughtUp bool
+
+	// NewMember is called for each membership of the group.
+	NewMember   func() (Member, error)
+	Destination Destination
+	Codec       *decode.Codec
+	// DeadLetters is nil if the pipeline has none.
+	DeadLetters DeadLetters
+
+	Memory *memory.Share
+	// Decoders holds a token for each segment being decoded in the process.
+	Decoders chan struct{}
+	Metrics  *metrics.Pipeline
+	Log      *zap.Logger
+}
+
+// Destination says where each topic goes.
+type Destination interface {
+	// Name returns the name of a topic's table. Topics with one name share a lane.
+	Name(topic string) string
+	// Open returns a topic's table, contacting nothing.
+	Open(topic string) (sink.Table, error)
+}
+
+// DeadLetters keeps refused records.
+type DeadLetters interface {
+	// Send returns nil once the letters are durable.
+	Send(ctx context.Context, letters []deadletter.Letter) error
+}
+
+// Member is Kafka as a pipeline uses it; consumer.Member documents the methods.
+type Member interface {
+	Partitions(ctx context.Context, named []string, match func(topic string) bool) ([]records.Partition, map[string]error, error)
+	TopicID(ctx context.Context, p records.Partition) (string, error)
+	Edges(ctx context.Context, partitions []records.Partition, edge consumer.Edge) (map[records.Partition]int64, error)
+	Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error
+	GroupCommits(ctx context.Context, group string) (map[records.Partition]ledger.Commit, error)
+	SetGroupCommits(ctx context.Context, group string, commits map[records.Partition]ledger.Commit) error
+
+	Evict(ctx context.Context, memberID string) error
+	Join(listener consumer.Listener) error
+	Context() context.Context
+	Leave() (memberID string)
+
+	Ledger(ctx context.Context) (ledger.Group, error)
+	Commit(ctx context.Context, entries ledger.Group) error
+	Follow(p records.Partition, from, until int64, inbox consumer.Inbox)
+	Unfollow(p records.Partition)
+	Wake()
+}

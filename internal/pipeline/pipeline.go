@@ -1,0 +1,156 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/memory"
+	"github.com/sinkd/sinkd/internal/records"
+)
+
+// Pipeline is one entry of the configuration's pipelines.
+type Pipeline struct {
+	Options
+	router *config.Router
+	// progressed is signalled when offsets advance or something blocks.
+	progressed chan struct{}
+	// rebuilds limits how many units are read again from Kafka at once, which the memory budget does not.
+	rebuilds chan struct{}
+	stalls   stalls
+	// goal is where each partition ends under UntilCaughtUp. It is set before the first lane starts.
+	goal map[records.Partition]int64
+
+	mu     sync.Mutex
+	lanes  map[string]*lane
+	joined bool
+}
+
+// New contacts nothing.
+func New(options Options) (*Pipeline, error) {
+	router, err := options.Config.Router()
+	if err != nil {
+		return nil, err
+	}
+	p := &Pipeline{
+		Options: options, router: router, lanes: map[string]*lane{},
+		progressed: make(chan struct{}, 1), rebuilds: make(chan struct{}, 2),
+	}
+	p.stalls = stalls{log: p.Log, gauge: func(reason string, blocked bool) { p.Metrics.Table("").Blocked(reason, blocked) }}
+	for _, topic := range p.Config.Topics {
+		p.lane(topic)
+	}
+	return p, nil
+}
+
+var errCaughtUp = errors.New("caught up")
+
+// Run delivers until drain ends, and then delivers what it has read unless
+// abort ends first. It outlasts every outage, and fails only under
+// UntilCaughtUp, when something is blocked.
+func (p *Pipeline) Run(drain, abort context.Context) error {
+	var former string
+	var delay backoff
+	for drain.Err() == nil && abort.Err() == nil {
+		member, err := p.NewMember()
+		if err != nil {
+			return err
+		}
+		if err = p.prepare(drain, member, former); err == nil {
+			former, delay = "", backoff{}
+			err = p.runSession(drain, abort, member)
+		}
+		if id := member.Leave(); id != "" {
+			former = id
+		}
+		switch {
+		case errors.Is(err, errCaughtUp):
+			return p.blockage()
+		case drain.Err() != nil:
+		case p.stalls.set(kafkaStall, "kafka", err) && p.UntilCaughtUp:
+			return p.blockage()
+		default:
+			delay.wait(drain.Done())
+		}
+	}
+	return nil
+}
+
+// blockage returns an error that lists whatever needs an operator, if anything does.
+func (p *Pipeline) blockage() error {
+	var causes []error
+	status := p.Status()
+	for _, table := range append(status.Tables, TableStatus{Stalls: status.Stalls}) {
+		for _, stall := range table.Stalls {
+			if stall.Blocked {
+				causes = append(causes, errors.New(strings.TrimSpace("pipeline "+p.Config.Name+" is blocked: "+stall.Cause)))
+			}
+		}
+	}
+	return errors.Join(causes...)
+}
+
+// lane returns the lane of a topic's table, which outlives memberships.
+func (p *Pipeline) lane(topic string) *lane {
+	name := p.Destination.Name(topic)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lanes[name] == nil {
+		p.lanes[name] = newLane(p, name, topic)
+	}
+	return p.lanes[name]
+}
+
+func (p *Pipeline) allLanes() []*lane {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.SortedFunc(maps.Values(p.lanes), func(a, b *lane) int { return strings.Compare(a.name, b.name) })
+}
+
+// squeeze ends the larger open units, when it is they that keep the memory from being freed.
+func (p *Pipeline) squeeze() {
+	filling := p.Memory.Held(memory.Filling)
+	if filling <= p.Memory.Held(memory.Delivering) {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var open int64
+	for _, l := range p.lanes {
+		open += min(l.filling.Load(), 1)
+	}
+	for _, l := range p.lanes {
+		if size := l.filling.Load(); size > 0 && size*open >= filling {
+			signal(l.squeezed)
+		}
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// backoff spaces retries: the first at once, then further apart, up to a few seconds.
+type backoff struct{ next time.Duration }
+
+func (b *backoff) wait(interrupt <-chan struct{}) {
+	const first, longest = 100 * time.Millisecond, 5 * time.Second
+	select {
+	case <-time.After(b.next/2 + rand.N(b.next/2+1)):
+	case <-interrupt:
+	}
+	b.next = min(max(2*b.next, first), longest)
+}
+
+func partitionField(p records.Partition) zap.Field { return zap.Stringer("partition", p) }

@@ -1,0 +1,162 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/records"
+)
+
+// revokeTimeout is how long a lane may take to finish before its partitions
+// move. It is well within the time that the group waits for a member.
+const revokeTimeout = 20 * time.Second
+
+// session is the pipeline for the length of one membership. It implements consumer.Listener.
+type session struct {
+	*Pipeline
+	member Member
+	ctx    context.Context //nolint:containedctx // the session's lifetime, for the group's callbacks
+
+	mu      sync.Mutex
+	workers map[*lane]*worker
+	closed  bool
+}
+
+// worker runs a lane for one set of partitions.
+type worker struct {
+	partitions []records.Partition
+	drain      chan struct{}
+	cancel     context.CancelFunc
+	ended      chan struct{}
+}
+
+func (p *Pipeline) runSession(drain, abort context.Context, member Member) error {
+	ctx, cancel := context.WithCancel(member.Context())
+	defer cancel()
+	defer context.AfterFunc(abort, cancel)()
+	s := &session{Pipeline: p, member: member, ctx: ctx, workers: map[*lane]*worker{}}
+	if err := member.Join(s); err != nil {
+		return err
+	}
+	var watching sync.WaitGroup
+	watching.Go(func() { p.watchLag(ctx, member) })
+	defer watching.Wait()
+	defer cancel()
+	defer s.close()
+
+	var poll <-chan time.Time
+	for {
+		if p.UntilCaughtUp {
+			if p.reachedGoal(ctx, member) {
+				return errCaughtUp
+			}
+			poll = time.After(250 * time.Millisecond)
+		}
+		select {
+		case <-p.progressed:
+		case <-poll:
+		case <-drain.Done():
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// close drains every lane, for as long as the session's context allows.
+func (s *session) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.setJoined(false)
+	for _, w := range s.workers {
+		close(w.drain)
+	}
+	for l, w := range s.workers {
+		<-w.ended
+		l.own(nil, false)
+	}
+	clear(s.workers)
+}
+
+func (p *Pipeline) setJoined(joined bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.joined = joined
+}
+
+func (s *session) Trouble(err error) {
+	s.stalls.set(groupStall, "kafka", err)
+	signal(s.progressed)
+}
+
+func (s *session) Assigned(partitions []records.Partition) {
+	s.stalls.clear(groupStall)
+	if len(partitions) > 0 {
+		s.Log.Info("partitions assigned", zap.Int("count", len(partitions)))
+	}
+	s.reassign(partitions, false, func(owned, given []records.Partition) []records.Partition {
+		owned = slices.Concat(owned, given)
+		slices.SortFunc(owned, records.Partition.Compare)
+		return slices.Compact(owned)
+	})
+	s.setJoined(s.ctx.Err() == nil)
+}
+
+func (s *session) Revoked(partitions []records.Partition, lost bool) {
+	if len(partitions) > 0 && s.ctx.Err() == nil {
+		s.Log.Info("partitions revoked", zap.Int("count", len(partitions)), zap.Bool("lost", lost))
+	}
+	s.reassign(partitions, lost, func(owned, taken []records.Partition) []records.Partition {
+		return slices.DeleteFunc(slices.Clone(owned), func(p records.Partition) bool { return slices.Contains(taken, p) })
+	})
+}
+
+// reassign ends the workers of the lanes that the partitions belong to, and starts them again with their new sets.
+func (s *session) reassign(partitions []records.Partition, atOnce bool, change func(owned, moved []records.Partition) []records.Partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	moved := map[*lane][]records.Partition{}
+	for _, p := range partitions {
+		l := s.lane(p.Topic)
+		moved[l] = append(moved[l], p)
+	}
+	for l := range moved {
+		if w := s.workers[l]; w != nil {
+			if close(w.drain); atOnce {
+				w.cancel()
+			}
+			defer time.AfterFunc(revokeTimeout, w.cancel).Stop()
+		}
+	}
+	for l, partitions := range moved {
+		var owned []records.Partition
+		if w := s.workers[l]; w != nil {
+			<-w.ended
+			owned = w.partitions
+			delete(s.workers, l)
+		}
+		owned = change(owned, partitions)
+		if l.own(owned, true); len(owned) > 0 {
+			s.workers[l] = s.startWorker(l, owned)
+		}
+	}
+}
+
+func (s *session) startWorker(l *lane, partitions []records.Partition) *worker {
+	ctx, cancel := context.WithCancel(s.ctx)
+	w := &worker{partitions: partitions, drain: make(chan struct{}), cancel: cancel, ended: make(chan struct{})}
+	go func() {
+		defer close(w.ended)
+		defer cancel()
+		l.work(ctx, w.drain, s.member, partitions)
+	}()
+	return w
+}

@@ -1,0 +1,156 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/deadletter"
+	"github.com/sinkd/sinkd/internal/ledger"
+	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/pkg/metrics"
+)
+
+// Status is a pipeline as one instance sees it.
+type Status struct {
+	Name string `json:"name"`
+	// Joined is set while the instance is a member of the group.
+	Joined bool          `json:"joined"`
+	Stalls []Stall       `json:"stalls,omitempty"`
+	Tables []TableStatus `json:"tables"`
+}
+
+// TableStatus covers the partitions of a table that one instance owns.
+type TableStatus struct {
+	Name       string  `json:"name"`
+	Partitions int     `json:"partitions"`
+	LagRecords int64   `json:"lag_records"`
+	LagSeconds float64 `json:"lag_seconds"`
+	// Rate is the records committed a second, lately.
+	Rate        float64   `json:"rate"`
+	Committed   int64     `json:"committed"`
+	DeadLetters int64     `json:"dead_letters"`
+	LastCommit  time.Time `json:"last_commit,omitzero"`
+	Stalls      []Stall   `json:"stalls,omitempty"`
+	// The last few, oldest first.
+	RecentChanges     []Event `json:"recent_changes,omitempty"`
+	RecentDeadLetters []Event `json:"recent_dead_letters,omitempty"`
+}
+
+// Event is something that happened to a table.
+type Event struct {
+	At   time.Time `json:"at"`
+	Text string    `json:"text"`
+}
+
+// progress is what a lane tells others, under its lock.
+type progress struct {
+	TableStatus
+	owned []records.Partition
+	// committed lacks a partition until the group's metadata has been read for it.
+	committed map[records.Partition]int64
+	// positioned is set once the committed offsets have been checked against Kafka's.
+	positioned bool
+	lag        lagSample
+}
+
+// Status is safe to call at any time.
+func (p *Pipeline) Status() Status {
+	status := Status{Name: p.Config.Name, Stalls: p.stalls.list(), Tables: []TableStatus{}}
+	for _, l := range p.allLanes() {
+		l.mu.Lock()
+		table := l.progress.TableStatus
+		table.Partitions = len(l.progress.owned)
+		l.mu.Unlock()
+		table.Name, table.Stalls = l.name, l.stalls.list()
+		status.Tables = append(status.Tables, table)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	status.Joined = p.joined
+	return status
+}
+
+// own notes the lane's partitions. If they have moved, so have their stalls.
+func (l *lane) own(partitions []records.Partition, moved bool) {
+	l.mu.Lock()
+	before := l.progress.owned
+	l.progress.owned, l.progress.positioned = partitions, false
+	maps.DeleteFunc(l.progress.committed, func(p records.Partition, _ int64) bool { return !slices.Contains(partitions, p) })
+	l.mu.Unlock()
+	if !moved {
+		return
+	}
+	for _, p := range slices.Concat(before, partitions) {
+		l.stalls.forget(p.String())
+	}
+	if len(partitions) == 0 {
+		l.stalls.forget(tableStall)
+	}
+}
+
+// settled reports whether a partition has reached an offset, or has gone as far as it can.
+func (l *lane) settled(p records.Partition, goal int64) (owned, settled bool) {
+	l.mu.Lock()
+	owned = slices.Contains(l.progress.owned, p)
+	reached := l.progress.positioned && l.progress.committed[p] >= goal
+	l.mu.Unlock()
+	return owned, reached || l.stalls.blocked(tableStall) || l.stalls.blocked(p.String())
+}
+
+func (l *lane) notePositions(entries ledger.Group, checked bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.progress.committed, l.progress.positioned = map[records.Partition]int64{}, checked
+	for p, entry := range entries {
+		l.progress.committed[p] = entry.Offset
+	}
+	signal(l.pipeline.progressed)
+}
+
+func (l *lane) noteCommits(spans map[records.Partition]*ledger.Intent) {
+	if len(spans) == 0 {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var total ledger.Tally
+	for p, span := range spans {
+		l.progress.committed[p] = span.To
+		total.Rows, total.Dead, total.Skipped = total.Rows+span.Rows, total.Dead+span.Dead, total.Skipped+span.Skipped
+	}
+	l.progress.LastCommit = time.Now()
+	l.progress.Committed += total.Rows
+	l.progress.DeadLetters += total.Dead
+	l.metrics.Records(metrics.Committed, total.Rows)
+	l.metrics.Records(metrics.DeadLetter, total.Dead)
+	l.metrics.Records(metrics.Skipped, total.Skipped)
+	l.metrics.CommittedAt(l.progress.LastCommit)
+	l.updateLag()
+}
+
+const recentEvents = 5
+
+// remember returns a new slice, as readers of the status keep the old one.
+func remember(events []Event, text string) []Event {
+	return slices.Concat(events[max(len(events)-recentEvents+1, 0):], []Event{{At: time.Now(), Text: text}})
+}
+
+func (l *lane) noteChange(kind, text string) {
+	l.metrics.SchemaChanged(kind)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.progress.RecentChanges = remember(l.progress.RecentChanges, text)
+}
+
+// noteLetters logs one line a unit, however many records were bad.
+func (l *lane) noteLetters(letters []deadletter.Letter) {
+	l.log.Warn("records sent to the dead-letter topic", zap.Int("count", len(letters)), zap.Stringer("first", letters[0]))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, letter := range letters[max(len(letters)-recentEvents, 0):] {
+		l.progress.RecentDeadLetters = remember(l.progress.RecentDeadLetters, letter.String())
+	}
+}
