@@ -18,6 +18,7 @@ import (
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.filesCommand(),
+		a.runCommand(),
 		a.versionCommand(),
 	}
 }

@@ -60,7 +60,7 @@ func TestDefaults(t *testing.T) {
 			Limits:     Limits{MaxRecordBytes: 16 * MiB, MaxDepth: 64},
 			Debezium:   Debezium{UnavailableValue: "__debezium_unavailable_value"},
 			Schema:     Schema{NewFields: NewFieldsUnset, OnOutOfRange: OutOfRangeReject, MaxColumns: 1000},
-			ClickHouse: &ClickHouse{DSN: "clickhouse://localhost:9000/shop"},
+			ClickHouse: &ClickHouse{DSN: "clickhouse://localhost:9000/shop", CreateTables: true},
 		}},
 	})
 	equal(t, DefaultParquet(), Parquet{

@@ -66,3 +66,19 @@ func (r *Router) Table(topic string) string {
 	}
 	return topic
 }
+
+// Captures returns those of the topic's captures that a template uses, joined by dots.
+func (r *Router) Captures(template, topic string) string {
+	if r.pattern == nil {
+		return ""
+	}
+	var used []string
+	captures := r.pattern.FindStringSubmatch(topic)
+	fillCaptures(template, func(n int) string {
+		if n < len(captures) {
+			used = append(used, captures[n])
+		}
+		return ""
+	})
+	return strings.Join(used, ".")
+}

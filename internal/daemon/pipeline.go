@@ -1,0 +1,82 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/consumer"
+	"github.com/sinkd/sinkd/internal/deadletter"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/kafka"
+	"github.com/sinkd/sinkd/internal/pipeline"
+	"github.com/sinkd/sinkd/pkg/metrics"
+)
+
+// assembled is a pipeline with the clients that it was given.
+type assembled struct {
+	*pipeline.Pipeline
+	closers []func()
+}
+
+func (a *assembled) close() {
+	for _, closer := range slices.Backward(a.closers) {
+		closer()
+	}
+}
+
+// assemble contacts nothing, so its errors are those of the configuration.
+func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled, err error) {
+	a := new(assembled)
+	defer func() {
+		if err != nil {
+			a.close()
+			err = fmt.Errorf("pipeline %s: %w", cfg.Name, err)
+		}
+	}()
+	options := pipeline.Options{
+		Config: cfg, SessionTimeout: all.Kafka.SessionTimeout, UntilCaughtUp: d.options.UntilCaughtUp,
+		Decoders: d.decoders, Memory: d.budget.NewShare(), Log: d.options.Log.With(zap.String("pipeline", cfg.Name)),
+	}
+	a.closers = append(a.closers, options.Memory.Close)
+	if options.Metrics, err = metrics.NewPipeline(d.registry, cfg.Name); err != nil {
+		return nil, err
+	}
+	a.closers = append(a.closers, options.Metrics.Close)
+	if options.Codec, err = decode.NewCodec(cfg, all.SchemaRegistry); err != nil {
+		return nil, err
+	}
+	tables, err := destination.Open(cfg, options.Metrics, options.Log)
+	if err != nil {
+		return nil, err
+	}
+	options.Destination, a.closers = tables, append(a.closers, func() { _ = tables.Close() })
+
+	client, err := kafka.Options(all.Kafka)
+	if err != nil {
+		return nil, err
+	}
+	client = append(client, kafka.WithLogger(options.Log))
+	if topic := cfg.DeadLetter.Topic; topic != "" {
+		letters, err := deadletter.NewWriter(client, cfg.Name, topic)
+		if err != nil {
+			return nil, err
+		}
+		options.DeadLetters, a.closers = letters, append(a.closers, letters.Close)
+	}
+	router, err := cfg.Router()
+	if err != nil {
+		return nil, err
+	}
+	options.NewMember = func() (pipeline.Member, error) {
+		return consumer.NewMember(consumer.Membership{
+			Group: cfg.Group, InstanceID: all.Kafka.InstanceID, Topics: cfg.Topics, Pattern: router.Pattern(),
+			Client: client, GroupClient: kafka.GroupOptions(all.Kafka),
+		})
+	}
+	a.Pipeline, err = pipeline.New(options)
+	return a, err
+}

@@ -1,0 +1,110 @@
+// Package destination opens the sink that a pipeline's configuration names, and routes topics to its tables.
+package destination
+
+import (
+	"fmt"
+	"io"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/pkg/metrics"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse"
+	"github.com/sinkd/sinkd/pkg/sink/parquet"
+)
+
+// Destination is a pipeline's sink.
+type Destination interface {
+	io.Closer
+	// Name returns the name of a topic's table, for logs and metrics. Topics with one name share the table.
+	Name(topic string) string
+	// Open returns a topic's table, contacting nothing.
+	Open(topic string) (sink.Table, error)
+}
+
+// Open contacts nothing, so its errors are those of the configuration.
+func Open(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
+	router, err := cfg.Router()
+	if err != nil {
+		return nil, err
+	}
+	if cfg.ClickHouse != nil {
+		return openClickHouse(cfg, router, log)
+	}
+	return openParquet(cfg, router, instruments, log)
+}
+
+type clickHouseTables struct {
+	*clickhouse.Sink
+	router   *config.Router
+	database string
+}
+
+func openClickHouse(cfg config.Pipeline, router *config.Router, log *zap.Logger) (Destination, error) {
+	ch := cfg.ClickHouse
+	tls, err := ch.TLS.Build()
+	if err != nil {
+		return nil, fmt.Errorf("clickhouse.%w", err)
+	}
+	opened, err := clickhouse.Open(clickhouse.Options{
+		DSN: ch.DSN.Reveal(), Password: func() (string, error) { return ch.Password.OrFile(ch.PasswordFile) }, TLS: tls,
+		Cluster: ch.Cluster, Engine: ch.Engine, OrderBy: ch.OrderBy, PartitionBy: ch.PartitionBy, TTL: ch.TTL, Settings: ch.Settings,
+		MaxRows: cfg.Batch.MaxRows, MaxBytes: int(cfg.Batch.MaxBytes), MaxWait: cfg.Batch.MaxWait, Logger: log,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("clickhouse: %w", err)
+	}
+	return &clickHouseTables{Sink: opened, router: router, database: ch.Database}, nil
+}
+
+func (d *clickHouseTables) Name(topic string) string {
+	if database := d.router.Expand(d.database, topic); database != d.database {
+		return database + "." + d.router.Table(topic)
+	}
+	return d.router.Table(topic)
+}
+
+func (d *clickHouseTables) Open(topic string) (sink.Table, error) {
+	return d.Table(d.router.Expand(d.database, topic), d.router.Table(topic)), nil
+}
+
+type parquetTables struct {
+	*parquet.Sink
+	router *config.Router
+	url    string
+	// shared names the one table that several topics go to when the URL has no capture.
+	shared string
+}
+
+func openParquet(cfg config.Pipeline, router *config.Router, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
+	files := cfg.Parquet
+	zone, err := cfg.Schema.Location()
+	if err != nil {
+		return nil, err
+	}
+	opened, err := parquet.Open(parquet.Options{
+		Group: cfg.Group, PartitionBy: files.PartitionBy, Compression: files.Compression, MaxOpenFiles: files.MaxOpenFiles,
+		MaxRows: files.Rotate.MaxRows, MaxBytes: int64(files.Rotate.MaxBytes), MaxAge: files.Rotate.MaxAge,
+		HadoopConfDir: files.HadoopConfDir, Zone: zone, Metrics: instruments, Logger: log,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("parquet: %w", err)
+	}
+	d := &parquetTables{Sink: opened, router: router, url: files.URL, shared: cfg.Name}
+	if len(cfg.Topics) == 1 {
+		d.shared = router.Table(cfg.Topics[0])
+	}
+	return d, nil
+}
+
+func (d *parquetTables) Name(topic string) string {
+	if captures := d.router.Captures(d.url, topic); captures != "" {
+		return captures
+	}
+	return d.shared
+}
+
+func (d *parquetTables) Open(topic string) (sink.Table, error) {
+	return d.Table(d.router.Expand(d.url, topic), d.Name(topic))
+}
