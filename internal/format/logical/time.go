@@ -114,8 +114,16 @@ func EpochDay(year, month, day int64) (days int64, ok bool) {
 	if month < 1 || month > 12 || day < 1 || day > 31 || year != int64(int32(year)) {
 		return 0, false
 	}
-	t := time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
-	return t.Unix() / 86400, day <= 28 || t.Day() == int(day)
+	if day > 28 || year < 1 {
+		t := time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
+		return t.Unix() / 86400, t.Day() == int(day)
+	}
+	// In years that start in March, the leap day comes last and the months' lengths follow a formula.
+	y, m := uint64(year), uint64(month)
+	if m < 3 {
+		y, m = y-1, m+12
+	}
+	return int64(365*y+y/4-y/100+y/400+(153*(m-3)+2)/5) + day - 719469, true
 }
 
 // isoInstant leaves ISO text to the column, but for the times that no column can parse.

@@ -18,6 +18,8 @@ type message struct {
 	// small and large give a field's index plus one by its number.
 	small []int32
 	large map[uint64]int32
+	// byTag does so by a tag of one byte, for the single fields outside oneofs that are varints or have a length.
+	byTag [256]uint8
 	// slots counts the fields and then the oneofs.
 	slots       int
 	firstBinder int
@@ -133,6 +135,11 @@ func (c *compiler) message(descriptor protoreflect.MessageDescriptor, path strin
 		var err error
 		if members[i], err = c.field(&m.fields[i], source.Get(i), path); err != nil {
 			return nil, schema.Type{}, err
+		}
+		f := &m.fields[i]
+		tag := protowire.EncodeTag(source.Get(i).Number(), f.wire)
+		if tag < 0x80 && i < 0xff && f.form == single && f.oneof == 0 && (f.wire == protowire.VarintType || f.wire == protowire.BytesType) {
+			m.byTag[tag] = uint8(i + 1)
 		}
 	}
 	switch {

@@ -12,13 +12,15 @@ import (
 
 // slot is what a scan found of one field.
 type slot struct {
-	// value is the last occurrence of a scalar: its bits, or the span of its bytes.
+	// value is a number's bits, or the span of a string or a message.
 	value uint64
-	// head is 0 if the field is absent. For a message or a repeated field, it and tail index the walker's parts.
+	// head is 0 if the field is absent, and lone if value is all of it. Otherwise it and tail index the walker's parts.
 	head, tail int32
 }
 
-// part is one occurrence of a message or a repeated field.
+const lone = -1
+
+// part is one occurrence of a repeated field, or of a message that comes in pieces.
 type part struct {
 	value  uint64
 	next   int32
@@ -58,50 +60,72 @@ func fixed(b []byte, at int, wire protowire.Type) (uint64, int) {
 const cutShort = "the record ends early, or a tag or length is false"
 
 // scan notes the fields in a span. A second scan into the same slots merges, as the encoding asks.
-func (w *walker) scan(m *message, slots []slot, within uint64) error {
+func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
 	b := w.body[:uint32(within)]
-	for at := int(within >> 32); at < len(b); {
-		var tag, value uint64
-		tag, at = varint(b, at)
-		number, wire := tag>>3, protowire.Type(tag&7)
-		if number-1 >= uint64(protowire.MaxValidNumber) {
-			return w.malformed(m.path, cutShort)
-		}
-		switch wire {
-		case protowire.VarintType:
-			value, at = varint(b, at)
-		case protowire.BytesType:
-			if value, at = varint(b, at); at < 0 || value > uint64(len(b)-at) {
-				return w.malformed(m.path, cutShort)
+	for at := int(within >> 32); uint(at) < uint(len(b)); {
+		// Most fields come once, with a tag of one byte and then a number or a short length.
+		if i := uint(m.byTag[b[at]]) - 1; i < uint(len(slots)) && at+1 < len(b) && slots[i].head == 0 {
+			value, next := uint64(b[at+1]), at+2
+			if value >= 0x80 {
+				value, next = varint(b, at+1)
 			}
-			value, at = span(at, at+int(value)), at+int(value)
-		case protowire.StartGroupType:
-			var err error
-			if value, at, err = w.group(b, at, number, w.depth+1); err != nil {
-				return err
+			if protowire.Type(b[at]&7) == protowire.VarintType && next >= 0 {
+				slots[i].value, slots[i].head, at = value, lone, next
+				continue
 			}
-		default:
-			value, at = fixed(b, at, wire)
+			if next >= 0 && value <= uint64(len(b)-next) {
+				at = next + int(value)
+				slots[i].value, slots[i].head = span(next, at), lone
+				continue
+			}
 		}
-		if at < 0 {
-			return w.malformed(m.path, cutShort)
-		}
-		var position int32
-		if number < uint64(len(m.small)) {
-			position = m.small[number]
-		} else {
-			position = m.large[number]
-		}
-		if position == 0 {
-			continue // a field that the schema lacks has no name, and no type
-		}
-		if f := &m.fields[position-1]; f.plain && wire == f.wire {
-			slots[position-1] = slot{value: value, head: 1}
-		} else if err := w.note(f, slots, position, wire, value); err != nil {
+		if at, err = w.scanField(m, slots, b, at); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// scanField notes any field, and returns the index after it.
+func (w *walker) scanField(m *message, slots []slot, b []byte, at int) (next int, err error) {
+	var value uint64
+	tag, at := varint(b, at)
+	number, wire := tag>>3, protowire.Type(tag&7)
+	if number-1 >= uint64(protowire.MaxValidNumber) {
+		return 0, w.malformed(m.path, cutShort)
+	}
+	switch wire {
+	case protowire.VarintType:
+		value, at = varint(b, at)
+	case protowire.BytesType:
+		if value, at = varint(b, at); at < 0 || value > uint64(len(b)-at) {
+			return 0, w.malformed(m.path, cutShort)
+		}
+		value, at = span(at, at+int(value)), at+int(value)
+	case protowire.StartGroupType:
+		if value, at, err = w.group(b, at, number, w.depth+1); err != nil {
+			return 0, err
+		}
+	default:
+		value, at = fixed(b, at, wire)
+	}
+	if at < 0 {
+		return 0, w.malformed(m.path, cutShort)
+	}
+	var position int32
+	if number < uint64(len(m.small)) {
+		position = m.small[number]
+	} else {
+		position = m.large[number]
+	}
+	if position == 0 {
+		return at, nil // a field that the schema lacks has no name, and no type
+	}
+	if f := &m.fields[position-1]; !f.plain || wire != f.wire {
+		return at, w.note(f, slots, position, wire, value)
+	}
+	slots[position-1].value, slots[position-1].head = value, lone
+	return at, nil
 }
 
 // note keeps an occurrence of a field that is repeated, a message, or in a oneof.
@@ -119,10 +143,19 @@ func (w *walker) note(f *field, slots []slot, position int32, wire protowire.Typ
 		*chosen = position
 	}
 	s := &slots[position-1]
-	if f.form == single && f.message == nil {
-		*s = slot{value: value, head: 1}
+	if f.form == single && (f.message == nil || s.head == 0) {
+		s.value, s.head = value, lone
 		return nil
 	}
+	if s.head == lone {
+		s.head = 0
+		w.addPart(s, s.value, false)
+	}
+	w.addPart(s, value, packed)
+	return nil
+}
+
+func (w *walker) addPart(s *slot, value uint64, packed bool) {
 	index := int32(len(w.parts))
 	w.parts = append(w.parts, part{value: value, packed: packed})
 	if s.head == 0 {
@@ -131,7 +164,6 @@ func (w *walker) note(f *field, slots []slot, position int32, wire protowire.Typ
 		w.parts[s.tail].next = index
 	}
 	s.tail = index
-	return nil
 }
 
 // group finds the end of a group whose first field is at an index. It returns the index after the end tag, or -1.

@@ -114,6 +114,8 @@ func (w *walker) object(m *message, slots []slot, into batch.Appender) error {
 		}
 		f, s := &fields[i], &slots[i]
 		switch {
+		case f.message != nil && s.head == lone:
+			err = w.message(f.message, part{value: s.value}, member)
 		case !f.plain || s.head == 0 && f.absent != zero:
 			err = w.field(f, *s, member)
 		case f.kind == protoreflect.StringKind:
@@ -135,9 +137,11 @@ func (w *walker) field(f *field, s slot, into batch.Appender) error {
 		return w.list(f, s.head, into)
 	case f.form == mapping:
 		return w.mapping(f, s.head, into)
-	case s.head != 0 || f.absent == zero:
+	case s.head > 0:
+		return w.message(f.message, w.parts[s.head], into)
+	case s.head == lone || f.absent == zero:
 		if f.message != nil {
-			return w.message(f.message, w.parts[s.head], into)
+			return w.message(f.message, part{value: s.value}, into)
 		}
 		return w.scalar(f, s.value, into)
 	case f.absent == null:
