@@ -8,8 +8,8 @@ import (
 const (
 	maxDictionaryEntries = 2048
 	maxDictionaryBytes   = 64 << 10
-	// A dictionary with trialEntries must be saving something to grow further.
-	trialEntries = 96
+	// A dictionary that has reached either of these must be saving something to grow further.
+	trialEntries, trialBytes = 96, 2 << 10
 )
 
 // A dictionary numbers a chunk's byte arrays for as long as few differ. Later pages are plain.
@@ -42,7 +42,8 @@ func (d *dictionary) index(indexes []int32, plain []byte, seed maphash.Seed) (_ 
 		slot := d.find(value, seed)
 		if *slot == 0 {
 			n := len(d.starts)
-			if n == maxDictionaryEntries || len(d.plain)+len(value) > maxDictionaryBytes || n >= trialEntries && 8*n > 7*d.lookups {
+			useless := (n >= trialEntries || len(d.plain) >= trialBytes) && 8*n > 7*(d.lookups-1)
+			if useless || n == maxDictionaryEntries || len(d.plain)+len(value) > maxDictionaryBytes {
 				d.starts, d.plain, d.closed = d.starts[:entries], d.plain[:size], true
 				break
 			}

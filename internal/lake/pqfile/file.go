@@ -94,6 +94,12 @@ func (f *File) Memory() int {
 	return size
 }
 
+// FileOverhead returns roughly the Memory of a file with one small page.
+func (l *Layout) FileOverhead() int {
+	const pageHeaderAndBounds = 80
+	return blockSize + len(l.leaves)*(int(unsafe.Sizeof(chunk{}))+pageHeaderAndBounds)
+}
+
 func footprint[T any](s []T) int {
 	var element T
 	return cap(s) * int(unsafe.Sizeof(element))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"hash/maphash"
-	"runtime"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/s2"
@@ -14,8 +13,9 @@ import (
 
 const (
 	// blockSize is small because each of a thousand files may have one nearly empty.
-	blockSize  = 4 << 10
-	idleBlocks = 16 << 20 / blockSize
+	blockSize    = 4 << 10
+	idleBlocks   = 16 << 20 / blockSize
+	idleEncoders = 16
 	// largestIdlePage lets go of an encoder that some huge record has grown.
 	largestIdlePage = 4 << 20
 )
@@ -42,7 +42,7 @@ func NewPool(compression string) (*Pool, error) {
 	}
 	return &Pool{
 		codec: codec, seed: maphash.MakeSeed(),
-		blocks: make(chan *block, idleBlocks), encoders: make(chan *encoder, max(runtime.GOMAXPROCS(0), 4)),
+		blocks: make(chan *block, idleBlocks), encoders: make(chan *encoder, idleEncoders),
 	}, nil
 }
 

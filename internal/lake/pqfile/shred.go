@@ -22,6 +22,7 @@ func (p *page) gather(l *leaf, runs []batch.Rows) {
 	for _, run := range runs {
 		column := &run.Batch.Columns[l.column]
 		switch {
+		case run.Len() == 0:
 		case column.Len == 0:
 			p.addAbsent(run)
 		case l.role == "":

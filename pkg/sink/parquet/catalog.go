@@ -114,8 +114,9 @@ func mergeColumns(columns, other []schema.Field) []schema.Field {
 		if slices.Contains(f.Aliases, c.Name) {
 			c.Name, c.Aliases = f.Name, f.Aliases
 		}
-		if wide, ok := ddl.Join(c.Type, f.Type, ddl.AnyGrowth); ok && readableTogether(c.Type, lake.Storable(wide)) {
-			c.Type = lake.Storable(wide)
+		wide, _ := ddl.Join(c.Type, f.Type, ddl.AnyGrowth)
+		if widened := outcome(ddl.Change{Kind: ddl.Widen, From: *c, To: schema.Field{Type: wide}}); readableTogether(c.Type, widened.Type) {
+			c.Type = widened.Type
 		}
 	}
 	return columns
@@ -151,7 +152,7 @@ func (t *table) Apply(ctx context.Context, _ sink.Description, changes []ddl.Cha
 
 // applyChange makes a change, or finds it made, unless another instance has done something else to its column.
 func applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, error) {
-	change.To = lake.StorableField(change.To)
+	change.To = outcome(change)
 	has := func(f schema.Field) bool {
 		i := indexOf(columns, f.Name)
 		return i >= 0 && columns[i].Type.String() == lake.Storable(f.Type).String()

@@ -21,7 +21,7 @@ func (dialect) Storable(t schema.Type) schema.Type { return lake.Storable(t) }
 
 // Allows implements ddl.Dialect.
 func (dialect) Allows(change ddl.Change) error {
-	from, to := change.From, lake.StorableField(change.To)
+	from, to := change.From, outcome(change)
 	switch {
 	case change.Kind != ddl.Add && from.Role != "" && (change.Kind == ddl.Drop || to.Name != from.Name):
 		return fmt.Errorf("column %s is sinkd's own, and the table's files already have it; take the record's field under another name with schema.fields", from.Name)
@@ -35,6 +35,26 @@ func (dialect) Allows(change ddl.Change) error {
 		return fmt.Errorf("column %q: %w; leave it out with schema.exclude", to.Name, err)
 	}
 	return nil
+}
+
+// outcome returns the column that a change leads to.
+func outcome(change ddl.Change) schema.Field {
+	to := lake.StorableField(change.To)
+	if change.Kind == ddl.Widen {
+		keepNumeric(change.From.Type, &to.Type)
+	}
+	return to
+}
+
+// keepNumeric makes an integer that outgrows 64 bits a decimal, since older files cannot be read as
+// the text that an Int128 is stored as. If a value needs the 39th digit, the decimal widens in turn.
+func keepNumeric(from schema.Type, to *schema.Type) {
+	if familyOf(from) == numbers && (to.Kind == schema.Int || to.Kind == schema.UInt) && to.Size == 16 {
+		*to = schema.Type{Kind: schema.Decimal, Precision: 38, Nullable: to.Nullable}
+	}
+	for i := range min(len(from.Fields), len(to.Fields)) {
+		keepNumeric(from.Fields[i].Type, &to.Fields[i].Type)
+	}
 }
 
 func checkField(f schema.Field, depth int) error {
@@ -78,8 +98,11 @@ func familyOf(t schema.Type) family {
 	}
 }
 
-// readableTogether reports whether DuckDB, pyarrow and ClickHouse read files of both storable types as one column.
+// readableTogether reports whether readers take files of the storable type a, and later ones of b, as one column.
 func readableTogether(a, b schema.Type) bool {
+	if a.Kind == schema.Float || b.Kind == schema.Float {
+		return fitsFloat64(a) && fitsFloat64(b)
+	}
 	if family := familyOf(a); family != ownFamily || familyOf(b) != ownFamily {
 		return family == familyOf(b)
 	}
@@ -95,6 +118,10 @@ func readableTogether(a, b schema.Type) bool {
 		}
 	}
 	return true
+}
+
+func fitsFloat64(t schema.Type) bool {
+	return t.Kind == schema.Float || (t.Kind == schema.Int || t.Kind == schema.UInt) && t.Size <= 4
 }
 
 // Statements implements sink.Table. Files take no statements, so these only describe the changes.

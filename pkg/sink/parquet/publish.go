@@ -44,10 +44,17 @@ func (t *table) publish(ctx context.Context, dir string, m *lake.Manifest) error
 	} else if err != nil {
 		return err
 	}
-	if err := t.store.Delete(ctx, dir); err != nil {
+	if err := t.removeFolder(ctx, dir); err != nil {
 		t.sink.options.Logger.Debug("a published unit's folder is left for the next cleanup", zap.Error(err))
 	}
 	return nil
+}
+
+func (t *table) removeFolder(ctx context.Context, dir string) error {
+	if !t.hasFolders {
+		return nil
+	}
+	return t.store.Delete(ctx, dir)
 }
 
 func (t *table) exists(ctx context.Context, name string) (bool, error) {
@@ -130,50 +137,66 @@ func (t *table) Staged(ctx context.Context) ([]sink.UnitID, error) {
 }
 
 func (t *table) listUnits(ctx context.Context) (units []sink.UnitID, err error) {
-	topics, err := t.listNames(ctx, t.stagedDir)
+	paths, err := t.listUnitPaths(ctx)
+	seen := map[sink.UnitID]bool{}
+	for _, path := range paths {
+		if id, ok := parseUnitPath(strings.TrimPrefix(path, t.stagedDir+"/")); ok && !seen[id] {
+			units, seen[id] = append(units, id), true
+		}
+	}
+	return units, err
+}
+
+// listUnitPaths returns the units' folders, even empty ones, or else their files: some S3 servers
+// go on listing a prefix after its last object has gone.
+func (t *table) listUnitPaths(ctx context.Context) (paths []string, err error) {
+	if !t.hasFolders {
+		return t.list(ctx, t.stagedDir, storage.Deep)
+	}
+	topics, err := t.list(ctx, t.stagedDir, storage.Shallow)
 	if err != nil {
 		return nil, err
 	}
-	for _, folder := range topics {
-		escaped, ours := strings.CutSuffix(folder, topicSuffix)
-		topic, err := url.PathUnescape(escaped)
-		if !ours || err != nil {
-			continue
-		}
-		names, err := t.listNames(ctx, t.stagedDir+"/"+folder)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range names {
-			number, id, _ := strings.Cut(name, ".")
-			if partition, err := strconv.ParseInt(number, 10, 32); err == nil && id != "" {
-				units = append(units, sink.UnitID{ID: id, Topic: topic, Partition: int32(partition)})
+	for _, topic := range topics {
+		if strings.HasSuffix(topic, topicSuffix) {
+			units, err := t.list(ctx, topic, storage.Shallow)
+			if err != nil {
+				return nil, err
 			}
+			paths = append(paths, units...)
 		}
 	}
-	return units, nil
+	return paths, nil
 }
 
-func (t *table) listNames(ctx context.Context, dir string) (names []string, err error) {
-	for entry, err := range t.store.List(ctx, dir, storage.Shallow) {
+func parseUnitPath(path string) (id sink.UnitID, ok bool) {
+	escaped, rest, _ := strings.Cut(path, topicSuffix+"/")
+	folder, _, _ := strings.Cut(rest, "/")
+	number, unit, _ := strings.Cut(folder, ".")
+	topic, topicErr := url.PathUnescape(escaped)
+	partition, err := strconv.ParseInt(number, 10, 32)
+	return sink.UnitID{ID: unit, Topic: topic, Partition: int32(partition)}, topicErr == nil && err == nil && unit != ""
+}
+
+func (t *table) list(ctx context.Context, dir string, depth storage.Depth) (paths []string, err error) {
+	for entry, err := range t.store.List(ctx, dir, depth) {
 		if err != nil {
 			return nil, err
 		}
-		_, name := storage.Split(entry.Path)
-		names = append(names, name)
+		paths = append(paths, entry.Path)
 	}
-	return names, nil
+	return paths, nil
 }
 
 // Discard implements sink.Table. It touches nothing that was published.
 func (t *table) Discard(ctx context.Context, id sink.UnitID) error {
 	dir := t.unitDir(id)
-	names, err := t.listNames(ctx, dir)
+	names, err := t.list(ctx, dir, storage.Deep)
 	if err == nil {
-		err = forEach(names, storeWorkers, func(name string) error { return t.store.Delete(ctx, dir+"/"+name) })
+		err = forEach(names, storeWorkers, func(name string) error { return t.store.Delete(ctx, name) })
 	}
 	if err == nil {
-		err = t.store.Delete(ctx, dir)
+		err = t.removeFolder(ctx, dir)
 	}
 	return classify(err)
 }

@@ -98,18 +98,25 @@ func (s *Sink) Table(url, name string) (sink.Table, error) {
 			series.Storage(e.Op.String(), e.Kind.String(), e.Bytes, e.Elapsed)
 		})
 	}
-	return newTable(s, store, name, streamBuffer(location.Scheme)), nil
+	return newTable(s, store, name, traitsOf(location.Scheme)), nil
 }
 
-// streamBuffer returns the memory that a store holds for an open file.
-func streamBuffer(scheme string) int {
+// storeTraits are the ways in which stores differ.
+type storeTraits struct {
+	// streamBuffer is the memory that the store holds for an open file.
+	streamBuffer int
+	// hasFolders is set if a folder outlasts its files, and so must be removed.
+	hasFolders bool
+}
+
+func traitsOf(scheme string) storeTraits {
 	switch scheme {
 	case "file":
-		return 0
+		return storeTraits{hasFolders: true}
 	case "hdfs":
-		return 1 << 20
+		return storeTraits{streamBuffer: 1 << 20, hasFolders: true}
 	default:
-		return blobstore.PartSize
+		return storeTraits{streamBuffer: blobstore.PartSize}
 	}
 }
 

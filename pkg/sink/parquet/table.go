@@ -17,12 +17,12 @@ import (
 
 type table struct {
 	dialect
+	storeTraits
 	sink  *Sink
 	name  string
 	store storage.Store
 	// stagedDir holds this consumer group's units.
-	stagedDir    string
-	streamBuffer int
+	stagedDir string
 	// openFiles counts the files open in the store, over all units.
 	openFiles *semaphore.Weighted
 
@@ -34,9 +34,9 @@ type table struct {
 	filling map[string]bool
 }
 
-func newTable(s *Sink, store storage.Store, name string, streamBuffer int) *table {
+func newTable(s *Sink, store storage.Store, name string, traits storeTraits) *table {
 	return &table{
-		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), streamBuffer: streamBuffer,
+		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), storeTraits: traits,
 		openFiles: semaphore.NewWeighted(int64(s.options.MaxOpenFiles)), filling: map[string]bool{},
 	}
 }

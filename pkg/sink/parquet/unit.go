@@ -117,15 +117,23 @@ func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
 		}
 	}
 	var err error
-	// Only encoding tells whether a file that seems full is.
 	limits := &u.table.sink.options
 	nearlyMaxBytes := limits.MaxBytes - limits.MaxBytes/16
-	if u.mostBytes >= nearlyMaxBytes || u.heldMemory >= min(max(len(u.files)*heldPerFile, minHeld), maxHeld) {
-		err = u.encodeHeld(ctx)
+	if u.heldMemory >= u.worthEncoding() {
+		err = u.encodeHeld(ctx, 0)
+		u.releaseHeld()
+	} else if u.mostBytes >= nearlyMaxBytes {
+		// Only encoding tells whether a file that seems full is.
+		err = u.encodeHeld(ctx, nearlyMaxBytes)
 	}
 	u.full = u.full || u.mostRows >= int64(limits.MaxRows) || u.mostBytes >= nearlyMaxBytes
 	u.updateSize()
 	return classify(err)
+}
+
+// worthEncoding returns how much to hold first. With few rows to a file, encoding would take more memory than it frees.
+func (u *unit) worthEncoding() int {
+	return max(min(len(u.files)*heldPerFile, maxHeld), minHeld, 2*len(u.files)*u.layout.parquet.FileOverhead())
 }
 
 // batchMemory counts the headers too, which outweigh the values in a quiet topic's batches.
@@ -151,12 +159,14 @@ func (u *unit) updateSize() {
 	u.size.Store(int64(size))
 }
 
-// encodeHeld turns the held rows into pages, and writes the row groups that this fills.
-func (u *unit) encodeHeld(ctx context.Context) error {
+// encodeHeld makes pages of the rows held for files of at least so many bytes, and writes the row groups that this fills.
+func (u *unit) encodeHeld(ctx context.Context, leastBytes int64) error {
 	u.mostBytes, u.fileMemory = 0, 0
 	for number, f := range u.files {
-		if err := u.encode(ctx, number, false); err != nil {
-			return err
+		if f.bytes >= leastBytes {
+			if err := u.encode(ctx, number, false); err != nil {
+				return err
+			}
 		}
 		u.mostBytes = max(u.mostBytes, f.bytes)
 		u.fileMemory += f.memory()
@@ -164,7 +174,6 @@ func (u *unit) encodeHeld(ctx context.Context) error {
 			u.fileMemory += u.table.streamBuffer
 		}
 	}
-	u.releaseHeld()
 	return nil
 }
 
