@@ -39,3 +39,9 @@ dist:
 		rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
+
+.PHONY: bench
+
+# BENCH passes flags, such as BENCH='-only orders -rounds 1'. Run it on a quiet machine.
+bench: build
+	go run ./test/bench $(BENCH)

@@ -1,0 +1,79 @@
+// Command bench measures sinkd against ClickHouse's Kafka engine and a bare
+// consumer. Contenders alternate within one run, every figure is a median, and
+// all output is compared by checksum. It needs Linux, for /proc.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sinkd/sinkd/test/harness"
+)
+
+type settings struct {
+	binary   string
+	records  uint64
+	rounds   int
+	profiles string
+	skip     []string
+}
+
+var scenarios = []struct {
+	name string
+	run  func(*bench) error
+}{
+	{"orders", (*bench).orders}, {"apache", (*bench).apache}, {"formats", (*bench).formats}, {"shapes", (*bench).shapes},
+	{"many", (*bench).many}, {"scale", (*bench).scale}, {"latency", (*bench).latency},
+}
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == floorCommand {
+		exit(runFloor(os.Args[2:]))
+	}
+	var s settings
+	flag.StringVar(&s.binary, "sinkd", "bin/sinkd", "the binary to measure")
+	flag.Uint64Var(&s.records, "records", 3_000_000, "records in the orders workload; the others follow from it")
+	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each contender")
+	flag.StringVar(&s.profiles, "profiles", "", "a folder for a two-second CPU profile of each run of sinkd")
+	only := flag.String("only", "", "scenarios to run, separated by commas")
+	skip := flag.String("skip", "", "contenders to leave out, separated by commas")
+	flag.Parse()
+	s.skip = strings.Split(*skip, ",")
+	exit(run(s, *only))
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func run(s settings, only string) error {
+	// CPU is read from the servers' processes, which containers would hide.
+	if err := os.Setenv(harness.ModeVariable, "process"); err != nil {
+		return err
+	}
+	defer harness.CloseShared()
+	b, err := newBench(s)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	var failures []error
+	for _, scenario := range scenarios {
+		if only == "" || slices.Contains(strings.Split(only, ","), scenario.name) {
+			fmt.Printf("\n## %s\n\n", scenario.name)
+			if err := scenario.run(b); err != nil {
+				fmt.Println("failed:", err)
+				failures = append(failures, fmt.Errorf("%s: %w", scenario.name, err))
+			}
+		}
+	}
+	return errors.Join(failures...)
+}
