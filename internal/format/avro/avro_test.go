@@ -123,9 +123,9 @@ func TestAvroDefaultsBecomeLiterals(t *testing.T) {
 		money + `,"default":"\u0004\u00d2"`:                 "'12.34'",
 		logicalType("int", "date") + `,"default":1`:         "'1970-01-02'",
 		`{"type":"array","items":"int"},"default":[]`:       "[]",
-		`{"type":"array","items":"string"},"default":["a"]`: `'[\'a\']'`,
-		`{"type":"map","values":"long"},"default":{"a":1}`:  `'{\'a\':1}'`,
-		point + `,"default":{"x":1}`:                        "'(1,7)'",
+		`{"type":"array","items":"string"},"default":["a"]`: "['a']",
+		`{"type":"map","values":"long"},"default":{"a":1}`:  "map('a',1)",
+		point + `,"default":{"x":1}`:                        "tuple(1,7)",
 	} {
 		formattest.Equal(t, mustCompile(t, oneField(field)).Schema().Fields()[0].Default, want)
 	}

@@ -16,11 +16,10 @@ import (
 
 // SetDefault makes the value that give appends the field's default. The value
 // goes through a column of the field's type, so it is converted exactly as a
-// record's would be. If it is null, or does not fit, the field gets no default.
+// record's would be. If it is null or an empty map, or does not fit, the field gets no default.
 func SetDefault(field *schema.Field, give func(batch.Appender) error) {
 	t := field.Type
-	nested := len(t.Fields) > 0
-	if nested && t.Nullable {
+	if len(t.Fields) > 0 && t.Nullable {
 		// Where such a type cannot hold null, an explicit null would turn into the default.
 		return
 	}
@@ -34,41 +33,56 @@ func SetDefault(field *schema.Field, give func(batch.Appender) error) {
 	if column.Len == 0 || column.Mark(0) != batch.Present {
 		return
 	}
-	literal := Spell(t, column, 0)
-	// SQL would read a decimal as a float, and has no literal for a map. Text is cast exactly.
-	if t.Kind == schema.Decimal || nested && literal != "[]" {
-		literal = schema.QuoteText(literal)
+	if t.Kind != schema.Map || column.Ends[0] > 0 {
+		field.DefaultKind, field.Default = schema.Default, inSQL.spell(t, column, 0)
 	}
-	field.DefaultKind, field.Default = schema.Default, literal
 }
 
-// Spell writes slot i of a column as ClickHouse's Values format does, with times in UTC.
-// It knows the types that formats give.
-func Spell(t schema.Type, c *batch.Column, i int) string {
-	if t.Nullable && (c.Len == 0 || c.Mark(i) != batch.Present) && len(t.Fields) == 0 {
+// notation is a way to write values.
+type notation struct {
+	openMap, afterKey, closeMap, openTuple string
+	// quoteDecimals keeps SQL from reading them as floats.
+	quoteDecimals bool
+}
+
+var (
+	inSQL    = notation{"map(", ",", ")", "tuple(", true}
+	asValues = notation{"{", ":", "}", "(", false}
+)
+
+// Spell writes slot i of a column as ClickHouse prints it, with times in UTC. It knows the types that formats give.
+func Spell(t schema.Type, c *batch.Column, i int) string { return asValues.spell(t, c, i) }
+
+func (n notation) spell(t schema.Type, c *batch.Column, i int) string {
+	if t.Nullable && c.Mark(i) != batch.Present && len(t.Fields) == 0 {
 		return "NULL"
 	}
+	part := func(child, slot int) string { return n.spell(t.Fields[child].Type, &c.Children[child], slot) }
 	var items []string
 	switch t.Kind {
 	case schema.String:
 		return schema.QuoteText(string(c.Bytes(i)))
 	case schema.Array:
 		for j := c.Start(i); j < c.Start(i+1); j++ {
-			items = append(items, Spell(t.Fields[0].Type, &c.Children[0], j))
+			items = append(items, part(0, j))
 		}
 		return "[" + strings.Join(items, ",") + "]"
 	case schema.Map:
 		for j := c.Start(i); j < c.Start(i+1); j++ {
-			items = append(items, Spell(t.Fields[0].Type, &c.Children[0], j)+":"+Spell(t.Fields[1].Type, &c.Children[1], j))
+			items = append(items, part(0, j)+n.afterKey+part(1, j))
 		}
-		return "{" + strings.Join(items, ",") + "}"
+		return n.openMap + strings.Join(items, ",") + n.closeMap
 	case schema.Tuple:
-		for j, member := range t.Fields {
-			items = append(items, Spell(member.Type, &c.Children[j], i))
+		for j := range t.Fields {
+			items = append(items, part(j, i))
 		}
-		return "(" + strings.Join(items, ",") + ")"
+		return n.openTuple + strings.Join(items, ",") + ")"
 	default:
-		return spellFixed(t, c.Data[i*t.Width():][:t.Width()])
+		text := spellFixed(t, c.Data[i*t.Width():][:t.Width()])
+		if t.Kind == schema.Decimal && n.quoteDecimals {
+			return schema.QuoteText(text)
+		}
+		return text
 	}
 }
 
