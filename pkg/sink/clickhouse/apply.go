@@ -99,6 +99,11 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 		return err
 	}
 	byHand := strings.Join(t.Statements(sink.Description{Exists: true}, step), "; ")
+	if step[0].Kind == ddl.Widen {
+		if step[0].Kind, err = now.widening(ctx, session, step[0]); err != nil {
+			return err
+		}
+	}
 	switch change := step[0]; {
 	case change.Kind == ddl.Retype:
 		return &sink.BlockedError{
@@ -126,6 +131,33 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 		return stale("somebody else altered %s first", now.name)
 	}
 	return refusedDDL(err, "change the table by hand to the effect of "+byHand)
+}
+
+// widening returns Retype for a change that some stored value would not survive. A finer DateTime64 has a
+// shorter range, and the server would accept the ALTER and then fail every read of that value.
+func (l *layout) widening(ctx context.Context, session *wire.Session, change ddl.Change) (ddl.Kind, error) {
+	to := storable(change.To.Type, false)
+	if fineDigits(to) <= fineDigits(change.From.Type) {
+		return ddl.Widen, nil
+	}
+	name := schema.QuoteName(change.From.Name)
+	rows, err := session.Query(ctx, fmt.Sprintf("SELECT 'lost' FROM %s WHERE toString(%s) != toString(%s) LIMIT 1",
+		l.name.sql(), cast(cast(name, to.String()), change.From.Type.String()), name), nil)
+	if len(rows) > 0 || hasCode(err, valueCodes...) {
+		return ddl.Retype, nil
+	}
+	return ddl.Widen, err
+}
+
+// fineDigits sums the scales of the times within a type that are too fine to reach the year 9999.
+func fineDigits(t schema.Type) (n int) {
+	if t.Kind == schema.DateTime64 && t.Scale > 7 {
+		n = t.Scale
+	}
+	for _, f := range t.Fields {
+		n += fineDigits(f.Type)
+	}
+	return n
 }
 
 // alterShards changes the shards' tables and then the Distributed one, which follows them where they are ahead.

@@ -31,7 +31,7 @@ func (s *snapshot) findCaveat() string {
 	case s.window == 0:
 		setting := windowSetting
 		if s.replicated() {
-			setting = "replicated_deduplication_window"
+			setting = replicatedWindowSetting
 		}
 		add("%s does not deduplicate inserts; run ALTER TABLE %s MODIFY SETTING %s = %d", s.name, s.name.sql(), setting, createdWindow)
 	}

@@ -14,14 +14,14 @@ func defaultOf(fields []schema.Field, shape string, i int) (constant *batch.Colu
 	switch {
 	case f.Default == "":
 		return nil, nestedPadding(fields, shape, i)
-	case f.Default == "NULL" && f.Type.Nullable, f.Default == "[]" && nestedGroup(f) == "":
+	case f.Default == "NULL" && f.Type.Nullable, f.Default == "[]" && f.Type.Kind == schema.Array && nestedGroup(f) == "":
 		return nil, ""
 	}
 	builder := batch.NewBuilder(schema.New("default", []schema.Field{{Name: f.Name, Type: f.Type}}), batch.Rules{})
 	if !appendLiteral(builder.Column(0), f.Type.Kind, f.Default) || builder.EndRow(0, 0) != nil {
 		return nil, f.Default
 	}
-	sealed, _ := builder.Seal() // never released, so its buffers are the template's for good
+	sealed, _ := builder.Seal() // never released, so its buffers are the plan's for good
 	return &sealed.Columns[0], ""
 }
 

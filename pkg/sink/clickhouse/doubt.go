@@ -162,9 +162,10 @@ func (p *publication) latestBlock(ctx context.Context) (int64, error) {
 	if !p.now.countsBlocks() {
 		return 0, nil
 	}
-	// A part's name has its last block third. Unlike system.parts, this needs no further grant.
-	rows, err := p.session.Query(ctx, "SELECT toString(max(toInt64OrZero(splitByChar('_', _part)[3]))) FROM (SELECT _part FROM "+
-		p.now.name.sql()+" GROUP BY _part)", p.server.settings(lookupSettings))
+	// A part's name has its last block third, and fifth that of its last mutation,
+	// which may have deleted later parts. Unlike system.parts, this needs no further grant.
+	rows, err := p.session.Query(ctx, "SELECT toString(max(greatest(toInt64OrZero(piece[3]), toInt64OrZero(piece[5]))))"+
+		" FROM (SELECT splitByChar('_', _part) AS piece FROM "+p.now.name.sql()+" GROUP BY _part)", p.server.settings(lookupSettings))
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}
@@ -178,8 +179,8 @@ func (p *publication) tokenRemembered(ctx context.Context, found sighting) (bool
 		return false, nil
 	}
 	if !p.now.countsBlocks() {
-		// Nothing here tells how many blocks have come since, so only a short time is trusted.
-		limit := 5 * time.Minute
+		// Nothing here tells how many blocks have come since, so one a second is assumed. While a view fails there are few.
+		limit := time.Duration(storage.window/2) * time.Second
 		if storage.memory > 0 {
 			limit = min(limit, storage.memory/2)
 		}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -60,7 +59,7 @@ func isRefusal(err error) bool {
 
 func fromView(err error) bool {
 	e, ok := errors.AsType[*wire.Exception](err)
-	return ok && strings.Contains(e.Message, "while pushing to view")
+	return ok && e.InView
 }
 
 // classify turns an error into what the sink contract tells apart. What it leaves alone is an outage.

@@ -11,16 +11,23 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+	"github.com/sinkd/sinkd/pkg/template"
 )
 
-const windowSetting = "non_replicated_deduplication_window"
+const (
+	windowSetting            = "non_replicated_deduplication_window"
+	replicatedWindowSetting  = "replicated_deduplication_window"
+	replicatedSecondsSetting = "replicated_deduplication_window_seconds"
+)
 
-// entry is a table's row in system.tables. While it stays the same, so does the layout.
+// entry is a table's row in system.tables, and its server's traits. While it stays the same, so does the layout.
 type entry struct {
 	uuid, create, engine, engineFull, comment, partitionKey, sortingKey, asSelect string
+
+	traits
 }
 
-// layout is one definition of a table. Apart from its templates, it never changes.
+// layout is one definition of a table. Apart from its plans, it never changes.
 type layout struct {
 	entry
 	name    tableName
@@ -41,7 +48,7 @@ type layout struct {
 	// target is where a Distributed table or a materialized view puts its rows.
 	target tableName
 
-	templates templates
+	plans *template.Memo[*plan]
 }
 
 type check struct{ reason, expression string }
@@ -62,14 +69,16 @@ func readEntry(ctx context.Context, session *wire.Session, name tableName) (*ent
 		}
 	}
 	slices.SortFunc(views, func(a, b tableName) int { return strings.Compare(a.String(), b.String()) })
-	return &entry{row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7]}, views, nil
+	return &entry{
+		uuid: row[0], create: row[1], engine: row[2], engineFull: row[3], comment: row[4], partitionKey: row[5], sortingKey: row[6], asSelect: row[7],
+	}, views, nil
 }
 
 var defaultKinds = map[string]schema.DefaultKind{
 	"DEFAULT": schema.Default, "MATERIALIZED": schema.Materialized, "ALIAS": schema.Alias, "EPHEMERAL": schema.Ephemeral,
 }
 
-func readLayout(ctx context.Context, session *wire.Session, server *server, name tableName, e entry) (*layout, error) {
+func readLayout(ctx context.Context, session *wire.Session, name tableName, e entry) (*layout, error) {
 	rows, err := session.Query(ctx, "SELECT name, type, default_kind, default_expression, comment,"+
 		" toString(is_in_partition_key OR is_in_sorting_key OR is_in_primary_key OR is_in_sampling_key)"+
 		" FROM system.columns WHERE "+name.filter("table")+" ORDER BY position", nil)
@@ -79,14 +88,14 @@ func readLayout(ctx context.Context, session *wire.Session, server *server, name
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("%w: no column of %s can be seen", sink.ErrStale, name)
 	}
-	l := &layout{entry: e, name: name, index: make(map[string]int, len(rows))}
+	l := &layout{entry: e, name: name, index: make(map[string]int, len(rows)), plans: template.NewMemo[*plan](maxPlans)}
 	fields := make([]schema.Field, len(rows))
 	for i, row := range rows {
 		t, err := schema.ParseType(row[1])
 		if err != nil {
 			t = schema.Type{Kind: schema.Unsupported, Spelling: row[1]}
 		}
-		setRange(&t, server.fullRange)
+		setRange(&t, e.fullRange)
 		remark, note := splitComment(row[4])
 		fields[i] = schema.Field{
 			Name: row[0], Type: t, DefaultKind: defaultKinds[row[2]], Default: row[3],
@@ -97,7 +106,7 @@ func readLayout(ctx context.Context, session *wire.Session, server *server, name
 	schema.AssignRoles(fields)
 	l.columns = schema.New(name.String(), fields)
 	l.readConstraints()
-	l.readEngine(server)
+	l.readEngine()
 	return l, nil
 }
 
@@ -135,7 +144,7 @@ func (l *layout) readConstraints() {
 	}
 }
 
-func (l *layout) readEngine(server *server) {
+func (l *layout) readEngine() {
 	tokens := tokenize(l.engineFull)
 	l.hasTTL = l.hasTTL || after(tokens, "TTL") != nil
 	setting := func(name string, otherwise int) int {
@@ -146,11 +155,10 @@ func (l *layout) readEngine(server *server) {
 	}
 	switch {
 	case l.replicated():
-		// The defaults are the smallest that servers have had.
-		l.window = setting("replicated_deduplication_window", 100)
-		l.memory = time.Duration(setting("replicated_deduplication_window_seconds", 3600)) * time.Second
+		l.window = setting(replicatedWindowSetting, l.replicatedWindow)
+		l.memory = time.Duration(setting(replicatedSecondsSetting, l.replicatedSeconds)) * time.Second
 	case l.mergeTree():
-		l.window = setting(windowSetting, server.window)
+		l.window = setting(windowSetting, l.localWindow)
 	case l.engine == "Distributed":
 		args := listAt(after(tokens, l.engine))
 		if len(args) >= 3 {

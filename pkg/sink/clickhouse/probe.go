@@ -17,7 +17,7 @@ import (
 type probe struct {
 	session  *wire.Session
 	settings wire.Settings
-	template *template
+	plan     *plan
 	reasons  map[rowKey]string
 }
 
@@ -28,9 +28,9 @@ type rowKey struct {
 
 func (p *probe) run(ctx context.Context, now *snapshot, rows []batch.Rows, viewFailed bool) error {
 	for s := now; s != nil; s = s.into {
-		source := s.selectRows(p.template.values, wire.External)
+		source := s.selectRows(p.plan.values, wire.External)
 		if !viewFailed {
-			if err := p.search(ctx, s.ownTrial(source, p.template.values), rows, nil); err != nil {
+			if err := p.search(ctx, s.ownTrial(source, p.plan.values), rows, nil); err != nil {
 				return err
 			}
 			continue
@@ -53,8 +53,8 @@ func (p *probe) run(ctx context.Context, now *snapshot, rows []batch.Rows, viewF
 func (p *probe) try(ctx context.Context, query string, rows []batch.Rows) error {
 	var faults []string
 	err := p.session.Run(ctx, wire.Request{
-		SQL: query, Settings: p.settings, Structure: p.template.structure,
-		Block: func(w *wire.Writer) { native.Write(w, p.template.inputs, rows) },
+		SQL: query, Settings: p.settings, Structure: p.plan.structure,
+		Block: func(w *wire.Writer) { native.Write(w, p.plan.inputs, rows) },
 		Row:   func(row []string) { faults = append(faults, row[0]) },
 	})
 	if err != nil || len(faults) != native.Count(rows) {

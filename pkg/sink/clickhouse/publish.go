@@ -1,11 +1,14 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
@@ -33,6 +36,11 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 		return ctx.Err()
 	}
 	u.written = u.written || attempt.InDoubt
+	// In this order a block is sorted already for a created table, which spares
+	// the server a copy of every column, and a rebuilt unit gives the same block.
+	slices.SortStableFunc(u.rows, func(a, b batch.Rows) int {
+		return cmp.Or(cmp.Compare(a.Batch.Topic, b.Batch.Topic), cmp.Compare(a.Batch.Partition, b.Batch.Partition))
+	})
 	return s.withSession(ctx, func(session *wire.Session) (err error) {
 		p := publication{unit: u, session: session, fence: attempt.Fence}
 		if u.written {
@@ -44,6 +52,9 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 			return err
 		}
 		if err := u.fits(p.now); err != nil {
+			return err
+		}
+		if err := p.now.shardsHoldAll(); err != nil {
 			return err
 		}
 		if p.server, err = s.server(ctx, session); err != nil {
@@ -61,7 +72,7 @@ func (u *unit) fits(now *snapshot) error {
 	switch {
 	case now == nil:
 		return stale("%s is gone", u.table.name())
-	case u.uuid != "" && u.uuid != now.uuid:
+	case u.uuid != "" && u.uuid != now.uuid, len(u.columns.Fields()) == 0:
 		return stale("%s has been replaced", now.name)
 	case u.columns.Fingerprint() == now.columns.Fingerprint():
 		return nil
@@ -79,14 +90,34 @@ func (u *unit) fits(now *snapshot) error {
 	return nil
 }
 
+// shardsHoldAll fails if a Distributed table would cast values on their way to the shards' tables.
+func (s *snapshot) shardsHoldAll() error {
+	if s.engine != "Distributed" || s.into == nil {
+		return nil
+	}
+	for _, f := range s.columns.Fields() {
+		local, ok := s.into.field(f.Name)
+		if !ok || f.Computed() {
+			continue
+		}
+		if joined, ok := ddl.Join(local.Type, f.Type, ddl.AnyGrowth); !ok || !sameType(joined, local.Type) {
+			return &sink.BlockedError{
+				Reason: "schema_change", Remedy: "give it one type in both",
+				Err: fmt.Errorf("column %s is %s in %s, but %s in %s", f.Name, f.Type, s.name, local.Type, s.target),
+			}
+		}
+	}
+	return nil
+}
+
 // send makes one INSERT, and works out why if it fails.
 func (p *publication) send(ctx context.Context, rows []batch.Rows, token string) error {
-	t, err := p.now.template(p.columns, rows, p.table.sink.client.ShowsHeader())
+	insert, err := p.now.plan(p.columns, rows, p.table.sink.client.ShowsHeader())
 	if err != nil {
 		return err
 	}
-	request := wire.Request{SQL: t.sql, Fence: p.fence, Block: func(w *wire.Writer) { native.Write(w, t.columns, rows) }}
-	if t.direct {
+	request := wire.Request{SQL: insert.sql, Fence: p.fence, Block: func(w *wire.Writer) { native.Write(w, insert.columns, rows) }}
+	if insert.direct {
 		request.Settings, request.Header = p.server.settings(insertSettings), p.now.checkHeader
 	} else {
 		request.Settings = p.server.settings(insertSettings, typeSettings, selectSettings)
@@ -105,7 +136,7 @@ func (p *publication) send(ctx context.Context, rows []batch.Rows, token string)
 	if !isRefusal(err) {
 		return err
 	}
-	return p.explain(ctx, t, rows, err, writtenBefore)
+	return p.explain(ctx, insert, rows, err, writtenBefore)
 }
 
 // checkHeader compares a column with the definition that the server has locked for this insert.
@@ -121,7 +152,7 @@ func (l *layout) checkHeader(name, declared string) error {
 }
 
 // explain puts a refusal down to a changed table or to certain rows. Failing both, it is an outage.
-func (p *publication) explain(ctx context.Context, t *template, rows []batch.Rows, refusal error, writtenBefore bool) error {
+func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Rows, refusal error, writtenBefore bool) error {
 	now, err := p.table.read(ctx, p.session, reading{thorough: true})
 	if err != nil {
 		return errors.Join(refusal, err)
@@ -133,7 +164,7 @@ func (p *publication) explain(ctx context.Context, t *template, rows []batch.Row
 	if hasCode(refusal, codeNotImplemented) && !fromView(refusal) {
 		return &sink.BlockedError{Reason: "read_only", Err: refusal, Remedy: "name a table that takes inserts"}
 	}
-	search := probe{session: p.session, settings: p.server.settings(typeSettings, selectSettings), template: t, reasons: map[rowKey]string{}}
+	search := probe{session: p.session, settings: p.server.settings(typeSettings, selectSettings), plan: insert, reasons: map[rowKey]string{}}
 	if err := search.run(ctx, now, rows, fromView(refusal)); err != nil {
 		return fmt.Errorf("%s; then, looking for the rows at fault: %w", refusal.Error(), err)
 	}

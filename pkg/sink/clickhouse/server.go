@@ -41,13 +41,23 @@ var selectSettings = wire.Settings{
 	"max_threads":                       "1",
 	"max_insert_threads":                "1",
 	"short_circuit_function_evaluation": "force_enable",
+	"prefer_column_name_to_alias":       "0",
+	"limit":                             "0",
+	"offset":                            "0",
 }
 
-// lookupSettings make a query see all that is stored now.
+// lookupSettings make a query see all that is stored now, whatever the user's profile says.
 var lookupSettings = wire.Settings{
 	"use_query_cache":               "0",
 	"skip_unavailable_shards":       "0",
 	"select_sequential_consistency": "1",
+	"limit":                         "0",
+	"offset":                        "0",
+	"read_overflow_mode":            "throw",
+	"result_overflow_mode":          "throw",
+	"timeout_overflow_mode":         "throw",
+	"force_primary_key":             "0",
+	"force_index_by_date":           "0",
 }
 
 // ddlSettings make ON CLUSTER report a host's failure as an error, and nothing else.
@@ -57,11 +67,16 @@ var ddlSettings = wire.Settings{"distributed_ddl_output_mode": "none"}
 type server struct {
 	read     time.Time
 	database string
+	known    map[string]bool
+	traits
+}
+
+// traits are what a table's behaviour depends on besides its definition.
+type traits struct {
 	// fullRange is set if DateTime64 holds the years 1 to 9999.
 	fullRange bool
-	// window is non_replicated_deduplication_window for tables that do not set it.
-	window int
-	known  map[string]bool
+	// The deduplication settings of tables that have none of their own.
+	localWindow, replicatedWindow, replicatedSeconds int
 }
 
 // serverLife bounds how long an upgrade goes unnoticed.
@@ -99,16 +114,23 @@ func readServer(ctx context.Context, session *wire.Session) (*server, error) {
 	}
 	var major, minor int
 	_, _ = fmt.Sscanf(rows[0][1], "%d.%d", &major, &minor) // an odd version counts as old
-	found := &server{read: time.Now(), database: rows[0][2], fullRange: major*100+minor >= 2607, known: map[string]bool{}}
+	found := &server{read: time.Now(), database: rows[0][2], known: map[string]bool{}}
+	// The windows are the smallest defaults that servers have had, for a user who may not read the real ones.
+	found.traits = traits{fullRange: major*100+minor >= 2607, replicatedWindow: 100, replicatedSeconds: 3600}
 	for _, row := range rows {
 		found.known[row[0]] = true
 	}
-	rows, err = session.Query(ctx, "SELECT value FROM system.merge_tree_settings WHERE name = '"+windowSetting+"'", nil)
-	if len(rows) == 1 {
-		found.window, _ = strconv.Atoi(rows[0][0])
+	windows := map[string]*int{
+		windowSetting: &found.localWindow, replicatedWindowSetting: &found.replicatedWindow, replicatedSecondsSetting: &found.replicatedSeconds,
+	}
+	rows, err = session.Query(ctx, "SELECT name, value FROM system.merge_tree_settings WHERE name IN "+textList(slices.Collect(maps.Keys(windows))), nil)
+	for _, row := range rows {
+		if window := windows[row[0]]; window != nil {
+			*window, _ = strconv.Atoi(row[1])
+		}
 	}
 	if hasCode(err, codeAccessDenied) {
-		err = nil // no window is the safe guess
+		err = nil
 	}
 	return found, err
 }

@@ -140,7 +140,7 @@ func (t *table) createTable(columns []schema.Field) string {
 		if options.PartitionBy != "" {
 			clauses = append(clauses, "PARTITION BY "+options.PartitionBy)
 		}
-		clauses = append(clauses, "ORDER BY ("+commas(order)+")")
+		clauses = append(clauses, "ORDER BY ("+cmp.Or(commas(order), "tuple()")+")")
 	}
 	if options.TTL != "" {
 		clauses = append(clauses, "TTL "+options.TTL)

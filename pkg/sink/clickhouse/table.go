@@ -150,6 +150,7 @@ func (r reading) read(ctx context.Context, name tableName, before *snapshot, dep
 	if err != nil || e == nil {
 		return nil, err
 	}
+	e.traits = r.server.traits
 	now := snapshot{viewNames: viewNames, downstream: time.Now()}
 	if before != nil && before.entry == *e {
 		alone := len(viewNames) == 0 && before.target == (tableName{})
@@ -159,7 +160,7 @@ func (r reading) read(ctx context.Context, name tableName, before *snapshot, dep
 			return &now, nil
 		}
 		now.layout, now.shown = before.layout, before.shown
-	} else if now.layout, err = readLayout(ctx, r.session, r.server, name, *e); err != nil {
+	} else if now.layout, err = readLayout(ctx, r.session, name, *e); err != nil {
 		return nil, err
 	}
 	if depth < maxDepth {
@@ -191,10 +192,10 @@ func (r reading) readDownstream(ctx context.Context, now, before *snapshot, dept
 	return err
 }
 
-// glance is read for the start of every insert. SHOW CREATE costs the server a fraction of any SELECT.
+// glance stands in for read at the start of an insert: SHOW CREATE costs the server a fraction of any SELECT.
 func (t *table) glance(ctx context.Context, session *wire.Session) (*snapshot, error) {
-	if t.name().database == "" {
-		return t.read(ctx, session, reading{})
+	if last := t.snapshot(); last == nil || last.engine == "Distributed" {
+		return t.read(ctx, session, reading{thorough: true})
 	}
 	rows, err := session.Query(ctx, "SHOW CREATE TABLE "+t.name().sql(), wire.Settings{"show_table_uuid_in_table_create_query_if_not_nil": "1"})
 	if err != nil && !isRefusal(err) && !hasCode(err, codeAccessDenied) {

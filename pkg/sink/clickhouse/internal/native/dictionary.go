@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"slices"
 	"sync"
 
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -38,6 +39,11 @@ func writeDictionary(w *wire.Writer, t *schema.Type, slots runs) {
 	width := t.Width()
 	d.keys, d.indexes, d.recent = append(d.keys[:0], make([]byte, width)), d.indexes[:0], [256]uint32{}
 	d.resize(64)
+	count := 0
+	for r := range slots {
+		count += r.len()
+	}
+	d.indexes = slices.Grow(d.indexes, count)
 	for r := range slots {
 		d.add(r, width, t.Nullable)
 	}

@@ -45,6 +45,8 @@ const External = "_sinkd_block"
 type Exception struct {
 	Code    int
 	Message string
+	// InView is set if it came from a materialized view.
+	InView bool
 }
 
 func (e *Exception) Error() string { return fmt.Sprintf("ClickHouse error %d: %s", e.Code, e.Message) }

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
+	"github.com/sinkd/sinkd/pkg/template"
 )
 
 // How a column figures in a set of rows.
@@ -23,8 +23,8 @@ const (
 // inputPrefix starts the names that columns have on their way through a SELECT.
 const inputPrefix = "_sinkd_"
 
-// template is all that is constant about inserting rows of one shape into one layout.
-type template struct {
+// plan is all that is constant about inserting rows of one shape into one layout.
+type plan struct {
 	sql     string
 	columns []native.Column
 	// direct is set if the block goes into the table as it is, and not through a SELECT.
@@ -37,36 +37,21 @@ type template struct {
 	values map[string]string
 }
 
-type templateKey struct {
-	fingerprint uint64
-	shape       string
-}
+// maxPlans bounds a layout's memo. Shapes are few in practice.
+const maxPlans = 32
 
-// templates is a layout's memo. Shapes are few in practice, so when it is full it starts again.
-type templates struct {
-	mu   sync.Mutex
-	memo map[templateKey]*template
-}
-
-const maxTemplates = 32
-
-// template returns the INSERT for rows that were built for the given columns, all of which the layout has.
-func (l *layout) template(built *schema.Schema, rows []batch.Rows, headerChecked bool) (*template, error) {
-	key := templateKey{built.Fingerprint(), string(shapeOf(built.Fields(), rows))}
-	l.templates.mu.Lock()
-	defer l.templates.mu.Unlock()
-	if t := l.templates.memo[key]; t != nil {
-		return t, nil
+// plan returns the INSERT for rows that were built for the given columns, all of which the layout has.
+func (l *layout) plan(built *schema.Schema, rows []batch.Rows, headerChecked bool) (*plan, error) {
+	shape := string(shapeOf(built.Fields(), rows))
+	for i, f := range built.Fields() {
+		if shape[i] != unsent && !writable(f.Type) {
+			return nil, &sink.BlockedError{
+				Reason: "unsupported_type", Remedy: "change its type, or list the field in schema.exclude",
+				Err: fmt.Errorf("column %s of %s is %s, which sinkd cannot write", f.Name, l.name, f.Type),
+			}
+		}
 	}
-	t, err := l.newTemplate(built.Fields(), key.shape, headerChecked)
-	if err != nil {
-		return nil, err
-	}
-	if l.templates.memo == nil || len(l.templates.memo) == maxTemplates {
-		l.templates.memo = map[templateKey]*template{}
-	}
-	l.templates.memo[key] = t
-	return t, nil
+	return l.plans.Get(template.NewKey(nil, built, shape), func() *plan { return l.newPlan(built.Fields(), shape, headerChecked) }), nil
 }
 
 func shapeOf(fields []schema.Field, rows []batch.Rows) []byte {
@@ -117,8 +102,8 @@ func writable(t schema.Type) bool { return !containsKind(t, schema.Unsupported) 
 
 func inputName(kind string, column int) string { return inputPrefix + kind + strconv.Itoa(column) }
 
-func (l *layout) newTemplate(fields []schema.Field, shape string, headerChecked bool) (*template, error) {
-	t := &template{direct: true, values: map[string]string{}}
+func (l *layout) newPlan(fields []schema.Field, shape string, headerChecked bool) *plan {
+	p := &plan{direct: true, values: map[string]string{}}
 	var names, evaluated []string
 	for i := range fields {
 		f := &fields[i]
@@ -126,39 +111,33 @@ func (l *layout) newTemplate(fields []schema.Field, shape string, headerChecked 
 			continue
 		}
 		declared := l.declared[l.index[f.Name]]
-		if !writable(f.Type) {
-			return nil, &sink.BlockedError{
-				Reason: "unsupported_type", Remedy: "change its type, or list the field in schema.exclude",
-				Err: fmt.Errorf("column %s of %s is %s, which sinkd cannot write", f.Name, l.name, declared),
-			}
-		}
 		column := native.Column{Name: f.Name, Declared: declared, Source: i, Type: &f.Type}
 		value := inputName("v", i)
 		if shape[i] == gappy {
 			var expression string
 			if column.Fill, expression = defaultOf(fields, shape, i); expression != "" {
-				t.inputs = append(t.inputs, native.Column{Name: inputName("h", i), Declared: "UInt8", Source: i})
+				p.inputs = append(p.inputs, native.Column{Name: inputName("h", i), Declared: "UInt8", Source: i})
 				value = fmt.Sprintf("if(%s, %s, %s)", inputName("h", i), value, cast(expression, declared))
 				evaluated = append(evaluated, expression)
 			}
 		}
 		// With no header to compare, the server would take a renumbered Enum for the same type.
-		t.direct = t.direct && len(evaluated) == 0 && (headerChecked || !containsKind(f.Type, schema.Enum))
-		t.columns, names, t.values[f.Name] = append(t.columns, column), append(names, f.Name), value
+		p.direct = p.direct && len(evaluated) == 0 && (headerChecked || !containsKind(f.Type, schema.Enum))
+		p.columns, names, p.values[f.Name] = append(p.columns, column), append(names, f.Name), value
 		column.Name = inputName("v", i)
-		t.inputs = append(t.inputs, column)
+		p.inputs = append(p.inputs, column)
 	}
-	declarations := make([]string, len(t.inputs))
-	for i, input := range t.inputs {
+	declarations := make([]string, len(p.inputs))
+	for i, input := range p.inputs {
 		declarations[i] = input.Name + " " + input.Declared
 	}
-	t.structure = commas(declarations)
-	if t.direct {
-		t.sql = fmt.Sprintf("INSERT INTO %s (%s) FORMAT Native", l.name.sql(), nameList(names))
+	p.structure = commas(declarations)
+	if p.direct {
+		p.sql = fmt.Sprintf("INSERT INTO %s (%s) FORMAT Native", l.name.sql(), nameList(names))
 	} else {
-		t.sql, t.columns = l.insertSelect(t, names, evaluated), t.inputs
+		p.sql, p.columns = l.insertSelect(p, names, evaluated), p.inputs
 	}
-	return t, nil
+	return p
 }
 
 func nameList(names []string) string {
@@ -174,10 +153,10 @@ func cast(expression, declared string) string {
 }
 
 // insertSelect has the server work out defaults for some rows, which the Native format cannot ask for.
-func (l *layout) insertSelect(t *template, sent, evaluated []string) string {
+func (l *layout) insertSelect(p *plan, sent, evaluated []string) string {
 	inserted, needed := slices.Clone(sent), slices.Clone(sent)
 	for _, f := range l.dependencies(evaluated...) {
-		if _, isSent := t.values[f.Name]; isSent {
+		if _, isSent := p.values[f.Name]; isSent {
 			continue
 		}
 		needed = append(needed, f.Name)
@@ -186,8 +165,8 @@ func (l *layout) insertSelect(t *template, sent, evaluated []string) string {
 			inserted = append(inserted, f.Name)
 		}
 	}
-	from := fmt.Sprintf("(SELECT * FROM input(%s) WHERE NOT %s)", schema.QuoteText(t.structure), l.typeGuard(inserted))
-	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM (%s) FORMAT Native", l.name.sql(), nameList(inserted), l.selectColumns(needed, t.values, from))
+	from := fmt.Sprintf("(SELECT * FROM input(%s) WHERE NOT %s)", schema.QuoteText(p.structure), l.typeGuard(inserted))
+	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM (%s) FORMAT Native", l.name.sql(), nameList(inserted), l.selectColumns(needed, p.values, from))
 }
 
 // typeGuard fails a statement if a column has changed its type, which INSERT SELECT would cast to.

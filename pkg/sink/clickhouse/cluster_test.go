@@ -1,0 +1,157 @@
+package clickhouse
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/test/harness"
+)
+
+func TestFailover(t *testing.T) {
+	onBothProtocols(t, func(f *fixture) {
+		f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
+		first, second := harness.StartProxy(f, f.address()), harness.StartProxy(f, f.address())
+		f = f.with(Options{DSN: f.dsnAt(first.Addr + "," + second.Addr)})
+		f.must(f.publish("a", ids(0, 1)))
+		if second.Sent() > 0 {
+			f.Error("the second address was used while the first answered")
+		}
+		unit := f.unit("b", ids(1, 2))
+		first.Refuse()
+		f.must(unit.Publish(f.Context(), sink.Attempt{}))
+		second.Refuse()
+		_, err := f.table.Describe(f.Context())
+		f.expectOutage(err)
+		f.must(first.Heal())
+		f.must(f.publish("c", ids(2, 3)))
+		f.expectIDs(3)
+
+		first.Stall()
+		ctx, cancel := context.WithTimeout(f.Context(), 50*time.Millisecond)
+		defer cancel()
+		if _, err := f.table.Describe(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			f.Errorf("a stalled server gave %v", err)
+		}
+	})
+}
+
+func TestTLS(t *testing.T) {
+	certs := harness.GenerateCerts(t)
+	onBothProtocols(t, func(f *fixture) {
+		f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
+		dsn := strings.Replace(f.dsnAt(harness.StartTLSProxy(f, f.address(), certs.ServerConfig()).Addr), "http:", "https:", 1)
+		f.must(f.with(Options{DSN: dsn, TLS: certs.ClientConfig()}).publish("u", ids(0, 20_000)))
+		f.expectIDs(20_000)
+		_, err := f.with(Options{DSN: dsn, TLS: &tls.Config{}}).table.Describe(f.Context())
+		f.expectBlocked(err, "tls")
+	})
+}
+
+func TestInsertsAtOnceAreBounded(t *testing.T) {
+	f := newFixture(t, shared, "tcp")
+	f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
+	f = f.with(Options{DSN: f.dsn + "?max_open_conns=4"})
+	var units []sink.Unit
+	for i := range 20 {
+		units = append(units, f.unit(fmt.Sprint(i), ids(i, i+1)))
+	}
+	var inserting errgroup.Group
+	var waiting atomic.Int32
+	release := make(chan struct{})
+	for _, unit := range units {
+		inserting.Go(func() error {
+			return unit.Publish(t.Context(), sink.Attempt{Fence: func() error { waiting.Add(1); <-release; return nil }})
+		})
+	}
+	harness.Eventually(t, func() error {
+		if waiting.Load() < 3 {
+			return errors.New("inserts are not under way")
+		}
+		return nil
+	})
+	f.describe()
+	if n := waiting.Load(); n != 3 {
+		t.Errorf("%d inserts at once over 4 connections", n)
+	}
+	close(release)
+	f.must(inserting.Wait())
+	f.expectIDs(20)
+}
+
+func TestDistributedOverTwoShards(t *testing.T) {
+	second := harness.StartClickHouse(t, harness.ClickHouseOptions{})
+	first := harness.StartClickHouse(t, harness.ClickHouseOptions{Clusters: map[string][]string{"two": {"", second.TCPAddr}}})
+	f := newFixture(t, first, "tcp")
+	local := "CREATE TABLE " + f.db.Name + ".local (id UInt32, n UInt32 DEFAULT id + 1, " + positions + ", CONSTRAINT small CHECK id < 5000)" + plain
+	f.must(errors.Join(second.Exec("", "CREATE DATABASE "+f.db.Name), second.Exec("", local)))
+	f.db.Exec(local, "CREATE TABLE t AS local ENGINE = Distributed(two, currentDatabase(), local, rand())")
+	f.expectPhrases(f.describe().Caveat, "sharded by rand()")
+	f.db.Exec("CREATE OR REPLACE TABLE t AS local ENGINE = Distributed(two, currentDatabase(), local, cityHash64(id))")
+	if caveat := f.describe().Caveat; caveat != "" {
+		t.Error(caveat)
+	}
+	f.must(f.publish("a", ids(0, 1000)))
+
+	second.Kill()
+	f.expectOutage(f.publish("b", ids(1000, 2000)))
+	f.expectOutage(f.publishInDoubt("b", ids(1000, 2000)))
+	f.must(second.Start())
+	for range 2 {
+		harness.Eventually(t, func() error { return f.publishInDoubt("b", ids(1000, 2000)) })
+	}
+	f.expectIDs(2000)
+
+	unit := f.unit("c", ids(2000, 2100), records{offset: 2100, lines: []string{`{"id":2100,"n":2101}`, `{"id":5000}`, `{"id":5001}`}})
+	f.expectRefused(unit.Publish(t.Context(), sink.Attempt{}), "small", 2101, 2102)
+	f.must(unit.Publish(t.Context(), sink.Attempt{}))
+	f.expectIDs(2101)
+	f.expect("SELECT uniq(_shard_num), countIf(n != id + 1) FROM t", "2|0")
+
+	f.expectBlocked(f.apply(add("more", "Int8")), "schema_change", "clickhouse.cluster", "`local` ON CLUSTER 'two' ADD COLUMN")
+	f.db.Exec("ALTER TABLE local MODIFY COLUMN n UInt8")
+	f.expectBlocked(f.publish("d", ids(3000, 3001)), "schema_change", "but UInt8")
+}
+
+// freePort returns a loopback port that was free a moment ago.
+func freePort(t *testing.T) int {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	harness.Must(t, err)
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+func TestReplicatedOnCluster(t *testing.T) {
+	if os.Getenv(harness.ModeVariable) != "container" {
+		t.Skipf("only a full server has a Keeper; set %s=container", harness.ModeVariable)
+	}
+	server := harness.StartClickHouse(t, harness.ClickHouseOptions{Clusters: map[string][]string{"one": {""}}, ConfigXML: fmt.Sprintf(`
+<keeper_server><tcp_port>%[1]d</tcp_port><server_id>1</server_id>
+<raft_configuration><server><id>1</id><hostname>127.0.0.1</hostname><port>%[2]d</port></server></raft_configuration></keeper_server>
+<zookeeper><node><host>127.0.0.1</host><port>%[1]d</port></node></zookeeper>
+<interserver_listen_host>127.0.0.1</interserver_listen_host><interserver_http_host>127.0.0.1</interserver_http_host>
+<interserver_http_port>%[3]d</interserver_http_port>
+<distributed_ddl><path>/ddl</path></distributed_ddl><macros><shard>1</shard><replica>a</replica></macros>`, freePort(t), freePort(t), freePort(t))})
+	f := newFixture(t, server, "tcp").with(Options{Cluster: "one"})
+	harness.Eventually(t, func() error { return f.apply(append(positionChanges(), add("id", "Int32"))...) })
+	f.expect("SELECT engine FROM system.tables WHERE database = currentDatabase()", "ReplicatedMergeTree")
+	f.must(f.publish("a", ids(0, 10)))
+	f.must(f.publishInDoubt("a", ids(0, 10)))
+
+	f.db.Exec("RENAME TABLE t TO local", "CREATE TABLE t AS local ENGINE = Distributed(one, currentDatabase(), local, id)")
+	f.must(f.apply(add("n", "Int8")))
+	f.must(f.apply(widen(f.column("n"), "Int64")))
+	f.must(f.publishInDoubt("b", numbered(10, 20, `{"id":%d,"n":4294967301}`)))
+	f.expectIDs(20)
+	f.expect("SELECT max(n) FROM local", "4294967301")
+}
