@@ -48,7 +48,7 @@ func (t *table) runDDL(ctx context.Context, session *wire.Session, statement str
 }
 
 func (t *table) create(ctx context.Context, session *wire.Session, columns []schema.Field) error {
-	now, err := t.read(ctx, session, reading{})
+	now, err := t.read(ctx, session)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (t *table) create(ctx context.Context, session *wire.Session, columns []sch
 			return refusedDDL(fmt.Errorf("create %s: %w", t.name(), err),
 				"correct the table's options, or create it yourself along these lines: "+strings.Join(strings.Fields(statement), " "))
 		}
-		if now, err = t.read(ctx, session, reading{}); err != nil {
+		if now, err = t.read(ctx, session); err != nil {
 			return err
 		}
 	}
@@ -88,7 +88,7 @@ func refusedDDL(err error, remedy string) error {
 
 // alter makes one step, given the columns that it was worked out from.
 func (t *table) alter(ctx context.Context, session *wire.Session, known []schema.Field, step []ddl.Change) error {
-	now, err := t.read(ctx, session, reading{thorough: true})
+	now, err := t.read(ctx, session)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 	if !isRefusal(err) {
 		return err
 	}
-	after, readErr := t.read(ctx, session, reading{thorough: true})
+	after, readErr := t.read(ctx, session)
 	if readErr != nil {
 		return readErr
 	}

@@ -14,7 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 	"github.com/sinkd/sinkd/test/harness"
 )
 
@@ -121,6 +123,20 @@ func TestDistributedOverTwoShards(t *testing.T) {
 	f.expectBlocked(f.apply(add("more", "Int8")), "schema_change", "clickhouse.cluster", "`local` ON CLUSTER 'two' ADD COLUMN")
 	f.db.Exec("ALTER TABLE local MODIFY COLUMN n UInt8")
 	f.expectBlocked(f.publish("d", ids(3000, 3001)), "schema_change", "but UInt8")
+
+	// ON CLUSTER needs a Keeper, so this changes one shard. The Distributed table catches up with a local one that is ahead.
+	f.db.Exec("ALTER TABLE local MODIFY COLUMN n UInt128")
+	alter := func(change ddl.Change) error {
+		known, table := f.describe().Columns.Fields(), f.table.(*table)
+		return table.sink.withSession(t.Context(), func(session *wire.Session) error {
+			return table.alterShards(t.Context(), session, table.snapshot(), known, []ddl.Change{change})
+		})
+	}
+	f.expectStale(alter(widen(f.column("n"), "UInt64")))
+	f.must(alter(add("more", "Int8")))
+	f.must(alter(widen(f.column("more"), "Int16")))
+	f.expect("SELECT table, type FROM system.columns WHERE database = currentDatabase() AND name IN ('n', 'more') ORDER BY ALL",
+		"local|Int16", "local|UInt128", "t|Int16", "t|UInt128")
 }
 
 // freePort returns a loopback port that was free a moment ago.

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/test/harness"
@@ -76,6 +77,15 @@ func TestReplicatedEnginesDeduplicate(t *testing.T) {
 			t.Errorf("%s: %q", engine, caveat)
 		}
 	}
+}
+
+func TestNewViewIsNoticed(t *testing.T) {
+	f := newFixture(t, shared, "tcp")
+	f.db.Exec("CREATE TABLE t (id UInt8)" + plain)
+	f.must(f.publish("u", ids(0, 1)))
+	f.db.Exec("CREATE MATERIALIZED VIEW v ENGINE = Memory AS SELECT id FROM t")
+	f.table.(*table).last.taken = time.Now().Add(-time.Minute)
+	f.expectPhrases(f.describe().Caveat, "through the view")
 }
 
 func TestUnchangedTableCostsOneQuery(t *testing.T) {

@@ -44,7 +44,7 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	return s.withSession(ctx, func(session *wire.Session) (err error) {
 		p := publication{unit: u, session: session, fence: attempt.Fence}
 		if u.written {
-			p.now, err = u.table.read(ctx, session, reading{thorough: true})
+			p.now, err = u.table.read(ctx, session)
 		} else {
 			p.now, err = u.table.glance(ctx, session)
 		}
@@ -153,7 +153,7 @@ func (l *layout) checkHeader(name, declared string) error {
 
 // explain puts a refusal down to a changed table or to certain rows. Failing both, it is an outage.
 func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Rows, refusal error, writtenBefore bool) error {
-	now, err := p.table.read(ctx, p.session, reading{thorough: true})
+	now, err := p.table.read(ctx, p.session)
 	if err != nil {
 		return errors.Join(refusal, err)
 	}

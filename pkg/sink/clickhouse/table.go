@@ -40,13 +40,16 @@ type snapshot struct {
 	// views lacks those that the user may not see.
 	views []*snapshot
 	// into is the layout's target, if that can be seen on this server.
-	into       *snapshot
-	downstream time.Time
-	caveat     string
+	into   *snapshot
+	caveat string
+	taken  time.Time
 }
 
-// downstreamLife is how long Describe goes without reading other tables again, while all is well with them.
-const downstreamLife = 30 * time.Second
+// settled reports whether the views and targets can go unread: a new fault in
+// them may be noticed half a minute late, but a mended one is noticed at once.
+func (s *snapshot) settled() bool {
+	return time.Since(s.taken) < 30*time.Second && (s.caveat == "" || len(s.viewNames) == 0 && s.target == (tableName{}))
+}
 
 // maxDepth bounds a chain of views and targets, which Distributed tables can make endless.
 const maxDepth = 16
@@ -80,7 +83,11 @@ func (t *table) snapshot() *snapshot {
 func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 	var now *snapshot
 	err := t.sink.withSession(ctx, func(session *wire.Session) (err error) {
-		now, err = t.read(ctx, session, reading{})
+		if last := t.snapshot(); last != nil && last.settled() {
+			now, err = t.glance(ctx, session)
+		} else {
+			now, err = t.read(ctx, session)
+		}
 		return err
 	})
 	if err != nil || now == nil {
@@ -119,17 +126,17 @@ func (t *table) uuidOf(columns *schema.Schema) string {
 
 // reading is one look at the server's metadata.
 type reading struct {
-	// thorough reads views and targets again, however recently they were read.
-	thorough bool
-	shown    string
-
 	session *wire.Session
 	server  *server
 }
 
-// read returns nil if the table does not exist. If it has not changed, that costs one query.
-func (t *table) read(ctx context.Context, session *wire.Session, r reading) (now *snapshot, err error) {
-	r.session = session
+// read returns nil if the table does not exist. Each unchanged table or view costs one query.
+func (t *table) read(ctx context.Context, session *wire.Session) (*snapshot, error) {
+	return t.readShown(ctx, session, "")
+}
+
+func (t *table) readShown(ctx context.Context, session *wire.Session, shown string) (now *snapshot, err error) {
+	r := reading{session: session}
 	if r.server, err = t.sink.server(ctx, session); err != nil {
 		return nil, err
 	}
@@ -137,7 +144,7 @@ func (t *table) read(ctx context.Context, session *wire.Session, r reading) (now
 		return nil, fmt.Errorf("describe %s: %w", t.name(), err)
 	}
 	if now != nil {
-		now.shown = cmp.Or(r.shown, now.shown)
+		now.shown = cmp.Or(shown, now.shown)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -151,14 +158,8 @@ func (r reading) read(ctx context.Context, name tableName, before *snapshot, dep
 		return nil, err
 	}
 	e.traits = r.server.traits
-	now := snapshot{viewNames: viewNames, downstream: time.Now()}
+	now := snapshot{viewNames: viewNames, taken: time.Now()}
 	if before != nil && before.entry == *e {
-		alone := len(viewNames) == 0 && before.target == (tableName{})
-		settled := !r.thorough && before.caveat == "" && time.Since(before.downstream) < downstreamLife
-		if slices.Equal(viewNames, before.viewNames) && (alone || settled) {
-			now = *before
-			return &now, nil
-		}
 		now.layout, now.shown = before.layout, before.shown
 	} else if now.layout, err = readLayout(ctx, r.session, name, *e); err != nil {
 		return nil, err
@@ -173,7 +174,6 @@ func (r reading) read(ctx context.Context, name tableName, before *snapshot, dep
 }
 
 func (r reading) readDownstream(ctx context.Context, now, before *snapshot, depth int) (err error) {
-	r.thorough = true
 	for _, name := range now.viewNames {
 		var view *snapshot
 		if i := slices.IndexFunc(before.views, func(v *snapshot) bool { return v.name == name }); i >= 0 {
@@ -192,22 +192,22 @@ func (r reading) readDownstream(ctx context.Context, now, before *snapshot, dept
 	return err
 }
 
-// glance stands in for read at the start of an insert: SHOW CREATE costs the server a fraction of any SELECT.
+// glance is read for when only the table itself matters: SHOW CREATE costs the server a fraction of any SELECT.
 func (t *table) glance(ctx context.Context, session *wire.Session) (*snapshot, error) {
-	if last := t.snapshot(); last == nil || last.engine == "Distributed" {
-		return t.read(ctx, session, reading{thorough: true})
+	if last := t.snapshot(); last == nil || last.target != (tableName{}) {
+		return t.read(ctx, session)
 	}
 	rows, err := session.Query(ctx, "SHOW CREATE TABLE "+t.name().sql(), wire.Settings{"show_table_uuid_in_table_create_query_if_not_nil": "1"})
 	if err != nil && !isRefusal(err) && !hasCode(err, codeAccessDenied) {
 		return nil, err
 	}
 	if len(rows) != 1 {
-		return t.read(ctx, session, reading{})
+		return t.read(ctx, session)
 	}
 	if last := t.snapshot(); last != nil && last.shown == rows[0][0] {
 		return last, nil
 	}
-	return t.read(ctx, session, reading{shown: rows[0][0]})
+	return t.readShown(ctx, session, rows[0][0])
 }
 
 func (t *table) Resume(context.Context, string) error          { return sink.ErrRebuild }
