@@ -192,7 +192,7 @@ func (p *publication) tokenRemembered(ctx context.Context, found sighting) (bool
 	}
 	latest, err := p.latestBlock(ctx)
 	// Half the window is left for inserts that come before ours does.
-	return latest-first <= int64(storage.window/2), err
+	return latest >= first && latest-first <= int64(storage.window/2), err
 }
 
 func (p *publication) warn(message string, fields ...zap.Field) {

@@ -73,6 +73,17 @@ func TestValuesThatOnlyTheServerRefuses(t *testing.T) {
 	}
 }
 
+// The server gives up on this block while most of it is still unsent.
+func TestRefusalEarlyInALargeBlock(t *testing.T) {
+	onBothProtocols(t, func(f *fixture) {
+		f.db.Exec("CREATE TABLE t (j JSON(a UInt8), id UInt32, s String)" + plain)
+		unit := f.unit("u", numbered(100, 101, `{"id":%d,"j":{"a":"many"}}`), numbered(0, 12, `{"id":%d,"s":"`+strings.Repeat("x", 1<<20)+`"}`))
+		f.expectRefused(unit.Publish(f.Context(), sink.Attempt{}), "many", 100)
+		f.must(unit.Publish(f.Context(), sink.Attempt{}))
+		f.expectIDs(12)
+	})
+}
+
 func (f *fixture) createSummingView(expression string) {
 	f.db.Exec("CREATE TABLE t (id UInt32, "+positions+")"+plain,
 		"CREATE TABLE totals (total UInt64) ENGINE = SummingMergeTree ORDER BY ()"+windowed+", allow_suspicious_primary_key = 1",
