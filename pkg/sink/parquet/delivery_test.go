@@ -115,14 +115,14 @@ func racingResumes(t *testing.T, url string) {
 		u := f.stage(id, keyed(round*20, round*20+20, 5)...)
 		var group sync.WaitGroup
 		errs := make([]error, 4)
-		for i := range errs {
+		for i := 1; i < len(errs); i++ {
 			other := newFixture(t, url, byKey, "")
 			group.Go(func() { errs[i] = other.Resume(t.Context(), id) })
 		}
-		err := u.Publish(t.Context(), sink.Attempt{})
+		errs[0] = u.Publish(t.Context(), sink.Attempt{})
 		group.Wait()
 		// The loser of a race may see an outage, and tries again. It must not take the unit for lost.
-		for _, err := range append(errs, err) {
+		for _, err := range errs {
 			if _, blocked := errors.AsType[*sink.BlockedError](err); blocked {
 				t.Fatal(err)
 			}

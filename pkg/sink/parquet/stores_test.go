@@ -19,11 +19,13 @@ func s3URL(t *testing.T) string {
 	return server.URL(server.Bucket(t) + "/lake/events")
 }
 
-// forEachStore runs a test with an empty folder on disk, in S3 and in HDFS.
+// stores give the URL of an empty folder.
+var stores = map[string]func(*testing.T) string{"disk": (*testing.T).TempDir, "s3": s3URL, "hdfs": hdfsURL}
+
 func forEachStore(t *testing.T, test func(t *testing.T, url string)) {
-	t.Run("disk", func(t *testing.T) { test(t, t.TempDir()) })
-	t.Run("s3", func(t *testing.T) { test(t, s3URL(t)) })
-	t.Run("hdfs", func(t *testing.T) { test(t, hdfsURL(t)) })
+	for name, newURL := range stores {
+		t.Run(name, func(t *testing.T) { test(t, newURL(t)) })
+	}
 }
 
 func hdfsURL(t *testing.T) string {
