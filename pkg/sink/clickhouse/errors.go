@@ -46,19 +46,19 @@ var blockers = []blocker{
 }
 
 func hasCode(err error, codes ...int) bool {
-	e, ok := errors.AsType[*wire.Exception](err)
+	e, ok := errors.AsType[*wire.ServerError](err)
 	return ok && slices.Contains(codes, e.Code)
 }
 
 // isRefusal reports whether the server rejected a statement for what it said or carried.
 func isRefusal(err error) bool {
-	e, ok := errors.AsType[*wire.Exception](err)
+	e, ok := errors.AsType[*wire.ServerError](err)
 	return ok && !slices.Contains(passingCodes, e.Code) &&
 		!slices.ContainsFunc(blockers, func(b blocker) bool { return slices.Contains(b.codes, e.Code) })
 }
 
 func fromView(err error) bool {
-	e, ok := errors.AsType[*wire.Exception](err)
+	e, ok := errors.AsType[*wire.ServerError](err)
 	return ok && e.InView
 }
 
@@ -70,7 +70,7 @@ func classify(err error, user string) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &sink.BlockedError{Reason: "tls", Err: err, Remedy: "name the server's authority in tls.ca_file, or its name in tls.server_name"}
 	}
-	e, ok := errors.AsType[*wire.Exception](err)
+	e, ok := errors.AsType[*wire.ServerError](err)
 	if !ok {
 		return err
 	}

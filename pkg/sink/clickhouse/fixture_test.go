@@ -22,14 +22,14 @@ const writerPassword = "s3cret p@ss"
 // shared is in a zone that no value may depend on.
 var shared *harness.ClickHouseServer
 
-var sharedErr error
+var errShared error
 
 func TestMain(m *testing.M) {
-	shared, sharedErr = harness.NewClickHouse(harness.ClickHouseOptions{Timezone: "Asia/Tokyo", QueryLog: true, Users: []harness.ClickHouseUser{
+	shared, errShared = harness.NewClickHouse(harness.ClickHouseOptions{Timezone: "Asia/Tokyo", QueryLog: true, Users: []harness.ClickHouseUser{
 		{Name: "reader", Grants: []string{"GRANT SELECT ON *.*"}},
 		{Name: "writer", Password: writerPassword, Grants: []string{"GRANT INSERT ON rights.*"}},
 	}})
-	if sharedErr == nil {
+	if errShared == nil {
 		defer shared.Close()
 	}
 	m.Run()
@@ -50,7 +50,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, server *harness.ClickHouseServer, protocol string) *fixture {
-	harness.Must(t, sharedErr)
+	harness.Must(t, errShared)
 	f := &fixture{T: t, db: server.Database(t)}
 	if f.dsn = f.db.DSN; protocol == "http" {
 		f.dsn = f.db.HTTPDSN

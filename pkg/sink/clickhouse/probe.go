@@ -113,7 +113,7 @@ func (p *probe) passes(ctx context.Context, query string, rows []batch.Rows) (bo
 // bisect narrows a failure down to single rows.
 func (p *probe) bisect(ctx context.Context, query string, rows []batch.Rows, failure error) error {
 	count := native.Count(rows)
-	if e, ok := errors.AsType[*wire.Exception](failure); ok && count == 1 {
+	if e, ok := errors.AsType[*wire.ServerError](failure); ok && count == 1 {
 		p.reasons[rowKey{rows[0].Batch, rows[0].From}] = e.Error()
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/sinkd/sinkd/test/harness"
 )
 
-func (f *fixture) expectRefused(err error, phrase string, offsets ...int64) *sink.RefusedError {
+func (f *fixture) expectRefused(err error, phrase string, offsets ...int64) sink.RefusedError {
 	f.Helper()
 	refused, ok := errors.AsType[*sink.RefusedError](err)
 	if !ok {
@@ -24,7 +24,7 @@ func (f *fixture) expectRefused(err error, phrase string, offsets ...int64) *sin
 	if !slices.Equal(got, offsets) {
 		f.Fatalf("refused offsets %v, want %v", got, offsets)
 	}
-	return refused
+	return *refused
 }
 
 func TestCheckRefusesEveryBadRowAtOnce(t *testing.T) {
@@ -187,7 +187,7 @@ func TestMemoryLimitMeansTooLarge(t *testing.T) {
 }
 
 func TestOperatorIsToldWhatToDo(t *testing.T) {
-	harness.Must(t, sharedErr)
+	harness.Must(t, errShared)
 	harness.Must(t, shared.Exec("", "CREATE DATABASE IF NOT EXISTS rights"))
 	onBothProtocols(t, func(f *fixture) {
 		as := func(user, password, parameters string) *fixture {

@@ -41,15 +41,17 @@ type Request struct {
 // External is the name under which a query reads the block that it was sent with.
 const External = "_sinkd_block"
 
-// Exception is an error that the server reported.
-type Exception struct {
+// ServerError is an error that the server reported.
+type ServerError struct {
 	Code    int
 	Message string
 	// InView is set if it came from a materialized view.
 	InView bool
 }
 
-func (e *Exception) Error() string { return fmt.Sprintf("ClickHouse error %d: %s", e.Code, e.Message) }
+func (e *ServerError) Error() string {
+	return fmt.Sprintf("ClickHouse error %d: %s", e.Code, e.Message)
+}
 
 // link is a way to one server. After an error it must be closed.
 type link interface {
@@ -247,7 +249,7 @@ func (s *Session) Run(ctx context.Context, r Request) error {
 	if err == nil {
 		err = s.link.run(ctx, r)
 	}
-	_, answered := errors.AsType[*Exception](err)
+	_, answered := errors.AsType[*ServerError](err)
 	if err == nil || answered {
 		s.pinned = true
 		// The server reads on after a failed query, but not after a failed insert.

@@ -161,13 +161,13 @@ const codeAuthenticationFailed = 516
 func failure(response *http.Response) error {
 	if code, err := strconv.Atoi(response.Header.Get("X-ClickHouse-Exception-Code")); err == nil && code != 0 {
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // the code says enough without it
-		return newException(code, string(text))
+		return newServerError(code, string(text))
 	}
 	switch response.StatusCode {
 	case http.StatusOK:
 		return nil
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return &Exception{Code: codeAuthenticationFailed, Message: "HTTP status " + response.Status}
+		return &ServerError{Code: codeAuthenticationFailed, Message: "HTTP status " + response.Status}
 	default:
 		return fmt.Errorf("HTTP status %s", response.Status)
 	}

@@ -48,8 +48,8 @@ func readBlock(in *proto.Reader, columns int, r Request) error {
 	return nil
 }
 
-// newException gives a message the same one-line form on both protocols.
-func newException(code int, message string) *Exception {
+// newServerError gives a message the same one-line form on both protocols.
+func newServerError(code int, message string) *ServerError {
 	inView := strings.Contains(message, "while pushing to view")
 	if _, rest, ok := strings.Cut(message, "DB::Exception: "); ok {
 		message = rest
@@ -63,5 +63,5 @@ func newException(code int, message string) *Exception {
 		// The cause comes first, and where it happened comes last.
 		message = message[:half] + " ... " + message[len(message)-half:]
 	}
-	return &Exception{Code: code, Message: strings.ToValidUTF8(message, "?"), InView: inView}
+	return &ServerError{Code: code, Message: strings.ToValidUTF8(message, "?"), InView: inView}
 }

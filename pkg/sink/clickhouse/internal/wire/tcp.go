@@ -175,12 +175,12 @@ func (l *tcpLink) stream(opening []byte, r Request) error {
 	}
 	if _, broken := errors.AsType[*net.OpError](err); !broken {
 		l.close()
-		<-reply
+		<-reply //nolint:errcheck // it only says that the connection is closed
 		return err
 	}
 	// The server's reason may still be on its way.
 	defer time.AfterFunc(time.Second, l.close).Stop()
-	if exception, ok := errors.AsType[*Exception](<-reply); ok {
+	if exception, ok := errors.AsType[*ServerError](<-reply); ok {
 		return exception
 	}
 	return err
@@ -240,5 +240,5 @@ func (l *tcpLink) readException() error {
 	if err := e.DecodeAware(l.in, revision); err != nil {
 		return err
 	}
-	return newException(int(e.Code), e.Message)
+	return newServerError(int(e.Code), e.Message)
 }
