@@ -19,6 +19,7 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.filesCommand(),
 		a.runCommand(),
+		a.skipCommand(),
 		a.versionCommand(),
 	}
 }

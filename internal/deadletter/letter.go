@@ -16,13 +16,20 @@ import (
 
 // The headers that a dead letter adds after the record's own. They are stored data.
 const (
+	// headerPipeline comes first, so its last occurrence ends the record's own headers.
 	headerPipeline  = "sinkd.pipeline"
+	headerFormat    = "sinkd.format"
 	headerTopic     = "sinkd.topic"
 	headerPartition = "sinkd.partition"
 	headerOffset    = "sinkd.offset"
+	// headerTimestamp outlasts a dead-letter topic that stamps its records with the broker's time.
+	headerTimestamp = "sinkd.timestamp"
 	headerError     = "sinkd.error"
 	headerColumn    = "sinkd.column"
 )
+
+// format is the version of the headers. A header may be added without raising it.
+const format = 1
 
 // Letter is a record that was refused.
 type Letter struct {
@@ -30,6 +37,15 @@ type Letter struct {
 	Record    records.Record
 	Reason    error
 }
+
+// ID names the record that a letter is about. The timestamp tells it from one in a recreated topic.
+type ID struct {
+	Partition         records.Partition
+	Offset, Timestamp int64
+}
+
+// ID is the same for all letters about one record.
+func (l Letter) ID() ID { return ID{l.Partition, l.Record.Offset, l.Record.Timestamp} }
 
 func (l Letter) String() string {
 	return fmt.Sprintf("%s offset %d: %v", l.Partition, l.Record.Offset, l.Reason)
@@ -59,9 +75,11 @@ func (l Letter) record(pipeline, topic string) *kgo.Record {
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
 	}
 	add(headerPipeline, pipeline)
+	add(headerFormat, strconv.Itoa(format))
 	add(headerTopic, l.Partition.Topic)
 	add(headerPartition, strconv.Itoa(int(l.Partition.Index)))
 	add(headerOffset, strconv.FormatInt(l.Record.Offset, 10))
+	add(headerTimestamp, strconv.FormatInt(l.Record.Timestamp, 10))
 	add(headerError, l.Reason.Error())
 	if column := l.Column(); column != "" {
 		add(headerColumn, column)

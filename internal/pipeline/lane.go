@@ -45,8 +45,10 @@ type lane struct {
 	mu sync.Mutex
 	// overruled are records that must count as bad although they decode.
 	overruled map[records.Partition]map[int64]error
-	warned    map[string]bool
-	progress  progress
+	// skipped are records that blocked, and that an operator asked to pass over.
+	skipped  map[position]bool
+	warned   map[string]bool
+	progress progress
 }
 
 type position struct {
@@ -74,11 +76,15 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 		case <-stopped.Done():
 		}
 	}()
+	l.forgetSkips()
 	var delay backoff
 	for stopped.Err() == nil {
 		err := newRun(l, member, partitions).run(ctx, drain)
 		if err == nil || ctx.Err() != nil {
 			return
+		}
+		if l.skipIfAsked(ctx, member, err) {
+			continue
 		}
 		if l.advanced.Swap(false) {
 			delay = backoff{}
@@ -154,5 +160,5 @@ func (l *lane) overrule(p records.Partition, reasons map[int64]error) {
 func (l *lane) decodeOptions(p records.Partition) decode.Options {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return decode.Options{StopAtBad: l.pipeline.DeadLetters == nil, Overruled: l.overruled[p]}
+	return decode.Options{StopAtBad: l.pipeline.DeadLetters == nil, Overruled: l.withSkips(p, l.overruled[p])}
 }

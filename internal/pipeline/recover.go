@@ -140,7 +140,7 @@ func (c *courier) rebuild(ctx context.Context, u *unit) error {
 		return u.spans[letter.Partition].DeadSum == intents[letter.Partition].DeadSum
 	})
 	for p, span := range u.spans {
-		if span.DeadSum != intents[p].DeadSum {
+		if span.DeadSum != intents[p].DeadSum || span.Skipped > intents[p].Skipped {
 			intents[p].Tally = span.Tally
 		}
 	}

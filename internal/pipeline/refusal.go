@@ -64,7 +64,7 @@ func (c *courier) blockOnRefusal(ctx context.Context, u *unit, refused *sink.Ref
 		row := refused.Rows[0]
 		return &sink.BlockedError{
 			Reason: "bad_record", Remedy: "set dead_letter.topic, change the table to take the record, or pass it with sinkd skip",
-			Err: fmt.Errorf("%s/%d offset %d: %w", row.Topic, row.Partition, row.Offset, refused),
+			Err: &records.Error{Partition: records.Partition{Topic: row.Topic, Index: row.Partition}, Offset: row.Offset, Err: refused},
 		}
 	}
 	withdrawn := ledger.Group{}

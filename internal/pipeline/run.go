@@ -198,7 +198,12 @@ func (r *run) absorb(ctx context.Context) error {
 		}
 		return &stageError{"decode", result.Err}
 	case result.Blocker != nil:
-		r.block(p, "bad_record", badRecord(p, result.Blocker, r.pipeline.DeadLetters != nil))
+		if cause := badRecord(p, result.Blocker, r.pipeline.DeadLetters != nil); !r.skipIfAsked(ctx, r.member, cause) {
+			r.block(p, "bad_record", cause)
+		} else {
+			r.unfollow(p)
+			r.follow(p, result.To)
+		}
 	case result.Changes != nil:
 		rest := j.item
 		rest.segment.From = result.To
@@ -214,7 +219,7 @@ func badRecord(p records.Partition, bad *decode.Bad, hasDeadLetters bool) error 
 	if hasDeadLetters {
 		remedy = "the partition waits until then"
 	}
-	return &sink.BlockedError{Reason: "bad_record", Remedy: remedy, Err: fmt.Errorf("%s offset %d: %w", p, bad.Record.Offset, bad.Err)}
+	return &sink.BlockedError{Reason: "bad_record", Remedy: remedy, Err: &records.Error{Partition: p, Offset: bad.Record.Offset, Err: bad.Err}}
 }
 
 func (r *run) fetchFailed(ctx context.Context, p records.Partition, cause error) error {
