@@ -44,4 +44,5 @@ dist:
 
 # BENCH passes flags, such as BENCH='-only orders -rounds 1'. Run it on a quiet machine.
 bench: build
+	go test ./pkg/sink/parquet -run '^$$' -bench SmallFiles
 	go run ./test/bench $(BENCH)
