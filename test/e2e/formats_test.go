@@ -1,12 +1,18 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/twmb/avro"
 
 	"github.com/sinkd/sinkd/internal/registry"
@@ -121,6 +127,48 @@ func TestAvroCreatesATableOfExactTypes(t *testing.T) {
 	r.expect("SELECT toString(tuple(id, tags, attrs, seen, price, stock, suit, hash, opens, pay, parent)) FROM t ORDER BY id",
 		`(1,[],{},['1970-01-01 00:00:00.000','2024-01-02 03:04:05.678'],-12.34,NULL,NULL,'ab','00:00:00.001',('cash',(NULL)),(NULL))`,
 		`(2,['a'],{'k':'v'},[],184467440737095516.16,0,'HEARTS','cd','23:59:59.999',(NULL,(1234)),('{"up":null}'))`)
+}
+
+func TestAvroNullsStayNullInParquet(t *testing.T) {
+	r := newFormatRig(t)
+	write := r.avroWriter(`{"name":"id","type":"long"},{"name":"stock","type":["int","null"],"default":25},
+		{"name":"tags","type":["null",{"type":"array","items":"string"}]},{"name":"raw","type":"bytes"},
+		{"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":10,"scale":2}},
+		{"name":"seen","type":{"type":"array","items":{"type":"long","logicalType":"timestamp-millis"}}}`)
+	write(`{"id":1,"stock":null,"tags":null,"raw":"\u00ff","price":"\u00fb.","seen":[0,1704164645678]}`)
+	write(`{"id":2,"stock":{"int":0},"tags":{"array":[]},"raw":"","price":"\u0001","seen":[]}`)
+	dir := t.TempDir()
+	r.runOnce(0, "format: avro", fmt.Sprintf("parquet: {url: %q}", dir))
+	r.expect(fmt.Sprintf("SELECT toString(tuple(id, stock, hex(raw), price, seen)) FROM file('%s/**/*.parquet') ORDER BY id", dir),
+		"(1,NULL,'FF',-12.34,['1970-01-01 00:00:00.000','2024-01-02 03:04:05.678'])", "(2,0,'',0.01,[])")
+
+	// ClickHouse reads a null list as an empty one, so the levels have to tell.
+	var levels []int
+	harness.Must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(path, ".parquet") {
+			levels = append(levels, definitionLevels(t, path, "tags", "list", "element")...)
+		}
+		return err
+	}))
+	if !slices.Equal(levels, []int{0, 1}) {
+		t.Errorf("a null list and an empty one have the definition levels %v", levels)
+	}
+}
+
+func definitionLevels(t *testing.T, path string, column ...string) (levels []int) {
+	data, err := os.ReadFile(path)
+	harness.Must(t, err)
+	reader := parquet.NewReader(bytes.NewReader(data))
+	defer reader.Close()
+	leaf, _ := reader.Schema().Lookup(column...)
+	rows := make([]parquet.Row, reader.NumRows())
+	n, _ := reader.ReadRows(rows) // a short read shows in the levels
+	for _, value := range slices.Concat(rows[:n]...) {
+		if value.Column() == leaf.ColumnIndex {
+			levels = append(levels, value.DefinitionLevel())
+		}
+	}
+	return levels
 }
 
 func TestAvroVersionsAlternateInOneTopic(t *testing.T) {

@@ -58,6 +58,9 @@ func (f *framed) shape(ctx context.Context, id uint32) (*shape, error) {
 		if err != nil {
 			return nil, 0, fmt.Errorf("schema %d is not a usable Avro schema: %w", id, err)
 		}
+		if s.root.op == opBytes {
+			s.root.op = opRest // as Confluent's serializer writes a message that is only bytes
+		}
 		s.remedy = fmt.Sprintf("check that the producer wrote it with schema %d of this registry", id)
 		return s, source.Size() + s.nodes*bytesPerNode, nil
 	})

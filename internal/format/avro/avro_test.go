@@ -150,9 +150,11 @@ func TestAvroReferencesAndFraming(t *testing.T) {
 		t.Error("a second reader compiled the schema again")
 	}
 
-	shape, body = formattest.Open(t, f, append(registry.AppendHeader(nil, server.Register("key", registry.Avro, `"string"`)), str("k")...))
-	if got, _ := formattest.Text(shape.NewWalker(), body); got != "k" || shape.Schema() != nil {
-		t.Errorf("a string key gave %q and the schema %v", got, shape.Schema())
+	for typ, key := range map[string]string{`"string"`: str("k"), `"bytes"`: "k"} {
+		shape, body = formattest.Open(t, f, append(registry.AppendHeader(nil, server.Register("key", registry.Avro, typ)), key...))
+		if got, _ := formattest.Text(shape.NewWalker(), body); got != "k" || shape.Schema() != nil {
+			t.Errorf("a %s key gave %q and the schema %v", typ, got, shape.Schema())
+		}
 	}
 	broken := registry.AppendHeader(nil, server.Register("broken", registry.Avro, oneField(`"Missing"`)))
 	for message, says := range map[string]string{"": "schema.file", `{"a":1}`: "format: json", "\x00\x00\x00\x01\x00": "has no schema 256", string(broken): "Missing"} {

@@ -24,6 +24,8 @@ const (
 	opDouble
 	opString
 	opBytes
+	// opRest is bytes with no length, up to the end of the message.
+	opRest
 	opFixed
 	opEnum
 	opArray

@@ -121,6 +121,8 @@ func (w *walker) value(n *node, at int, into batch.Appender) (int, error) {
 		if v, next := sized(b, at); next >= 0 {
 			return next, into.Bytes(v)
 		}
+	case opRest:
+		return len(b), into.Bytes(b[at:])
 	case opFixed:
 		if len(b)-at >= n.size {
 			return at + n.size, into.Bytes(b[at : at+n.size])
