@@ -83,7 +83,10 @@ func widenScalar(have, want schema.Type) (schema.Type, Growth, bool) {
 		}
 		return have, Precision, true
 	case want.Kind == schema.Float && isExact(have):
-		return schema.Type{Kind: schema.Float, Size: 8}, Range, have.Kind != schema.Decimal && have.Size <= 4
+		if have.Size > 2 {
+			want.Size = 8
+		}
+		return want, Range, have.Kind != schema.Decimal && have.Size <= 4
 	case timeRank(have) > 0 && timeRank(want) > 0:
 		return joinTimes(have, want)
 	case have.Kind == schema.Enum && want.Kind == schema.Enum:
