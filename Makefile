@@ -46,3 +46,14 @@ dist:
 bench: build
 	go test ./pkg/sink/parquet -run '^$$' -bench SmallFiles
 	go run ./test/bench $(BENCH)
+
+.PHONY: simulate soak
+
+SEEDS ?= 10000
+SOAK ?= -duration 20m
+
+simulate:
+	go test -count 1 -timeout 2h -v -run 'TestSimulation$$' ./test/sim -seeds $(SEEDS)
+
+soak:
+	CI=true go test -count 1 -timeout 0 -v -run 'TestSoak$$' ./test/soak $(SOAK)

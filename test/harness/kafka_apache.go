@@ -24,6 +24,8 @@ type KafkaOptions struct {
 	Secure bool
 	// Properties are key=value lines that override the broker's configuration.
 	Properties []string
+	// Behind adds a listener on the proxy's target, whose clients are told the proxy's address and so stay on it.
+	Behind *Proxy
 }
 
 const kafkaProperties = `process.roles=broker,controller
@@ -85,11 +87,16 @@ func (k *KafkaServer) writeConfig(s *Service, opts KafkaOptions) error {
 			return err
 		}
 	}
+	advertised := listeners
+	if proxy := opts.Behind; proxy != nil {
+		listeners, advertised = listeners+",PROXIED://"+proxy.target, advertised+",PROXIED://"+proxy.Addr
+		security += "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL,PROXIED:PLAINTEXT\n"
+	}
 	return s.write("server.properties", kafkaProperties+security+fmt.Sprintf(`log.dirs=%[1]s
 listeners=%[2]s,CONTROLLER://%[3]s
-advertised.listeners=%[2]s,CONTROLLER://%[3]s
+advertised.listeners=%[4]s,CONTROLLER://%[3]s
 controller.quorum.voters=1@%[3]s
-`, s.path("data"), listeners, address(controller))+strings.Join(opts.Properties, "\n"))
+`, s.path("data"), listeners, address(controller), advertised)+strings.Join(opts.Properties, "\n"))
 }
 
 func (k *KafkaServer) securityProperties(s *Service) (_ string, err error) {
