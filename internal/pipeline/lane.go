@@ -90,7 +90,7 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 			delay = backoff{}
 		}
 		l.fail(err, delay.next > time.Second)
-		delay.wait(stopped.Done())
+		delay.wait(stopped.Done(), l.pipeline.Random())
 	}
 }
 

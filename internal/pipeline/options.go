@@ -42,6 +42,8 @@ type Options struct {
 	Decoders chan struct{}
 	Metrics  *metrics.Pipeline
 	Log      *zap.Logger
+	// Random gives unit ids and jitter. It is nil except in the simulation.
+	Random func() uint64
 }
 
 // Destination says where each topic goes.

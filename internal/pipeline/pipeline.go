@@ -40,6 +40,9 @@ func New(options Options) (*Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
+	if options.Random == nil {
+		options.Random = rand.Uint64 // ChaCha8, seeded by the system
+	}
 	p := &Pipeline{
 		Options: options, router: router, lanes: map[string]*lane{},
 		progressed: make(chan struct{}, 1), rebuilds: make(chan struct{}, 2),
@@ -78,7 +81,7 @@ func (p *Pipeline) Run(drain, abort context.Context) error {
 		case p.stalls.set(kafkaStall, "kafka", err) && p.UntilCaughtUp:
 			return p.blockage()
 		default:
-			delay.wait(drain.Done())
+			delay.wait(drain.Done(), p.Random())
 		}
 	}
 	return nil
@@ -144,10 +147,10 @@ func signal(c chan struct{}) {
 // backoff spaces retries: the first at once, then further apart, up to a few seconds.
 type backoff struct{ next time.Duration }
 
-func (b *backoff) wait(interrupt <-chan struct{}) {
+func (b *backoff) wait(interrupt <-chan struct{}, random uint64) {
 	const first, longest = 100 * time.Millisecond, 5 * time.Second
 	select {
-	case <-time.After(b.next/2 + rand.N(b.next/2+1)):
+	case <-time.After(b.next/2 + time.Duration(random>>1)%(b.next/2+1)):
 	case <-interrupt:
 	}
 	b.next = min(max(2*b.next, first), longest)

@@ -283,7 +283,7 @@ func (r *run) take(ctx context.Context, result *decode.Result) error {
 	rows := batch.Rows{Batch: result.Rows, To: result.Rows.Len()}
 	for p := result.Partition; r.next[p] < result.To; {
 		if r.open == nil {
-			r.open = r.newUnit(newID(), memory.Filling)
+			r.open = r.newUnit(r.pipeline.newID(), memory.Filling)
 			r.due.Reset(r.pipeline.Config.Batch.MaxWait)
 		}
 		u := r.open

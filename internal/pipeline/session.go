@@ -21,7 +21,8 @@ type session struct {
 	member Member
 	ctx    context.Context //nolint:containedctx // the session's lifetime, for the group's callbacks
 
-	mu      sync.Mutex
+	// turn is a lock that is held while lanes drain. Waiting for a mutex would stop the simulation's clock.
+	turn    chan struct{}
 	workers map[*lane]*worker
 	closed  bool
 }
@@ -38,7 +39,7 @@ func (p *Pipeline) runSession(drain, abort context.Context, member Member) error
 	ctx, cancel := context.WithCancel(member.Context())
 	defer cancel()
 	defer context.AfterFunc(abort, cancel)()
-	s := &session{Pipeline: p, member: member, ctx: ctx, workers: map[*lane]*worker{}}
+	s := &session{Pipeline: p, member: member, ctx: ctx, turn: make(chan struct{}, 1), workers: map[*lane]*worker{}}
 	if err := member.Join(s); err != nil {
 		return err
 	}
@@ -69,8 +70,8 @@ func (p *Pipeline) runSession(drain, abort context.Context, member Member) error
 
 // close drains every lane, for as long as the session's context allows.
 func (s *session) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
 	s.closed = true
 	s.setJoined(false)
 	for _, w := range s.workers {
@@ -118,8 +119,8 @@ func (s *session) Revoked(partitions []records.Partition, lost bool) {
 
 // reassign ends the workers of the lanes that the partitions belong to, and starts them again with their new sets.
 func (s *session) reassign(partitions []records.Partition, atOnce bool, change func(owned, moved []records.Partition) []records.Partition) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
 	if s.closed {
 		return
 	}

@@ -2,8 +2,7 @@ package pipeline
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -35,11 +34,7 @@ type unit struct {
 	heldFor           memory.Use
 }
 
-func newID() string {
-	var id [16]byte
-	_, _ = rand.Read(id[:]) // it never fails
-	return hex.EncodeToString(id[:])
-}
+func (p *Pipeline) newID() string { return fmt.Sprintf("%016x%016x", p.Random(), p.Random()) }
 
 func (l *lane) newUnit(id string, use memory.Use) *unit {
 	return &unit{id: id, lane: l, layout: l.layout, opened: time.Now(), spans: map[records.Partition]*ledger.Intent{}, heldFor: use}
