@@ -1,0 +1,172 @@
+// Package demo shows sinkd at work with no service: it embeds a broker, and generates the records.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/daemon"
+	"github.com/sinkd/sinkd/internal/display"
+)
+
+// Options say where the demo writes.
+type Options struct {
+	Dir string
+	// DSN is empty for Parquet alone.
+	DSN string
+	Out io.Writer
+}
+
+const (
+	topic      = "orders"
+	partitions = 4
+)
+
+const parquetConfig = `
+kafka: {brokers: [%q]}
+memory_limit: 256MiB
+shutdown_timeout: 10s
+pipelines:
+  - name: parquet
+    topics: [orders]
+    dead_letter: {topic: orders.dead}
+    schema: &schema
+      columns:
+        id: Int64
+        country: String
+        qty: Int32
+        price: Decimal(18, 4)
+        order_uuid: UUID
+        created_at: DateTime64(6, 'UTC')
+        updated_at: DateTime64(3, 'UTC')
+        ship_date: Date32
+    parquet:
+      url: orders
+      partition_by: [dt=day(created_at)]
+      rotate: {max_age: 500ms}
+`
+
+const clickHouseConfig = `
+  - name: clickhouse
+    topics: [orders]
+    dead_letter: {topic: orders.dead}
+    schema: *schema
+    batch: {max_wait: 500ms}
+    clickhouse: {dsn: %q}
+`
+
+// Run delivers a stream of orders, reads them back, and fails unless they add up to what was sent.
+func Run(ctx context.Context, options Options) error {
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, topic), kfake.SeedTopics(1, "orders.dead"))
+	if err != nil {
+		return fmt.Errorf("start the embedded broker: %w", err)
+	}
+	defer broker.Close()
+	cfg, err := configure(broker.ListenAddrs()[0], options.DSN)
+	if err != nil {
+		return err
+	}
+	var table *clickHouseTable
+	if options.DSN != "" {
+		if table, err = connect(ctx, cfg.Pipelines[1]); err != nil {
+			return err
+		}
+		defer table.Close()
+	}
+	run, folder, err := claim(ctx, options.Dir, table)
+	if err != nil {
+		return err
+	}
+	cfg.Pipelines[0].Parquet.URL = folder
+
+	fmt.Fprintf(options.Out, "Streaming %s JSON orders through an embedded broker into\n  Parquet files in %s\n", display.Count(orderCount), folder)
+	if table != nil {
+		cfg.Pipelines[1].ClickHouse.Table = table.name
+		fmt.Fprintf(options.Out, "  the ClickHouse table %s\n", table.name)
+	}
+	fmt.Fprintf(options.Out, "The producer is paced. On the way, one order is malformed and a new field appears.\n\n")
+	sent, err := stream(ctx, cfg, uint64(run-1)*orderCount, options.Out)
+	if err != nil {
+		return err
+	}
+	return conclude(ctx, options.Out, sent, folder, table)
+}
+
+func configure(broker, dsn string) (*config.Config, error) {
+	text := fmt.Sprintf(parquetConfig, broker)
+	if dsn != "" {
+		text += fmt.Sprintf(clickHouseConfig, strings.ReplaceAll(dsn, "$", "$$"))
+	}
+	cfg, err := config.Parse([]byte(text), "--dsn")
+	if mistakes, ok := errors.AsType[*config.Error](err); ok {
+		for i := range mistakes.Problems {
+			mistakes.Problems[i].Line, mistakes.Problems[i].Key = 0, ""
+		}
+	}
+	return cfg, err
+}
+
+// claim numbers this run so that its folder and table are new: the demo never changes or removes what it finds.
+func claim(ctx context.Context, dir string, table *clickHouseTable) (run int, folder string, err error) {
+	if dir, err = filepath.Abs(dir); err == nil {
+		err = os.MkdirAll(dir, 0o777)
+	}
+	for run = 1; err == nil; run++ {
+		name := topic
+		if run > 1 {
+			name += "_" + strconv.Itoa(run)
+		}
+		if table != nil {
+			if taken, err := table.choose(ctx, "sinkd_demo_"+name); err != nil {
+				return 0, "", err
+			} else if taken {
+				continue
+			}
+		}
+		folder = filepath.Join(dir, name)
+		if err = os.Mkdir(folder, 0o777); err == nil {
+			return run, folder, nil
+		} else if errors.Is(err, fs.ErrExist) {
+			err = nil
+		}
+	}
+	return 0, "", fmt.Errorf("%w; name a writable folder with --dir", err)
+}
+
+// stream runs the pipelines until they have delivered every order, and returns the totals of those sent.
+func stream(ctx context.Context, cfg *config.Config, firstID uint64, out io.Writer) (totals, error) {
+	d, err := daemon.New(cfg, daemon.Options{Log: zap.NewNop()})
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	sent := totals{}
+	group, failed := errgroup.WithContext(ctx)
+	drain, finish := context.WithCancel(failed)
+	defer finish()
+	group.Go(func() error { return d.Run(drain, failed) })
+	group.Go(func() error { return produce(failed, cfg.Kafka.Brokers[0], firstID, sent) })
+	group.Go(func() error {
+		err := watch(failed, d, out)
+		if err == nil {
+			finish()
+		}
+		return err
+	})
+	if err = group.Wait(); ctx.Err() != nil {
+		err = errors.New("the demo was stopped by a signal")
+	}
+	return sent, err
+}

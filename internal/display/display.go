@@ -1,0 +1,49 @@
+// Package display makes values fit for people to read.
+package display
+
+import (
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Text spells out whatever a terminal would obey or hide, line breaks included, so that text from a record stays text.
+func Text(s string) string {
+	var out strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if strconv.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// Count groups a number's digits in threes.
+func Count(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// Plural returns a count and its noun, as in "1 record" and "2 records".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(int64(n)) + " " + noun
+}
+
+// Duration keeps no more detail than its size calls for.
+func Duration(d time.Duration) string {
+	if d = max(d, 0).Round(time.Second); d < time.Hour {
+		return d.String()
+	}
+	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+}
