@@ -11,15 +11,18 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/logging"
 )
 
 // commands lists every command. Each is a method in a file of its own, and does its work in RunE.
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.demoCommand(),
 		a.filesCommand(),
 		a.runCommand(),
 		a.skipCommand(),
+		a.statusCommand(),
 		a.versionCommand(),
 	}
 }
@@ -61,7 +64,7 @@ func (a *app) executeCommands(ctx context.Context, commands []*cobra.Command, ar
 	}
 	for line := range strings.Lines(strings.TrimSpace(err.Error()) + "\n") {
 		if ran {
-			line = "sinkd: " + line
+			line = "sinkd: " + display.Text(strings.TrimSuffix(line, "\n")) + "\n" // it may quote a record
 		}
 		fmt.Fprint(a.stderr, line)
 	}

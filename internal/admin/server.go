@@ -1,12 +1,14 @@
-// Package admin serves the read-only HTTP port.
+// Package admin serves the read-only HTTP port, and reads the status of instances from it.
 package admin
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,17 +20,14 @@ import (
 
 // Source is the running daemon.
 type Source interface {
+	// Gatherer is asked at each scrape.
 	Gatherer() prometheus.Gatherer
 	Status() []pipeline.Status
-}
-
-// Report is the body of /status.
-type Report struct {
-	Pipelines []pipeline.Status `json:"pipelines"`
+	ReloadError() error
 }
 
 // Serve listens until stop is called. With no address it does nothing.
-func Serve(cfg config.HTTP, source Source) (stop func(), err error) {
+func Serve(cfg config.HTTP, version string, source Source) (stop func(), err error) {
 	if cfg.Listen == "" {
 		return func() {}, nil
 	}
@@ -36,14 +35,26 @@ func Serve(cfg config.HTTP, source Source) (stop func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; set http.listen to a free address, or to \"\" for none", err)
 	}
-	server := &http.Server{Handler: handler(cfg, source), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: handler(cfg, version, source), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }()
 	return func() { _ = server.Close() }, nil
 }
 
-func handler(cfg config.HTTP, source Source) http.Handler {
+func handler(cfg config.HTTP, version string, source Source) http.Handler {
+	host, _ := os.Hostname() // only shown
+	self := Instance{ID: rand.Text(), Host: host, Version: version, Started: time.Now()}
+	report := func() Report {
+		instance := self
+		if err := source.ReloadError(); err != nil {
+			instance.ReloadError = err.Error()
+		}
+		return Report{Instances: []Instance{instance}, Pipelines: source.Status()}
+	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(source.Gatherer(), promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { servePage(w, report()) })
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		promhttp.HandlerFor(source.Gatherer(), promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	})
 	// Restarting the process mends no outage, so health ignores Kafka and the destinations.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -57,7 +68,7 @@ func handler(cfg config.HTTP, source Source) http.Handler {
 	})
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(Report{Pipelines: source.Status()})
+		_ = json.NewEncoder(w).Encode(report())
 	})
 	if cfg.Pprof {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)

@@ -98,7 +98,7 @@ func loadExample(schema *jsonschema.Schema, text []byte) error {
 		if strings.HasSuffix(name, "DSN") || strings.HasSuffix(name, "URL") {
 			return "http://localhost", true
 		}
-		return "x", name != listenVariable && !bytes.Contains(text, []byte("${"+name+":-"))
+		return "x", name != ListenVariable && !bytes.Contains(text, []byte("${"+name+":-"))
 	}
 	_, err = host.Parse(whole, "example")
 	return errors.Join(err, schema.Validate(instance))

@@ -14,7 +14,10 @@ import (
 )
 
 const (
-	listenVariable     = "SINKD_HTTP_LISTEN"
+	// ListenVariable replaces the default of http.listen, whose port is DefaultPort.
+	ListenVariable = "SINKD_HTTP_LISTEN"
+	DefaultPort    = "9480"
+
 	defaultMemoryLimit = 512 * MiB
 )
 
@@ -57,7 +60,7 @@ func (h Host) Parse(data []byte, path string) (*Config, error) {
 	if limit, err := h.CgroupLimit(); err == nil && limit > 0 {
 		cfg.MemoryLimit = Size(min(limit/2, uint64(defaultMemoryLimit)))
 	}
-	if listen, set := h.LookupEnv(listenVariable); set {
+	if listen, set := h.LookupEnv(ListenVariable); set {
 		cfg.HTTP.Listen = listen
 	}
 

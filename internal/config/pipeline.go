@@ -72,6 +72,9 @@ type Pipeline struct {
 	Parquet          *Parquet       `yaml:"parquet" doc:"Deliver to Parquet files. Give this or clickhouse."`
 }
 
+// UsesRegistry reports whether the pipeline's schemas come from the schema registry.
+func (p Pipeline) UsesRegistry() bool { return p.Format != FormatJSON && p.Schema.File == "" }
+
 // Batch bounds a ClickHouse insert.
 type Batch struct {
 	MaxRows  int           `yaml:"max_rows" default:"100000" min:"1" doc:"Rows in a batch."`

@@ -72,7 +72,7 @@ func (d *decoder) validateHTTP(h HTTP) {
 	if _, _, ok := splitAddress(h.Listen); !ok {
 		cause := fmt.Sprintf("%q is not an address", h.Listen)
 		if !d.has("http.listen") {
-			cause += " (it comes from " + listenVariable + ")"
+			cause += " (it comes from " + ListenVariable + ")"
 		}
 		d.add("http.listen", cause, `write host:port such as 127.0.0.1:9480, ":9480" for all interfaces, or "" for none`)
 	}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,44 +24,57 @@ import (
 type Options struct {
 	UntilCaughtUp bool
 	Log           *zap.Logger
+
+	// Each signal on Reload, which may be nil, makes Run take the configuration from Load, and set Log's Level.
+	Reload <-chan os.Signal
+	Load   func() (*config.Config, error)
+	Level  zap.AtomicLevel
 }
 
 // Daemon is a set of pipelines that share memory, cores and a registry.
 type Daemon struct {
-	options   Options
-	config    *config.Config
-	registry  *prometheus.Registry
-	budget    memory.Budget
-	decoders  chan struct{}
-	pipelines []*assembled
+	options  Options
+	registry *prometheus.Registry
+	budget   memory.Budget
+	decoders chan struct{}
+	// ended is signalled when a pipeline's Run returns.
+	ended chan struct{}
+
+	// Only Run's goroutine changes these, so it reads them without the lock.
+	mu          sync.Mutex
+	config      *config.Config
+	pipelines   []*assembled
+	reloadError error
 }
 
 // New contacts nothing, so its errors are those of the configuration.
 func New(cfg *config.Config, options Options) (*Daemon, error) {
-	d := &Daemon{options: options, config: cfg, registry: prometheus.NewRegistry(), decoders: make(chan struct{}, runtime.GOMAXPROCS(0))}
-	d.budget.SetLimit(int64(cfg.MemoryLimit))
+	d := &Daemon{
+		options: options, config: cfg, registry: prometheus.NewRegistry(),
+		decoders: make(chan struct{}, runtime.GOMAXPROCS(0)), ended: make(chan struct{}, 1),
+	}
+	d.limitMemory(cfg.MemoryLimit)
 	d.registry.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sinkd_buffered_bytes", Help: "Memory held by buffers, which memory_limit bounds."},
 			func() float64 { return float64(d.budget.Used()) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sinkd_reload_failed", Help: "1 if the last reload was refused, so that an earlier configuration runs."},
+			func() float64 {
+				if d.ReloadError() != nil {
+					return 1
+				}
+				return 0
+			}),
 	)
-	for _, entry := range cfg.Pipelines {
-		p, err := d.assemble(cfg, entry)
-		if err != nil {
-			d.Close()
-			return nil, err
-		}
-		d.pipelines = append(d.pipelines, p)
+	var err error
+	if d.pipelines, _, err = d.plan(cfg); err != nil {
+		return nil, err
 	}
 	return d, nil
 }
 
-// Close frees the pipelines' clients and ends their series.
-func (d *Daemon) Close() {
-	for _, p := range d.pipelines {
-		p.close()
-	}
-}
+// Close frees the pipelines' clients.
+func (d *Daemon) Close() { closeAll(d.pipelines) }
 
 // Run delivers until drain ends, or until caught up. It then has
 // shutdown_timeout, or until abort ends, to deliver what it has read.
@@ -68,18 +83,27 @@ func (d *Daemon) Run(drain, abort context.Context) error {
 	defer cutShort(nil)
 	defer context.AfterFunc(drain, func() {
 		d.options.Log.Info("shutting down")
+		d.mu.Lock()
+		timeout := d.config.ShutdownTimeout
+		d.mu.Unlock()
 		select {
-		case <-time.After(d.config.ShutdownTimeout):
-			cutShort(fmt.Errorf("shutdown_timeout (%s) passed", d.config.ShutdownTimeout))
+		case <-time.After(timeout):
+			cutShort(fmt.Errorf("shutdown_timeout (%s) passed", timeout))
 		case <-abort.Done():
 		}
 	})()
-	failures := make([]error, len(d.pipelines))
-	var running sync.WaitGroup
-	for i, p := range d.pipelines {
-		running.Go(func() { failures[i] = p.Run(drain, abort) })
+	d.start(drain, abort, d.pipelines)
+	for slices.ContainsFunc(d.pipelines, (*assembled).isRunning) {
+		select {
+		case <-d.ended:
+		case <-d.options.Reload:
+			d.reload(drain, abort)
+		}
 	}
-	running.Wait()
+	var failures []error
+	for _, p := range d.pipelines {
+		failures = append(failures, p.failure)
+	}
 	switch {
 	case abort.Err() != nil:
 		failures = append(failures, fmt.Errorf("stopped before all that was read was delivered, which the next start will do: %w", context.Cause(abort)))
@@ -89,14 +113,70 @@ func (d *Daemon) Run(drain, abort context.Context) error {
 	return errors.Join(failures...)
 }
 
-// Gatherer returns the daemon's metrics.
-func (d *Daemon) Gatherer() prometheus.Gatherer { return d.registry }
+// running is a pipeline's goroutine.
+type running struct {
+	drain, abort context.CancelFunc
+	ended        chan struct{}
+	failure      error // set once ended is closed
+}
+
+func (d *Daemon) start(drain, abort context.Context, pipelines []*assembled) {
+	for _, p := range pipelines {
+		ownDrain, beginDrain := context.WithCancel(drain)
+		ownAbort, cutShort := context.WithCancel(abort)
+		p.running = running{drain: beginDrain, abort: cutShort, ended: make(chan struct{})}
+		go func() {
+			p.failure = p.Run(ownDrain, ownAbort)
+			if p.failure != nil && !d.options.UntilCaughtUp {
+				p.Log.Error("the pipeline has ended", zap.Error(p.failure))
+			}
+			beginDrain()
+			cutShort()
+			close(p.ended)
+			select {
+			case d.ended <- struct{}{}:
+			default:
+			}
+		}()
+	}
+}
+
+func (a *assembled) isRunning() bool {
+	select {
+	case <-a.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+func (d *Daemon) current() []*assembled {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.pipelines
+}
+
+// Gatherer returns the metrics of the process and of the pipelines that it has now.
+func (d *Daemon) Gatherer() prometheus.Gatherer {
+	all := prometheus.Gatherers{d.registry}
+	for _, p := range d.current() {
+		all = append(all, p.registry)
+	}
+	return all
+}
 
 // Status returns each pipeline's status.
 func (d *Daemon) Status() []pipeline.Status {
-	statuses := make([]pipeline.Status, len(d.pipelines))
-	for i, p := range d.pipelines {
-		statuses[i] = p.Status()
+	var statuses []pipeline.Status
+	for _, p := range d.current() {
+		statuses = append(statuses, p.Status())
 	}
 	return statuses
+}
+
+// ReloadError returns why the last reload was refused, or nil if it was not.
+func (d *Daemon) ReloadError() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.reloadError
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
@@ -19,7 +20,11 @@ import (
 // assembled is a pipeline with the clients that it was given.
 type assembled struct {
 	*pipeline.Pipeline
-	closers []func()
+	running
+	inputs inputs
+	// registry is its own, so that its successor can be assembled while it runs.
+	registry *prometheus.Registry
+	closers  []func()
 }
 
 func (a *assembled) close() {
@@ -30,7 +35,7 @@ func (a *assembled) close() {
 
 // assemble contacts nothing, so its errors are those of the configuration.
 func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled, err error) {
-	a := new(assembled)
+	a := &assembled{registry: prometheus.NewRegistry()}
 	defer func() {
 		if err != nil {
 			a.close()
@@ -42,10 +47,9 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 		Decoders: d.decoders, Memory: d.budget.NewShare(), Log: d.options.Log.With(zap.String("pipeline", cfg.Name)),
 	}
 	a.closers = append(a.closers, options.Memory.Close)
-	if options.Metrics, err = metrics.NewPipeline(d.registry, cfg.Name); err != nil {
+	if options.Metrics, err = metrics.NewPipeline(a.registry, cfg.Name); err != nil {
 		return nil, err
 	}
-	a.closers = append(a.closers, options.Metrics.Close)
 	if options.Codec, err = decode.NewCodec(cfg, all.SchemaRegistry); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,142 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/display"
+	"github.com/sinkd/sinkd/internal/pipeline"
+)
+
+// view is a report in words, which the terminal and the page both show. All of its text is printable.
+type view struct {
+	Instances []string
+	Headings  []string
+	Rows      []row
+	Sections  []section
+}
+
+type row struct {
+	Pipeline, Table, State string
+	Figures                []string
+}
+
+type section struct {
+	Title string
+	Notes []note
+}
+
+type note struct{ Kind, Subject, When, Text string }
+
+// The states of a table, and the kinds of note that explain the first two.
+const (
+	stateBlocked = "blocked"
+	stateWaiting = "waiting"
+	stateJoining = "joining"
+	stateStandby = "standby"
+	stateFlowing = "flowing"
+	stateIdle    = "idle"
+)
+
+type viewer struct {
+	view
+	now                      time.Time
+	stalls, changes, letters []note
+}
+
+func newView(report Report, now time.Time) view {
+	v := &viewer{now: now}
+	v.Headings = []string{"partitions", "lag", "lag age", "rows/s", "rows", "dead letters", "last commit"}
+	for _, instance := range report.Instances {
+		v.instance(instance)
+	}
+	for _, status := range report.Pipelines {
+		v.noteStalls(status.Name, status.Stalls)
+		if len(status.Tables) == 0 {
+			v.table(status, pipeline.TableStatus{Name: "-"})
+		}
+		for _, table := range status.Tables {
+			v.table(status, table)
+		}
+	}
+	v.Sections = slices.DeleteFunc([]section{
+		{"Needs attention", v.stalls}, {"Recent schema changes", v.changes}, {"Recent dead letters", v.letters},
+	}, func(s section) bool { return len(s.Notes) == 0 })
+	return v.view
+}
+
+func (v *viewer) instance(instance Instance) {
+	name := display.Text(cmp.Or(instance.URL, instance.Host))
+	if instance.Error != "" {
+		v.Instances = append(v.Instances, name+": no answer, so its partitions are not counted")
+		return
+	}
+	v.Instances = append(v.Instances, fmt.Sprintf("%s: sinkd %s, up %s", name, display.Text(instance.Version), display.Duration(v.now.Sub(instance.Started))))
+	for line := range strings.Lines(instance.ReloadError) {
+		v.stalls = append(v.stalls, note{"reload", name, "was refused", display.Text(strings.TrimSpace(line))})
+	}
+}
+
+func (v *viewer) table(status pipeline.Status, table pipeline.TableStatus) {
+	v.Rows = append(v.Rows, row{
+		Pipeline: display.Text(status.Name), Table: display.Text(table.Name), State: stateOf(status, table),
+		Figures: []string{
+			strconv.Itoa(table.Partitions), display.Count(table.LagRecords), display.Duration(time.Duration(table.LagSeconds * float64(time.Second))),
+			rate(table.Rate), display.Count(table.Committed), display.Count(table.DeadLetters), v.ago(table.LastCommit),
+		},
+	})
+	subject := display.Text(status.Name + "/" + table.Name)
+	v.noteStalls(subject, table.Stalls)
+	for _, event := range table.RecentChanges {
+		v.changes = append(v.changes, note{"", subject, v.ago(event.At), display.Text(event.Text)})
+	}
+	for _, event := range table.RecentDeadLetters {
+		v.letters = append(v.letters, note{"", subject, v.ago(event.At), display.Text(event.Text)})
+	}
+}
+
+func (v *viewer) noteStalls(subject string, stalls []pipeline.Stall) {
+	for _, stall := range stalls {
+		kind := stateWaiting
+		if stall.Blocked {
+			kind = stateBlocked
+		}
+		when := fmt.Sprintf("for %s (%s)", display.Duration(v.now.Sub(stall.Since)), display.Text(stall.Reason))
+		v.stalls = append(v.stalls, note{kind, display.Text(subject), when, display.Text(stall.Cause)})
+	}
+}
+
+func stateOf(status pipeline.Status, table pipeline.TableStatus) string {
+	switch stalls := slices.Concat(status.Stalls, table.Stalls); {
+	case slices.ContainsFunc(stalls, func(s pipeline.Stall) bool { return s.Blocked }):
+		return stateBlocked
+	case len(stalls) > 0:
+		return stateWaiting
+	case !status.Joined:
+		return stateJoining
+	case table.Partitions == 0:
+		return stateStandby
+	case table.LagRecords > 0 || table.Rate > 0:
+		return stateFlowing
+	default:
+		return stateIdle
+	}
+}
+
+func rate(perSecond float64) string {
+	if perSecond > 0 && perSecond < 10 {
+		return strconv.FormatFloat(perSecond, 'f', 1, 64)
+	}
+	return display.Count(int64(perSecond))
+}
+
+func (v *viewer) ago(at time.Time) string {
+	if at.IsZero() {
+		return "-"
+	}
+	return display.Duration(v.now.Sub(at)) + " ago"
+}
