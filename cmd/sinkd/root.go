@@ -18,8 +18,10 @@ import (
 // commands lists every command. Each is a method in a file of its own, and does its work in RunE.
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.checkCommand(),
 		a.demoCommand(),
 		a.filesCommand(),
+		a.initCommand(),
 		a.runCommand(),
 		a.skipCommand(),
 		a.statusCommand(),

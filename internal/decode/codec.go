@@ -70,6 +70,9 @@ func (l *Layout) Matches(table sink.Description) bool {
 	return l.Exists == table.Exists && l.Managed == table.Managed && l.Columns.Fingerprint() == table.Columns.Fingerprint()
 }
 
+// Evolves reports whether records may change the table.
+func (l *Layout) Evolves() bool { return l.target.Evolves() }
+
 // Options vary from one segment to the next.
 type Options struct {
 	// StopAtBad ends the result before the first bad record.

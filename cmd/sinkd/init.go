@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sinkd/sinkd/internal/scaffold"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "init TOPIC",
+		Short: "Sample a topic, and write a configuration for it",
+		Long: `Sample a topic, and write a commented configuration for it. An existing file is never overwritten.
+With neither --dsn nor --url, Parquet files go to lake/TOPIC. Values are written as they are given,
+so a secret can stay out of the file as '${VARIABLE}'.`,
+		Example: `  sinkd init orders --dsn clickhouse://default@localhost:9000/shop
+  sinkd init orders --brokers kafka:9093 --tls --sasl-mechanism scram-sha-512 \
+    --sasl-username app --sasl-password '${KAFKA_PASSWORD}' --url s3://lake/orders`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var options scaffold.Options
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	output := flags.StringP("output", "o", "sinkd.yaml", "the `FILE` to write, or - for standard output")
+	flags.StringSliceVar(&options.Brokers, "brokers", []string{"localhost:9092"}, "Kafka's brokers, as `HOST:PORT`")
+	flags.StringVar(&options.DSN, "dsn", "", "deliver to the ClickHouse at `DSN`")
+	flags.StringVar(&options.URL, "url", "", "deliver to Parquet files under `URL`")
+	flags.StringVar(&options.Registry, "schema-registry", "", "the schema registry's `URL`, for Avro and Protobuf")
+	flags.BoolVar(&options.TLS, "tls", false, "use TLS to Kafka")
+	flags.StringVar(&options.CAFile, "tls-ca-file", "", "use TLS to Kafka, and trust the certificates in `FILE`")
+	flags.StringVar(&options.CertFile, "tls-cert-file", "", "the client's certificate `FILE`, for mutual TLS")
+	flags.StringVar(&options.KeyFile, "tls-key-file", "", "the `FILE` that holds that certificate's key")
+	flags.StringVar(&options.Mechanism, "sasl-mechanism", "", "plain, scram-sha-256, scram-sha-512 or aws-msk-iam")
+	flags.StringVar(&options.Username, "sasl-username", "", "the user for Kafka")
+	flags.StringVar(&options.Password, "sasl-password", "", "the password for Kafka")
+	flags.StringVar(&options.PasswordFile, "sasl-password-file", "", "a `FILE` that holds the password for Kafka")
+	cmd.MarkFlagsMutuallyExclusive("dsn", "url")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if _, err := os.Lstat(*output); err == nil && *output != "-" {
+			return fmt.Errorf("%s exists; move it away, or name another file with -o", *output)
+		}
+		options.Topic = args[0]
+		draft, err := scaffold.Write(cmd.Context(), options)
+		if err != nil {
+			return err
+		}
+		if *output == "-" {
+			_, err = io.WriteString(a.stdout, draft.Text)
+			return err
+		}
+		if err := writeDraft(*output, draft); err != nil {
+			return fmt.Errorf("%w; name another file with -o", err)
+		}
+		_, err = fmt.Fprintf(a.stdout, "Wrote %s: %s.\n\nNext:\n  sinkd check -c %[1]s\n  sinkd run -c %[1]s\n", *output, draft.Summary)
+		return err
+	}
+	return cmd
+}
+
+func writeDraft(path string, draft scaffold.Draft) error {
+	mode := fs.FileMode(0o666)
+	if draft.Secret {
+		mode = 0o600
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(draft.Text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(path) // a part of the file would keep the next try from writing it
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package check
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sinkd/sinkd/internal/display"
+)
+
+// Level says what a finding means for `sinkd run`.
+type Level string
+
+// The levels. With a failure, some records would not be delivered until it is mended.
+const (
+	OK      Level = "ok"
+	Warning Level = "warning"
+	Failed  Level = "failed"
+)
+
+// Finding is one line, which ends with the remedy unless all is well.
+type Finding struct {
+	Level Level  `json:"level"`
+	Text  string `json:"text"`
+}
+
+// Findings are those of one subject.
+type Findings []Finding
+
+func (f *Findings) add(level Level, format string, args ...any) {
+	*f = append(*f, Finding{level, strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")})
+}
+
+// Report is all that a check found.
+type Report struct {
+	// OK is set if nothing failed.
+	OK bool `json:"ok"`
+	// Findings are about what the pipelines share.
+	Findings  Findings    `json:"findings"`
+	Pipelines []*Pipeline `json:"pipelines"`
+}
+
+// Pipeline is the part of a report that is about one pipeline.
+type Pipeline struct {
+	Name     string   `json:"name"`
+	Findings Findings `json:"findings"`
+	Tables   []*Table `json:"tables"`
+}
+
+// Table is the part of a report that is about one table.
+type Table struct {
+	Name     string   `json:"name"`
+	Topics   []string `json:"topics"`
+	Exists   bool     `json:"exists"`
+	Findings Findings `json:"findings"`
+	// Sampled records are the sum of Rows, Refused and Skipped.
+	Sampled int `json:"sampled"`
+	Rows    int `json:"rows"`
+	Refused int `json:"refused"`
+	Skipped int `json:"skipped"`
+	// Statements are what the sampled records would make sinkd run.
+	Statements []string `json:"statements"`
+	// Guarantee is empty if the table could not be read.
+	Guarantee   string `json:"guarantee"`
+	ExactlyOnce bool   `json:"exactly_once"`
+}
+
+// Count returns how many findings have a level.
+func (r *Report) Count(level Level) int {
+	all := slices.Clone(r.Findings)
+	for _, p := range r.Pipelines {
+		all = append(all, p.Findings...)
+		for _, t := range p.Tables {
+			all = append(all, t.Findings...)
+		}
+	}
+	return len(slices.DeleteFunc(all, func(f Finding) bool { return f.Level != level }))
+}
+
+// Print writes the report for a terminal.
+func (r *Report) Print(out io.Writer) error {
+	var text strings.Builder
+	list := func(indent string, findings Findings) {
+		for _, f := range findings {
+			fmt.Fprintf(&text, "%s%-8s %s\n", indent, f.Level, display.Text(f.Text))
+		}
+	}
+	list("", r.Findings)
+	for _, p := range r.Pipelines {
+		fmt.Fprintf(&text, "\npipeline %s\n", p.Name)
+		list("  ", p.Findings)
+		for _, t := range p.Tables {
+			fmt.Fprintf(&text, "\n  table %s\n", display.Text(t.Name))
+			list("    ", t.Findings)
+			if len(t.Statements) > 0 {
+				text.WriteString("    It would run:\n")
+			}
+			for _, statement := range t.Statements {
+				for line := range strings.SplitSeq(statement+";", "\n") {
+					fmt.Fprintf(&text, "      %s\n", display.Text(line))
+				}
+			}
+		}
+	}
+	fmt.Fprintf(&text, "\n%s, %s. Nothing was changed.\n", display.Plural(r.Count(Failed), "failure"), display.Plural(r.Count(Warning), "warning"))
+	_, err := io.WriteString(out, text.String())
+	return err
+}
