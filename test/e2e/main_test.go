@@ -23,8 +23,8 @@ type rig struct {
 	db    *harness.Database
 	topic string
 	group string
-	// dsn and top may be changed before the first start; top holds top-level keys.
-	dsn, top string
+	// These may be changed before a start; top holds top-level keys.
+	dsn, instanceID, top string
 	// listen is the HTTP address of the instance that was started last.
 	listen string
 }
@@ -38,8 +38,8 @@ func newRig(t *testing.T, kafka *harness.Broker, partitions int) *rig {
 // config writes a configuration; keys are further keys of the pipeline, one a string.
 func (r *rig) config(keys ...string) string {
 	r.listen = harness.FreeAddr(r.t)
-	text := fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 3s}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n",
-		r.kafka.Addr, r.listen, r.top, r.group)
+	text := fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 3s, instance_id: %q}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n",
+		r.kafka.Addr, r.instanceID, r.listen, r.top, r.group)
 	for _, fallback := range []string{
 		fmt.Sprintf("topics: [%s]", r.topic), fmt.Sprintf("clickhouse: {dsn: %q, table: t}", r.dsn), "batch: {max_wait: 100ms}",
 	} {
@@ -70,6 +70,13 @@ func (r *rig) runOnce(status int, keys ...string) string {
 
 func (r *rig) produce(partition int32, values ...string) {
 	r.kafka.Produce(r.topic, partition, values...)
+}
+
+// throughProxy puts a proxy between sinkd and ClickHouse.
+func (r *rig) throughProxy() *harness.Proxy {
+	proxy := harness.StartProxy(r.t, r.db.Server.TCPAddr)
+	r.dsn = strings.Replace(r.dsn, r.db.Server.TCPAddr, proxy.Addr, 1)
+	return proxy
 }
 
 func (r *rig) waitCaughtUp() { r.kafka.WaitCaughtUp(r.group, r.topic) }
