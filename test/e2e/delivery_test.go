@@ -324,5 +324,5 @@ func TestWrongConfigurationExitsWithItsLine(t *testing.T) {
 	if status := p.Wait(); status != 2 {
 		t.Errorf("exit status %d", status)
 	}
-	expectContains(t, p.Logs(), "sinkd.yaml:5", "topcis", `"topics"`)
+	expectContains(t, p.Logs(), "sinkd.yaml, line 5", "topcis", `"topics"`)
 }

@@ -31,7 +31,7 @@ var everyType = [][]string{
 	{"Array(Int8)", "[1,null]"}, {"Map(String, Array(Nullable(Decimal(9,2))))", `{"a":[1.5,null],"":[]}`, "{}"}, {"Map(UInt16, UUID)", `{"7":"3210bc50-e007-42ce-a80f-ac08907677c6"}`},
 	{"Tuple(a Int8, b Tuple(c Nullable(String), d Map(String, Bool)))", `{"b":{"d":{"k":true},"c":"x"},"a":1}`, `{"a":2}`},
 	{"Tuple(Int8, String)", `[1,"a"]`}, {"Array(Tuple(k Enum8('e' = 4), v IPv4))", `[{"k":"e","v":"192.0.2.9"},{}]`},
-	{"Nested(a Int8, b Nullable(String))", `[{"a":1,"b":"x"},{"a":2}]`, "[]"},
+	{"Nested(a Int8, b Nullable(String))", `[{"a":1,"b":"x"},{"a":2}]`, `{"a":[3],"b":["y"]}`},
 	{"JSON", `{"a":{"b":1},"c":["x"]}`, "{}"}, {"Array(JSON)", `[{"a":1}]`},
 	{"String DEFAULT 'free'", `"pro"`, `""`}, {"Nullable(Int32) DEFAULT 25", "1"}, {"Int64 DEFAULT id * 2", "0"}, {"Nullable(Int64) DEFAULT id + 1", "7"},
 }
@@ -57,7 +57,8 @@ func TestEveryTypeAgreesWithJSONEachRow(t *testing.T) {
 			}
 			r.db.Exec("CREATE TABLE t ("+strings.Join(columns, ", ")+") ORDER BY id", "CREATE TABLE reference AS t",
 				"INSERT INTO reference SETTINGS date_time_input_format = 'best_effort', precise_float_parsing = 1, input_format_import_nested_json = 1 FORMAT JSONEachRow\n"+
-					strings.ReplaceAll(strings.Join(records, "\n"), `[{"a":1,"b":"x"},{"a":2}]`, `{"a":[1,2],"b":["x",null]}`))
+					// JSONEachRow takes a Nested column only as an object of lists.
+strings.NewReplacer(`[{"a":1,"b":"x"},{"a":2}]`, `{"a":[1,2],"b":["x",null]}`).Replace(strings.Join(records, "\n")))
 			r.produce(0, records...)
 			// The host's zone must not matter.
 			cmd := harness.SinkdCommand(t, "run", "--until-caught-up", "-c", r.config())

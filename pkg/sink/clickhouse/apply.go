@@ -120,6 +120,9 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 	default:
 		err = t.alterOne(ctx, session, now.layout, step)
 	}
+	if denied, ok := errors.AsType[*sink.BlockedError](err); ok {
+		denied.Remedy += ", or run " + byHand
+	}
 	if !isRefusal(err) {
 		return err
 	}
