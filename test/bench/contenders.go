@@ -36,7 +36,7 @@ func newBench(s settings) (b *bench, err error) {
 	if b.kafka, err = harness.NewFakeKafka(); err != nil {
 		return nil, err
 	}
-	b.clickhouse, err = harness.NewClickHouse(harness.ClickHouseOptions{})
+	b.clickhouse, err = harness.NewClickHouse(harness.ClickHouseOptions{Direct: true})
 	return b, err
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -181,7 +182,7 @@ func TestDeniedAlterBlocksUntilAnOperatorRunsIt(t *testing.T) {
 func TestAlterThatTimesOutHoldsUpNoOtherTable(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.FakeKafka(t), 1)
-	r.dsn += "?read_timeout=1s&max_execution_time=1"
+	r.dsn += "?read_timeout=2s"
 	r.twoTables()
 	r.deliverTo("x.a", declared("v:int32", `{"v":1}`))
 	// With merges stopped, the mutation behind a widening never ends.
@@ -189,14 +190,14 @@ func TestAlterThatTimesOutHoldsUpNoOtherTable(t *testing.T) {
 	r.kafka.Produce("x.a", 0, declared("v:int64", `{"v":4294967301}`))
 	harness.Eventually(t, func() error {
 		if r.db.Value("SELECT count() FROM system.mutations WHERE database = currentDatabase() AND NOT is_done") == "0" {
-			return fmt.Errorf("no ALTER is waiting")
+			return errors.New("no ALTER is waiting")
 		}
 		return nil
 	})
 	r.deliverTo("x.b", `{"v":2}`)
 	r.kafka.WaitCaughtUp(r.group, "x.a")
 	r.expect("SELECT v FROM a ORDER BY _offset", "1", "4294967301")
-	t.Log(r.metric("sinkd_retries_total", "alter"))
+	r.waitMetric(1, "sinkd_retries_total", "alter")
 }
 
 func TestTwoInstancesFollowManyChangesThroughKills(t *testing.T) {

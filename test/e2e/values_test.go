@@ -58,7 +58,7 @@ func TestEveryTypeAgreesWithJSONEachRow(t *testing.T) {
 			r.db.Exec("CREATE TABLE t ("+strings.Join(columns, ", ")+") ORDER BY id", "CREATE TABLE reference AS t",
 				"INSERT INTO reference SETTINGS date_time_input_format = 'best_effort', precise_float_parsing = 1, input_format_import_nested_json = 1 FORMAT JSONEachRow\n"+
 					// JSONEachRow takes a Nested column only as an object of lists.
-strings.NewReplacer(`[{"a":1,"b":"x"},{"a":2}]`, `{"a":[1,2],"b":["x",null]}`).Replace(strings.Join(records, "\n")))
+					strings.NewReplacer(`[{"a":1,"b":"x"},{"a":2}]`, `{"a":[1,2],"b":["x",null]}`).Replace(strings.Join(records, "\n")))
 			r.produce(0, records...)
 			// The host's zone must not matter.
 			cmd := harness.SinkdCommand(t, "run", "--until-caught-up", "-c", r.config())

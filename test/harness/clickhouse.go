@@ -15,6 +15,7 @@ type ClickHouseServer struct {
 	TCPAddr, HTTPAddr string
 
 	tcpPort, httpPort int
+	direct            bool
 }
 
 var sharedClickHouse = shared(func() (*ClickHouseServer, error) {
@@ -41,7 +42,7 @@ func StartClickHouse(t testing.TB, opts ClickHouseOptions) *ClickHouseServer {
 // NewClickHouse starts a server that the caller must Close.
 func NewClickHouse(opts ClickHouseOptions) (*ClickHouseServer, error) {
 	opts.Timezone = cmp.Or(opts.Timezone, "UTC")
-	c := &ClickHouseServer{}
+	c := &ClickHouseServer{direct: opts.Direct}
 	if err := reservePorts(&c.tcpPort, &c.httpPort); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,8 @@ type ClickHouseOptions struct {
 	Clusters map[string][]string
 	// ConfigXML is added inside the server's <clickhouse> element.
 	ConfigXML string
+	// Direct leaves out the relay that keeps libchdb alive when a client is killed, and the CPU that it costs.
+	Direct bool
 }
 
 // ClickHouseUser is a further user.

@@ -35,8 +35,13 @@ func (c *ClickHouseServer) localServer() (program, error) {
 		return nil, err
 	}
 	host, err := helperProgram("chdbhost")
-	return localProgram(host, library, "--path="+c.path("data"), "--listen_host="+loopback,
-		fmt.Sprint("--tcp_port=", c.tcpPort), fmt.Sprint("--http_port=", c.httpPort), "--query", serveForever), err
+	port, relay := c.tcpPort, []string(nil)
+	if err == nil && !c.direct {
+		port, err = ReservePort()
+		relay = []string{"--relay", c.TCPAddr, address(port)}
+	}
+	return localProgram(host, append(relay, library, "--path="+c.path("data"), "--listen_host="+loopback,
+		fmt.Sprint("--tcp_port=", port), fmt.Sprint("--http_port=", c.httpPort), "--query", serveForever)...), err
 }
 
 func libchdb() (string, error) {

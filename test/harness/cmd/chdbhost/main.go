@@ -1,11 +1,13 @@
 // Command chdbhost runs clickhouse-local out of libchdb.
 //
-//	chdbhost LIBRARY [clickhouse-local arguments]
+//	chdbhost [--relay FROM TO] LIBRARY [clickhouse-local arguments]
 package main
 
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"runtime"
 
@@ -20,8 +22,16 @@ func main() {
 }
 
 func run(args []string) error {
+	if len(args) > 2 && args[0] == "--relay" {
+		listener, err := net.Listen("tcp", args[1])
+		if err != nil {
+			return err
+		}
+		go relay(listener, args[2])
+		args = args[3:]
+	}
 	if len(args) == 0 {
-		return errors.New("usage: chdbhost LIBRARY [clickhouse-local arguments]")
+		return errors.New("usage: chdbhost [--relay FROM TO] LIBRARY [clickhouse-local arguments]")
 	}
 	library, err := purego.Dlopen(args[0], purego.RTLD_NOW|purego.RTLD_GLOBAL)
 	if err != nil {
@@ -45,4 +55,30 @@ func run(args []string) error {
 		return errors.New(message)
 	}
 	return nil
+}
+
+// relay ends every connection to the engine politely. Unlike a real server, the
+// engine aborts when a native connection is reset, as that of a killed client often is.
+func relay(listener net.Listener, engine string) {
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer client.Close()
+			conn, err := net.Dial("tcp", engine)
+			server, ok := conn.(*net.TCPConn)
+			if err != nil || !ok {
+				return
+			}
+			defer server.Close()
+			go func() {
+				_, _ = io.Copy(server, client)
+				_ = server.CloseWrite()
+			}()
+			_, _ = io.Copy(client, server)
+			_, _ = io.Copy(io.Discard, server)
+		}()
+	}
 }
