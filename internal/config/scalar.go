@@ -30,6 +30,15 @@ func (s Size) String() string {
 	return strconv.FormatInt(int64(s), 10) + units[0]
 }
 
+// ParseSize reads a size as the configuration spells it, for flags.
+func ParseSize(text string) (Size, error) {
+	n, bad := parseSize(text)
+	if bad != nil {
+		return 0, fmt.Errorf("%s; %s", bad.cause, bad.remedy)
+	}
+	return Size(n), nil
+}
+
 // mistake is a problem that does not know its place yet.
 type mistake struct{ cause, remedy string }
 

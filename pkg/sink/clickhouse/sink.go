@@ -86,6 +86,22 @@ func (s *Sink) Table(database, name string) sink.Table {
 	return &table{sink: s, given: tableName{cmp.Or(database, s.client.Database()), name}}
 }
 
+// Query runs a statement that is safe to repeat, on the servers that units go to. Its result, if it has one, must
+// have only String columns. A statement that the server refuses is a *sink.BlockedError.
+func (s *Sink) Query(ctx context.Context, sql string) (rows [][]string, err error) {
+	err = s.withSession(ctx, func(session *wire.Session) error {
+		server, err := s.server(ctx, session)
+		if err != nil {
+			return err
+		}
+		if rows, err = session.Query(ctx, sql, server.settings(lookupSettings)); isRefusal(err) {
+			return &sink.BlockedError{Reason: "statement", Err: err, Remedy: "check the table that it names"}
+		}
+		return err
+	})
+	return rows, err
+}
+
 // Close closes the connections.
 func (s *Sink) Close() error {
 	s.client.Close()
