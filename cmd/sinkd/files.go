@@ -12,7 +12,7 @@ import (
 
 func (a *app) filesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "files", Short: "Read an archive of Parquet files"}
-	cmd.AddCommand(a.filesLsCommand())
+	cmd.AddCommand(a.filesLsCommand(), a.filesCatCommand())
 	return cmd
 }
 

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/lake/pqread"
+	"github.com/sinkd/sinkd/internal/lake/projection"
+	"github.com/sinkd/sinkd/internal/storage"
+)
+
+func (a *app) filesCatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cat URL",
+		Short: "Print the rows of the Parquet files under a path or URL, as JSON lines",
+		Example: `  sinkd files cat s3://lake/orders --partition dt=2026-01-31 --limit 10
+  sinkd files cat /data/orders/part-0.parquet`,
+		Args: cobra.ExactArgs(1),
+	}
+	options, memory := addListingFlags(cmd), addMemoryFlag(cmd)
+	limit := cmd.Flags().Uint64("limit", 0, "stop after `N` rows")
+	cmd.Flags().Bool("json", true, "print JSON, which is the only form")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		files, err := projection.ChooseFiles(*options)
+		if err != nil {
+			return withStatus(exitUsage, err)
+		}
+		store, err := openStore(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		defer store.Close()
+		left := int64(math.MaxInt64)
+		if cmd.Flags().Changed("limit") {
+			left = int64(min(*limit, math.MaxInt64))
+		}
+		return a.printFiles(cmd.Context(), store, files, left, *memory)
+	}
+	return cmd
+}
+
+// printFiles names each file that cannot be read, and goes on to the next.
+func (a *app) printFiles(ctx context.Context, store storage.Store, files projection.Files, left int64, memory config.Size) error {
+	printer, failed := projection.NewPrinter(a.stdout), 0
+	for entry, err := range files.Walk(ctx, store) {
+		if err != nil {
+			return err
+		}
+		rows, err := printFile(ctx, printer, store, entry.Path, left, memory)
+		if _, ok := errors.AsType[*projection.OutputError](err); ok || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+		if err != nil {
+			failed++
+			fmt.Fprintf(a.stderr, "sinkd: %s: %v\n", storage.FileURL(store, entry.Path), err)
+		}
+		if left -= rows; left == 0 {
+			break
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of the files could not be read to the end", failed)
+	}
+	return nil
+}
+
+func printFile(ctx context.Context, printer *projection.Printer, store storage.Store, name string, limit int64, memory config.Size) (int64, error) {
+	reader, err := store.Open(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	defer reader.Close()
+	file, err := pqread.Open(reader, reader.Size(), int(memory))
+	if err != nil {
+		return 0, err
+	}
+	return printer.Print(projection.Source{File: file, Partitions: projection.PartitionsOf(store, name)}, limit)
+}
+
+func addMemoryFlag(cmd *cobra.Command) *config.Size {
+	const least = 16 * config.MiB
+	limit := 512 * config.MiB
+	cmd.Flags().Func("memory-limit", fmt.Sprintf("the `SIZE` of all buffers together (default %s)", limit), func(text string) (err error) {
+		if limit, err = config.ParseSize(text); err == nil && limit < least {
+			err = fmt.Errorf("write at least %s", least)
+		}
+		return err
+	})
+	return &limit
+}
