@@ -18,6 +18,7 @@ import (
 // commands lists every command. Each is a method in a file of its own, and does its work in RunE.
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.backfillCommand(),
 		a.checkCommand(),
 		a.demoCommand(),
 		a.filesCommand(),

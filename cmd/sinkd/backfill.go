@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sinkd/sinkd/internal/backfill"
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/lake/projection"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse"
+)
+
+const passwordVariable = "CLICKHOUSE_PASSWORD"
+
+func (a *app) backfillCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "backfill --from URL --dsn DSN --table TABLE",
+		Short:   "Load Parquet files into a ClickHouse table, each row once",
+		Example: "  sinkd backfill --from s3://lake/orders --dsn clickhouse://default@localhost:9000/shop --table orders --partition 'dt=2026-01-*'",
+	}
+	var options backfill.Options
+	flags := cmd.Flags()
+	from := flags.String("from", "", "the path or `URL` of a folder of Parquet files, or of one")
+	dsn := flags.String("dsn", "", "the `DSN` of ClickHouse")
+	table := flags.String("table", "", "the `TABLE`, or DATABASE.TABLE; it is created if it is missing")
+	passwordFile := flags.String("password-file", "", "a `FILE` that holds the password, in place of $"+passwordVariable+" or the DSN's")
+	flags.IntVar(&options.Workers, "workers", min(runtime.GOMAXPROCS(0), 8), "read `N` files at a time")
+	listed, memory, asJSON := addListingFlags(cmd), addMemoryFlag(cmd), addJSONFlag(cmd)
+	addSchemaFlags(cmd, &options.Schema)
+	for _, name := range []string{"from", "dsn", "table"} {
+		_ = cmd.MarkFlagRequired(name) // fails only for a flag that does not exist
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		password := func() (string, error) { return config.Secret(os.Getenv(passwordVariable)).OrFile(*passwordFile) }
+		options.Log, options.MemoryLimit = a.logger(config.Log{}), int(*memory)
+		if options.Database, options.Table, err = splitTable(*table); err != nil {
+			return withStatus(exitUsage, err)
+		}
+		if options.Workers < 1 {
+			return withStatus(exitUsage, errors.New("--workers must be at least 1"))
+		}
+		if _, err = password(); err != nil {
+			return withStatus(exitUsage, fmt.Errorf("--password-file: %w", err))
+		}
+		if options.Files, err = projection.ChooseFiles(*listed); err != nil {
+			return withStatus(exitUsage, err)
+		}
+		if options.Sink, err = clickhouse.Open(clickhouse.Options{DSN: *dsn, Password: password, Logger: options.Log}); err != nil {
+			return withStatus(exitUsage, fmt.Errorf("--dsn: %s", config.Redact(err.Error())))
+		}
+		defer options.Sink.Close()
+		if options.Store, err = openStore(cmd.Context(), *from); err != nil {
+			return err
+		}
+		defer options.Store.Close()
+		load, err := backfill.New(options)
+		if err != nil {
+			return withStatus(exitUsage, err)
+		}
+		return a.runBackfill(cmd.Context(), load, *asJSON)
+	}
+	return cmd
+}
+
+func splitTable(text string) (database, table string, err error) {
+	database, table, qualified := strings.Cut(text, ".")
+	if database == "" || qualified && table == "" {
+		return "", "", fmt.Errorf("--table %q: write TABLE or DATABASE.TABLE", text)
+	}
+	if !qualified {
+		return "", text, nil
+	}
+	return database, table, nil
+}
+
+// addSchemaFlags adds the flags that stand for keys of a pipeline's schema.
+func addSchemaFlags(cmd *cobra.Command, into *config.Schema) {
+	flags := cmd.Flags()
+	flags.Func("new-fields", "the `POLICY` for a field with no column: add, ignore or reject (default add, but ignore in a table that sinkd did not create)",
+		oneOf(&into.NewFields, config.NewFieldsAdd, config.NewFieldsIgnore, config.NewFieldsReject))
+	flags.Func("on-out-of-range", "the `POLICY` for a value beyond its column's range: reject (default) or clamp",
+		oneOf(&into.OnOutOfRange, config.OutOfRangeReject, config.OutOfRangeClamp))
+	flags.StringArrayVar(&into.Exclude, "exclude", nil, "a `FIELD` that is never stored; may be repeated")
+	flags.StringVar(&into.Timezone, "timezone", "", "the `ZONE` of times that name none (default the column's, else UTC)")
+	into.Columns = map[string]string{}
+	flags.Func("column", "`NAME=TYPE` of a column that is created, in place of the files' type; may be repeated", func(text string) error {
+		name, typ, ok := strings.Cut(text, "=")
+		if !ok {
+			return errors.New("write NAME=TYPE, such as dt=Date")
+		}
+		into.Columns[name] = typ
+		return nil
+	})
+}
+
+func oneOf[T ~string](into *T, allowed ...T) func(string) error {
+	return func(text string) error {
+		if *into = T(text); !slices.Contains(allowed, *into) {
+			return fmt.Errorf("write one of %v", allowed)
+		}
+		return nil
+	}
+}
+
+func (a *app) runBackfill(ctx context.Context, load *backfill.Backfill, asJSON bool) error {
+	showing, hide := context.WithCancel(a.abort)
+	var display sync.WaitGroup
+	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		display.Go(func() { load.ShowProgress(showing, file) })
+	}
+	failure := load.Run(ctx, a.abort)
+	hide()
+	display.Wait()
+
+	report := load.Report()
+	var err error
+	if asJSON {
+		err = a.jsonLines().Encode(report)
+	} else {
+		_, err = fmt.Fprintf(a.stdout, "loaded %d rows from %d files; %d files skipped, %d failed\n",
+			report.Rows, report.FilesLoaded, report.FilesSkipped, len(report.Failed))
+	}
+	if n := len(report.Failed); n > 0 {
+		first := report.Failed[0]
+		failure = errors.Join(failure, fmt.Errorf("%s: %s\n%d of the files failed; what was loaded is kept, and the same command loads the rest once they are mended",
+			first.File, first.Error, n))
+	}
+	return errors.Join(failure, err)
+}

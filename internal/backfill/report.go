@@ -1,0 +1,131 @@
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Report is what a Backfill has done so far.
+type Report struct {
+	// Rows and FilesLoaded count what this command loaded.
+	Rows        int64 `json:"rows"`
+	FilesLoaded int64 `json:"files_loaded"`
+	// FilesSkipped were loaded before, or are empty.
+	FilesSkipped int64     `json:"files_skipped"`
+	Failed       []Failure `json:"failed"`
+}
+
+// A Failure is a file that could not be loaded to its end.
+type Failure struct {
+	File  string `json:"file"`
+	Error string `json:"error"`
+}
+
+type tally struct {
+	mu     sync.Mutex
+	counts Report
+	failed map[string]string
+	// The bytes of files that this command has loaded, and of those that it had no need to.
+	loadedBytes, passedBytes int64
+}
+
+func (t *tally) locked(do func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	do()
+}
+
+// beginListing allows for the listing skipping what this command has already loaded.
+func (t *tally) beginListing() {
+	t.locked(func() { t.counts.FilesSkipped, t.passedBytes = -t.counts.FilesLoaded, -t.loadedBytes })
+}
+
+func (t *tally) skip(size int64) {
+	t.locked(func() { t.counts.FilesSkipped, t.passedBytes = t.counts.FilesSkipped+1, t.passedBytes+size })
+}
+
+func (p piece) bytes() int64 { return int64(float64(p.size) * float64(p.to-p.from) / float64(p.rows)) }
+
+func (t *tally) pass(p piece) { t.locked(func() { t.passedBytes += p.bytes() }) }
+
+func (t *tally) load(pieces []piece) {
+	t.locked(func() {
+		for _, p := range pieces {
+			t.counts.Rows, t.loadedBytes = t.counts.Rows+p.to-p.from, t.loadedBytes+p.bytes()
+			if p.to == p.rows {
+				t.counts.FilesLoaded++
+			}
+		}
+	})
+}
+
+// fail reports whether this is the file's first failure.
+func (t *tally) fail(url string, err error) (first bool) {
+	t.locked(func() {
+		if t.failed == nil {
+			t.failed = map[string]string{}
+		}
+		if first = t.failed[url] == ""; first {
+			t.failed[url] = err.Error()
+		}
+	})
+	return first
+}
+
+func (t *tally) hasFailed(url string) (failed bool) {
+	t.locked(func() { failed = t.failed[url] != "" })
+	return failed
+}
+
+// Report returns what has been done so far.
+func (b *Backfill) Report() (r Report) {
+	t := &b.tally
+	t.locked(func() {
+		r = t.counts
+		r.FilesSkipped, r.Failed = max(r.FilesSkipped, 0), []Failure{}
+		for _, url := range slices.Sorted(maps.Keys(t.failed)) {
+			r.Failed = append(r.Failed, Failure{url, t.failed[url]})
+		}
+	})
+	return r
+}
+
+// ShowProgress rewrites one line of a terminal until ctx ends. It lists the files a second time, for their total size.
+func (b *Backfill) ShowProgress(ctx context.Context, terminal io.Writer) {
+	// The cursor goes back to the line's start, so that a log line takes its place.
+	const erase = "\r\x1b[K"
+	var total atomic.Int64
+	var counting sync.WaitGroup
+	defer counting.Wait()
+	counting.Go(func() {
+		var sum int64
+		for entry, err := range b.options.Files.Walk(ctx, b.options.Store) {
+			if sum += entry.Size; err != nil {
+				return
+			}
+		}
+		total.Store(sum)
+	})
+	for start := time.Now(); sleep(ctx, 500*time.Millisecond) == nil; {
+		fmt.Fprint(terminal, erase, b.tally.line(total.Load(), time.Since(start)), "\r")
+	}
+	fmt.Fprint(terminal, erase)
+}
+
+// line spells the progress, given the bytes of all the files, or 0 while that is unknown.
+func (t *tally) line(total int64, elapsed time.Duration) (text string) {
+	t.locked(func() {
+		text = fmt.Sprintf("%d rows, %d files, %.0f rows/s", t.counts.Rows, t.counts.FilesLoaded, float64(t.counts.Rows)/elapsed.Seconds())
+		if done := min(max(t.loadedBytes+t.passedBytes, 0), total); total > 0 && t.loadedBytes > 0 {
+			left := time.Duration(float64(elapsed) * float64(total-done) / float64(t.loadedBytes))
+			text += fmt.Sprintf(", %d%%, %s left", 100*done/total, left.Round(time.Second))
+		}
+	})
+	return text
+}

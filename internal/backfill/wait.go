@@ -1,0 +1,79 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// A waiter sits out outages, until it is told to stop.
+type waiter struct {
+	stop context.Context
+	log  *zap.Logger
+}
+
+// mayPass reports whether trying the same again could succeed.
+func mayPass(err error) bool {
+	_, blocked := errors.AsType[*sink.BlockedError](err)
+	_, refused := errors.AsType[*sink.RefusedError](err)
+	_, final := errors.AsType[finalError](err)
+	return !blocked && !refused && !final && !errors.Is(err, sink.ErrStale) &&
+		!storage.IsNotFound(err) && !storage.IsDenied(err) && !errors.Is(err, storage.ErrBadName)
+}
+
+// A finalError is one that has been waited on already, or that waiting would not mend.
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+func (w waiter) retry(ctx context.Context, try func() error) error {
+	const longest = 10 * time.Second
+	for delay := 100 * time.Millisecond; ; delay = min(2*delay, longest) {
+		err := try()
+		if err == nil || !mayPass(err) {
+			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		w.log.Warn("waiting out a failure", zap.Error(err))
+		if err := sleep(w.stop, delay); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, delay time.Duration) error {
+	select {
+	case <-time.After(delay):
+		return ctx.Err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// A patientReader repeats reads, so that an outage of the store is not taken for a bad file.
+type patientReader struct {
+	storage.Reader
+	waiter
+	ctx context.Context
+}
+
+func (r patientReader) ReadAt(into []byte, offset int64) (n int, err error) {
+	failed := r.retry(r.ctx, func() error {
+		if n, err = r.Reader.ReadAt(into, offset); errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	})
+	if failed != nil {
+		return n, failed
+	}
+	return n, err
+}
