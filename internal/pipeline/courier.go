@@ -83,7 +83,6 @@ func (c *courier) deliver(ctx context.Context, u *unit) error {
 	if err := c.commit(ctx, u); err != nil {
 		return err
 	}
-	c.refusals = nil
 	if err := c.publish(ctx, u, inDoubt); err != nil {
 		return err
 	}

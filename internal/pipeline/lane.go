@@ -38,8 +38,9 @@ type lane struct {
 	layout *decode.Layout
 	// published is the last unit that is known to be in the destination.
 	published string
-	// refusals are the rows of the last unit that the destination refused, and that are dead letters already.
+	// refusals are the rows of the unit refusalsOf that the destination refused, and that are dead letters already.
 	refusals      map[position]bool
+	refusalsOf    string
 	tooLargeSince time.Time
 
 	mu sync.Mutex

@@ -139,10 +139,9 @@ func (c *courier) rebuild(ctx context.Context, u *unit) error {
 	u.letters = slices.DeleteFunc(u.letters, func(letter deadletter.Letter) bool {
 		return u.spans[letter.Partition].DeadSum == intents[letter.Partition].DeadSum
 	})
+	// Rows that the destination refused are rows again, until it refuses them again.
 	for p, span := range u.spans {
-		if span.DeadSum != intents[p].DeadSum || span.Skipped > intents[p].Skipped {
-			intents[p].Tally = span.Tally
-		}
+		intents[p].Tally = span.Tally
 	}
 	u.spans = intents
 	return c.stageUnit(ctx, u)

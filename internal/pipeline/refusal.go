@@ -27,6 +27,9 @@ func reasonsByPartition(refusals []sink.Refusal) map[records.Partition]map[int64
 
 // setAside makes dead letters of rows that only the destination could see were bad. Their bytes are read again from Kafka.
 func (c *courier) setAside(ctx context.Context, u *unit, refusals []sink.Refusal) error {
+	if c.refusalsOf != u.id {
+		c.refusalsOf, c.refusals = u.id, map[position]bool{}
+	}
 	var letters []deadletter.Letter
 	for p, reasons := range reasonsByPartition(refusals) {
 		offsets := slices.Sorted(maps.Keys(reasons))
@@ -45,13 +48,12 @@ func (c *courier) setAside(ctx context.Context, u *unit, refusals []sink.Refusal
 	if err := c.sendLetters(ctx, letters); err != nil {
 		return err
 	}
-	if c.refusals == nil {
-		c.refusals = map[position]bool{}
-	}
 	for _, letter := range letters {
 		c.refusals[position{letter.Partition, letter.Record.Offset}] = true
+	}
+	for _, row := range refusals {
 		// The checksum stays that of what decoding refuses, which is what a rebuild compares.
-		span := u.spans[letter.Partition]
+		span := u.spans[records.Partition{Topic: row.Topic, Index: row.Partition}]
 		span.Rows, span.Dead = span.Rows-1, span.Dead+1
 	}
 	return nil
