@@ -124,6 +124,8 @@ func (c *courier) rebuild(ctx context.Context, u *unit) error {
 		return err
 	}
 	for _, p := range sortedPartitions(intents) {
+		// The table may take by now what it refused, and only it can say.
+		c.overrule(p, nil)
 		from, to := intents[p].From, intents[p].To
 		if starts[p] > from {
 			if err := c.reportMissing(p, from, min(starts[p], to)); err != nil {
