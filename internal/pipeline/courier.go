@@ -192,10 +192,13 @@ func (c *courier) store(ctx context.Context, entries ledger.Group) error {
 func (c *courier) publish(ctx context.Context, u *unit, inDoubt bool) error {
 	// A process that was frozen, or kept waiting, must not write for partitions that have moved on.
 	fence := func() error {
-		if time.Since(c.confirmed) < c.pipeline.SessionTimeout/3 {
-			return nil
+		// The freeze may come between a commit and its answer too.
+		for time.Since(c.confirmed) >= c.pipeline.SessionTimeout/3 {
+			if err := c.commit(ctx, u); err != nil {
+				return err
+			}
 		}
-		return c.commit(ctx, u)
+		return nil
 	}
 	for {
 		err := c.stage("publish", func() error { return u.rows.Publish(ctx, sink.Attempt{InDoubt: inDoubt, Fence: fence}) })
