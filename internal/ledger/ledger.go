@@ -35,6 +35,9 @@ type Entry struct {
 	Open *Intent `json:"open,omitempty"`
 	// Done lists published units that other partitions may still have open.
 	Done []string `json:"done,omitempty"`
+	// DoubtUntil is the end of an intent that was discarded. A unit that an
+	// operator's partial rewind broke looks the same, and may have been published.
+	DoubtUntil int64 `json:"doubt_until,omitempty"`
 }
 
 // Intent is one partition's part in a unit.
@@ -66,7 +69,9 @@ func (t *Tally) AddDead(offset int64) {
 
 // Commit encodes the entry.
 func (e Entry) Commit() Commit {
-	e.Version = version
+	if e.Version = version; e.DoubtUntil <= e.Offset {
+		e.DoubtUntil = 0
+	}
 	text, err := json.Marshal(e)
 	if err != nil {
 		panic(err) // an Entry holds only numbers and strings

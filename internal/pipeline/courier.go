@@ -25,15 +25,12 @@ type courier struct {
 	resting ledger.Group
 	// uncommitted has been published. Its commit shares a request with the next intent, if that is ready.
 	uncommitted *unit
-	// doubtUntil marks ranges whose intent was discarded. An operator's
-	// partial rewind looks the same, and there the rows were published.
-	doubtUntil map[records.Partition]int64
 	// confirmed is when the last commit that succeeded was sent.
 	confirmed time.Time
 }
 
 func newCourier(l *lane, member Member) *courier {
-	return &courier{lane: l, member: member, units: make(chan *unit), resting: ledger.Group{}, doubtUntil: map[records.Partition]int64{}}
+	return &courier{lane: l, member: member, units: make(chan *unit), resting: ledger.Group{}}
 }
 
 func (c *courier) deliverAll(ctx context.Context) error {
@@ -78,7 +75,7 @@ func (c *courier) deliver(ctx context.Context, u *unit) error {
 	inDoubt := false
 	for p, span := range u.spans {
 		span.Partitions, span.At = len(u.spans), time.Now().UnixMilli()
-		inDoubt = inDoubt || span.From < c.doubtUntil[p]
+		inDoubt = inDoubt || span.From < c.resting[p].DoubtUntil
 	}
 	if err := c.commit(ctx, u); err != nil {
 		return err

@@ -71,7 +71,9 @@ func (c *courier) settle(ctx context.Context, group ledger.Group, id string) err
 		c.log.Info("discarding a unit that was never published", zap.String("unit", id))
 		cleared := ledger.Group{}
 		for p, span := range u.owned(c.resting) {
-			cleared[p], c.doubtUntil[p] = c.resting[p], span.To
+			entry := c.resting[p]
+			entry.DoubtUntil = max(entry.DoubtUntil, span.To)
+			cleared[p], c.resting[p] = entry, entry
 		}
 		return c.store(ctx, cleared)
 	}
