@@ -115,6 +115,12 @@ func (c *Cluster) refresh(ctx context.Context, names []string) error {
 	return err
 }
 
+func (c *Cluster) knownTopics() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.topics))
+}
+
 // locate returns a partition's topic id and its leader as last seen, or -1.
 func (c *Cluster) locate(p records.Partition) (id [16]byte, leader int32) {
 	c.mu.Lock()

@@ -111,13 +111,8 @@ func (m *Member) trackLeaders() {
 		case <-m.ctx.Done():
 			return
 		}
-		topics := map[string]bool{}
-		f.mu.Lock()
-		for p := range f.cursors {
-			topics[p.Topic] = true
-		}
-		f.mu.Unlock()
-		if err := m.refresh(m.ctx, slices.Sorted(maps.Keys(topics))); errors.Is(err, ErrTopicChanged) {
+		// Topics that are not being fetched count too: a blocked partition's may be recreated.
+		if err := m.refresh(m.ctx, m.knownTopics()); errors.Is(err, ErrTopicChanged) {
 			m.end(err)
 		}
 		f.mu.Lock()

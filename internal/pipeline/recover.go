@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ func (c *courier) recover(ctx context.Context, partitions []records.Partition) (
 		return nil, err
 	}
 	var open []string
+	emptied := ledger.Group{}
 	for _, p := range partitions {
 		entry, ok := group[p]
 		topicID, err := c.member.TopicID(ctx, p)
@@ -39,13 +41,21 @@ func (c *courier) recover(ctx context.Context, partitions []records.Partition) (
 			if recreated {
 				c.log.Warn("the topic was recreated, and is read from its start", partitionField(p))
 			}
-			entry.Offset, entry.Open = starts[p], nil
+			entry.Offset, entry.DoubtUntil, entry.TopicID = starts[p], 0, topicID
+			if was := entry.Open; was != nil {
+				// Its records are gone, but the unit's other partitions still count on this intent.
+				entry.Open = &ledger.Intent{ID: was.ID, Partitions: was.Partitions, From: entry.Offset, To: entry.Offset, At: was.At}
+				emptied[p] = entry
+			}
 		}
 		if entry.Open != nil && !slices.Contains(open, entry.Open.ID) {
 			open = append(open, entry.Open.ID)
 		}
 		entry.TopicID, entry.Open, entry.Done = topicID, nil, group.StillOpen(entry.Done)
 		c.resting[p] = entry
+	}
+	if len(emptied) > 0 {
+		return nil, cmp.Or(c.store(ctx, emptied), errRestart)
 	}
 	c.notePositions(c.resting, false)
 	for _, id := range open {
@@ -78,7 +88,7 @@ func (c *courier) settle(ctx context.Context, group ledger.Group, id string) err
 		return c.store(ctx, cleared)
 	}
 	if verdict == ledger.Publish && c.published != id {
-		if err := c.republish(ctx, u); err != nil {
+		if err := c.republish(ctx, group, u); err != nil {
 			return err
 		}
 	}
@@ -86,7 +96,7 @@ func (c *courier) settle(ctx context.Context, group ledger.Group, id string) err
 	return c.commit(ctx, nil)
 }
 
-func (c *courier) republish(ctx context.Context, u *unit) error {
+func (c *courier) republish(ctx context.Context, judged ledger.Group, u *unit) error {
 	select {
 	case c.pipeline.rebuilds <- struct{}{}:
 		defer func() { <-c.pipeline.rebuilds }()
@@ -97,6 +107,9 @@ func (c *courier) republish(ctx context.Context, u *unit) error {
 	err := c.stage("publish", func() error { return c.table.Resume(ctx, u.id) })
 	if !errors.Is(err, sink.ErrRebuild) {
 		return c.afterPublish(u, err)
+	}
+	if err := c.checkTopics(ctx, judged, u); err != nil {
+		return err
 	}
 	if err := c.rebuild(ctx, u); err != nil {
 		return err
@@ -117,6 +130,20 @@ func (c *courier) republish(ctx context.Context, u *unit) error {
 	return c.publish(ctx, u, true)
 }
 
+// checkTopics keeps a unit from being rebuilt with a recreated topic's records, until that partition's owner has emptied its intent.
+func (c *courier) checkTopics(ctx context.Context, group ledger.Group, u *unit) error {
+	for _, p := range sortedPartitions(u.spans) {
+		id, err := c.member.TopicID(ctx, p)
+		if err != nil {
+			return err
+		}
+		if was := group[p].TopicID; was != "" && was != id {
+			return fmt.Errorf("unit %s waits for the owner of %s: %w", u.id, p, consumer.ErrTopicChanged)
+		}
+	}
+	return nil
+}
+
 // rebuild fills a unit again with the records of its spans, including those of partitions that others own.
 func (c *courier) rebuild(ctx context.Context, u *unit) error {
 	intents := u.spans
@@ -129,7 +156,7 @@ func (c *courier) rebuild(ctx context.Context, u *unit) error {
 		// The table may take by now what it refused, and only it can say.
 		c.overrule(p, nil)
 		from, to := intents[p].From, intents[p].To
-		if starts[p] > from {
+		if min(starts[p], to) > from {
 			if err := c.reportMissing(p, from, min(starts[p], to)); err != nil {
 				return err
 			}
