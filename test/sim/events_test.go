@@ -1,0 +1,165 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/ledger"
+	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// event is something that happens outside any request. It runs under the world's lock.
+type event struct {
+	name   string
+	weight int
+	happen func(*world, *rand.Rand)
+}
+
+var events = []event{
+	{"rebalance", 6, func(w *world, _ *rand.Rand) { w.rebalance() }},
+	{"graceful stop", 2, func(w *world, r *rand.Rand) { w.anyProcess(r).stop() }},
+	{"kill", 2, func(w *world, r *rand.Rand) { w.anyProcess(r).kill() }},
+	{"outage", 3, func(w *world, r *rand.Rand) {
+		w.downUntil[choose(r, kafka, store)] = time.Now().Add(between(r, 0, 2*sessionTimeout))
+	}},
+	{"new field", 3, func(w *world, _ *rand.Rand) { w.version++ }},
+	{"outside ALTER", 1, (*world).addColumn},
+	{"compaction", 2, func(w *world, r *rand.Rand) { choose(r, w.logs()...).compact(r) }},
+	{"retention", 2, (*world).applyRetention},
+	{"added partition", 1, func(w *world, r *rand.Rand) {
+		name := choose(r, w.topicNames()...)
+		w.topics[name].addPartition(name)
+		w.rebalance()
+	}},
+	{"recreated topic", 1, (*world).recreateTopic},
+	{"stop for a rewind", 1, (*world).stopAll},
+}
+
+func (w *world) happen(r *rand.Rand) {
+	var weighted []event
+	for _, e := range events {
+		weighted = append(weighted, slices.Repeat([]event{e}, e.weight)...)
+	}
+	e := choose(r, weighted...)
+	w.note(e.name)
+	e.happen(w, r)
+}
+
+func (w *world) anyProcess(r *rand.Rand) *process {
+	return choose(r, w.processes[max(len(w.processes)-w.instances, 0):]...)
+}
+
+func (w *world) addColumn(r *rand.Rand) {
+	if t := w.tables[w.tableName(choose(r, w.topicNames()...))]; len(t.columns.Fields()) > 0 {
+		t.alter(ddl.Change{Kind: ddl.Add, To: schema.Field{Name: fmt.Sprint("f", w.version+1), Type: must(schema.ParseType("Nullable(Int64)"))}})
+	}
+}
+
+// committed reports whether the group has an offset in the partition's present topic.
+func (w *world) committed(p records.Partition) (ledger.Entry, bool) {
+	entry, ok := w.ledger()[p]
+	return entry, ok && (entry.TopicID == "" || entry.TopicID == w.topics[p.Topic].id)
+}
+
+func (w *world) applyRetention(r *rand.Rand) {
+	l := choose(r, w.logs()...)
+	_, committed := w.committed(l.partition)
+	start := l.start + r.Int64N(l.stable()-l.start+1)
+	for _, record := range l.between(0, start) {
+		record.gone, record.mustReport = true, committed && record.copies == 0
+	}
+	l.start = start
+	l.wake()
+}
+
+// recreateTopic usually takes the group's offsets with it, as Kafka does unless the coordinator misses the deletion.
+func (w *world) recreateTopic(r *rand.Rand) {
+	name, keepOffsets := choose(r, w.topicNames()...), r.IntN(2) == 0
+	var erased []records.Partition
+	for p, entry := range w.ledger() {
+		if p.Topic == name && (!keepOffsets || entry.TopicID == "" || int(p.Index) >= w.width) {
+			erased = append(erased, p)
+		}
+	}
+	w.erase(erased, false)
+	for _, record := range w.sent {
+		if record.partition.Topic == name {
+			record.gone, record.mustReport = true, false
+		}
+	}
+	for _, l := range w.topics[name].logs {
+		l.wake()
+	}
+	w.createTopic(name)
+	w.rebalance()
+}
+
+// erase removes commits. An open unit that loses one can no longer be judged, and its records may come twice.
+func (w *world) erase(partitions []records.Partition, stopped bool) {
+	group, broken := w.ledger(), map[string]bool{}
+	for _, p := range partitions {
+		if open := group[p].Open; open != nil {
+			broken[open.ID] = true
+		}
+		for _, id := range group[p].Done {
+			broken[id] = true
+		}
+		delete(w.commits, p)
+	}
+	for p, entry := range group {
+		if entry.Open == nil || !broken[entry.Open.ID] {
+			continue
+		}
+		// A lookup still keeps the other partitions exact, unless the unit is yet to arrive.
+		quiet := stopped && w.tables[w.tableName(p.Topic)].inFlight[entry.Open.ID] == 0
+		if w.destination == positioned && quiet && !slices.Contains(partitions, p) {
+			continue
+		}
+		for _, record := range w.sent {
+			if record.partition == p && record.offset >= entry.Open.From && record.offset < entry.Open.To && record.most > 0 {
+				record.most++
+			}
+		}
+	}
+}
+
+func (w *world) stopAll(r *rand.Rand) {
+	w.group.heldDown = true
+	graceful := r.IntN(2) == 0
+	for _, p := range w.processes {
+		if p.stop(); !graceful {
+			p.kill()
+		}
+	}
+}
+
+// rewindIfStopped resets some offsets as Kafka's tool does: only in an empty group, and wiping the metadata.
+func (w *world) rewindIfStopped(r *rand.Rand) {
+	if w.expireMembers(); !w.group.heldDown || len(w.group.heard) > 0 || slices.ContainsFunc(w.processes, func(p *process) bool { return !closed(p.ended) }) {
+		return
+	}
+	w.note("rewind")
+	w.group.heldDown = false
+	resets := map[records.Partition]ledger.Commit{}
+	for _, l := range w.logs() {
+		entry, ok := w.committed(l.partition)
+		if !ok || entry.Offset < l.start || r.IntN(2) == 0 {
+			continue
+		}
+		to := l.start + r.Int64N(entry.Offset-l.start+1)
+		w.log("  %s back to %d", l.partition, to)
+		resets[l.partition] = ledger.Commit{Offset: to}
+		for _, record := range l.between(to, entry.Offset) {
+			if record.most > 0 {
+				record.least, record.most = record.copies+1, record.most+1
+			}
+		}
+	}
+	w.erase(slices.Collect(maps.Keys(resets)), true)
+	maps.Copy(w.commits, resets)
+}
