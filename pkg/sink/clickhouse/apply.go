@@ -20,7 +20,7 @@ func (t *table) Apply(ctx context.Context, from sink.Description, changes []ddl.
 	if len(changes) == 0 {
 		return nil
 	}
-	return t.sink.withSession(ctx, func(session *wire.Session) error {
+	err := t.sink.withSession(ctx, func(session *wire.Session) error {
 		if !from.Exists {
 			return t.create(ctx, session, ddl.Apply(nil, changes))
 		}
@@ -33,6 +33,10 @@ func (t *table) Apply(ctx context.Context, from sink.Description, changes []ddl.
 		}
 		return nil
 	})
+	if denied, ok := errors.AsType[*sink.BlockedError](err); ok && denied.Reason == "permission" && from.Exists {
+		denied.Remedy += ", or run " + strings.Join(t.Statements(from, changes), "; ")
+	}
+	return err
 }
 
 func stale(format string, args ...any) error {
@@ -119,9 +123,6 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 		err = t.alterShards(ctx, session, now, known, step)
 	default:
 		err = t.alterOne(ctx, session, now.layout, step)
-	}
-	if denied, ok := errors.AsType[*sink.BlockedError](err); ok {
-		denied.Remedy += ", or run " + byHand
 	}
 	if !isRefusal(err) {
 		return err

@@ -126,12 +126,17 @@ func (t *table) createTable(columns []schema.Field) string {
 	clauses := []string{"ENGINE = " + engine.engineFull}
 	if engine.mergeTree() {
 		order, position := sortingKey(options, columns), namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset)
+		// Key columns cannot be renamed, as these must be when a record's field takes one of their names.
+		// Only an engine that would merge all rows into one needs them as its key.
+		if order == nil && strings.TrimPrefix(strings.TrimPrefix(engine.engine, "Replicated"), "Shared") != "MergeTree" {
+			order = position
+		}
 		offset := namesByRole(columns, schema.RoleOffset)
 		if !slices.Equal(order, position) && len(offset) > 0 {
-			// Lets the search for rows in doubt skip old parts, as the default order does.
+			// Lets the search for rows in doubt skip old parts.
 			elements = append(elements, "INDEX _sinkd_offset "+offset[0]+" TYPE minmax GRANULARITY 1")
 		}
-		if !slices.Equal(order, position) || options.PartitionBy != "" {
+		if order != nil && !slices.Equal(order, position) || options.PartitionBy != "" {
 			settings["allow_nullable_key"] = "1"
 		}
 		if !engine.replicated() {
@@ -163,7 +168,7 @@ func engineOf(options *Options) *layout {
 	return l
 }
 
-// sortingKey is the configured one, else the columns marked as keys, else the position in Kafka.
+// sortingKey is the configured one, else the columns marked as keys, if any.
 func sortingKey(options *Options, columns []schema.Field) (key []string) {
 	for _, expression := range options.OrderBy {
 		if slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Name == expression }) {
@@ -175,9 +180,6 @@ func sortingKey(options *Options, columns []schema.Field) (key []string) {
 		if f.Key && len(options.OrderBy) == 0 {
 			key = append(key, schema.QuoteName(f.Name))
 		}
-	}
-	if key == nil {
-		return namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset)
 	}
 	return key
 }
