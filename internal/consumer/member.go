@@ -45,7 +45,7 @@ type Member struct {
 	membership Membership
 	group      *kgo.Client
 	listener   Listener
-	ctx        context.Context //nolint:containedctx // the membership's lifetime
+	ctx        context.Context // the membership's lifetime
 	end        context.CancelCauseFunc
 	// abort cuts the group client's requests short, which would otherwise hold up its Close.
 	abort    context.CancelFunc

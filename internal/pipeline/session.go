@@ -19,7 +19,7 @@ const revokeTimeout = 20 * time.Second
 type session struct {
 	*Pipeline
 	member Member
-	ctx    context.Context //nolint:containedctx // the session's lifetime, for the group's callbacks
+	ctx    context.Context // the session's lifetime, for the group's callbacks
 
 	// turn is a lock that is held while lanes drain. Waiting for a mutex would stop the simulation's clock.
 	turn    chan struct{}
