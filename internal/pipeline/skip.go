@@ -27,10 +27,13 @@ func (l *lane) skipIfAsked(ctx context.Context, member Member, failure error) bo
 	if !asked {
 		return false
 	}
-	l.log.Warn("skipping a record, as an operator asked", partitionField(p), zap.Int64("offset", blocker.Offset),
-		zap.String("by", request.By), zap.String("reason", request.Reason), zap.String("cause", blocker.Err.Error()))
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.skipped[position{p, blocker.Offset}] {
+		return false // skipping has not helped, so the failure stands
+	}
+	l.log.Warn("skipping a record, as an operator asked", partitionField(p), zap.Int64("offset", blocker.Offset),
+		zap.String("by", request.By), zap.String("reason", request.Reason), zap.String("cause", blocker.Err.Error()))
 	if l.skipped == nil {
 		l.skipped = map[position]bool{}
 	}
