@@ -20,12 +20,14 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.backfillCommand(),
 		a.checkCommand(),
+		a.deadLetterCommand(),
 		a.demoCommand(),
 		a.filesCommand(),
 		a.initCommand(),
 		a.runCommand(),
 		a.skipCommand(),
 		a.statusCommand(),
+		a.verifyCommand(),
 		a.versionCommand(),
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/consumer"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/records"
 	"github.com/sinkd/sinkd/internal/skip"
@@ -49,13 +48,9 @@ func (a *app) skipCommand() *cobra.Command {
 		if err != nil {
 			return withStatus(exitUsage, err)
 		}
-		options, err := kafka.Options(cfg.Kafka)
+		cluster, err := openCluster(cfg.Kafka)
 		if err != nil {
-			return withStatus(exitUsage, err)
-		}
-		cluster, err := consumer.NewCluster(options)
-		if err != nil {
-			return withStatus(exitUsage, err)
+			return err
 		}
 		defer cluster.Close()
 		request.At, request.By = time.Now().UTC().Truncate(time.Second), operatorName()

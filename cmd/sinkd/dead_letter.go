@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/consumer"
+	"github.com/sinkd/sinkd/internal/kafka"
+)
+
+func (a *app) deadLetterCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "dead-letter", Short: "List the records that were refused, or deliver them again"}
+	cmd.AddCommand(a.deadLetterListCommand(), a.deadLetterReplayCommand())
+	return cmd
+}
+
+// loadWithDeadLetters keeps only the pipelines that have a dead-letter topic. Its errors exit 2.
+func (f *configFlags) loadWithDeadLetters() (*config.Config, error) {
+	cfg, err := f.load()
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Pipelines = slices.DeleteFunc(cfg.Pipelines, func(p config.Pipeline) bool { return p.DeadLetter.Topic == "" }); len(cfg.Pipelines) == 0 {
+		return nil, withStatus(exitUsage, errors.New("no pipeline chosen has a dead_letter.topic"))
+	}
+	return cfg, nil
+}
+
+// openCluster contacts nothing, so its errors exit 2.
+func openCluster(cfg config.Kafka) (*consumer.Cluster, error) {
+	options, err := kafka.Options(cfg)
+	if err != nil {
+		return nil, withStatus(exitUsage, err)
+	}
+	cluster, err := consumer.NewCluster(options)
+	return cluster, withStatus(exitUsage, err)
+}
+
+// escapeLine makes text from a record one line that cannot control a terminal.
+func escapeLine(text string) string {
+	var out strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}

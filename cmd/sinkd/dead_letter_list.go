@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bufio"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/deadletter"
+	"github.com/sinkd/sinkd/internal/kafka"
+)
+
+func (a *app) deadLetterListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the dead letters, each record once"}
+	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
+	byReason := cmd.Flags().Bool("by-reason", false, "count the letters of each reason instead")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := flags.loadWithDeadLetters()
+		if err != nil {
+			return err
+		}
+		cluster, err := openCluster(cfg.Kafka)
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		out := bufio.NewWriter(a.stdout)
+		encoder := json.NewEncoder(out)
+		encoder.SetEscapeHTML(false)
+		var reasons deadletter.Reasons
+		for _, pipeline := range cfg.Pipelines {
+			journal := deadletter.NewJournal(pipeline.DeadLetter.Topic, pipeline.Name)
+			unknown := journal.Refresh(cmd.Context(), cluster, 0)
+			err := deadletter.ReadOnce(cmd.Context(), cluster, pipeline.DeadLetter.Topic, pipeline.Name, func(letter *deadletter.Stored) error {
+				switch replayed := journal.Replayed(letter.ID()); {
+				case *byReason:
+					reasons.Add(letter, replayed)
+					return nil
+				case *asJSON:
+					return encoder.Encode(newListedLetter(letter, replayed))
+				default:
+					return printLetter(out, letter, replayed)
+				}
+			})
+			if err != nil {
+				return errors.Join(out.Flush(), kafka.Explain(err))
+			}
+			if unknown != nil {
+				a.logger(cfg.Log).Warn("cannot tell which letters were replayed", zap.String("pipeline", pipeline.Name), zap.Error(kafka.Explain(unknown)))
+			}
+		}
+		// Flush returns the error of any write.
+		for _, r := range reasons.Sorted() {
+			if *asJSON {
+				_ = encoder.Encode(r)
+			} else {
+				_, _ = fmt.Fprintln(out, escapeLine(fmt.Sprintf("%d  %s  %s  (%d replayed; first at %s/%d offset %d)",
+					r.Letters, r.Pipeline, r.Reason, r.Replayed, r.Topic, r.Partition, r.Offset)))
+			}
+		}
+		return out.Flush()
+	}
+	return cmd
+}
+
+func printLetter(w io.Writer, letter *deadletter.Stored, replayed bool) error {
+	const mostShown = 120
+	state, value := "", letter.Record.Value
+	if replayed {
+		state = " (replayed)"
+	}
+	if len(value) > mostShown {
+		value = append(value[:mostShown:mostShown], "..."...)
+	}
+	_, err := fmt.Fprintln(w, escapeLine(fmt.Sprintf("%s  %s offset %d%s  %s  %s",
+		letter.Pipeline, letter.Partition, letter.Record.Offset, state, letter.Error, value)))
+	return err
+}
+
+// listedLetter has each of the record's parts as text if it is UTF-8, and otherwise in base64.
+type listedLetter struct {
+	Pipeline    string         `json:"pipeline"`
+	Topic       string         `json:"topic"`
+	Partition   int32          `json:"partition"`
+	Offset      int64          `json:"offset"`
+	Timestamp   time.Time      `json:"timestamp,omitzero"`
+	Error       string         `json:"error"`
+	Column      string         `json:"column,omitempty"`
+	Replayed    bool           `json:"replayed"`
+	Key         *string        `json:"key,omitempty"`
+	KeyBase64   string         `json:"key_base64,omitempty"`
+	Value       *string        `json:"value,omitempty"`
+	ValueBase64 string         `json:"value_base64,omitempty"`
+	Headers     []listedHeader `json:"headers,omitempty"`
+}
+
+type listedHeader struct {
+	Name        string  `json:"name"`
+	Value       *string `json:"value,omitempty"`
+	ValueBase64 string  `json:"value_base64,omitempty"`
+}
+
+func textOrBase64(data []byte) (text *string, encoded string) {
+	if data != nil && utf8.Valid(data) {
+		return new(string(data)), ""
+	}
+	return nil, base64.StdEncoding.EncodeToString(data)
+}
+
+func newListedLetter(letter *deadletter.Stored, replayed bool) listedLetter {
+	record := &letter.Record
+	l := listedLetter{
+		Pipeline: letter.Pipeline, Topic: letter.Partition.Topic, Partition: letter.Partition.Index, Offset: record.Offset,
+		Error: letter.Error, Column: letter.Column, Replayed: replayed,
+	}
+	// Producers set anything, and JSON's times end with the year 9999.
+	if at := time.UnixMilli(record.Timestamp).UTC(); record.Timestamp >= 0 && at.Year() <= 9999 {
+		l.Timestamp = at
+	}
+	l.Key, l.KeyBase64 = textOrBase64(record.Key)
+	l.Value, l.ValueBase64 = textOrBase64(record.Value)
+	for name, value := range record.Headers() {
+		header := listedHeader{Name: string(name)}
+		header.Value, header.ValueBase64 = textOrBase64(value)
+		l.Headers = append(l.Headers, header)
+	}
+	return l
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/kafka"
+	"github.com/sinkd/sinkd/internal/storage/listing"
+	"github.com/sinkd/sinkd/internal/verify"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Compare the topics with their destinations, by value",
+		Long: "Compare the topics with their destinations, by value, from the oldest record up to the group's committed offsets.\n" +
+			"It changes nothing, and can run beside the pipeline. It exits with 3 if a row is missing, repeated or different.",
+		Example: `  sinkd verify -c sinkd.yaml --since 24h
+  sinkd verify --pipeline orders --partition 3 --from-offset 1000 --to-offset 2000 --json`,
+	}
+	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
+	options := addVerifyFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := flags.load()
+		if err != nil {
+			return err
+		}
+		if err := checkVerifyFlags(cmd, options); err != nil {
+			return withStatus(exitUsage, err)
+		}
+		if options.Kafka, err = openCluster(cfg.Kafka); err != nil {
+			return err
+		}
+		defer options.Kafka.Close()
+		progress := newVerifyProgress(a.stderr)
+		defer progress.clear()
+		options.Registry, options.Memory, options.Progress = cfg.SchemaRegistry, int(cfg.MemoryLimit), progress.show
+		var failures []error
+		tables, different := 0, 0
+		for _, options.Config = range cfg.Pipelines {
+			if options.Destination, err = destination.Open(options.Config, nil, a.logger(cfg.Log)); err != nil {
+				return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", options.Config.Name, err))
+			}
+			err = verify.Pipeline(cmd.Context(), *options, func(report *verify.Report) error {
+				if tables++; !report.Equal {
+					different++
+				}
+				if progress.clear(); *asJSON {
+					return a.jsonLines().Encode(report)
+				}
+				return report.Print(a.stdout, escapeLine)
+			})
+			if err = errors.Join(err, options.Destination.Close()); err != nil {
+				failures = append(failures, fmt.Errorf("pipeline %s: %w", options.Config.Name, kafka.Explain(err)))
+			}
+		}
+		switch {
+		case different > 0:
+			return withStatus(exitDifference, errors.Join(append(failures, fmt.Errorf("found a difference in %d of %d tables", different, tables))...))
+		case tables == 0 && len(failures) == 0:
+			return withStatus(exitUsage, errors.New("nothing was compared: no topic and partition that the pipelines read was chosen"))
+		default:
+			return errors.Join(failures...)
+		}
+	}
+	return cmd
+}
+
+func addVerifyFlags(cmd *cobra.Command) *verify.Options {
+	o, flags := new(verify.Options), cmd.Flags()
+	timeInto := func(t *time.Time) func(string) error {
+		return func(text string) (err error) {
+			*t, err = listing.ParseTime(text, time.Now())
+			return err
+		}
+	}
+	flags.StringSliceVar(&o.Topics, "topic", nil, "only this `TOPIC`; may be repeated")
+	flags.Int32SliceVar(&o.Partitions, "partition", nil, "only partition `N`; may be repeated")
+	flags.Int64Var(&o.FromOffset, "from-offset", 0, "start each partition at offset `N`")
+	flags.Int64Var(&o.ToOffset, "to-offset", 0, "end each partition before offset `N`")
+	flags.Func("since", "start at the first record from `TIME` on: a date, an RFC 3339 time, or an age such as 24h", timeInto(&o.Since))
+	flags.Func("until", "end before the first record from `TIME` on", timeInto(&o.Until))
+	flags.BoolVar(&o.Strict, "strict", false, "make no allowance for a partition's oldest rows having expired, or being older than a column")
+	flags.BoolVar(&o.IgnorePositions, "ignore-positions", false, "match rows by value, for a table whose position columns are newer than its rows")
+	flags.IntVar(&o.Limit, "limit", 100, "list at most `N` differences a table; all are counted")
+	return o
+}
+
+func checkVerifyFlags(cmd *cobra.Command, o *verify.Options) error {
+	if !cmd.Flags().Changed("to-offset") {
+		o.ToOffset = math.MaxInt64
+	}
+	switch {
+	case o.FromOffset < 0 || o.Limit < 0:
+		return errors.New("--from-offset and --limit cannot be negative")
+	case o.ToOffset <= o.FromOffset:
+		return errors.New("--to-offset must be above --from-offset; it is the first offset that is left out")
+	case !o.Until.IsZero() && !o.Since.Before(o.Until):
+		return errors.New("--until must be later than --since")
+	default:
+		return nil
+	}
+}
+
+// verifyProgress keeps one line of a terminal up to date. Anywhere else it writes nothing.
+type verifyProgress struct {
+	terminal io.Writer
+	shown    time.Time
+}
+
+func newVerifyProgress(w io.Writer) *verifyProgress {
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return &verifyProgress{terminal: w}
+	}
+	return new(verifyProgress)
+}
+
+func (p *verifyProgress) show(table, step string, done, total int64) {
+	if p.terminal == nil || time.Since(p.shown) < 100*time.Millisecond {
+		return
+	}
+	line := fmt.Sprintf("%s: %s: %d", table, step, done)
+	if p.shown = time.Now(); total > 0 {
+		line += fmt.Sprintf(" of %d (%d%%)", total, 100*done/total)
+	}
+	fmt.Fprint(p.terminal, "\r\x1b[K", escapeLine(line))
+}
+
+func (p *verifyProgress) clear() {
+	if !p.shown.IsZero() {
+		fmt.Fprint(p.terminal, "\r\x1b[K")
+		p.shown = time.Time{}
+	}
+}
