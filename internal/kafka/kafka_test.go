@@ -96,7 +96,7 @@ func TestGroupOptions(t *testing.T) {
 	}
 }
 
-func TestAnOutageIsLoggedOnceWithItsRemedy(t *testing.T) {
+func TestTheClientWarnsOnceAndOnlyOfTheUnknown(t *testing.T) {
 	core, logs := observer.New(zap.InfoLevel)
 	ctx, client := connect(t, config.Kafka{Brokers: []string{harness.FreeAddr(t)}}, WithLogger(zap.New(core)))
 	for range 3 {
@@ -104,7 +104,11 @@ func TestAnOutageIsLoggedOnceWithItsRemedy(t *testing.T) {
 			t.Fatal("reached a broker")
 		}
 	}
-	if all := logs.All(); len(all) != 1 || !strings.Contains(fmt.Sprint(all[0].ContextMap()["error"]), "kafka.brokers") {
+	logger := newLogger(zap.New(core))
+	for range 3 {
+		logger.Log(kgo.LogLevelWarn, "trouble", "err", errors.New("unheard of"))
+	}
+	if all := logs.All(); len(all) != 1 || !strings.Contains(fmt.Sprint(all[0].ContextMap()["error"]), "unheard of") {
 		t.Errorf("logged %v", all)
 	}
 }

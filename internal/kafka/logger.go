@@ -10,17 +10,17 @@ import (
 )
 
 // repeatAfter spaces out a warning that franz-go gives for every attempt throughout an outage.
-const repeatAfter = 30 * time.Second
+const repeatAfter = 10 * time.Minute
 
-// WithLogger sends a client's warnings to log, each with its remedy. The client's running commentary
-// appears at debug level.
+// WithLogger sends log the client's warnings of failures that Explain does not know. Those that it knows,
+// callers report once, so they appear at debug level, with the client's running commentary.
 func WithLogger(log *zap.Logger) kgo.Opt { return kgo.WithLogger(newLogger(log)) }
 
 type logger struct {
 	log *zap.Logger
 
 	mu     sync.Mutex
-	warned map[string]time.Time // by message and remedy, of which there are few
+	warned map[string]time.Time // by message, of which there are few
 }
 
 func newLogger(log *zap.Logger) *logger {
@@ -46,7 +46,7 @@ func (l *logger) Log(level kgo.LogLevel, msg string, keyvals ...any) {
 		}
 	}
 	// The client retries what it calls errors, so they too are warnings.
-	if level <= kgo.LogLevelWarn && l.due(msg+remedy) {
+	if level <= kgo.LogLevelWarn && remedy == "" && l.due(msg) {
 		l.log.Warn(msg, fields...)
 	} else {
 		l.log.Debug(msg, fields...)
