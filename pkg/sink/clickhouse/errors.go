@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 
@@ -69,6 +70,9 @@ func classify(err error, user string) error {
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &sink.BlockedError{Reason: "tls", Err: err, Remedy: "name the server's authority in tls.ca_file, or its name in tls.server_name"}
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return fmt.Errorf("%w; check that ClickHouse is up, and the host and port in the DSN", err)
 	}
 	e, ok := errors.AsType[*wire.ServerError](err)
 	if !ok {
