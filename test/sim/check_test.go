@@ -45,18 +45,32 @@ func (r *record) String() string {
 	return fmt.Sprintf("record %d (%s offset %d)", r.id, r.partition, r.offset)
 }
 
-func (w *world) newRecord(dice *rand.Rand, p records.Partition, offset int64) *record {
-	r := &record{id: len(w.sent), table: w.tables[w.tableName(p.Topic)], partition: p, offset: offset, least: 1, most: 1}
+func (w *world) chooseKind(r *rand.Rand) recordKind {
+	switch chance := r.IntN(40); {
+	case chance == 0 && w.hasDeadLetters:
+		return malformed
+	case chance == 1:
+		return negative
+	case chance == 2:
+		return tombstone
+	default:
+		return good
+	}
+}
+
+func (w *world) newRecord(dice *rand.Rand, kind recordKind, p records.Partition, offset int64) *record {
+	r := &record{id: len(w.sent), table: w.tables[w.tableName(p.Topic)], partition: p, offset: offset, kind: kind, least: 1, most: 1}
 	w.sent = append(w.sent, r)
 	r.values = map[string]int64{"id": int64(r.id), "v": dice.Int64N(1000), fmt.Sprint("f", dice.IntN(w.version+1)): dice.Int64()}
-	switch chance := dice.IntN(40); {
-	case chance == 0 && w.hasDeadLetters:
-		r.kind, r.least, r.most = malformed, 0, 0
-	case chance == 1:
-		r.kind, r.values["v"] = negative, -1
-	case chance == 2:
-		r.kind, r.least, r.most = tombstone, 0, 0
+	switch kind {
+	case malformed:
+		r.least, r.most = 0, 0
+	case negative:
+		r.values["v"] = -1
+	case tombstone:
+		r.least, r.most = 0, 0
 		return r
+	default:
 	}
 	if r.value = must(json.Marshal(r.values)); r.kind == malformed {
 		r.value = r.value[:len(r.value)-1]

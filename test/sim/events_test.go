@@ -36,7 +36,7 @@ var events = []event{
 		w.topics[name].addPartition(name)
 		w.rebalance()
 	}},
-	{"recreated topic", 1, (*world).recreateTopic},
+	{"recreated topic", 1, func(w *world, r *rand.Rand) { w.recreateTopic(choose(r, w.topicNames()...), r.IntN(2) == 0) }},
 	{"stop for a rewind", 1, (*world).stopAll},
 }
 
@@ -77,9 +77,8 @@ func (w *world) applyRetention(r *rand.Rand) {
 	l.wake()
 }
 
-// recreateTopic usually takes the group's offsets with it, as Kafka does unless the coordinator misses the deletion.
-func (w *world) recreateTopic(r *rand.Rand) {
-	name, keepOffsets := choose(r, w.topicNames()...), r.IntN(2) == 0
+// recreateTopic takes the group's offsets with it, as Kafka does, or keeps them, as it may for a while.
+func (w *world) recreateTopic(name string, keepOffsets bool) {
 	var erased []records.Partition
 	for p, entry := range w.ledger() {
 		if p.Topic == name && (!keepOffsets || entry.TopicID == "" || int(p.Index) >= w.width) {

@@ -66,8 +66,8 @@ type assignment struct {
 	partitions []records.Partition
 }
 
-// assign takes back what a member has let go of, and gives it what is meant for it and free.
-func (w *world) assign(id string, released []records.Partition) (assignment, error) {
+// assign takes back what a member does not hold, and gives it what is meant for it and free.
+func (w *world) assign(id string, held []records.Partition) (assignment, error) {
 	g := &w.group
 	if !w.touch(id) {
 		return assignment{}, kerr.UnknownMemberID
@@ -75,7 +75,7 @@ func (w *world) assign(id string, released []records.Partition) (assignment, err
 	var partitions []records.Partition
 	for _, l := range w.logs() {
 		p := l.partition
-		if g.owner[p] == id && slices.Contains(released, p) {
+		if g.owner[p] == id && !slices.Contains(held, p) {
 			delete(g.owner, p)
 		}
 		if g.target[p] == id && (g.owner[p] == "" || g.owner[p] == id) {

@@ -100,21 +100,30 @@ func (l *partitionLog) between(from, to int64) (found []*record) {
 	return found
 }
 
-func (w *world) produce(r *rand.Rand) {
-	l := choose(r, w.logs()...)
+func (w *world) appendBatch(r *rand.Rand, l *partitionLog, kinds ...recordKind) *logBatch {
 	b := &logBatch{base: l.end}
-	for range 1 + r.IntN(5) {
-		b.records = append(b.records, w.newRecord(r, l.partition, l.end))
+	for _, kind := range kinds {
+		b.records = append(b.records, w.newRecord(r, kind, l.partition, l.end))
 		l.end++
 	}
 	b.end, l.batches = l.end, append(l.batches, b)
+	l.wake()
+	return b
+}
+
+func (w *world) produce(r *rand.Rand) {
+	l := choose(r, w.logs()...)
+	var kinds []recordKind
+	for range 1 + r.IntN(5) {
+		kinds = append(kinds, w.chooseKind(r))
+	}
+	b := w.appendBatch(r, l, kinds...)
 	if r.IntN(5) == 0 {
 		b.attributes, l.open = transactional, append(l.open, b)
 	}
 	if r.IntN(2) == 0 {
 		w.endTransaction(l, r.IntN(2) == 0)
 	}
-	l.wake()
 }
 
 func (w *world) endTransaction(l *partitionLog, commit bool) {

@@ -97,15 +97,20 @@ func (m *member) stayInGroup(listener consumer.Listener) {
 			}})
 		}
 	})
-	var released []records.Partition
-	for err := error(nil); m.ctx.Err() == nil && !errors.Is(err, kerr.UnknownMemberID); {
-		var given assignment
-		letGo := released
-		if given, err = ask(m.ctx, m.process, request{step: "sync", routine: true}, func() (assignment, error) { return m.assign(id, letGo) }); err == nil {
-			m.locked(func() { m.generation = given.generation })
-			released = m.adopt(listener, given.partitions)
+	latest := 0
+	for round := 1; m.ctx.Err() == nil; round++ {
+		held := m.owned
+		given, err := ask(m.ctx, m.process, request{step: "sync", routine: true}, func() (assignment, error) {
+			// Kafka tells a request that was overtaken by its generation.
+			if latest = max(latest, round); round < latest {
+				return assignment{}, kerr.IllegalGeneration
+			}
+			return m.assign(id, held)
+		})
+		if errors.Is(err, kerr.UnknownMemberID) {
+			break
 		}
-		if err != nil || len(released) == 0 {
+		if err != nil || !m.adopt(listener, given) {
 			sleep(m.ctx.Done(), heartbeat)
 		}
 	}
@@ -118,15 +123,17 @@ func without(all, some []records.Partition) []records.Partition {
 	return slices.DeleteFunc(slices.Clone(all), func(p records.Partition) bool { return slices.Contains(some, p) })
 }
 
-func (m *member) adopt(listener consumer.Listener, partitions []records.Partition) (released []records.Partition) {
-	released, gained := without(m.owned, partitions), without(partitions, m.owned)
+// adopt reports whether it let go of anything, which the coordinator should hear at once.
+func (m *member) adopt(listener consumer.Listener, given assignment) bool {
+	m.locked(func() { m.generation = given.generation })
+	released, gained := without(m.owned, given.partitions), without(given.partitions, m.owned)
 	if len(released) > 0 {
 		listener.Revoked(released, false)
 	}
-	if m.own(partitions); len(gained) > 0 {
+	if m.own(given.partitions); len(gained) > 0 {
 		listener.Assigned(gained)
 	}
-	return released
+	return len(released) > 0
 }
 
 func (m *member) own(partitions []records.Partition) {

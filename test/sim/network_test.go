@@ -49,7 +49,7 @@ const (
 
 var faults = []fault{crashBefore, crashDuring, crashAfter, freezeBefore, freezeAfter, lostRequest, lateRequest, lostAnswer, lateAnswer}
 
-func (p *process) chooseFault(req request) (f fault, r *rand.Rand) {
+func (p *process) chooseFault(req request) (f fault, lasts time.Duration, r *rand.Rand) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	subject := p.name + " " + req.step + " " + req.subject
@@ -57,14 +57,17 @@ func (p *process) chooseFault(req request) (f fault, r *rand.Rand) {
 	if req.routine {
 		rate /= 20
 	}
-	if !p.healed && r.Float64() < rate {
+	lasts = between(r, time.Second, 3*sessionTimeout)
+	if len(p.planned) > 0 && p.planned[0].step == req.step {
+		f, lasts, p.planned = p.planned[0].fault, p.planned[0].lasts, p.planned[1:]
+	} else if !p.healed && r.Float64() < rate {
 		f = choose(r, faults...)
 		p.note(string(f) + ": " + req.step)
 	}
 	if p.history += hash(subject) * uint64(time.Since(p.started)); !req.routine || f != "" {
 		p.log("%s %s", subject, f)
 	}
-	return f, r
+	return f, lasts, r
 }
 
 // call sends a request, and suffers whatever fault the seed has for it.
@@ -72,9 +75,9 @@ func (p *process) call(ctx context.Context, req request) error {
 	if req.settled == nil {
 		req.settled = func() {}
 	}
-	f, r := p.chooseFault(req)
+	f, long, r := p.chooseFault(req)
 	latency := func() time.Duration { return between(r, time.Millisecond, 20*time.Millisecond) }
-	there, back, long := latency(), latency(), between(r, time.Second, 3*sessionTimeout)
+	there, back := latency(), latency()
 	freeze := func() { p.locked(func() { p.frozenUntil = time.Now().Add(long) }) }
 	switch f {
 	case crashBefore:

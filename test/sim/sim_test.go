@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -29,25 +30,26 @@ const (
 
 func simulate(t *testing.T, seed uint64, off sabotage) (result outcome) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(seed, off)
+		w := newWorld(seed, newSetup)
+		w.off = off
 		if *oneSeed != 0 {
 			w.trace = func(format string, args ...any) { fmt.Fprintf(t.Output(), format+"\n", args...) }
 			w.log("%+v", w.setup)
 		}
-		w.run()
+		w.run(w.makeTurmoil)
 		result = w.outcome
 	})
 	return result
 }
 
-func newWorld(seed uint64, off sabotage) *world {
+func newWorld(seed uint64, setUp func(*rand.Rand) setup) *world {
 	w := &world{
-		seed: seed, off: off, started: time.Now(), throws: map[string]uint64{}, downUntil: map[server]time.Time{},
+		seed: seed, started: time.Now(), throws: map[string]uint64{}, downUntil: map[server]time.Time{},
 		topics: map[string]*topic{}, tables: map[string]*table{}, commits: map[records.Partition]ledger.Commit{},
 		group:   group{heard: map[string]time.Time{}, owner: map[records.Partition]string{}, target: map[records.Partition]string{}},
 		outcome: outcome{events: map[string]int{}}, constrained: true,
 	}
-	w.setup = newSetup(w.dice("setup"))
+	w.setup = setUp(w.dice("setup"))
 	for _, name := range w.topicNames() {
 		w.createTopic(name)
 		w.tables[w.tableName(name)] = newTable(w.tableName(name))
@@ -55,26 +57,17 @@ func newWorld(seed uint64, off sabotage) *world {
 	return w
 }
 
-func (w *world) run() {
+// run starts the instances, plays a script, and checks what they have delivered once all is well again.
+func (w *world) run(script func()) {
 	ctx, shutDown := context.WithCancel(context.Background())
-	r, cfg := w.dice("script"), w.config()
+	cfg := w.config()
 	for number := range w.instances {
 		w.running.Go(func() {
 			time.Sleep(time.Duration(number) * time.Microsecond)
 			w.supervise(ctx, number, cfg)
 		})
 	}
-	for time.Since(w.started) < turmoil {
-		time.Sleep(between(r, time.Millisecond, 800*time.Millisecond))
-		w.locked(func() {
-			for range 1 + r.IntN(2) {
-				w.produce(r)
-			}
-			if w.rewindIfStopped(w.dice("rewind")); r.IntN(10) == 0 {
-				w.happen(w.dice("event"))
-			}
-		})
-	}
+	script()
 	w.locked(w.heal)
 	w.awaitDrain()
 	shutDown()
@@ -86,6 +79,22 @@ func (w *world) run() {
 	// This includes every late request.
 	w.running.Wait()
 	w.checkEnd()
+}
+
+func (w *world) makeTurmoil() {
+	var r *rand.Rand
+	w.locked(func() { r = w.dice("script") })
+	for time.Since(w.started) < turmoil {
+		time.Sleep(between(r, time.Millisecond, 800*time.Millisecond))
+		w.locked(func() {
+			for range 1 + r.IntN(2) {
+				w.produce(r)
+			}
+			if w.rewindIfStopped(w.dice("rewind")); r.IntN(10) == 0 {
+				w.happen(w.dice("event"))
+			}
+		})
+	}
 }
 
 // heal ends the faults. With nowhere to put refused rows, the operator drops the constraint.

@@ -90,6 +90,8 @@ type world struct {
 	mu     sync.Mutex
 	throws map[string]uint64
 	healed bool
+	// planned are a scenario's faults, each for the next request of its step.
+	planned []plannedFault
 	// downUntil is when each server's outage ends.
 	downUntil map[server]time.Time
 	topics    map[string]*topic
