@@ -12,9 +12,15 @@ import (
 // allowance is for what memory_limit does not count: clients, plans, stacks, and garbage between collections.
 const allowance = 128 * config.MiB
 
+// garbagePercent is low because the heap is nearly all buffers, which hold no pointers and so cost a collection nothing.
+const garbagePercent = 35
+
 // limitMemory bounds the buffers, and tells the collector not to let garbage double them.
 func (d *Daemon) limitMemory(buffers config.Size) {
 	d.budget.SetLimit(int64(buffers))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(garbagePercent)
+	}
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}

@@ -25,7 +25,16 @@ func (a *stringAppender) Text(v []byte) error {
 	if a.mustBeUTF8 && !utf8.Valid(v) {
 		return a.notUTF8(v)
 	}
-	return a.end(append(a.Data, v...))
+	// A copy of fixed size needs no call, and no branch on the length.
+	const short = 32
+	if end := len(a.Data); len(v) <= short && cap(v) >= short && cap(a.Data)-end >= short {
+		*(*[short]byte)(a.Data[end : end+short]) = *(*[short]byte)(v[:short])
+		a.Data = a.Data[:end+len(v)]
+	} else {
+		a.Data = append(a.Data, v...)
+	}
+	a.endBytes()
+	return nil
 }
 
 func (c *cell) notUTF8(v []byte) error {

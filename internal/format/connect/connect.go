@@ -45,6 +45,10 @@ type reader struct {
 const schemaKey, payloadKey = `"schema"`, `"payload"`
 
 func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte, error) {
+	// Most plain records show by their first key's first letter that they are no envelope.
+	if len(message) > 2 && string(message[:2]) == `{"` && message[2] != schemaKey[1] && message[2] != payloadKey[1] {
+		return r.bare, message, nil
+	}
 	i := json.Start(message)
 	if json.At(message, i) != '{' {
 		return r.openOther(message)

@@ -1,7 +1,6 @@
 package json
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
@@ -33,7 +32,7 @@ func (s *Scanner) tooDeep() error {
 
 // Start returns the index of a document's first token.
 func Start(data []byte) int {
-	if bytes.HasPrefix(data, []byte("\xef\xbb\xbf")) {
+	if len(data) >= 3 && string(data[:3]) == "\xef\xbb\xbf" {
 		return Space(data, 3)
 	}
 	return Space(data, 0)
@@ -142,8 +141,22 @@ func codeUnit(data []byte, i int) rune {
 	return rune(unit)
 }
 
+var powersOfTen = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
 // digits adds the digits from i on to value, which wraps around after 19 of them.
 func digits(data []byte, i int, value uint64) (uint64, int) {
+	// A word at a time, since a loop over digits mispredicts its end for every number.
+	for i+8 <= len(data) {
+		word := binary.LittleEndian.Uint64(data[i:i+8]) ^ lowBits*'0'
+		count := bits.TrailingZeros64(((word+lowBits*0x76)|word)&highBits) >> 3
+		word <<= 64 - 8*count
+		word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
+		word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+		value, i = value*powersOfTen[count]+word*(10000<<32+1)>>32, i+count
+		if count < 8 {
+			return value, i
+		}
+	}
 	for ; uint(i) < uint(len(data)) && data[i]-'0' <= 9; i++ {
 		value = value*10 + uint64(data[i]-'0')
 	}

@@ -27,8 +27,10 @@ type place struct {
 	target   batch.Appender
 	verbatim batch.Verbatim
 
-	keys    map[string]*key
-	first   *key
+	keys  map[string]*key
+	first *key
+	// recent finds keys by their spelling, faster than keys does. It is made once a guess has been wrong.
+	recent  *[256]*key
 	element *place
 	// unstable is set when target takes keys as data, as a map does; their values then share element.
 	unstable bool
@@ -39,7 +41,7 @@ type key struct {
 	words, masks [2]uint64
 	next         *key
 	member       batch.Appender
-	// spelling is the key as it was first written, from its quote to its value.
+	// spelling is the key as it was first written, from the comma before it to its value.
 	spelling []byte
 	place    place
 }
@@ -92,7 +94,7 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 }
 
 func (p *place) retarget(into batch.Appender) {
-	p.target, p.unstable, p.first = into, false, nil
+	p.target, p.unstable, p.first, p.recent = into, false, nil, nil
 	p.verbatim, _ = into.(batch.Verbatim)
 	for _, k := range p.keys {
 		k.member, k.next = nil, nil
@@ -138,7 +140,7 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 		var inner *place
 		k := *guess
 		if k != nil && k.isAt(data, i) {
-			i = Space(data, i+len(k.spelling))
+			i += len(k.spelling)
 		} else if k, member, i, err = w.lookUp(data, i, into, at); err != nil {
 			return 0, err
 		} else {
@@ -160,13 +162,13 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 		case c-'0' <= 9:
 			i, err = Number(data, i, member)
 		default:
-			i, err = w.value(data, i, member, inner, depth+1)
+			i, err = w.value(data, Space(data, i), member, inner, depth+1)
 		}
 		if err != nil {
 			return 0, err
 		}
 		if At(data, i) == ',' {
-			i = Space(data, i+1)
+			i++
 		} else {
 			more, i, err = Next(data, i, '}')
 		}
@@ -186,16 +188,48 @@ func (k *key) isAt(data []byte, i int) bool {
 		binary.LittleEndian.Uint64(window[8:])&k.masks[1] == k.words[1]
 }
 
+// slotOf hashes the bytes from i up to a colon, or the first 16.
+func slotOf(data []byte, i int) uint8 {
+	var window [16]byte
+	if i+16 <= len(data) {
+		window = [16]byte(data[i:])
+	} else {
+		copy(window[:], data[i:])
+	}
+	first, second := binary.LittleEndian.Uint64(window[:]), binary.LittleEndian.Uint64(window[8:])
+	firstMask := upToColon(first)
+	second &= upToColon(second) & uint64(int64(firstMask)>>63)
+	return uint8((first&firstMask ^ second*31) * 0x9e3779b97f4a7c15 >> 56)
+}
+
+// upToColon returns a mask of the bytes up to a word's first colon. Its top bit is set only if there is none.
+func upToColon(word uint64) uint64 {
+	word ^= lowBits * ':'
+	found := (word - lowBits) &^ word & highBits
+	return found&-found - 1
+}
+
 // lookUp reads a key that was not the one guessed. It returns a key that is
 // bound, or only an appender if that cannot be kept.
 func (w *Walker) lookUp(data []byte, i int, into batch.Appender, at *place) (*key, batch.Appender, int, error) {
-	name, next, err := w.Key(data, i)
+	slot := slotOf(data, i)
+	if at.recent != nil {
+		if k := at.recent[slot]; k != nil && k.isAt(data, i) {
+			return k, nil, i + len(k.spelling), nil
+		}
+	}
+	name, next, err := w.Key(data, Space(data, i))
 	if err != nil {
 		return nil, nil, 0, err
 	}
 	var k *key
 	if !at.unstable {
 		if k = at.keys[string(name)]; k != nil && k.member != nil {
+			if at.recent == nil {
+				at.recent = new([256]*key)
+				w.memory += 8 * len(at.recent)
+			}
+			at.recent[slot] = k
 			return k, nil, next, nil
 		}
 	}

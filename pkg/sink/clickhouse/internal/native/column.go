@@ -143,6 +143,15 @@ func writeStrings(w *wire.Writer, r run) {
 	for _, end := range r.Ends[r.from:r.to] {
 		value := data[start:end]
 		start = int(end)
+		// A copy of fixed size needs no call, and no branch on the length.
+		const short = 32
+		if at := len(buf); len(value) <= short && cap(value) >= short && cap(buf)-at > short {
+			room := buf[at : at+1+short]
+			room[0] = byte(len(value))
+			*(*[short]byte)(room[1:]) = *(*[short]byte)(value[:short])
+			buf = buf[:at+1+len(value)]
+			continue
+		}
 		if len(value) < 0x80 && len(value) < cap(buf)-len(buf) {
 			buf = append(append(buf, byte(len(value))), value...)
 			continue
