@@ -261,7 +261,7 @@ func (c *courier) reportMissing(p records.Partition, from, to int64) error {
 	if c.pipeline.Config.OnMissingOffsets == config.MissingOffsetsBlock {
 		return &sink.BlockedError{
 			Reason: "missing_offsets", Remedy: "set on_missing_offsets to resume, or reset the group's offset",
-			Err: fmt.Errorf("Kafka removed offsets %d-%d of %s before they were delivered", from, to-1, p), //nolint:staticcheck // a name
+			Err: fmt.Errorf("Kafka removed offsets %d-%d of %s before they were delivered", from, to-1, p),
 		}
 	}
 	c.log.Error(fmt.Sprintf("Kafka removed offsets %d-%d before they were delivered; resuming after them", from, to-1), partitionField(p))

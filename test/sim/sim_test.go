@@ -223,7 +223,7 @@ func TestCheckerFailsWithoutEachMechanism(t *testing.T) {
 func TestSeedsReplay(t *testing.T) {
 	tried, same := max(*seeds/20, 10), uint64(0)
 	for seed := range tried {
-		if simulate(t, seed, "").history == simulate(t, seed, "").history {
+		if first := simulate(t, seed, ""); first.history == simulate(t, seed, "").history {
 			same++
 		}
 	}
