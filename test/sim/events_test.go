@@ -108,6 +108,8 @@ func (w *world) erase(partitions []records.Partition, stopped bool) {
 		for _, id := range group[p].Done {
 			broken[id] = true
 		}
+		// What was in doubt may have been stored, and is now to be delivered again like the rest of the partition.
+		w.allowRepeat(p, group[p].Offset, group[p].DoubtUntil)
 		delete(w.commits, p)
 	}
 	for p, entry := range group {
@@ -119,10 +121,14 @@ func (w *world) erase(partitions []records.Partition, stopped bool) {
 		if w.destination == positioned && quiet && !slices.Contains(partitions, p) {
 			continue
 		}
-		for _, record := range w.sent {
-			if record.partition == p && record.offset >= entry.Open.From && record.offset < entry.Open.To && record.most > 0 {
-				record.most++
-			}
+		w.allowRepeat(p, entry.Open.From, entry.Open.To)
+	}
+}
+
+func (w *world) allowRepeat(p records.Partition, from, to int64) {
+	for _, record := range w.sent {
+		if record.partition == p && record.offset >= from && record.offset < to && record.most > 0 {
+			record.most++
 		}
 	}
 }

@@ -71,7 +71,7 @@ func (s *soak) deck() []fault {
 		return nil
 	}})
 	// Servers take long to start, and little flows meanwhile, so these are rare and take turns.
-	servers, kafka, clickHouse := new(sync.Mutex), s.kafka.Server, s.db.Server
+	servers, kafka, clickHouse := &s.servers, s.kafka.Server, s.db.Server
 	restart := func(name string, end func(), start func() error) fault {
 		return fault{name, servers, func(*rand.Rand) error {
 			end()
@@ -84,9 +84,29 @@ func (s *soak) deck() []fault {
 		restart("kill -9 S3", s.s3.Kill, s.s3.Start),
 		fault{"ALTER from outside", servers, func(*rand.Rand) error {
 			return harness.Poll(func() error {
+				s.reviveClickHouse()
 				return clickHouse.Exec(s.db.Name, fmt.Sprintf("ALTER TABLE events ADD COLUMN IF NOT EXISTS f%d Nullable(Int64)", s.version.Load()+1))
 			})
 		}})
+}
+
+// watchClickHouse keeps the server running between faults. The engine that the harness embeds has been seen to exit by itself.
+func (s *soak) watchClickHouse(ctx context.Context) {
+	for ctx.Err() == nil {
+		s.servers.Lock()
+		s.reviveClickHouse()
+		s.servers.Unlock()
+		time.Sleep(2 * time.Second)
+	}
+}
+
+func (s *soak) reviveClickHouse() {
+	before := s.db.Server.PID()
+	if err := s.db.Server.Start(); err != nil {
+		s.t.Error(err)
+	} else if s.db.Server.PID() != before {
+		s.t.Logf("%s ClickHouse had exited by itself, and was started again", time.Now().Format(time.TimeOnly))
+	}
 }
 
 func (s *soak) instanceFaults(in *instance, mayRestart bool) []fault {

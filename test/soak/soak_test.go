@@ -48,6 +48,9 @@ type soak struct {
 
 	kafkaLink, nativeLink, httpLink, s3Link *harness.Proxy
 
+	// servers is held while any of them is being stopped or started.
+	servers sync.Mutex
+
 	// The first instance is never restarted, so that its memory can be watched.
 	instances [3]*instance
 	// version is the number of the newest field that records may have.
@@ -75,6 +78,7 @@ func TestSoak(t *testing.T) {
 	producer := s.kafka.Client(kgo.UnknownTopicRetries(-1))
 	running.Go(func() { s.produce(ctx, producer) })
 	running.Go(func() { samples = watch(ctx, s.instances[0].listen) })
+	running.Go(func() { s.watchClickHouse(ctx) })
 	s.injectFaults(ctx)
 	running.Wait()
 
