@@ -26,6 +26,7 @@ const (
 	headerTimestamp = "sinkd.timestamp"
 	headerError     = "sinkd.error"
 	headerColumn    = "sinkd.column"
+	headerVersion   = "sinkd.version"
 )
 
 // format is the version of the headers. A header may be added without raising it.
@@ -36,6 +37,8 @@ type Letter struct {
 	Partition records.Partition
 	Record    records.Record
 	Reason    error
+	// Version is the one that a change event would have been stored with, or 0.
+	Version uint64
 }
 
 // ID names the record that a letter is about. The timestamp tells it from one in a recreated topic.
@@ -83,6 +86,9 @@ func (l Letter) record(pipeline, topic string) *kgo.Record {
 	add(headerError, l.Reason.Error())
 	if column := l.Column(); column != "" {
 		add(headerColumn, column)
+	}
+	if l.Version != 0 {
+		add(headerVersion, strconv.FormatUint(l.Version, 10))
 	}
 	return r
 }

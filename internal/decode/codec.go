@@ -3,11 +3,14 @@ package decode
 
 import (
 	"context"
+	"reflect"
 	"sync"
 
 	"github.com/sinkd/sinkd/internal/bind"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/debezium"
 	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/format/connect"
 	"github.com/sinkd/sinkd/internal/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
@@ -20,6 +23,11 @@ const mostPlans = 4096
 
 // Codec is what all tables of a pipeline share: the format, the schema settings and the memo of plans.
 type Codec struct {
+	// History, events and jsonKeys are nil unless the records are change data.
+	History  *debezium.History
+	events   *debezium.Settings
+	jsonKeys format.Format
+
 	format         format.Format
 	mapping        *bind.Mapping
 	plans          *template.Memo[*bind.Plan]
@@ -39,7 +47,12 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 	if err != nil {
 		return nil, err
 	}
-	return &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](mostPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}, nil
+	c := &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](mostPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}
+	if cfg.Envelope == config.EnvelopeDebezium {
+		c.events, c.jsonKeys = debezium.NewSettings(cfg), connect.New(cfg.Limits.MaxDepth)
+		c.History, err = debezium.NewHistory(cfg, f)
+	}
+	return c, err
 }
 
 // Observer hears of what happens once for a schema or a field. Decoders call it concurrently.
@@ -52,6 +65,10 @@ type Observer interface {
 // Layout decodes for one table as it was described. It is safe for concurrent use.
 type Layout struct {
 	sink.Description
+	// Events is nil unless the records are change data.
+	Events  *debezium.Table
+	Lineage debezium.Lineage
+
 	codec    *Codec
 	target   *bind.Target
 	observer Observer
@@ -62,12 +79,13 @@ type Layout struct {
 
 // Layout returns the decoder for a table.
 func (c *Codec) Layout(table sink.Description, dialect ddl.Dialect, observer Observer) *Layout {
-	return &Layout{Description: table, codec: c, target: bind.NewTarget(table, dialect, c.mapping), observer: observer}
+	return c.LayoutAfter(debezium.Lineage{}, table, dialect, observer)
 }
 
 // Matches reports whether the layout is still right for a table that was described again.
 func (l *Layout) Matches(table sink.Description) bool {
-	return l.Exists == table.Exists && l.Managed == table.Managed && l.Columns.Fingerprint() == table.Columns.Fingerprint()
+	return l.Exists == table.Exists && l.Managed == table.Managed && l.Columns.Fingerprint() == table.Columns.Fingerprint() &&
+		reflect.DeepEqual(l.Replacing, table.Replacing)
 }
 
 // Evolves reports whether records may change the table.
@@ -79,6 +97,8 @@ type Options struct {
 	StopAtBad bool
 	// Overruled makes the records at these offsets bad for the reason given, or skipped if that is nil.
 	Overruled map[int64]error
+	// StopAtEarlyTruncate ends the result with debezium.ErrNoTable, where otherwise that record is skipped.
+	StopAtEarlyTruncate bool
 }
 
 // Result is what became of the offsets [From, To) of a segment.
@@ -98,6 +118,8 @@ type Result struct {
 
 	// Changes must be made to the table before the record at To is decoded again.
 	Changes []ddl.Change
+	// MayBeRename is set if the source's schema-change topic may yet give other changes in their place.
+	MayBeRename bool
 	// Blocker is the bad record at To: any under StopAtBad, and otherwise
 	// one that fills a column of an unsupported type, as the next would too.
 	Blocker *Bad

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/sinkd/sinkd/internal/bind"
+	"github.com/sinkd/sinkd/internal/debezium"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/records"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -23,6 +24,10 @@ type decoder struct {
 	own    ownColumns
 	shapes map[format.Shape]*boundShape
 	last   *boundShape
+
+	// events is nil unless the records are change data.
+	events              *debezium.Reader
+	stopAtEarlyTruncate bool
 }
 
 type boundShape struct {
@@ -38,10 +43,14 @@ func (c changesNeeded) Error() string { return fmt.Sprint("the table needs ", []
 
 func newDecoder(l *Layout) *decoder {
 	row := l.target.NewRow(l.observer.FieldIgnored)
-	return &decoder{
+	d := &decoder{
 		Layout: l, reader: l.codec.format.NewReader(), row: row, own: newOwnColumns(l.target, row.Builder),
 		shapes: map[format.Shape]*boundShape{}, last: new(boundShape),
 	}
+	if l.Events != nil {
+		d.events = l.Events.NewReader(row, l.codec.format, l.codec.jsonKeys)
+	}
+	return d
 }
 
 func (d *decoder) decode(ctx context.Context, segment records.Segment, options Options) *Result {
@@ -49,6 +58,7 @@ func (d *decoder) decode(ctx context.Context, segment records.Segment, options O
 	builder.Wake()
 	defer builder.Rest()
 	d.own.begin(segment.Partition)
+	d.stopAtEarlyTruncate = options.StopAtEarlyTruncate
 	result := &Result{Partition: segment.Partition, From: segment.From, To: segment.To}
 	err := segment.Each(func(r *records.Record) bool {
 		var err error
@@ -67,6 +77,9 @@ func (d *decoder) decode(ctx context.Context, segment records.Segment, options O
 	})
 	result.Rows, result.Clamped = builder.Seal()
 	result.Rows.Topic, result.Rows.Partition, result.Rows.Shadowed = segment.Partition.Topic, segment.Partition.Index, d.own.shadowed
+	if d.events != nil {
+		result.Rows.Changes = d.events.Seal()
+	}
 	if err != nil {
 		result.Rows.Release()
 		return Failed(segment, err)
@@ -74,6 +87,9 @@ func (d *decoder) decode(ctx context.Context, segment records.Segment, options O
 	if result.Changes != nil && d.last.shape.Schema() == nil {
 		segment.From = result.To
 		result.Changes = d.lookAhead(ctx, segment, result.Changes)
+	}
+	if d.events != nil {
+		d.finishEvents(ctx, segment, result)
 	}
 	return result
 }
@@ -97,6 +113,8 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 	}
 	if changes, ok := errors.AsType[changesNeeded](err); ok {
 		r.Changes = changes
+	} else if halted, ok := errors.AsType[halt](err); ok {
+		r.Err = halted.cause
 	} else if outage, ok := errors.AsType[*format.OutageError](err); ok {
 		r.Err = outage
 	} else if refused, ok := errors.AsType[*batch.ValueError](err); stopAtBad || ok && refused.Unsupported {
@@ -111,10 +129,18 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 
 // record adds one row. After an error the row must be rolled back.
 func (d *decoder) record(ctx context.Context, r *records.Record) error {
+	if d.events != nil {
+		return d.event(ctx, r)
+	}
 	body, err := d.open(ctx, r)
 	if err != nil {
 		return err
 	}
+	return d.store(body, r)
+}
+
+// store adds the row of the record that is open.
+func (d *decoder) store(body []byte, r *records.Record) (err error) {
 	if plan := d.last.plan; plan.Refusal != nil {
 		return plan.Refusal
 	} else if len(plan.Changes) > 0 {
@@ -124,9 +150,7 @@ func (d *decoder) record(ctx context.Context, r *records.Record) error {
 		if d.row.Seen.HasNew || !d.Exists {
 			return d.extend(body)
 		}
-		if err = d.own.fill(r); err == nil {
-			err = d.row.Builder.EndRow(r.Offset, r.Timestamp)
-		}
+		err = d.endRow(r)
 	}
 	if err != nil {
 		return d.mend(body, err)
@@ -134,15 +158,34 @@ func (d *decoder) record(ctx context.Context, r *records.Record) error {
 	return nil
 }
 
+func (d *decoder) endRow(r *records.Record) error {
+	err := d.own.fill(r)
+	if err == nil && d.events != nil {
+		err = d.events.Fill()
+	}
+	if err == nil {
+		err = d.row.Builder.EndRow(r.Offset, r.Timestamp)
+	}
+	if err == nil && d.events != nil {
+		d.events.Stored()
+	}
+	return err
+}
+
 // open makes d.last the record's shape, and returns what its walker takes.
-func (d *decoder) open(ctx context.Context, r *records.Record) ([]byte, error) {
-	if r.Value == nil {
+func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err error) {
+	if r.Value == nil && d.events == nil {
 		return nil, bind.ErrNoRow
 	}
 	if limit := d.codec.maxRecordBytes; len(r.Value) > int(limit) {
 		return nil, fmt.Errorf("the record has %d bytes, more than limits.max_record_bytes (%s); raise that to accept it", len(r.Value), limit)
 	}
-	shape, body, err := d.reader.Open(ctx, r.Value)
+	var shape format.Shape
+	if d.events != nil {
+		shape, body, err = d.events.Open(ctx, r)
+	} else {
+		shape, body, err = d.reader.Open(ctx, r.Value)
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, &format.OutageError{Err: ctx.Err()}

@@ -38,6 +38,8 @@ type Entry struct {
 	// DoubtUntil is the end of an intent that was discarded. A unit that an
 	// operator's partial rewind broke looks the same, and may have been published.
 	DoubtUntil int64 `json:"doubt_until,omitempty"`
+	// Clock is the last version given to change data before Offset, or 0 if that is not known.
+	Clock uint64 `json:"clock,omitempty"`
 }
 
 // Intent is one partition's part in a unit.
@@ -49,6 +51,16 @@ type Intent struct {
 	// At is when the unit was intended, in Unix milliseconds.
 	At int64 `json:"at"`
 	Tally
+	Clock Clock `json:"clock,omitzero"`
+}
+
+// Clock lets a rebuild give change data the versions that it had.
+type Clock struct {
+	// From is the last version before the span, and To the last in it.
+	From uint64 `json:"from"`
+	To   uint64 `json:"to"`
+	// Now is the time, in Unix milliseconds, against which timestamps were found to be in the future.
+	Now int64 `json:"now"`
 }
 
 // Tally is what became of a span's records.

@@ -100,7 +100,7 @@ func (c *courier) stageUnit(ctx context.Context, u *unit) error {
 		}
 	}
 	if u.count > 0 {
-		if err := c.stage("stage", func() error { return u.rows.Stage(ctx, u.sinkSpans()) }); err != nil {
+		if err := c.stageRows(ctx, u); err != nil {
 			return err
 		}
 	}
@@ -124,7 +124,7 @@ func (c *courier) commit(ctx context.Context, intended *unit) error {
 	ended := finished.owned(c.resting)
 	for p, span := range ended {
 		entry := c.resting[p]
-		entry.Offset = span.To
+		entry.Offset, entry.Clock = span.To, max(entry.Clock, span.Clock.To)
 		if span.Partitions > 0 {
 			// Needed only if this request succeeds in part, so the next one drops it.
 			entry.Done = append(slices.Clone(entry.Done), finished.id)
@@ -144,7 +144,7 @@ func (c *courier) commit(ctx context.Context, intended *unit) error {
 	}
 	for p, span := range ended {
 		entry := c.resting[p]
-		entry.Offset = span.To
+		entry.Offset, entry.Clock = span.To, max(entry.Clock, span.Clock.To)
 		if len(ended) < span.Partitions {
 			// Another instance has the unit open, and must be able to learn its fate.
 			entry.Done = entries[p].Done

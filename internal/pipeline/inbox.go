@@ -149,6 +149,7 @@ func (r *run) startJob(ctx context.Context, it item) *job {
 		return j
 	}
 	layout, options := r.layout, r.decodeOptions(it.segment.Partition)
+	options.StopAtEarlyTruncate = true
 	go func() {
 		defer close(j.done)
 		j.result = r.pipeline.decode(ctx, layout, it.segment, options, r.pipeline.hasMemory)

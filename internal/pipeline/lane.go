@@ -42,12 +42,16 @@ type lane struct {
 	refusals      map[position]bool
 	refusalsOf    string
 	tooLargeSince time.Time
+	// kafka and dataTopic are for reading the schema changes of change data.
+	kafka     Member
+	dataTopic string
 
 	mu sync.Mutex
 	// overruled are records that must count as bad although they decode.
 	overruled map[records.Partition]map[int64]error
 	// skipped are records that blocked, and that an operator asked to pass over.
 	skipped  map[position]bool
+	holds    map[records.Partition]hold
 	warned   map[string]bool
 	progress progress
 }
@@ -78,6 +82,7 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 		}
 	}()
 	l.forgetSkips()
+	l.serve(member, partitions)
 	var delay backoff
 	for stopped.Err() == nil {
 		err := newRun(l, member, partitions).run(ctx, drain)

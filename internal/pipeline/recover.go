@@ -148,6 +148,7 @@ func (c *courier) checkTopics(ctx context.Context, group ledger.Group, u *unit) 
 func (c *courier) rebuild(ctx context.Context, u *unit) error {
 	intents := u.spans
 	u.spans = map[records.Partition]*ledger.Intent{}
+	u.rewindClocks(intents)
 	starts, err := c.member.Edges(ctx, sortedPartitions(intents), consumer.Start)
 	if err != nil {
 		return err

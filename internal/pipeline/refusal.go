@@ -31,12 +31,16 @@ func (c *courier) setAside(ctx context.Context, u *unit, refusals []sink.Refusal
 		c.refusalsOf, c.refusals = u.id, map[position]bool{}
 	}
 	var letters []deadletter.Letter
+	versions := map[position]uint64{}
+	for _, r := range refusals {
+		versions[position{records.Partition{Topic: r.Topic, Index: r.Partition}, r.Offset}] = r.Version
+	}
 	for p, reasons := range reasonsByPartition(refusals) {
 		offsets := slices.Sorted(maps.Keys(reasons))
 		err := c.member.Read(ctx, p, offsets[0], offsets[len(offsets)-1]+1, func(segment records.Segment) error {
 			return segment.Each(func(r *records.Record) bool {
 				if reason := reasons[r.Offset]; reason != nil && !c.refusals[position{p, r.Offset}] {
-					letters = append(letters, deadletter.Letter{Partition: p, Record: r.Clone(), Reason: reason})
+					letters = append(letters, deadletter.Letter{Partition: p, Record: r.Clone(), Reason: reason, Version: versions[position{p, r.Offset}]})
 				}
 				return true
 			})

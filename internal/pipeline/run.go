@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sinkd/sinkd/internal/debezium"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/memory"
 	"github.com/sinkd/sinkd/internal/records"
@@ -38,6 +39,8 @@ type run struct {
 	decoding []*job
 	open     *unit
 	due      *time.Timer
+	// clocks is nil unless the records are change data.
+	clocks map[records.Partition]uint64
 }
 
 func newRun(l *lane, member Member, partitions []records.Partition) *run {
@@ -52,8 +55,14 @@ func (r *run) run(ctx context.Context, drain <-chan struct{}) error {
 	if _, err := r.readTable(ctx); err != nil {
 		return err
 	}
+	if err := r.followSource(ctx); err != nil {
+		return err
+	}
 	starts, err := r.courier.recover(ctx, r.partitions)
 	if err != nil {
+		return err
+	}
+	if err := r.startClocks(ctx); err != nil {
 		return err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
@@ -98,7 +107,7 @@ func (r *run) until(p records.Partition) int64 {
 
 func (r *run) follow(p records.Partition, from int64) {
 	r.next[p] = from
-	r.member.Follow(p, from, r.until(p), r.inbox)
+	r.member.Follow(p, from, min(r.until(p), max(from, r.heldAt(p))), r.inbox)
 }
 
 // unfollow stops a partition, and drops what has been fetched of it but is in no unit.
@@ -112,6 +121,10 @@ func (r *run) unfollow(p records.Partition) {
 func (r *run) stream(ctx context.Context, drain <-chan struct{}) error {
 	retry := time.NewTicker(retryBlocked)
 	defer retry.Stop()
+	var tend <-chan time.Time
+	if r.hasChangeData() {
+		tend = time.Tick(tendEvery)
+	}
 	for {
 		var decoded <-chan struct{}
 		var err error
@@ -131,6 +144,8 @@ func (r *run) stream(ctx context.Context, drain <-chan struct{}) error {
 		case <-retry.C:
 			r.stalls.clear(tableStall)
 			err = r.retryWaiting(ctx)
+		case <-tend:
+			err = r.tend(ctx)
 		case <-drain:
 			return r.flush(ctx)
 		case <-ctx.Done():
@@ -192,7 +207,7 @@ func (r *run) absorb(ctx context.Context) error {
 		}
 	}
 	switch {
-	case result.Err != nil:
+	case result.Err != nil && !errors.Is(result.Err, debezium.ErrNoTable):
 		if err := r.flush(ctx); err != nil {
 			return err
 		}
@@ -204,11 +219,19 @@ func (r *run) absorb(ctx context.Context) error {
 			r.unfollow(p)
 			r.follow(p, result.To)
 		}
-	case result.Changes != nil:
+	case result.Changes != nil || result.Err != nil:
 		rest := j.item
 		rest.segment.From = result.To
 		r.recall()
 		r.inbox.requeue(rest)
+		if result.Err != nil {
+			return r.createForTruncate(ctx, position{p, result.To})
+		}
+		if result.MayBeRename {
+			if err := r.awaitStatement(ctx); err != nil {
+				return err
+			}
+		}
 		return r.barrier(ctx, result.Changes)
 	}
 	return nil
@@ -266,14 +289,16 @@ func (r *run) barrier(ctx context.Context, changes []ddl.Change) error {
 	}
 	defer r.inbox.park()()
 	if changes == nil {
-		_, err := r.readTable(ctx)
-		return err
+		if _, err := r.readTable(ctx); err != nil {
+			return err
+		}
+		return r.followSource(ctx)
 	}
 	if err := r.alter(ctx, changes); err != nil {
 		return err
 	}
 	r.stalls.clear(tableStall)
-	return nil
+	return r.followSource(ctx)
 }
 
 // take adds a result to the open unit, and to the next ones if that fills.
@@ -284,6 +309,7 @@ func (r *run) take(ctx context.Context, result *decode.Result) error {
 	for p := result.Partition; r.next[p] < result.To; {
 		if r.open == nil {
 			r.open = r.newUnit(r.pipeline.newID(), memory.Filling)
+			r.open.clocks = r.clocks
 			r.due.Reset(r.pipeline.Config.Batch.MaxWait)
 		}
 		u := r.open

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -35,10 +36,9 @@ func (l *lane) readTable(ctx context.Context) (changed bool, err error) {
 		return false, err
 	}
 	cfg := &l.pipeline.Config
-	if !table.Exists && cfg.ClickHouse != nil && !cfg.ClickHouse.CreateTables {
-		return false, &sink.BlockedError{
-			Reason: "missing_table", Err: errors.New("it does not exist"), Remedy: "create it, or set clickhouse.create_tables to true",
-		}
+	// Among change data are topics, such as that of heartbeats, that never need their table.
+	if err := l.mayCreate(); !table.Exists && err != nil && !l.hasChangeData() {
+		return false, err
 	}
 	if table.Caveat != "" {
 		if cfg.Delivery == config.DeliveryExactlyOnce {
@@ -46,12 +46,26 @@ func (l *lane) readTable(ctx context.Context) (changed bool, err error) {
 		}
 		l.warnOnce("delivery to this table is not exactly once", zap.String("reason", table.Caveat))
 	}
-	if l.layout != nil && l.layout.Matches(table) {
+	// Read after the table, the lineage has all that another instance has applied to it.
+	lineage, err := l.lineage(ctx, time.Now())
+	if err != nil {
+		return false, err
+	}
+	if l.layout != nil && l.layout.Matches(table) && lineage.Equal(l.layout.Lineage) {
 		return false, nil
 	}
 	l.warnOfColumns(table)
-	l.layout = l.pipeline.Codec.Layout(table, l.table, l)
+	l.layout = l.pipeline.Codec.LayoutAfter(lineage, table, l.table, l)
 	return true, nil
+}
+
+func (l *lane) mayCreate() error {
+	if ch := l.pipeline.Config.ClickHouse; ch != nil && !ch.CreateTables {
+		return &sink.BlockedError{
+			Reason: "missing_table", Err: errors.New("it does not exist"), Remedy: "create it, or set clickhouse.create_tables to true",
+		}
+	}
+	return nil
 }
 
 func (l *lane) warnOfColumns(table sink.Description) {
@@ -82,6 +96,9 @@ func (l *lane) alter(ctx context.Context, changes []ddl.Change) error {
 		return err
 	}
 	before := l.layout.Description
+	if err := l.mayCreate(); err != nil && !before.Exists {
+		return err
+	}
 	if err := l.stage("alter", func() error { return l.table.Apply(ctx, before, changes) }); err != nil {
 		return err
 	}

@@ -29,6 +29,9 @@ type unit struct {
 	letters []deadletter.Letter
 	// unsure is set if a newer description of the table might have taken more.
 	unsure bool
+	// clocks has each partition's last version, if the records are change data.
+	clocks  map[records.Partition]uint64
+	rebuilt bool
 
 	size, lettersSize int
 	heldFor           memory.Use
@@ -81,12 +84,16 @@ func (u *unit) add(ctx context.Context, result *decode.Result, rows batch.Rows, 
 			span.Skipped++
 		}
 	}
+	earlier := len(u.letters)
 	for _, bad := range result.Bad {
 		if offset := bad.Record.Offset; offset >= from && offset < to {
 			span.AddDead(offset)
 			u.letters = append(u.letters, deadletter.Letter{Partition: p, Record: bad.Record, Reason: bad.Err})
 			u.lettersSize += bad.Size()
 		}
+	}
+	if u.clocks != nil {
+		u.stamp(p, rows, u.letters[earlier:])
 	}
 	var err error
 	if rows.Len() > 0 {

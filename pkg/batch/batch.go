@@ -70,6 +70,8 @@ type Batch struct {
 	// Shadowed is set when a record's own field filled a column with a position
 	// role, which then says nothing of where rows came from.
 	Shadowed bool
+	// Changes is nil unless the rows are change data.
+	Changes *Changes
 
 	slab     *slab
 	size     int

@@ -32,6 +32,16 @@ const (
 	RoleTimestamp Role = "timestamp"
 )
 
+// The roles of the columns that change data adds.
+const (
+	RoleVersion        Role = "version"
+	RoleDeleted        Role = "deleted"
+	RoleOperation      Role = "operation"
+	RoleUnchanged      Role = "unchanged"
+	RoleSourcePosition Role = "source_position"
+	RoleSourceTime     Role = "source_time"
+)
+
 // Field is a column of a table, a field of a record, or a part of a nested type.
 type Field struct {
 	Name        string
@@ -42,6 +52,8 @@ type Field struct {
 	// Aliases are the field's former names.
 	Aliases []string
 	Role    Role
+	// Origin tells a column of change data from others that had its name at the source. A sink that can stores it, unread.
+	Origin string
 	// Key is set on a column that the table is sorted or partitioned by.
 	Key bool
 }
@@ -67,7 +79,7 @@ func New(identity string, fields []Field) *Schema {
 func describe(w io.Writer, fields []Field) {
 	for _, f := range fields {
 		t := f.Type
-		_, _ = fmt.Fprintf(w, "%q %d %q %q %q %t:", f.Name, f.DefaultKind, f.Default, f.Aliases, f.Role, f.Key)
+		_, _ = fmt.Fprintf(w, "%q %d %q %q %q %q %t:", f.Name, f.DefaultKind, f.Default, f.Aliases, f.Role, f.Origin, f.Key)
 		t.Fields = nil
 		_, _ = fmt.Fprintf(w, "%s %t %d(", t, t.FullRange, t.Content)
 		describe(w, f.Type.Fields)

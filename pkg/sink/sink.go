@@ -55,6 +55,18 @@ type Description struct {
 	Managed bool
 	// Caveat is empty if publishing a unit twice stores it once. Otherwise it says why not, and how to mend that.
 	Caveat string
+	// Replacing is nil unless rows of one key replace each other.
+	Replacing *Replacing
+}
+
+// Replacing says how a table keeps one row for each key. All its parts name columns.
+type Replacing struct {
+	// Version picks the row that stays, and Deleted hides it. Either may be empty.
+	Version, Deleted string
+	// Identity is what the key holds whole, and Sorted all that it depends on.
+	Identity, Sorted []string
+	// Placed is what a row's partition and shard depend on.
+	Placed []string
 }
 
 // UnitID names a unit.
@@ -138,6 +150,8 @@ type Refusal struct {
 	Partition int32
 	Offset    int64
 	Reason    string
+	// Version is the row's, if it is change data.
+	Version uint64
 }
 
 // RefusedError lists the rows that stop a unit from being published.

@@ -97,6 +97,13 @@ func (k *KafkaServer) Produce(records ...*kgo.Record) error {
 
 // Load streams any number of values, the i-th to partition i%partitions. The sequence may reuse its buffer.
 func (k *KafkaServer) Load(topic string, partitions int, values iter.Seq[[]byte]) error {
+	return k.LoadKeyed(topic, partitions, func(yield func(key, value []byte) bool) {
+		values(func(value []byte) bool { return yield(nil, value) })
+	})
+}
+
+// LoadKeyed is Load for records that have keys.
+func (k *KafkaServer) LoadKeyed(topic string, partitions int, records iter.Seq2[[]byte, []byte]) error {
 	client, err := k.Client(kgo.ProducerLinger(50*time.Millisecond), kgo.MaxBufferedRecords(50_000), kgo.RecordDeliveryTimeout(Patience))
 	if err != nil {
 		return err
@@ -110,11 +117,11 @@ func (k *KafkaServer) Load(topic string, partitions int, values iter.Seq[[]byte]
 		}
 	}
 	i := 0
-	for value := range values {
+	for key, value := range records {
 		if ctx.Err() != nil {
 			break
 		}
-		client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(i % partitions), Value: bytes.Clone(value)}, acknowledged)
+		client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(i % partitions), Key: bytes.Clone(key), Value: bytes.Clone(value)}, acknowledged)
 		i++
 	}
 	_ = client.Flush(ctx) // fails only through ctx

@@ -16,6 +16,8 @@ type Workload struct {
 	Columns string
 	// Append appends the record with that id. It is safe for concurrent use.
 	Append func(dst []byte, id uint64) []byte
+	// AppendKey appends the record's Kafka key. It is nil if records have none.
+	AppendKey func(dst []byte, id uint64) []byte
 }
 
 // DDL creates the workload's table. It has no deduplication window, as a user's own table has none.

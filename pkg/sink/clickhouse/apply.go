@@ -234,7 +234,7 @@ func (l *layout) outstanding(known []schema.Field, step []ddl.Change) (left []dd
 		}
 		switch {
 		case done:
-		case overtaken:
+		case overtaken || change.Kind != ddl.Add && from.Origin != change.From.Origin:
 			return nil, stale("%s is no longer as it was when this was planned: %s", l.name, change)
 		default:
 			left = append(left, change)

@@ -20,6 +20,7 @@ var (
 type columnNote struct {
 	Role    schema.Role `json:"role,omitempty"`
 	Aliases []string    `json:"aliases,omitempty"`
+	Origin  string      `json:"origin,omitempty"`
 }
 
 // splitComment parts a column's comment into the user's text and sinkd's note.
@@ -32,9 +33,9 @@ func splitComment(comment string) (text string, note columnNote) {
 }
 
 func joinComment(text string, f schema.Field) string {
-	if f.Role == "" && len(f.Aliases) == 0 {
+	if f.Role == "" && len(f.Aliases) == 0 && f.Origin == "" {
 		return text
 	}
-	note, _ := json.Marshal(columnNote{Role: f.Role, Aliases: f.Aliases}) // strings cannot fail
+	note, _ := json.Marshal(columnNote{Role: f.Role, Aliases: f.Aliases, Origin: f.Origin}) // strings cannot fail
 	return strings.TrimPrefix(text+" [sinkd:1 "+string(note)+"]", " ")
 }

@@ -99,7 +99,7 @@ func readLayout(ctx context.Context, session *wire.Session, name tableName, e en
 		remark, note := splitComment(row[4])
 		fields[i] = schema.Field{
 			Name: row[0], Type: t, DefaultKind: defaultKinds[row[2]], Default: row[3],
-			Role: note.Role, Aliases: note.Aliases, Key: row[5] == "1",
+			Role: note.Role, Aliases: note.Aliases, Origin: note.Origin, Key: row[5] == "1",
 		}
 		l.declared, l.remarks, l.index[row[0]] = append(l.declared, row[1]), append(l.remarks, remark), i
 	}

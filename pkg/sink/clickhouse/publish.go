@@ -83,6 +83,8 @@ func (u *unit) fits(now *snapshot) error {
 			return stale("%s has lost the column %s", now.name, was.Name)
 		case !sameType(is.Type, was.Type):
 			return stale("column %s of %s was %s and is %s", was.Name, now.name, was.Type, is.Type)
+		case is.Origin != was.Origin:
+			return stale("column %s of %s is now another of the source's", was.Name, now.name)
 		case is.DefaultKind != was.DefaultKind || is.Default != was.Default:
 			return stale("column %s of %s has another default", was.Name, now.name)
 		}

@@ -102,7 +102,7 @@ func (s *Sink) server(ctx context.Context, session *wire.Session) (*server, erro
 
 func readServer(ctx context.Context, session *wire.Session) (*server, error) {
 	var names []string
-	for _, group := range []wire.Settings{insertSettings, typeSettings, selectSettings, lookupSettings, ddlSettings} {
+	for _, group := range []wire.Settings{insertSettings, typeSettings, selectSettings, lookupSettings, ddlSettings, mirrorSettings} {
 		names = slices.AppendSeq(names, maps.Keys(group))
 	}
 	rows, err := session.Query(ctx, "SELECT name, version(), currentDatabase() FROM system.settings WHERE name IN "+textList(names), nil)

@@ -117,7 +117,7 @@ func (t *table) createDatabase() string {
 }
 
 func (t *table) createTable(columns []schema.Field) string {
-	options := &t.sink.options
+	options := withMirrorEngine(t.sink.options, columns)
 	var elements []string
 	for _, f := range columns {
 		elements = append(elements, columnDefinition(f))
@@ -135,6 +135,10 @@ func (t *table) createTable(columns []schema.Field) string {
 		if !slices.Equal(order, position) && len(offset) > 0 {
 			// Lets the search for rows in doubt skip old parts.
 			elements = append(elements, "INDEX _sinkd_offset "+offset[0]+" TYPE minmax GRANULARITY 1")
+		}
+		if source := namesByRole(columns, schema.RoleSourcePosition); len(source) > 0 && engine.family() == replacingEngine {
+			// Lets the insert of a key change find its delete.
+			elements = append(elements, "INDEX _sinkd_source "+source[0]+" TYPE minmax GRANULARITY 1")
 		}
 		if order != nil && !slices.Equal(order, position) || options.PartitionBy != "" {
 			settings["allow_nullable_key"] = "1"

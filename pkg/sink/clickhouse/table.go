@@ -95,6 +95,7 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 	}
 	return sink.Description{
 		Columns: t.handOut(now.layout), Exists: true, Managed: tableMark.MatchString(now.comment), Caveat: now.caveat,
+		Replacing: now.replacing(),
 	}, nil
 }
 

@@ -25,7 +25,11 @@ type unit struct {
 }
 
 func (t *table) Begin(id sink.UnitID, layout sink.Description) sink.Unit {
-	return &unit{table: t, id: id.ID, columns: layout.Columns, uuid: t.uuidOf(layout.Columns)}
+	u := &unit{table: t, id: id.ID, columns: layout.Columns, uuid: t.uuidOf(layout.Columns)}
+	if layout.Replacing != nil || indexOfRole(layout.Columns.Fields(), schema.RoleOperation) >= 0 {
+		return &changeUnit{unit: u}
+	}
+	return u
 }
 
 func (u *unit) Append(_ context.Context, rows batch.Rows) error {

@@ -1,0 +1,72 @@
+package decode
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sinkd/sinkd/internal/bind"
+	"github.com/sinkd/sinkd/internal/debezium"
+	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// LayoutAfter is Layout for a table of change data whose source has altered it; Codec.History gives the lineage.
+// Rows come out with version 0, for debezium.SetVersion, and their batches have Changes.
+func (c *Codec) LayoutAfter(lineage debezium.Lineage, table sink.Description, dialect ddl.Dialect, observer Observer) *Layout {
+	l := &Layout{Description: table, Lineage: lineage, codec: c, observer: observer}
+	if c.events != nil {
+		l.Events = c.events.Table(table, dialect, lineage)
+		table = l.Events.Description
+	}
+	l.target = bind.NewTarget(table, dialect, c.mapping)
+	return l
+}
+
+// halt stops decoding at a record that is not at fault.
+type halt struct{ cause error }
+
+func (h halt) Error() string { return h.cause.Error() }
+
+// event is record for change data.
+func (d *decoder) event(ctx context.Context, r *records.Record) error {
+	if len(r.Value) <= int(d.codec.maxRecordBytes) && d.events.Quick(ctx, r) && !d.row.Seen.HasNew && d.endRow(r) == nil {
+		return nil
+	}
+	d.row.Builder.Rollback()
+	body, err := d.open(ctx, r)
+	if _, blocked := errors.AsType[*sink.BlockedError](err); blocked || d.stopAtEarlyTruncate && errors.Is(err, debezium.ErrNoTable) {
+		return halt{err}
+	} else if err != nil {
+		return err
+	}
+	if due := d.events.Due(); due != nil {
+		return changesNeeded(due)
+	}
+	err = d.store(body, r)
+	if _, refused := errors.AsType[*batch.ValueError](err); refused && d.events.KeyAlone() {
+		d.row.Builder.Rollback()
+		return d.store(body, r)
+	}
+	return err
+}
+
+// finishEvents adds what only the end of a segment's decoding can.
+func (d *decoder) finishEvents(ctx context.Context, segment records.Segment, result *Result) {
+	if result.Changes == nil {
+		return
+	}
+	// Looking ahead may have left another record open.
+	segment.From, segment.To = result.To, result.To+1
+	var err error
+	failure := segment.Each(func(r *records.Record) bool {
+		if _, err = d.open(ctx, r); err == nil {
+			result.Changes, result.MayBeRename, err = d.events.Complete(result.Changes)
+		}
+		return false
+	})
+	if result.Err = errors.Join(failure, err); result.Err != nil {
+		result.Changes = nil
+	}
+}

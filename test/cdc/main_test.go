@@ -1,0 +1,218 @@
+// Package cdc tests change data with the sinkd binary: events written out here, events captured from Debezium, and Debezium itself.
+package cdc
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sinkd/sinkd/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+const (
+	topic       = "shop.db.t"
+	placeholder = "__debezium_unavailable_value"
+)
+
+// rig is one pipeline from all topics of a broker into a database of its own.
+type rig struct {
+	t     *testing.T
+	kafka *harness.Broker
+	db    *harness.Database
+	group string
+	// These may be changed before a start: top holds top-level keys, and keys further ones of the pipeline.
+	pattern, table, top string
+	keys                []string
+}
+
+func newRig(t *testing.T, partitions int, keys ...string) *rig {
+	t.Helper()
+	t.Parallel()
+	r := &rig{t: t, kafka: harness.FakeKafka(t), db: harness.ClickHouse(t), group: "cdc", pattern: "shop.*|__debezium.*", keys: keys}
+	if partitions > 0 {
+		r.kafka.CreateTopic(topic, partitions)
+	}
+	return r
+}
+
+func (r *rig) config() string {
+	keys := slices.Clone(r.keys)
+	sink := fmt.Sprintf("clickhouse: {dsn: %q}", r.db.DSN)
+	if r.table != "" {
+		sink = fmt.Sprintf("clickhouse: {dsn: %q, table: %q}", r.db.DSN, r.table)
+	}
+	for _, fallback := range []string{sink, "batch: {max_wait: 50ms}"} {
+		if !slices.ContainsFunc(keys, func(key string) bool { return key[:5] == fallback[:5] || key[:5] == "parqu" && fallback[0] == 'c' }) {
+			keys = append(keys, fallback)
+		}
+	}
+	return harness.WriteFile(r.t, "sinkd.yaml", fmt.Sprintf(
+		"kafka: {brokers: [%q], session_timeout: 3s}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n    topic_pattern: '%s'\n    envelope: debezium\n    %s\n",
+		r.kafka.Addr, harness.FreeAddr(r.t), r.top, r.group, r.pattern, strings.Join(keys, "\n    ")))
+}
+
+func (r *rig) start() *harness.Process { return harness.StartSinkd(r.t, "run", "-c", r.config()) }
+
+// run runs until caught up, checks the exit status and what the log must say.
+func (r *rig) run(status int, said ...string) {
+	r.t.Helper()
+	p := harness.StartSinkd(r.t, "run", "--until-caught-up", "-c", r.config())
+	if got := p.Wait(); got != status {
+		r.t.Fatalf("exit status %d, want %d", got, status)
+	}
+	for _, text := range said {
+		if !strings.Contains(p.Logs(), text) {
+			r.t.Errorf("the log lacks %q", text)
+		}
+	}
+}
+
+// compare takes each row with its values joined by "|".
+func (r *rig) compare(query string, want ...string) error {
+	rows, err := r.db.Server.Query(r.db.Name, query)
+	var got []string
+	for _, row := range rows {
+		got = append(got, strings.Join(row, "|"))
+	}
+	if err == nil && !slices.Equal(got, want) {
+		err = fmt.Errorf("%s\n got %.300q\nwant %.300q", query, got, want)
+	}
+	return err
+}
+
+func (r *rig) expect(query string, want ...string) {
+	r.t.Helper()
+	if err := r.compare(query, want...); err != nil {
+		r.t.Error(err)
+	}
+}
+
+func (r *rig) await(query string, want ...string) {
+	r.t.Helper()
+	harness.Eventually(r.t, func() error { return r.compare(query, want...) })
+}
+
+// event is a change to write out. The zero value of each part is the usual one.
+type event struct {
+	op, key, before, after string
+	partition              int32
+	// at is the LSN or, with mysql, the offset in the binlog.
+	at    int
+	mysql bool
+	// fields are the row's in an inline schema, as fieldsOf gives them. Without them the JSON is bare.
+	fields string
+	header string
+	time   time.Time
+}
+
+func orNull(text string) string {
+	if text == "" {
+		return "null"
+	}
+	return text
+}
+
+func sourceAt(at int, mysql bool) string {
+	if mysql {
+		return fmt.Sprintf(`{"connector":"mysql","ts_ms":1767225600000,"file":"binlog.000002","pos":%d}`, at)
+	}
+	return fmt.Sprintf(`{"connector":"postgresql","ts_ms":1767225600000,"lsn":%d}`, at)
+}
+
+func (e event) record() *kgo.Record {
+	value := fmt.Sprintf(`{"before":%s,"after":%s,"source":%s,"op":%q,"ts_ms":1}`, orNull(e.before), orNull(e.after), sourceAt(e.at, e.mysql), e.op)
+	if e.fields != "" {
+		row := `{"type":"struct","optional":true,"fields":[` + e.fields + `],"field":`
+		value = `{"schema":{"type":"struct","optional":false,"fields":[` + row + `"before"},` + row + `"after"},` +
+			`{"type":"string","optional":false,"field":"op"}]},"payload":` + value + `}`
+	}
+	r := &kgo.Record{Topic: topic, Partition: e.partition, Value: []byte(value), Timestamp: e.time}
+	if e.op == "" {
+		r.Value = nil
+	}
+	if e.key != "" {
+		r.Key = []byte(e.key)
+	}
+	if e.header != "" {
+		r.Headers = []kgo.RecordHeader{{Key: e.header, Value: []byte("{}")}}
+	}
+	return r
+}
+
+func (r *rig) send(events ...event) {
+	r.t.Helper()
+	var records []*kgo.Record
+	for _, e := range events {
+		records = append(records, e.record())
+	}
+	r.kafka.ProduceRecords(records...)
+}
+
+// change is an event whose key is its row's id.
+func change(op string, at int, row string) event {
+	var parsed struct{ ID json.RawMessage }
+	if err := json.Unmarshal([]byte(row), &parsed); err != nil {
+		panic(err)
+	}
+	e := event{op: op, at: at, key: `{"id":` + string(parsed.ID) + `}`, after: row}
+	if op == "d" {
+		e.before, e.after = row, ""
+	}
+	return e
+}
+
+func (e event) in(partition int32) event {
+	e.partition = partition
+	return e
+}
+
+func (e event) with(header string) event {
+	e.header = header
+	return e
+}
+
+func (e event) when(t time.Time) event {
+	e.time = t
+	return e
+}
+
+func (e event) fromMySQL() event {
+	e.mysql = true
+	return e
+}
+
+// typed gives the row an inline schema: id, and then fields as "name type", where ? ends an optional type and more JSON may follow.
+func (e event) typed(fields ...string) event {
+	e.fields = `{"type":"int32","optional":false,"field":"id"}`
+	for _, field := range fields {
+		parts := append(strings.SplitN(field, " ", 3), "")
+		kind, optional := strings.CutSuffix(parts[1], "?")
+		e.fields += strings.TrimSuffix(fmt.Sprintf(`,{"type":%q,"optional":%t,"field":%q,%s`, kind, optional, parts[0], parts[2]), ",") + "}"
+	}
+	return e
+}
+
+// alter announces a statement on the schema-change topic, which it creates if need be.
+func (r *rig) alter(at int, statement string) {
+	r.t.Helper()
+	_ = r.kafka.Server.CreateTopic("shop", 1) // it may exist
+	r.kafka.Produce("shop", 0, fmt.Sprintf(`{"source":%s,"databaseName":"db","ddl":%q,"tableChanges":[]}`, sourceAt(at, true), statement))
+}
+
+func (r *rig) deadLetters() (letters []map[string]string) {
+	for _, record := range r.kafka.ReadTopic("dead") {
+		headers := map[string]string{}
+		for _, header := range record.Headers {
+			headers[header.Key] = string(header.Value)
+		}
+		letters = append(letters, headers)
+	}
+	return letters
+}
