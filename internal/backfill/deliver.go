@@ -34,7 +34,7 @@ func (w *worker) deliver(ctx context.Context, u *unit) error {
 			w.tally.load(u.pieces)
 			return w.progress.record(ctx, u.intent, loaded)
 		}
-		bad := badFiles(err)
+		bad := u.badFiles(err)
 		if u.inDoubt && bad != nil {
 			return fmt.Errorf("rows of %s and %d more files may be in the table already, and cannot be sent again: %s; mend that and run the backfill again",
 				u.pieces[0].url, len(u.pieces)-1, err.Error())
@@ -63,19 +63,14 @@ type unreadableError struct {
 func (e *unreadableError) Error() string { return e.url + ": " + e.err.Error() }
 
 // badFiles returns, by URL, the reasons of an error that is the fault of certain files.
-func badFiles(err error) map[string]error {
+func (u *unit) badFiles(err error) map[string]error {
 	if unreadable, ok := errors.AsType[*unreadableError](err); ok {
 		return map[string]error{unreadable.url: unreadable.err}
 	}
-	refused, ok := errors.AsType[*sink.RefusedError](err)
-	if !ok {
-		return nil
+	if refused, ok := errors.AsType[*sink.RefusedError](err); ok {
+		return u.refusedFiles(refused.Rows)
 	}
-	bad := map[string]error{}
-	for _, row := range slices.Backward(refused.Rows) {
-		bad[row.Topic] = fmt.Errorf("row %d: %s", row.Offset, row.Reason)
-	}
-	return bad
+	return nil
 }
 
 func (w *worker) publish(ctx context.Context, u *unit) error {
@@ -115,7 +110,7 @@ func (w *worker) attempt(ctx context.Context, u *unit) error {
 	}
 	sending := w.table.Begin(sink.UnitID{ID: u.token}, u.target.Description)
 	defer sending.Close()
-	for _, rows := range u.runs() {
+	for rows := range u.runs {
 		if err := sending.Append(ctx, rows); err != nil {
 			return err
 		}

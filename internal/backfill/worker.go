@@ -157,7 +157,7 @@ func (w *worker) read(ctx context.Context, f *file, p piece, take func(*bind.Tar
 
 // add takes ownership of the rows.
 func (w *worker) add(ctx context.Context, target *bind.Target, p piece, rows *batch.Batch) error {
-	if w.unit.target != target {
+	if !w.unit.takes(target, rows) {
 		if err := w.flush(ctx); err != nil {
 			rows.Release()
 			return err

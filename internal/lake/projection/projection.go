@@ -10,9 +10,6 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// roleVersion marks the column by which the newest change of a row wins.
-const roleVersion schema.Role = "version"
-
 var positionRoles = []schema.Role{schema.RoleTopic, schema.RolePartition, schema.RoleOffset, schema.RoleTimestamp}
 
 // A projection is the compiled mapping from files of one schema to one table as it was described.
@@ -25,6 +22,8 @@ type projection struct {
 	own map[string]batch.Appender
 	// positioned is set if the table's position columns get what Kafka said of each row.
 	positioned bool
+	// mirror is nil unless the files are change data, and the table keeps each key's latest row.
+	mirror *mirror
 
 	// changes must be made to the table before any more rows are read.
 	changes []ddl.Change
@@ -42,6 +41,9 @@ func compile(source Source, target *bind.Target, onIgnore func(path, why string)
 		folders: source.folderFields(fields), own: map[string]batch.Appender{},
 	}
 	if target.Exists {
+		if err := p.bindMirror(fields); err != nil {
+			return nil, err
+		}
 		p.bindOwn(fields, onIgnore)
 		if walker.WrittenBySinkd() {
 			// Such a folder only repeats a part of some column, and live rows would not fill a column for it.
@@ -78,7 +80,7 @@ func (p *projection) replan() error {
 }
 
 // mirrors reports whether the table keeps change data, whose deletes have nulls that the source never had.
-func (p *projection) mirrors() bool { return p.target.WithRole(roleVersion) >= 0 }
+func (p *projection) mirrors() bool { return p.mirror != nil || p.target.WithRole(schema.RoleVersion) >= 0 }
 
 // record returns the schema that the table must be able to hold.
 func (p *projection) record(fields []schema.Field) *schema.Schema {
@@ -105,7 +107,7 @@ func (p *projection) hasColumn(name string) bool {
 func (p *projection) bindOwn(fields []schema.Field, onIgnore func(path, why string)) {
 	columns := p.target.Columns.Fields()
 	for _, field := range fields {
-		if member, _, _ := p.Row.Member([]byte(field.Name)); member == batch.Discard {
+		if member, _, _ := p.Row.Member([]byte(field.Name)); member == batch.Discard || p.own[field.Name] != nil {
 			continue
 		}
 		named := slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == field.Name && !c.Computed() })
@@ -129,7 +131,7 @@ func (p *projection) bindOwn(fields []schema.Field, onIgnore func(path, why stri
 			p.own[field.Name] = batch.Discard
 		case p.mirrors():
 			p.own[field.Name] = batch.Discard
-			onIgnore(field.Name, "the table keeps the current rows, and has no such column")
+			onIgnore(field.Name, "the table keeps change data, and has no such column")
 		}
 	}
 }

@@ -94,6 +94,9 @@ func (r *Reader) fill(end int64, maxBytes int) (*batch.Batch, error) {
 		if err == nil && (p.Seen.HasNew || !p.target.Exists) {
 			err = &batch.ValueError{Column: p.Seen.NewField, Reason: "no column can be made for this field; make one, or exclude the field"}
 		}
+		if err == nil && p.mirror != nil {
+			err = p.noteChange()
+		}
 		if err == nil {
 			err = p.Builder.EndRow(r.next, 0)
 		}
@@ -112,6 +115,12 @@ func (r *Reader) fill(end int64, maxBytes int) (*batch.Batch, error) {
 	}
 	rows, _ := p.Builder.Seal()
 	rows.Shadowed = !p.positioned
+	if p.mirror != nil {
+		if err := p.mirror.seal(rows); err != nil {
+			rows.Release()
+			return nil, err
+		}
+	}
 	return rows, nil
 }
 
