@@ -76,7 +76,9 @@ func FuzzAnyFileIsReadOrRefused(f *testing.F) {
 		f.Add(seed)
 	}
 	target := seedTarget(f)
-	f.Fuzz(func(t *testing.T, data []byte) { _ = readEveryWay(t, data, NewPrinter(io.Discard), newWorker(), target) })
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_ = readEveryWay(t, data, NewPrinter(io.Discard), newWorker(), target)
+	})
 }
 
 func TestDamageNeverPanicsNorSpoilsTheNextFile(t *testing.T) {

@@ -80,7 +80,9 @@ func (p *projection) replan() error {
 }
 
 // mirrors reports whether the table keeps change data, whose deletes have nulls that the source never had.
-func (p *projection) mirrors() bool { return p.mirror != nil || p.target.WithRole(schema.RoleVersion) >= 0 }
+func (p *projection) mirrors() bool {
+	return p.mirror != nil || p.target.WithRole(schema.RoleVersion) >= 0
+}
 
 // record returns the schema that the table must be able to hold.
 func (p *projection) record(fields []schema.Field) *schema.Schema {
