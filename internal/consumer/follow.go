@@ -25,6 +25,8 @@ type Inbox interface {
 const (
 	// idleWait is how long a broker may hold a fetch when every partition is in it.
 	idleWait = 250 * time.Millisecond
+	// A fetch costs CPU for each partition in it, so a long one is held for longer. Records end the wait at once.
+	idleWaitEach, longestWait = 5 * time.Millisecond, 2 * time.Second
 	// busyWait applies while a paused partition may need its turn at any moment.
 	busyWait = 10 * time.Millisecond
 	// leaderCheck is how often leaders, and with them topic ids, are read without cause.
@@ -155,7 +157,7 @@ func (m *Member) nextFetch(broker int32) (request fetchRequest, cursors map[reco
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
-	request = fetchRequest{broker: broker, spans: map[records.Partition]span{}, wait: idleWait}
+	request = fetchRequest{broker: broker, spans: map[records.Partition]span{}}
 	cursors = map[records.Partition]*cursor{}
 	for p, c := range f.cursors {
 		if _, leader := m.locate(p); leader != broker {
@@ -171,6 +173,7 @@ func (m *Member) nextFetch(broker int32) (request fetchRequest, cursors map[reco
 	request.order = slices.SortedFunc(maps.Keys(cursors), func(a, b records.Partition) int {
 		return cmp.Or(cmp.Compare(cursors[a].served, cursors[b].served), a.Compare(b))
 	})
+	request.wait = min(max(time.Duration(len(cursors))*idleWaitEach, idleWait), longestWait)
 	if paused || now.Sub(f.changed) < time.Second {
 		request.wait = busyWait
 	}

@@ -24,23 +24,30 @@ func decode(t *testing.T, commit ledger.Commit) ledger.Entry {
 	return group[p0]
 }
 
-// The golden file is what released versions store. It must never be changed.
+// The golden files are what released versions store. They must never be changed.
 func TestStoredMetadataOpens(t *testing.T) {
-	golden, err := os.ReadFile("testdata/v1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	want := ledger.Entry{
+	events := ledger.Entry{
 		Offset: 10, Version: 1, TopicID: "AAECAwQFBgcICQoLDA0ODw", Done: []string{"earlier"},
 		Open: &ledger.Intent{ID: "unit", Partitions: 2, From: 10, To: 20, At: 1767225600000, Tally: ledger.Tally{Rows: 7, Skipped: 1}},
 	}
-	want.Open.AddDead(12)
-	want.Open.AddDead(15)
-	if got := decode(t, ledger.Commit{Offset: 10, Metadata: string(golden)}); !reflect.DeepEqual(got, want) {
-		t.Errorf("read %+v with %+v, want %+v", got, got.Open, want.Open)
+	events.Open.AddDead(12)
+	events.Open.AddDead(15)
+	const clock = 2006515713438646272
+	changes := ledger.Entry{
+		Offset: 10, Version: 1, DoubtUntil: 15, Clock: clock,
+		Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, At: 1767225600000, Clock: ledger.Clock{From: clock, To: clock + 10, Now: 1767225599000}},
 	}
-	if got := want.Commit().Metadata; got != strings.TrimSpace(string(golden)) {
-		t.Errorf("wrote %s", got)
+	for file, want := range map[string]ledger.Entry{"v1.json": events, "v1-changes.json": changes} {
+		golden, err := os.ReadFile("testdata/" + file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := decode(t, ledger.Commit{Offset: 10, Metadata: string(golden)}); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: read %+v with %+v, want %+v", file, got, got.Open, want.Open)
+		}
+		if got := want.Commit().Metadata; got != strings.TrimSpace(string(golden)) {
+			t.Errorf("%s: wrote %s", file, got)
+		}
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 	"github.com/sinkd/sinkd/internal/records"
 )
 
-// lagInterval is how often the brokers are asked where partitions end.
-const lagInterval = 2 * time.Second
+// lagInterval is how often the brokers are asked where partitions end. Asking costs CPU for each table.
+func (p *Pipeline) lagInterval() time.Duration {
+	return min(2*time.Second+time.Duration(len(p.allLanes()))*10*time.Millisecond, 10*time.Second)
+}
 
 // lagSample is what the brokers last said of a lane's partitions.
 type lagSample struct {
@@ -32,7 +34,7 @@ func (p *Pipeline) watchLag(ctx context.Context, member Member) {
 	for round := 0; ; round++ {
 		// The first look comes soon, so that a backlog shows from the start.
 		select {
-		case <-time.After(min(time.Duration(round+1)*lagInterval/4, lagInterval)):
+		case <-time.After(min(time.Duration(round+1)*500*time.Millisecond, p.lagInterval())):
 		case <-ctx.Done():
 			return
 		}

@@ -64,7 +64,7 @@ func load(kafka *harness.KafkaServer, w workload.Workload, rows uint64, partitio
 	if err := kafka.CreateTopic(s.topic, partitions); err != nil {
 		return nil, err
 	}
-	return s, kafka.Load(s.topic, partitions, w.Records(0, rows))
+	return s, kafka.LoadKeyed(s.topic, partitions, w.Keyed(0, rows))
 }
 
 func (b *bench) exec(statements ...string) error {
@@ -84,14 +84,21 @@ func (b *bench) value(query string) (string, error) {
 // freshTables makes empty tables t_0, t_1 and so on, which deduplicate and do not merge.
 func (b *bench) freshTables(s *stream) error {
 	err := cmp.Or(b.clickhouse.Exec("default", "DROP DATABASE IF EXISTS "+database+" SYNC"), b.clickhouse.Exec("default", "CREATE DATABASE "+database))
+	create := s.DDL
+	if s.Name == "cdc" {
+		create = s.MirrorDDL
+	}
 	for i := 0; i < s.topics && err == nil; i++ {
 		table := "t_" + strconv.Itoa(i)
-		err = b.exec(s.DDL(table)+" SETTINGS non_replicated_deduplication_window = 1000", "SYSTEM STOP MERGES "+table)
+		err = b.exec(create(table)+" SETTINGS non_replicated_deduplication_window = 1000", "SYSTEM STOP MERGES "+table)
 	}
 	return err
 }
 
-func (b *bench) checksum() (string, error) { return b.value(workload.ChecksumQuery("merge('^t_')")) }
+// checksum leaves out the columns that sinkd fills by itself.
+func (b *bench) checksum() (string, error) {
+	return b.value(workload.ChecksumQuery("(SELECT * EXCEPT '^(_.*|is_deleted)$' FROM merge('^t_'))"))
+}
 
 // timeProcess runs a process to its end.
 func (b *bench) timeProcess(cmd *exec.Cmd, rows uint64) (sample, error) {

@@ -27,7 +27,7 @@ var scenarios = []struct {
 	run  func(*bench) error
 }{
 	{"orders", (*bench).orders}, {"apache", (*bench).apache}, {"formats", (*bench).formats}, {"shapes", (*bench).shapes},
-	{"many", (*bench).many}, {"scale", (*bench).scale}, {"latency", (*bench).latency},
+	{"cdc", (*bench).cdc}, {"many", (*bench).many}, {"scale", (*bench).scale}, {"latency", (*bench).latency},
 }
 
 func main() {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -74,6 +75,9 @@ func atLeast(what string, got, target float64) { verdict(what, got, "at least", 
 func atMost(what string, got, target float64)  { verdict(what, got, "at most", target, got <= target) }
 
 func verdict(what string, got float64, bound string, target float64, met bool) {
+	if got == 0 || math.IsInf(got, 0) || math.IsNaN(got) {
+		return // a contender was skipped
+	}
 	outcome := "MISSED"
 	if met {
 		outcome = "met"

@@ -117,6 +117,21 @@ func (s *stream) meanBytes() float64 {
 	return float64(total) / sampled
 }
 
+// cdc has a third of the records, each ten times the size. Plain orders supply the checksum.
+func (b *bench) cdc() error {
+	plain, plainErr := load(b.kafka, workload.Orders(seed), b.records/3, partitions)
+	changes, changesErr := load(b.kafka, workload.CDC(seed), b.records/3, partitions)
+	if err := cmp.Or(plainErr, changesErr); err != nil {
+		return err
+	}
+	changes.keys = []string{"envelope: debezium"}
+	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("cdc", changes), b.floor("cdc, floor", changes))
+	if err == nil {
+		atMost("cdc's own CPU, in floors", m["cdc"].own/m["cdc, floor"].own, 2.5)
+	}
+	return err
+}
+
 func (b *bench) many() error {
 	const topics = 400
 	plain, err := b.plainOrders()
