@@ -184,7 +184,7 @@ func (t *schemaTopic) add(m *announcement) {
 		}
 	}
 	id := tableID{database, name}
-	s.at = m.source.point()
+	s.at, s.seen = m.source.point(), m.seen.number
 	// Debezium repeats messages after a restart.
 	repeated := slices.ContainsFunc(t.tables[id], func(old step) bool {
 		return old.at.Position == s.at.Position && (s.at.Position != 0 || old.at == s.at) && slices.Equal(old.renamed, s.renamed) &&
@@ -198,14 +198,14 @@ func (t *schemaTopic) add(m *announcement) {
 // announcement reads a message of the schema-change topic.
 type announcement struct {
 	batch.Appender
-	isChange, isData bool
-	source           sourceBlock
-	database, ddl    slot
-	tables           tableChanges
+	isChange, isData    bool
+	source              sourceBlock
+	database, ddl, seen slot
+	tables              tableChanges
 }
 
 func newAnnouncement() *announcement {
-	return &announcement{Appender: batch.Discard, source: newSourceBlock(), database: newSlot(), ddl: newSlot()}
+	return &announcement{Appender: batch.Discard, source: newSourceBlock(), database: newSlot(), ddl: newSlot(), seen: newSlot()}
 }
 
 func (a *announcement) Member(name []byte) (batch.Appender, bool, error) {
@@ -214,6 +214,8 @@ func (a *announcement) Member(name []byte) (batch.Appender, bool, error) {
 		return &a.source, false, nil
 	case "databaseName":
 		return &a.database, false, nil
+	case "ts_ms":
+		return &a.seen, false, nil
 	case "ddl":
 		a.isChange = true
 		return &a.ddl, false, nil

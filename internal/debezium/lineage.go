@@ -20,11 +20,23 @@ type Lineage struct {
 
 // step is one statement's effect on a table. Its parts all name columns as they were before it.
 type step struct {
-	at                      source.Point
+	at source.Point
+	// seen is when the connector read the statement, in Unix milliseconds.
+	seen                    int64
 	renamed                 [][2]string
 	dropped, added, retyped []string
 	// columns are all that the table has afterwards, if the message said.
 	columns []string
+}
+
+// isAfter reports whether the statement took effect after a change. MySQL may give the time
+// when it began, and goes on changing rows for as long as it runs, which is at most until it was seen.
+func (s *step) isAfter(change source.Point) bool {
+	at := s.at
+	if at.Time != 0 && at.Position != 0 && change.Position != 0 {
+		at.Time = max(at.Time, min(change.Time, s.seen))
+	}
+	return change.Before(at)
 }
 
 // Equal reports whether two lineages of one table are the same. A lineage only grows.
@@ -44,7 +56,7 @@ func (s *step) renames(side int, name string) int {
 // epoch is the same for two positions if the same renames and drops come after them.
 func (l Lineage) epoch(at source.Point) (epoch int) {
 	for i := range l.steps {
-		if s := &l.steps[i]; len(s.renamed)+len(s.dropped) > 0 && at.Before(s.at) {
+		if s := &l.steps[i]; len(s.renamed)+len(s.dropped) > 0 && s.isAfter(at) {
 			epoch++
 		}
 	}
@@ -103,27 +115,48 @@ func (f fate) is(other fate) bool {
 	return f.droppedBy == other.droppedBy && strings.EqualFold(f.name, other.name)
 }
 
-// follow also reports whether the column's type was changed on the way.
-func (l Lineage) follow(o origin) (f fate, retyped bool) {
-	f.name = o.name
+func (l Lineage) follow(o origin) fate {
 	// With no position to go by, a name that the source uses is taken for today's column.
-	current := o.at == source.Point{} && l.inUse(o.name)
-	for n, s := range l.steps {
-		retyped = retyped || containsName(s.retyped, f.name)
-		if current || !o.at.Before(s.at) {
-			continue
-		}
-		if i := s.renames(0, f.name); i >= 0 {
-			f.name = s.renamed[i][1]
-		} else if containsName(s.dropped, f.name) {
-			return fate{f.name, n + 1}, retyped
-		}
+	if o.at == (source.Point{}) && l.inUse(o.name) {
+		return fate{name: o.name}
 	}
-	return f, retyped
+	return l.through(o.name, func(n int) bool { return l.steps[n].isAfter(o.at) })
 }
 
+// through takes a name through the steps that apply to it.
+func (l Lineage) through(name string, applies func(step int) bool) fate {
+	for n := range l.steps {
+		if s := &l.steps[n]; !applies(n) {
+			continue
+		} else if i := s.renames(0, name); i >= 0 {
+			name = s.renamed[i][1]
+		} else if containsName(s.dropped, name) {
+			return fate{name, n + 1}
+		}
+	}
+	return fate{name: name}
+}
+
+// wasRetyped reports whether the source has changed the type of the column with that fate, under any of its names.
+func (l Lineage) wasRetyped(f fate) bool {
+	for first, s := range l.steps {
+		if slices.ContainsFunc(s.retyped, func(name string) bool { return l.through(name, func(n int) bool { return n >= first }).is(f) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// droppedSuffix marks a column that the source dropped, and whose name has gone to another.
+const droppedSuffix = "_dropped"
+
 func (t *Table) fateOf(column schema.Field) fate {
-	f, _ := t.lineage.follow(originOf(column))
+	o := originOf(column)
+	f := t.lineage.follow(o)
+	if f.droppedBy == 0 && o.name != column.Name && strings.HasSuffix(strings.TrimRight(column.Name, "_"), droppedSuffix) {
+		// Retention has removed the statement that dropped it, and it must not pass for its namesake.
+		return fate{name: column.Name}
+	}
 	return f
 }
 
@@ -142,7 +175,7 @@ func (t *Table) hasColumnBeyond(names []string) bool {
 // wantedName is the name for a column with that fate. One that was dropped and is kept makes way for a namesake.
 func (t *Table) wantedName(f fate) string {
 	if f.droppedBy > 0 && t.lineage.inUse(f.name) {
-		return f.name + "_dropped"
+		return f.name + droppedSuffix
 	}
 	return f.name
 }
@@ -155,7 +188,7 @@ func (t *Table) nameOf(field string, at source.Point) (string, bool) {
 	if len(t.lineage.steps) == 0 || slices.Contains(t.mapping.Exclude, field) {
 		return field, true
 	}
-	f, _ := t.lineage.follow(origin{field, at})
+	f := t.lineage.follow(origin{field, at})
 	holds := func(column schema.Field) bool { return t.fromSource(column) && t.fateOf(column).is(f) }
 	name := t.wantedName(f)
 	if i := t.named(name); i >= 0 && holds(t.columns[i]) {
@@ -215,7 +248,8 @@ const parkedSuffix = "_sinkd_renaming"
 func (t *Table) rename(m move) ddl.Change {
 	from := t.columns[m.column]
 	to, f := from, t.fateOf(from)
-	if to.Name = m.name; to.Origin == "" {
+	// From here on the column is known by its new name, also once retention has removed the statements.
+	if to.Name = m.name; to.Origin == "" || f.droppedBy == 0 {
 		to.Origin = origin{f.name, t.lineage.steps[len(t.lineage.steps)-1].at}.String()
 	}
 	// Readers that know nothing of the source's log can still place older rows, unless the name has gone to another column.
@@ -258,7 +292,7 @@ func (t *Table) retypes(fields []schema.Field) []ddl.Change {
 		}
 		column := t.columns[i]
 		_, holds := ddl.Join(column.Type, field.Type, ddl.AnyGrowth)
-		if _, retyped := t.lineage.follow(originOf(column)); holds || !retyped || column.Key || !t.fromSource(column) ||
+		if holds || !t.lineage.wasRetyped(t.fateOf(column)) || column.Key || !t.fromSource(column) ||
 			t.mapping.Columns[column.Name] != "" || !t.Managed {
 			continue
 		}

@@ -109,7 +109,9 @@ type event struct {
 	// fields are the row's in an inline schema, as fieldsOf gives them. Without them the JSON is bare.
 	fields string
 	header string
-	time   time.Time
+	// time is Kafka's, and late how long after the usual time the source made the change.
+	time time.Time
+	late time.Duration
 }
 
 func orNull(text string) string {
@@ -119,15 +121,17 @@ func orNull(text string) string {
 	return text
 }
 
-func sourceAt(at int, mysql bool) string {
-	if mysql {
-		return fmt.Sprintf(`{"connector":"mysql","ts_ms":1767225600000,"file":"binlog.000002","pos":%d}`, at)
+const sourceTime = 1767225600000
+
+func (e event) source() string {
+	if e.mysql {
+		return fmt.Sprintf(`{"connector":"mysql","ts_ms":%d,"file":"binlog.000002","pos":%d}`, sourceTime+e.late.Milliseconds(), e.at)
 	}
-	return fmt.Sprintf(`{"connector":"postgresql","ts_ms":1767225600000,"lsn":%d}`, at)
+	return fmt.Sprintf(`{"connector":"postgresql","ts_ms":%d,"lsn":%d}`, sourceTime+e.late.Milliseconds(), e.at)
 }
 
 func (e event) record() *kgo.Record {
-	value := fmt.Sprintf(`{"before":%s,"after":%s,"source":%s,"op":%q,"ts_ms":1}`, orNull(e.before), orNull(e.after), sourceAt(e.at, e.mysql), e.op)
+	value := fmt.Sprintf(`{"before":%s,"after":%s,"source":%s,"op":%q,"ts_ms":1}`, orNull(e.before), orNull(e.after), e.source(), e.op)
 	if e.fields != "" {
 		row := `{"type":"struct","optional":true,"fields":[` + e.fields + `],"field":`
 		value = `{"schema":{"type":"struct","optional":false,"fields":[` + row + `"before"},` + row + `"after"},` +
@@ -183,6 +187,11 @@ func (e event) when(t time.Time) event {
 	return e
 }
 
+func (e event) madeAfter(late time.Duration) event {
+	e.late = late
+	return e
+}
+
 func (e event) fromMySQL() event {
 	e.mysql = true
 	return e
@@ -200,10 +209,14 @@ func (e event) typed(fields ...string) event {
 }
 
 // alter announces a statement on the schema-change topic, which it creates if need be.
-func (r *rig) alter(at int, statement string) {
+func (r *rig) alter(at int, statement string) { r.alterFor(0, at, statement) }
+
+// alterFor is alter for a statement that took a while.
+func (r *rig) alterFor(took time.Duration, at int, statement string) {
 	r.t.Helper()
 	_ = r.kafka.Server.CreateTopic("shop", 1) // it may exist
-	r.kafka.Produce("shop", 0, fmt.Sprintf(`{"source":%s,"databaseName":"db","ddl":%q,"tableChanges":[]}`, sourceAt(at, true), statement))
+	r.kafka.Produce("shop", 0, fmt.Sprintf(`{"source":%s,"ts_ms":%d,"databaseName":"db","ddl":%q,"tableChanges":[]}`,
+		event{at: at, mysql: true}.source(), sourceTime+took.Milliseconds(), statement))
 }
 
 func (r *rig) deadLetters() (letters []map[string]string) {

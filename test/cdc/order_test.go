@@ -1,11 +1,15 @@
 package cdc
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/sinkd/sinkd/test/harness"
 )
@@ -147,5 +151,65 @@ func TestNamesThatChangeHandsKeepTheirValues(t *testing.T) {
 				t.Errorf("the dropped column: %v", err)
 			}
 		})
+	}
+}
+
+func TestRowsChangedDuringALongAlterComeBeforeIt(t *testing.T) {
+	r := newRig(t, 1)
+	row := func(id, at int, field string, late time.Duration) event {
+		return change("c", at, fmt.Sprintf(`{"id":%d,%q:"v%[1]d"}`, id, field)).typed(field + " string?").fromMySQL().madeAfter(late)
+	}
+	r.alterFor(time.Hour, 20, "ALTER TABLE t RENAME COLUMN city TO town, FORCE")
+	// The last row follows a failover, after which positions start again.
+	r.send(row(1, 10, "city", 0), row(2, 11, "city", 30*time.Minute), row(3, 21, "town", time.Hour), row(4, 5, "town", 2*time.Hour))
+	r.run(0)
+	r.expect("SELECT * EXCEPT '^(_|is_deleted)' FROM t FINAL ORDER BY id", "1|v1", "2|v2", "3|v3", "4|v4")
+}
+
+func TestColumnsKeepTheirNamesOnceTheStatementsHaveExpired(t *testing.T) {
+	r := newRig(t, 1)
+	r.alter(1, "CREATE TABLE t (id int)")
+	r.send(change("c", 10, `{"id":1,"city":"Oslo","x":"old"}`).typed("city string?", "x string?").fromMySQL())
+	r.run(0)
+	r.alter(20, "ALTER TABLE t RENAME COLUMN city TO town, DROP x")
+	r.alter(21, "ALTER TABLE t ADD x text")
+	r.send(change("c", 30, `{"id":2,"town":"Lima","x":"new"}`).typed("town string?", "x string?").fromMySQL())
+	r.run(0)
+	harness.Must(t, r.kafka.Server.Admin(func(ctx context.Context, admin *kadm.Client) error {
+		var offsets kadm.Offsets
+		offsets.AddOffset("shop", 0, 3, -1)
+		_, err := admin.DeleteRecords(ctx, offsets)
+		return err
+	}))
+	r.alter(40, "ALTER TABLE t RENAME COLUMN x TO y, RENAME COLUMN town TO place")
+	r.send(change("c", 50, `{"id":3,"place":"Rome","y":"newer"}`).typed("place string?", "y string?").fromMySQL())
+	r.run(0)
+	r.expect("SELECT id, place, x_dropped, y FROM t FINAL ORDER BY id", `1|Oslo|old|\N`, `2|Lima|\N|new`, `3|Rome|\N|newer`)
+}
+
+func TestAnUnchangedValueIsTheLatestWhenAnOldPartitionLags(t *testing.T) {
+	r := newRig(t, 2, "batch: {max_wait: 1m}")
+	at := func(n int) time.Time { return time.Now().Add(time.Duration(n-100) * time.Minute) }
+	r.send(change("u", 2, `{"id":1,"body":"second"}`).in(1).when(at(2)))
+	r.run(0)
+	r.send(change("c", 1, `{"id":1,"body":"first"}`).when(at(1)), change("u", 3, `{"id":1,"body":"`+placeholder+`"}`).in(1).when(at(3)))
+	r.run(0)
+	r.expect("SELECT body, _source_position FROM t FINAL", "second|3")
+}
+
+func TestAnUnchangedValueIsNotTakenFromAnEmptyDelete(t *testing.T) {
+	r := newRig(t, 1, "batch: {max_rows: 1}", "dead_letter: {topic: dead}")
+	same := func(id int) string { return fmt.Sprintf(`{"id":%d,"body":%q}`, id, placeholder) }
+	// The inserts that came before the update and before the change of key are missing.
+	r.send(change("c", 1, `{"id":1,"body":"one"}`), change("d", 2, `{"id":1}`), change("u", 4, same(1)),
+		change("d", 5, `{"id":2}`).with("__debezium.newkey"), change("c", 5, same(3)))
+	r.run(0)
+	r.expect("SELECT count() FROM t FINAL", "0")
+	var refused []string
+	for _, letter := range r.deadLetters() {
+		refused = append(refused, letter["sinkd.offset"])
+	}
+	if slices.Sort(refused); !slices.Equal(refused, []string{"2", "4"}) {
+		t.Errorf("refused the offsets %v", refused)
 	}
 }

@@ -33,6 +33,11 @@ type change struct {
 	resolved, lost bool
 }
 
+// followsPrevious reports whether nothing can lie between the change and the key's previous one in the unit.
+func (c *change) followsPrevious() bool {
+	return c.previous != nil && c.previous.partition == c.partition
+}
+
 // filler finds the values that a unit's rows left unchanged.
 type filler struct {
 	*changeUnit
@@ -103,7 +108,7 @@ func (f *filler) readTable(ctx context.Context, p *publication) error {
 	var wanted []batch.Rows
 	var positions []string
 	for _, gap := range f.gaps {
-		if gap.previous == nil {
+		if !gap.followsPrevious() {
 			wanted = append(wanted, batch.Rows{Batch: gap.row.batch, From: gap.row.index, To: gap.row.index + 1})
 		}
 		if gap.unchanged.Moved && gap.position != 0 && f.deletes[gap.position] == nil {
@@ -177,7 +182,10 @@ func (f *filler) query(ctx context.Context, p *publication, request wire.Request
 
 // before returns the change that a gap takes its values from, and whether another partition could still bring a later one.
 func (f *filler) before(gap *change) (from *change, unsure bool) {
-	from = cmp.Or(gap.previous, f.latest[gap.key])
+	from = gap.previous
+	if stored := f.latest[gap.key]; stored != nil && !gap.followsPrevious() && (from == nil || stored.version > from.version) {
+		from = stored
+	}
 	// A key that has been at this position or beyond is being replayed, and has the values already.
 	if gap.unchanged.Moved && (from == nil || from.position < gap.position || gap.position == 0) {
 		deletes := f.deletes[gap.position]
@@ -185,6 +193,9 @@ func (f *filler) before(gap *change) (from *change, unsure bool) {
 			return nil, true
 		}
 		return deletes[0], false
+	}
+	if from != nil && from.deleted && from.position < gap.position {
+		return nil, true // the insert between them is missing
 	}
 	return from, from == nil || from.partition != gap.partition && from.version < gap.version
 }
@@ -256,7 +267,22 @@ func (f *filler) rebuild() error {
 				}
 			}
 		}
+		f.unplaceEmptyDeletes(r, filled)
 		f.rows[n].Batch = filled
 	}
 	return nil
+}
+
+// unplaceEmptyDeletes clears the position of a key change's delete that found no values, so that its insert cannot take it for one that did.
+func (f *filler) unplaceEmptyDeletes(r batch.Rows, filled *batch.Batch) {
+	shared := true
+	for _, gap := range f.gaps {
+		if i := gap.row.index; gap.lost && gap.deleted && gap.position != 0 && gap.row.batch == r.Batch && i >= r.From && i < r.To {
+			positions := &filled.Columns[f.changes.Position]
+			if shared {
+				positions.Data, shared = slices.Clone(positions.Data), false
+			}
+			clear(positions.Data[8*i : 8*i+8])
+		}
+	}
 }
