@@ -95,6 +95,12 @@ func openParquet(cfg config.Pipeline, router *config.Router, instruments *metric
 	if len(cfg.Topics) == 1 {
 		d.shared = router.Table(cfg.Topics[0])
 	}
+	if instruments != nil {
+		// This starts the series before any partition is assigned. A failure comes again when the table is needed.
+		for _, topic := range cfg.Topics {
+			_, _ = d.Open(topic)
+		}
+	}
 	return d, nil
 }
 

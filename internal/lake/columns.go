@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -21,12 +23,15 @@ type Columns struct {
 	Fields []schema.Field
 	// Includes names the schema files that this one takes the place of.
 	Includes []string
+	// StoredAs has, by column, the name in a data file of each that is there under another.
+	StoredAs map[string]string
 }
 
 type storedColumns struct {
-	Version  int           `json:"version"`
-	Columns  []storedField `json:"columns"`
-	Includes []string      `json:"includes,omitempty"`
+	Version  int               `json:"version"`
+	Columns  []storedField     `json:"columns"`
+	Includes []string          `json:"includes,omitempty"`
+	StoredAs map[string]string `json:"stored_as,omitempty"`
 }
 
 // A storedField leaves out what Storable implies. A nested type is named without its parts.
@@ -42,9 +47,38 @@ type storedField struct {
 
 var nestedKinds = map[string]schema.Kind{"Array": schema.Array, "Map": schema.Map, "Tuple": schema.Tuple}
 
+// InFolders returns the columns of files that lie in folders of these names. A column with a
+// folder's name takes leading underscores, since readers fail on a name that has two types.
+func InFolders(fields []schema.Field, folders []string) Columns {
+	c, taken := Columns{Fields: fields, StoredAs: map[string]string{}}, map[string]bool{}
+	for _, f := range fields {
+		taken[strings.ToLower(f.Name)] = true // some readers ignore case
+	}
+	for _, f := range fields {
+		if slices.Contains(folders, f.Name) {
+			name := f.Name
+			for taken[strings.ToLower(name)] {
+				name = "_" + name
+			}
+			c.StoredAs[f.Name] = name
+		}
+	}
+	return c
+}
+
+// ColumnOf returns the name of the column that a data file's field holds.
+func (c Columns) ColumnOf(field string) string {
+	for column, name := range c.StoredAs {
+		if name == field {
+			return column
+		}
+	}
+	return field
+}
+
 // Encode returns the stored form of columns whose types are storable.
 func (c Columns) Encode() []byte {
-	return mustMarshal(storedColumns{Version: columnsVersion, Columns: storeFields(c.Fields), Includes: c.Includes})
+	return mustMarshal(storedColumns{Version: columnsVersion, Columns: storeFields(c.Fields), Includes: c.Includes, StoredAs: c.StoredAs})
 }
 
 func mustMarshal[T any](v T) []byte {
@@ -81,7 +115,7 @@ func DecodeColumns(data []byte) (Columns, error) {
 	for i := range fields {
 		fields[i] = StorableField(fields[i])
 	}
-	return Columns{Fields: fields, Includes: stored.Includes}, err
+	return Columns{Fields: fields, Includes: stored.Includes, StoredAs: stored.StoredAs}, err
 }
 
 // unmarshal looks at the version first, because a later one may give a key another shape.

@@ -149,6 +149,13 @@ func (t Table) Blocked(reason string, blocked bool) {
 	t.p.blocked.WithLabelValues(reason, t.name).Set(value)
 }
 
+// StartStorage starts the series of one sort of storage operation at zero, so that its first use shows as an increase.
+func (t Table) StartStorage(op, kind string) {
+	for _, vec := range []*prometheus.CounterVec{t.p.storageOperations, t.p.storageBytes, t.p.storageSeconds} {
+		vec.WithLabelValues(op, kind, t.name)
+	}
+}
+
 // Storage counts one storage operation; kind is "data" or "meta".
 func (t Table) Storage(op, kind string, bytes int64, took time.Duration) {
 	t.p.storageOperations.WithLabelValues(op, kind, t.name).Inc()

@@ -103,12 +103,16 @@ func (r *rig) expect(query string, want ...string) {
 func (r *rig) expectWorkload(w workload.Workload, n uint64) {
 	r.t.Helper()
 	r.db.Exec("DROP TABLE IF EXISTS reference", w.DDL("reference"), w.ReferenceInsert("reference", 0, n))
-	var names []string
-	for _, row := range r.db.Query("SELECT name FROM system.columns WHERE database = currentDatabase() AND table = 'reference' ORDER BY position") {
+	want := r.db.Query(workload.ChecksumQuery("reference"))
+	r.expect(workload.ChecksumQuery("(SELECT "+strings.Join(r.columnsOf("reference"), ",")+" FROM t)"), strings.Join(want[0], "|"))
+}
+
+// columnsOf returns a table's column names, quoted.
+func (r *rig) columnsOf(table string) (names []string) {
+	for _, row := range r.db.Query("SELECT name FROM system.columns WHERE database = currentDatabase() AND table = '" + table + "' ORDER BY position") {
 		names = append(names, "`"+row[0]+"`")
 	}
-	want := r.db.Query(workload.ChecksumQuery("reference"))
-	r.expect(workload.ChecksumQuery("(SELECT "+strings.Join(names, ",")+" FROM t)"), strings.Join(want[0], "|"))
+	return names
 }
 
 func (r *rig) get(path string) (status int, body string) {

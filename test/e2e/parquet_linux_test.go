@@ -59,9 +59,9 @@ func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
 	grown := peakResidentMiB(t, p) - idle
 
 	r.db = harness.ClickHouse(t)
-	files := "file('" + r.url + "/*/*.parquet', Parquet, 'id Int64, key Int64, text String')"
+	files := "file('" + r.url + "/*/*.parquet', Parquet, 'id Int64, _key Int64, text String')"
 	r.expect("SELECT count(), uniqExact(id), max(id) FROM "+files+
-		" WHERE key = id * 7 % 1000 AND text = repeat(toString(id) || ' and so on, ', 60) AND _path LIKE '%/key=' || toString(key) || '/%'"+
+		" WHERE _key = id * 7 % 1000 AND text = repeat(toString(id) || ' and so on, ', 60) AND _path LIKE '%/key=' || toString(_key) || '/%'"+
 		" SETTINGS use_hive_partitioning = 0", fmt.Sprintf("%d|%d|%d", n, n, n-1))
 	created := r.metric("sinkd_storage_operations_total", `op="create"`, `kind="data"`)
 	t.Logf("%d MiB idle, %d MiB more at the peak, %v files", idle, grown, created)

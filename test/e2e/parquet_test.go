@@ -123,8 +123,8 @@ func TestParquetOrdersArriveAsClickHouseReadsThem(t *testing.T) {
 		}
 	}
 	r.db = harness.ClickHouse(t)
-	r.db.Exec(w.DDL("t"), "INSERT INTO t SELECT * EXCEPT (_topic, _partition, _offset, _timestamp) FROM file('"+r.url+"/**/*.parquet') "+
-		"SETTINGS use_hive_partitioning = 0")
+	r.db.Exec(w.DDL("t"))
+	r.db.Exec("INSERT INTO t SELECT " + strings.Join(r.columnsOf("t"), ",") + " FROM file('" + r.url + "/**/*.parquet')")
 	r.expectWorkload(w, n)
 }
 
@@ -197,5 +197,20 @@ func TestParquetCleanupSparesALiveInstance(t *testing.T) {
 	r.expectEachOnce()
 	if r.metric("sinkd_retries_total") > 0 {
 		t.Errorf("the live instance had to start again:\n%s", live.Logs())
+	}
+}
+
+func TestParquetStorageSeriesStartAtZero(t *testing.T) {
+	t.Parallel()
+	r := newLakeRig(t, t.TempDir(), 1)
+	r.start("topics: [missing]", r.sink(""))
+	r.waitUntil("it serves", func() bool { status, _ := r.get("/metrics"); return status == 200 })
+	_, page := r.get("/metrics")
+	for _, what := range []string{"operations", "bytes", "seconds"} {
+		for op := range storage.NumOps {
+			for kind := range storage.NumKinds {
+				expectContains(t, page, fmt.Sprintf("sinkd_storage_%s_total{kind=%q,op=%q,pipeline=\"p\",table=\"missing\"} 0\n", what, kind, op))
+			}
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/internal/storage"
 )
 
@@ -65,9 +66,11 @@ func readFile(ctx context.Context, store storage.Store, path string) (File, erro
 
 func (f *File) readRows(reader parquet.Rows) error {
 	defer reader.Close()
+	stored, _ := f.Lookup(lake.ColumnsKey)
+	model, _ := lake.DecodeColumns([]byte(stored)) // another writer's file has none
 	var names []string
 	for _, path := range f.Schema().Columns() {
-		names = append(names, strings.Join(path, "."))
+		names = append(names, strings.Join(append([]string{model.ColumnOf(path[0])}, path[1:]...), "."))
 	}
 	rows := make([]parquet.Row, 64)
 	for {

@@ -54,14 +54,15 @@ type step struct {
 	required   bool
 }
 
-// NewLayout takes columns whose types are storable.
-func NewLayout(columns []schema.Field) *Layout {
+// NewLayout takes columns whose types are storable, and the names of the folders that the files lie in.
+func NewLayout(fields []schema.Field, folders ...string) *Layout {
+	columns := lake.InFolders(fields, folders)
 	l := &Layout{
-		elements: []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(len(columns)))}},
-		metadata: []format.KeyValue{{Key: lake.ColumnsKey, Value: string(lake.Columns{Fields: columns}.Encode())}},
+		elements: []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(len(columns.Fields)))}},
+		metadata: []format.KeyValue{{Key: lake.ColumnsKey, Value: string(columns.Encode())}},
 	}
-	for i, column := range columns {
-		l.add(column.Name, column.Type, format.Optional, leaf{column: i, role: column.Role})
+	for i, column := range columns.Fields {
+		l.add(cmp.Or(columns.StoredAs[column.Name], column.Name), column.Type, format.Optional, leaf{column: i, role: column.Role})
 	}
 	l.orders = slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(l.leaves))
 	l.footerBytes = len(l.metadata[0].Value) + 100*len(l.leaves)

@@ -162,13 +162,17 @@ func (w *Walker) leaf(e element, at place) (*node, error) {
 	return n, nil
 }
 
-// adoptModel gives the fields the types and roles that sinkd stored with them.
+// adoptModel gives the fields the names, types and roles that sinkd stored with them.
 func (w *Walker) adoptModel(stored string) error {
 	model, err := lake.DecodeColumns([]byte(stored))
 	if err != nil {
 		return fmt.Errorf("its %s metadata cannot be read: %w", lake.ColumnsKey, err)
 	}
 	for _, n := range w.fields {
+		// A tool that rewrote the file may have made a column of the folder.
+		if name := model.ColumnOf(n.field.Name); name != n.field.Name && !slices.ContainsFunc(w.fields, func(other *node) bool { return other.field.Name == name }) {
+			n.field.Name, n.binder.Name = name, []byte(name)
+		}
 		if i := slices.IndexFunc(model.Fields, func(f schema.Field) bool { return f.Name == n.field.Name }); i >= 0 {
 			n.field.Role, n.field.Aliases, n.field.Key = model.Fields[i].Role, model.Fields[i].Aliases, model.Fields[i].Key
 			n.adopt(model.Fields[i].Type)

@@ -269,11 +269,30 @@ func TestHostilePartitionValuesAreReadBack(t *testing.T) {
 	}
 	for reader, columns := range python[[]reading](t, "partitioned", f.url)[0] {
 		if strings.HasSuffix(reader, "off") {
-			wantColumn(t, reader, columns["c"], values...)
+			wantColumn(t, reader, columns["_c"], values...)
 			continue
 		}
 		// These readers prefer the folder, which cannot hold the last three.
 		wantColumn(t, reader, columns["c"][:len(values)-3], values[:len(values)-3]...)
 		wantColumn(t, reader, columns["dt"][:1], "2026-02-01")
+	}
+}
+
+func TestFoldersNamedAfterColumnsNeedNoReaderOptions(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, t.TempDir(), Options{PartitionBy: []string{"country", "shop", "topic"}},
+		"id Int64, country String, shop Int64, topic String, "+positionColumns)
+	f.deliver("a", `{"id":1,"country":"DE","shop":7,"topic":"x"}`, `{"id":2,"country":"Åland","shop":8,"topic":"y"}`)
+	want := map[string][]string{
+		"country": {"DE", "Åland"}, "_country": {"DE", "Åland"}, "shop": {"7", "8"}, "_shop": {"7", "8"},
+		"topic": {"x", "y"}, "__topic": {"x", "y"}, "_topic": {"events", "events"},
+	}
+	read, db := python[reading](t, "by_default", f.url), harness.ClickHouse(t)
+	for name, values := range want {
+		for reader, columns := range read {
+			wantColumn(t, reader+", "+name, columns[name], values...)
+		}
+		query := fmt.Sprintf("SELECT toString(%s) FROM (SELECT * FROM file('%s/**/*.parquet')) ORDER BY id", name, f.url)
+		wantColumn(t, "ClickHouse, "+name, clickHouseColumn(db, query), values...)
 	}
 }

@@ -94,6 +94,11 @@ func (s *Sink) Table(url, name string) (sink.Table, error) {
 	}
 	if s.options.Metrics != nil {
 		series := s.options.Metrics.Table(name)
+		for op := range storage.NumOps {
+			for kind := range storage.NumKinds {
+				series.StartStorage(op.String(), kind.String())
+			}
+		}
 		store = storage.Meter(store, nil, func(e storage.Event) {
 			series.Storage(e.Op.String(), e.Kind.String(), e.Bytes, e.Elapsed)
 		})

@@ -81,8 +81,12 @@ func (t *table) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 }
 
 func (t *table) newLayout(columns *schema.Schema) *layout {
+	var folders []string
+	for _, key := range t.sink.keys {
+		folders = append(folders, key.Name)
+	}
 	l := &layout{
-		columns: columns, parquet: pqfile.NewLayout(columns.Fields()),
+		columns: columns, parquet: pqfile.NewLayout(columns.Fields(), folders...),
 		spareFiles: make(chan *file, maxSpareFiles), spareRouters: make(chan *hive.Router, 2),
 	}
 	l.encodedPerMiB.Store(1 << 20)

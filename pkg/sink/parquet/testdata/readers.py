@@ -72,6 +72,16 @@ def partitioned(folder):
     return [results]
 
 
+def by_default(folder):
+    """The columns that the readers' usual calls give, in order of id."""
+    tables = {
+        "pyarrow.parquet": pq.read_table(folder),
+        "pyarrow.dataset": ds.dataset(folder, partitioning="hive").to_table(),
+        "duckdb": db.sql("FROM read_parquet(?)", params=[folder + "/**/*.parquet"]).to_arrow_table(),
+    }
+    return {reader: columns(table.sort_by("id")) for reader, table in tables.items()}
+
+
 def check_statistics(name):
     file = pq.ParquetFile(name, page_checksum_verification=True)
     bounded = 0
