@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ import (
 )
 
 const passwordVariable = "CLICKHOUSE_PASSWORD"
+
+// severalServers matches a DSN with a comma in its host, or with further hosts as a parameter.
+var severalServers = regexp.MustCompile(`^\w+://([^/?]*@)?[^/?@]*,[^/?@]*([/?]|$)|[?&](alt_)?hosts=`)
 
 func (a *app) backfillCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -47,6 +51,9 @@ func (a *app) backfillCommand() *cobra.Command {
 		}
 		if options.Workers < 1 {
 			return withStatus(exitUsage, errors.New("--workers must be at least 1"))
+		}
+		if severalServers.MatchString(*dsn) {
+			return withStatus(exitUsage, errors.New("--dsn has several servers, and progress is kept on one; name one, and the same one each time"))
 		}
 		if _, err = password(); err != nil {
 			return withStatus(exitUsage, fmt.Errorf("--password-file: %w", err))

@@ -46,11 +46,12 @@ func (a *app) filesCatCommand() *cobra.Command {
 
 // printFiles names each file that cannot be read, and goes on to the next.
 func (a *app) printFiles(ctx context.Context, store storage.Store, files projection.Files, left int64, memory config.Size) error {
-	printer, failed := projection.NewPrinter(a.stdout), 0
+	printer, chosen, failed := projection.NewPrinter(a.stdout), 0, 0
 	for entry, err := range files.Walk(ctx, store) {
 		if err != nil {
 			return err
 		}
+		chosen++
 		rows, err := printFile(ctx, printer, store, entry.Path, left, memory)
 		if _, ok := errors.AsType[*projection.OutputError](err); ok || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
@@ -62,6 +63,9 @@ func (a *app) printFiles(ctx context.Context, store storage.Store, files project
 		if left -= rows; left == 0 {
 			break
 		}
+	}
+	if chosen == 0 {
+		fmt.Fprintln(a.stderr, "sinkd:", projection.NoneChosen)
 	}
 	if failed > 0 {
 		return fmt.Errorf("%d of the files could not be read to the end", failed)

@@ -104,6 +104,9 @@ func (b *Backfill) Run(stop, abort context.Context) error {
 		if stop.Err() != nil && errors.Is(err, context.Canceled) {
 			return ErrStopped
 		}
+		if r := b.Report(); err == nil && r.Rows+r.FilesSkipped == 0 && len(r.Failed) == 0 {
+			b.options.Log.Warn(projection.NoneChosen)
+		}
 		return err
 	}
 }
@@ -143,6 +146,9 @@ func (p *pass) createTable(ctx context.Context) error {
 		}
 		if p.table.current().Exists {
 			break
+		}
+		if !p.tally.hasFailed(storage.FileURL(p.options.Store, entry.Path)) {
+			p.tally.skip(entry.Size)
 		}
 	}
 	return nil

@@ -151,8 +151,9 @@ func (w *worker) reread(ctx context.Context, u *unit) error {
 		case ignoreFileError(err) != nil || errors.Is(err, context.Canceled):
 			return err
 		case u.inDoubt && (storage.IsNotFound(err) || errors.Is(err, errChanged)):
-			// The token makes the rest right, whether or not the unit was stored.
-			w.failFile(p.url, fmt.Errorf("its rows %d to %d may not have been stored, and cannot be sent again: %w", p.from, p.to-1, err))
+			// Sending the rest would use the token up, and the file may only be away, as on a disk that is not mounted.
+			return fmt.Errorf("an interrupted insert needs rows %d to %d of %s: %s; put the file back, or give those rows up with %s",
+				p.from, p.to-1, p.url, err.Error(), w.progress.removal(u.token, p.url))
 		default:
 			u.release()
 			return &unreadableError{p.url, err}

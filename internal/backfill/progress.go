@@ -13,7 +13,11 @@ import (
 )
 
 // progressTable is in the database of the table that is loaded. Its format is stored data.
-const progressTable = "_sinkd_backfill"
+const (
+	progressTable   = "_sinkd_backfill"
+	progressComment = "Progress of sinkd backfill, format "
+	progressFormat  = "1"
+)
 
 // Rows are only ever added, and may be added twice. A run or a unit is in the highest state that it has a row for.
 const progressColumns = `(
@@ -23,7 +27,7 @@ const progressColumns = `(
   state Enum8('running' = 1, 'ended' = 2, 'intended' = 3, 'withdrawn' = 4, 'loaded' = 5, 'forgotten' = 6),
   run UInt64, place UInt32, from_row Int64, to_row Int64, file_rows Int64, size Int64, modified Int64, digest String,
   table String, at DateTime DEFAULT now()
-) ENGINE = MergeTree ORDER BY (target, file, unit) COMMENT 'Progress of sinkd backfill, format 1'`
+) ENGINE = MergeTree ORDER BY (target, file, unit) COMMENT '` + progressComment + progressFormat + `'`
 
 type state string
 
@@ -129,11 +133,21 @@ func (p *progress) begin(ctx context.Context) (open []intent, err error) {
 
 // create needs no right to create tables once the table is there.
 func (p *progress) create(ctx context.Context) error {
-	rows, err := p.query(ctx, "SELECT name FROM system.tables WHERE database = "+schema.QuoteText(p.database)+" AND name = '"+progressTable+"'")
-	if err == nil && len(rows) == 0 {
+	rows, err := p.query(ctx, "SELECT comment FROM system.tables WHERE database = "+schema.QuoteText(p.database)+" AND name = '"+progressTable+"'")
+	if err != nil {
+		return err
+	}
+	if len(rows) == 0 {
 		_, err = p.query(ctx, "CREATE TABLE IF NOT EXISTS "+p.table()+" "+progressColumns)
+	} else if format, ok := strings.CutPrefix(rows[0][0], progressComment); ok && format != progressFormat {
+		err = fmt.Errorf("it has format %s, which a newer sinkd wrote; use that release", format)
 	}
 	return err
+}
+
+// removal is the statement by which an operator takes a file out of a unit.
+func (p *progress) removal(token, url string) string {
+	return "DELETE FROM " + p.table() + " WHERE unit = " + schema.QuoteText(token) + " AND file = " + schema.QuoteText(url)
 }
 
 // forgetIfEmptied lets a table that was truncated be loaded again. Only the open units can have gained rows since begin.

@@ -115,6 +115,9 @@ type Files struct {
 	anyName bool
 }
 
+// NoneChosen is the warning for a choice that turns out to be empty.
+const NoneChosen = "no file was chosen; see what is there with sinkd files ls, and pass --glob for names that do not end in .parquet"
+
 // ChooseFiles compiles listing options. Unless globs say otherwise, names must end in .parquet.
 func ChooseFiles(options listing.Options) (Files, error) {
 	filter, err := listing.NewFilter(options)
