@@ -93,6 +93,7 @@ type listedLetter struct {
 	Timestamp   time.Time      `json:"timestamp,omitzero"`
 	Error       string         `json:"error"`
 	Column      string         `json:"column,omitempty"`
+	Version     uint64         `json:"version,omitempty,string"`
 	Replayed    bool           `json:"replayed"`
 	Key         *string        `json:"key,omitempty"`
 	KeyBase64   string         `json:"key_base64,omitempty"`
@@ -118,7 +119,7 @@ func newListedLetter(letter *deadletter.Stored, replayed bool) listedLetter {
 	record := &letter.Record
 	l := listedLetter{
 		Pipeline: letter.Pipeline, Topic: letter.Partition.Topic, Partition: letter.Partition.Index, Offset: record.Offset,
-		Error: letter.Error, Column: letter.Column, Replayed: replayed,
+		Error: letter.Error, Column: letter.Column, Version: letter.Version, Replayed: replayed,
 	}
 	// Producers set anything, and JSON's times end with the year 9999.
 	if at := time.UnixMilli(record.Timestamp).UTC(); record.Timestamp >= 0 && at.Year() <= 9999 {

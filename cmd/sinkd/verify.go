@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 	"golang.org/x/term"
 
 	"github.com/sinkd/sinkd/internal/destination"
@@ -40,13 +41,14 @@ func (a *app) verifyCommand() *cobra.Command {
 			return err
 		}
 		defer options.Kafka.Close()
-		progress := newVerifyProgress(a.stderr)
+		log := a.logger(cfg.Log)
+		progress := newVerifyProgress(a.stderr, log)
 		defer progress.clear()
 		options.Registry, options.Memory, options.Progress = cfg.SchemaRegistry, int(cfg.MemoryLimit), progress.show
 		var failures []error
 		tables, different := 0, 0
 		for _, options.Config = range cfg.Pipelines {
-			if options.Destination, err = destination.Open(options.Config, nil, a.logger(cfg.Log)); err != nil {
+			if options.Destination, err = destination.Open(options.Config, nil, log); err != nil {
 				return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", options.Config.Name, err))
 			}
 			err = verify.Pipeline(cmd.Context(), *options, func(report *verify.Report) error {
@@ -110,32 +112,41 @@ func checkVerifyFlags(cmd *cobra.Command, o *verify.Options) error {
 	}
 }
 
-// verifyProgress keeps one line of a terminal up to date. Anywhere else it writes nothing.
+// verifyProgress keeps one line of a terminal up to date. Anywhere else it logs a line now and then.
 type verifyProgress struct {
 	terminal io.Writer
+	log      *zap.Logger
 	shown    time.Time
 }
 
-func newVerifyProgress(w io.Writer) *verifyProgress {
+func newVerifyProgress(w io.Writer, log *zap.Logger) *verifyProgress {
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		return &verifyProgress{terminal: w}
 	}
-	return new(verifyProgress)
+	return &verifyProgress{log: log}
 }
 
 func (p *verifyProgress) show(table, step string, done, total int64) {
-	if p.terminal == nil || time.Since(p.shown) < 100*time.Millisecond {
+	every := 100 * time.Millisecond
+	if p.terminal == nil {
+		every = 10 * time.Second
+	}
+	if time.Since(p.shown) < every {
 		return
 	}
-	line := fmt.Sprintf("%s: %s: %d", table, step, done)
+	line := fmt.Sprintf("%s: %d", step, done)
 	if p.shown = time.Now(); total > 0 {
 		line += fmt.Sprintf(" of %d (%d%%)", total, 100*done/total)
 	}
-	fmt.Fprint(p.terminal, "\r\x1b[K", escapeLine(line))
+	if p.terminal == nil {
+		p.log.Info("verifying", zap.String("table", table), zap.String("progress", line))
+	} else {
+		fmt.Fprint(p.terminal, "\r\x1b[K", escapeLine(table+": "+line))
+	}
 }
 
 func (p *verifyProgress) clear() {
-	if !p.shown.IsZero() {
+	if p.terminal != nil && !p.shown.IsZero() {
 		fmt.Fprint(p.terminal, "\r\x1b[K")
 		p.shown = time.Time{}
 	}

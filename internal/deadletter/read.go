@@ -21,6 +21,8 @@ type Stored struct {
 	// Record is the original, with its own offset, timestamp and headers.
 	Record        records.Record
 	Error, Column string
+	// Version is 0 unless the record is change data.
+	Version uint64
 }
 
 // ID is the same for all letters about one record.
@@ -61,6 +63,9 @@ func parse(r *records.Record) (*Stored, error) {
 	s.Record.Offset = int64(offset)
 	if timestamp, err := strconv.ParseInt(added[headerTimestamp], 10, 64); err == nil {
 		s.Record.Timestamp = timestamp
+	}
+	if version, err := strconv.ParseUint(added[headerVersion], 10, 64); err == nil {
+		s.Version = version
 	}
 	return s, nil
 }

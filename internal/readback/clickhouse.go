@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	cdc "github.com/sinkd/sinkd/internal/debezium/source"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -19,6 +20,7 @@ type clickHouseTable interface {
 	Select(ctx context.Context, sql string, row func([]string)) error
 	Location() (database, name string)
 	Engine() (family string, arguments, sortedBy []string, hasTTL bool)
+	Truncates(topic string) []cdc.Point
 }
 
 // clickHouseSource has the server make the digests, so that no large value crosses the network.

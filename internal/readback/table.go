@@ -11,6 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/sinkd/sinkd/internal/config"
+	cdc "github.com/sinkd/sinkd/internal/debezium/source"
 	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/internal/records"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -60,6 +61,9 @@ type source interface {
 
 // Range is the offsets [From, To).
 type Range struct{ From, To int64 }
+
+// Holds reports whether an offset is in the range.
+func (r Range) Holds(offset int64) bool { return offset >= r.From && offset < r.To }
 
 // Scope says which rows a scan must include. It may include more.
 type Scope struct {
@@ -179,6 +183,20 @@ func (t *Table) findPlaceColumns() {
 // Positioned reports whether rows say which record they came from.
 func (t *Table) Positioned() bool {
 	return t.place.partition >= 0 && t.place.offset >= 0 && (t.place.topic >= 0 || len(t.topics) == 1)
+}
+
+// Omit stops comparing a column.
+func (t *Table) Omit(name string) {
+	t.Compared = slices.DeleteFunc(t.Compared, func(c Column) bool { return c.Name == name })
+	t.findPlaceColumns()
+}
+
+// Truncates returns those that a mirror remembers of a topic's source table.
+func (t *Table) Truncates(topic string) []cdc.Point {
+	if server, ok := t.source.(clickHouseSource); ok && t.Exists {
+		return server.Truncates(topic)
+	}
+	return nil
 }
 
 // KeepPositionsOnly stops reading the columns that Position does not need.

@@ -57,11 +57,13 @@ type replayer struct {
 	targets     map[string]*target
 	// counted are the letters of the unfinished units that this run has finished.
 	counted map[deadletter.ID]bool
+	// versions has the one that each change was given.
+	versions map[deadletter.ID]uint64
 }
 
 // Run replays all letters that the topic holds now. It can be repeated after any failure.
 func Run(ctx context.Context, o Options) (_ Summary, err error) {
-	r := &replayer{Options: o, targets: map[string]*target{}, counted: map[deadletter.ID]bool{}}
+	r := &replayer{Options: o, targets: map[string]*target{}, counted: map[deadletter.ID]bool{}, versions: map[deadletter.ID]uint64{}}
 	if r.router, err = o.Config.Router(); err != nil {
 		return r.Summary, err
 	}
@@ -94,6 +96,9 @@ func (r *replayer) run(ctx context.Context) error {
 	if err := r.journal.Refresh(ctx, r.kafka, 0); err != nil {
 		return err
 	}
+	if err := r.readVersions(ctx); err != nil {
+		return err
+	}
 	if err := r.finishClaims(ctx); err != nil {
 		return err
 	}
@@ -115,6 +120,10 @@ func (r *replayer) run(ctx context.Context) error {
 			return nil
 		}
 		delete(due, letter.ID())
+		if r.Config.Envelope == config.EnvelopeDebezium && r.versionOf(letter) == 0 {
+			r.fail(letter.ID(), errNoVersion)
+			return nil
+		}
 		t := r.targets[r.destination.Name(letter.Partition.Topic)]
 		// Rows are known by their offsets, which a recreated topic reuses.
 		if t.pending[positionOf(letter)] != nil || len(t.pending) == mostLetters {
@@ -137,6 +146,24 @@ func (r *replayer) run(ctx context.Context) error {
 
 func (r *replayer) readLetters(ctx context.Context, visit func(*deadletter.Stored) error) error {
 	return deadletter.Read(ctx, r.kafka, r.Config.DeadLetter.Topic, r.Config.Name, visit)
+}
+
+// readVersions takes the highest of a change's letters. They differ after a rewind, which has renumbered the changes before it too.
+func (r *replayer) readVersions(ctx context.Context) error {
+	if r.Config.Envelope != config.EnvelopeDebezium {
+		return nil
+	}
+	return r.readLetters(ctx, func(letter *deadletter.Stored) error {
+		if id := letter.ID(); !r.journal.Replayed(id) {
+			r.versions[id] = max(r.versions[id], letter.Version)
+		}
+		return nil
+	})
+}
+
+// versionOf allows for a letter that arrived after readVersions.
+func (r *replayer) versionOf(letter *deadletter.Stored) uint64 {
+	return max(r.versions[letter.ID()], letter.Version)
 }
 
 func keep(letter *deadletter.Stored) *deadletter.Stored {
@@ -193,7 +220,10 @@ func (r *replayer) finishClaims(ctx context.Context) error {
 	return nil
 }
 
-var errNotRead = errors.New("the pipeline no longer reads this topic, so its table is unknown")
+var (
+	errNotRead   = errors.New("the pipeline no longer reads this topic, so its table is unknown")
+	errNoVersion = errors.New("the letter has no sinkd.version, so it could overwrite a later change; rewind the pipeline's group to deliver it")
+)
 
 // findDue returns the letters that need a row.
 func (r *replayer) findDue(ctx context.Context) (map[deadletter.ID]bool, error) {

@@ -72,8 +72,12 @@ func (t *target) describe(ctx context.Context) (changed bool, err error) {
 	case table.Caveat != "":
 		t.warnOnce("delivery to this table is not exactly once", zap.String("reason", table.Caveat))
 	}
-	if changed = t.layout == nil || !t.layout.Matches(table); changed {
-		t.layout = t.codec.Layout(table, t.table, t)
+	lineage, err := t.codec.Lineage(ctx, t.kafka, t.topics)
+	if err != nil {
+		return false, err
+	}
+	if changed = t.layout == nil || !t.layout.Matches(table) || !lineage.Equal(t.layout.Lineage); changed {
+		t.layout = t.codec.LayoutAfter(lineage, table, t.table, t)
 	}
 	return changed, nil
 }

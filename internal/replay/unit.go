@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/deadletter"
+	"github.com/sinkd/sinkd/internal/debezium"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/records"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -137,7 +138,11 @@ func (t *target) build(ctx context.Context, u *unit) error {
 	if u.rows == nil {
 		return nil
 	}
-	return u.rows.Stage(ctx, u.spans)
+	// Filled-in values can take a unit over the batch's size. It is staged all the same.
+	if err := u.rows.Stage(ctx, u.spans); !errors.Is(err, sink.ErrTooLarge) {
+		return err
+	}
+	return nil
 }
 
 var errNoRow = errors.New("the record gives no row")
@@ -161,8 +166,11 @@ func (t *target) add(ctx context.Context, u *unit, segment records.Segment) (nex
 	if result.Rows.Len() == 0 {
 		return next, nil, nil
 	}
-	for _, offset := range result.Rows.Offsets {
-		u.ids = append(u.ids, u.letters[position{p, offset}].ID())
+	for row, offset := range result.Rows.Offsets {
+		letter := u.letters[position{p, offset}]
+		if u.ids = append(u.ids, letter.ID()); result.Rows.Changes != nil {
+			debezium.SetVersion(result.Rows, row, t.versionOf(letter))
+		}
 		if last := len(u.spans) - 1; last >= 0 && u.spans[last].Topic == p.Topic && u.spans[last].Partition == p.Index && u.spans[last].To == offset {
 			u.spans[last].To++
 		} else {

@@ -36,16 +36,29 @@ const (
 	superseded
 	// deletes is a change after which its key must have no row.
 	deletes
+	// truncated is a change whose row a truncate has removed.
+	truncated
+	// truncates is a truncate at the source.
+	truncates
+	// inFlight is a record past the committed offset, which may or may not have been published.
+	inFlight
 	// placed is a row whose place is set.
 	placed
 )
 
-// unknown marks a record's cell that any value matches. It is none of package batch's marks.
-const unknown batch.Mark = 0xFF
+// Marks of a record's cell that are none of package batch's.
+const (
+	// unknown is matched by any value.
+	unknown batch.Mark = 0xFF - iota
+	// unchanged has the value of the key's change before.
+	unchanged
+)
 
 // item is a record or a row.
 type item struct {
 	key [16]byte
+	// version orders the changes of a key. It is zero for anything else.
+	version uint64
 	place
 	flags
 	timestamp int64
@@ -57,8 +70,11 @@ func (f flags) has(some flags) bool { return f&some != 0 }
 
 // owesRow reports whether the table is wrong to lack the record.
 func (f flags) owesRow() bool {
-	return !f.has(outside|rowless|superseded|deletes) && (f.has(replayed) || !f.has(lettered|skipAsked))
+	return !f.has(outside|rowless|superseded|deletes) && !f.excused()
 }
+
+// excused reports whether a record is right to have left no trace.
+func (f flags) excused() bool { return f.has(lettered|skipAsked) && !f.has(replayed) }
 
 func (it *item) copyFrom(other *item) {
 	cells := append(it.cells[:0], other.cells...)
@@ -66,7 +82,7 @@ func (it *item) copyFrom(other *item) {
 	it.cells = cells
 }
 
-// pile holds items, and gives them back by place or, if it is keyed, by key and then place.
+// pile holds items, and gives them back by place or, if it is keyed, by key, version and place.
 type pile struct {
 	sorter *spill.Sorter
 	keyed  bool
@@ -88,6 +104,7 @@ func (p *pile) add(it *item) error {
 		} else {
 			data = append(data, 0)
 		}
+		data = binary.BigEndian.AppendUint64(data, it.version)
 	}
 	data = binary.BigEndian.AppendUint32(data, it.partition)
 	data = binary.BigEndian.AppendUint64(data, uint64(it.offset))
@@ -113,6 +130,7 @@ func (p *pile) peek() *item {
 	}
 	if p.keyed {
 		data = data[copy(it.key[:], data)+1:]
+		it.version, data = binary.BigEndian.Uint64(data), data[8:]
 	}
 	it.partition, it.offset = binary.BigEndian.Uint32(data), int64(binary.BigEndian.Uint64(data[4:]))
 	it.flags, it.timestamp = flags(binary.BigEndian.Uint16(data[12:])), int64(binary.BigEndian.Uint64(data[14:]))

@@ -66,7 +66,7 @@ func (j *judge) judgePlace(at place, both sides) {
 		}
 	}
 	// The engine's next merge removes the copies, and FINAL never shows them.
-	if copies > 1 && j.table.Engine != replacingEngine {
+	if copies > 1 && (j.table.Engine != replacingEngine || j.report.Method == ByKey) {
 		j.report.Repeated += copies - 1
 		j.differ(Repeated, at, nil, fmt.Sprint(copies, " rows"))
 	}
@@ -85,6 +85,8 @@ func (j *judge) judgePlace(at place, both sides) {
 		detail = "it has a row, but should give none"
 	case record.has(deletes):
 		detail = "its key was deleted, but still has a row"
+	case record.has(truncated):
+		detail = "a truncate came after it, but its key still has a row"
 	case columns == nil:
 		j.report.Matched++
 		return
@@ -100,10 +102,12 @@ func (j *judge) judgeAbsence(record *item) {
 		r.DeadLetters++
 	case record.has(rowless) || record.has(skipAsked) && !record.has(replayed):
 		r.Skipped++
-	case record.has(superseded):
+	case record.has(superseded | truncated):
 		r.Superseded++
 	case record.has(deletes):
 		r.Matched++
+	case record.has(truncates) && !j.begun:
+		r.Skipped++ // it came before there was a table to log it in
 	case !j.begun && !j.Strict && (startsLate || j.table.HasTTL):
 		r.BeforeFirstRow++
 	case record.has(refused) && !record.has(replayed):
@@ -117,7 +121,7 @@ func (j *judge) judgeAbsence(record *item) {
 
 // compare adds the columns in which a row is wrong.
 func (j *judge) compare(record, row *item, wrong []string) []string {
-	if record.has(deletes) {
+	if record.has(deletes | truncated) {
 		return wrong
 	}
 	for i, want := range record.cells {

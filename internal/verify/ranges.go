@@ -65,6 +65,7 @@ func (c *check) chooseRanges(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.committed = committed
 	since := c.Since
 	if start := c.Config.StartFrom; start.Kind == config.StartTime && since.IsZero() && c.FromOffset == 0 {
 		since = start.Time
@@ -106,6 +107,4 @@ func (c *check) scope() map[records.Partition]readback.Range {
 	return ranges
 }
 
-func (c *check) inRange(at place) bool {
-	return at.offset >= c.ranges[at.partition].From && at.offset < c.ranges[at.partition].To
-}
+func (c *check) inRange(at place) bool { return c.ranges[at.partition].Holds(at.offset) }

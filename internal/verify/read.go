@@ -19,11 +19,11 @@ func (c *check) placeOf(p records.Partition, offset int64) (place, bool) {
 	return place{uint32(i), offset}, ok && offset >= 0
 }
 
-// readExcuses returns the dead letters, replays and skips in the range, as items with flags alone.
-func (c *check) readExcuses(ctx context.Context) (*pile, error) {
+// readExcuses returns the dead letters, replays and skips in the ranges, as items with flags alone.
+func (c *check) readExcuses(ctx context.Context, ranges []readback.Range) (*pile, error) {
 	excuses := c.newPile(false)
 	add := func(id deadletter.ID, flag flags) error {
-		if at, ok := c.placeOf(id.Partition, id.Offset); ok && c.inRange(at) {
+		if at, ok := c.placeOf(id.Partition, id.Offset); ok && ranges[at.partition].Holds(at.offset) {
 			return excuses.add(&item{place: at, flags: flag, timestamp: id.Timestamp})
 		}
 		return nil
@@ -61,16 +61,17 @@ func (c *check) readExcuses(ctx context.Context) (*pile, error) {
 	})
 }
 
-func (c *check) readRecords(ctx context.Context, into *pile) error {
-	excuses, err := c.readExcuses(ctx)
+// readRecords lends visit the records in a range of each partition, in order, with their excuses.
+func (c *check) readRecords(ctx context.Context, ranges []readback.Range, visit func(*item) error) error {
+	excuses, err := c.readExcuses(ctx, ranges)
 	if err != nil {
 		return err
 	}
 	var done, total int64
-	for _, offsets := range c.ranges {
+	for _, offsets := range ranges {
 		total += offsets.To - offsets.From
 	}
-	for i, offsets := range c.ranges {
+	for i, offsets := range ranges {
 		err := c.decodeRange(ctx, i, offsets, func(record *item) error {
 			for next := excuses.peek(); next != nil && next.compare(record.place) <= 0; next = excuses.peek() {
 				if excuses.pop(); next.place == record.place && readback.SameTime(next.timestamp, record.timestamp) {
@@ -78,7 +79,7 @@ func (c *check) readRecords(ctx context.Context, into *pile) error {
 				}
 			}
 			c.progress("reading records", done+record.offset-offsets.From+1, total)
-			return into.add(record)
+			return visit(record)
 		})
 		if done += offsets.To - offsets.From; err != nil {
 			return err
@@ -87,8 +88,8 @@ func (c *check) readRecords(ctx context.Context, into *pile) error {
 	return excuses.sorter.Close()
 }
 
-// readOutside reads the records after the range that may have rows by now, and if asked those before it too.
-func (c *check) readOutside(ctx context.Context, into *pile, earlierToo bool) error {
+// readOutside reads the records before the range, and those after it that may have rows by now.
+func (c *check) readOutside(ctx context.Context, into *pile) error {
 	_, intended, err := c.delivered(ctx)
 	if err != nil {
 		return err
@@ -103,10 +104,7 @@ func (c *check) readOutside(ctx context.Context, into *pile, earlierToo bool) er
 		return into.add(record)
 	}
 	for i, offsets := range c.ranges {
-		if earlierToo {
-			err = c.decodeRange(ctx, i, readback.Range{To: offsets.From}, add)
-		}
-		if err == nil {
+		if err = c.decodeRange(ctx, i, readback.Range{To: offsets.From}, add); err == nil {
 			err = c.decodeRange(ctx, i, readback.Range{From: offsets.To, To: intended[i]}, add)
 		}
 		if err != nil {
@@ -141,7 +139,8 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	refuse := func(r *records.Record, why error) {
 		items = append(items, item{place: place{offset: r.Offset}, timestamp: r.Timestamp, flags: refused, note: why.Error()})
 	}
-	if !c.table.Exists {
+	// Among change data are topics, such as that of heartbeats, that never need their table.
+	if !c.table.Exists && (c.changes == nil || c.needsTable) {
 		err = segment.Each(func(r *records.Record) bool {
 			if items = append(items, item{place: place{offset: r.Offset}, timestamp: r.Timestamp}); r.Value == nil {
 				items[len(items)-1].flags = rowless
@@ -155,6 +154,8 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	switch next = result.To; {
 	case result.Err != nil:
 		return nil, 0, result.Err
+	case result.Changes != nil && !c.table.Exists:
+		c.needsTable = true
 	case result.Changes != nil:
 		return nil, 0, fmt.Errorf("%s offset %d needs the table changed (%v); let sinkd run do that first", segment.Partition, next, result.Changes)
 	case result.Blocker != nil:
@@ -171,6 +172,7 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	if err != nil {
 		return nil, 0, err
 	}
+	first := len(items)
 	for i, offset := range result.Rows.Offsets {
 		width := len(c.table.Compared)
 		record := item{place: place{offset: offset}, timestamp: result.Rows.Timestamps[i], cells: cells[i*width : (i+1)*width]}
@@ -180,10 +182,13 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 		}
 		items = append(items, record)
 	}
+	if result.Rows.Changes != nil {
+		c.changes.mark(items[first:], result.Rows.Changes)
+	}
 	return items, next, nil
 }
 
-func (c *check) readRows(ctx context.Context, scope readback.Scope, into *pile) error {
+func (c *check) readRows(ctx context.Context, scope readback.Scope, visit func(*item) error) error {
 	var done int64
 	return c.table.Scan(ctx, scope, func(cells []readback.Cell) error {
 		done++
@@ -197,7 +202,7 @@ func (c *check) readRows(ctx context.Context, scope readback.Scope, into *pile) 
 		if scope.Ranges != nil && (!row.has(placed) || !c.inRange(row.place)) {
 			return nil
 		}
-		return into.add(&row)
+		return visit(&row)
 	})
 }
 

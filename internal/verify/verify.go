@@ -105,11 +105,16 @@ type check struct {
 	// partitions are all that go to the table, in order, and ranges the part of each that is compared.
 	partitions []records.Partition
 	ranges     []readback.Range
+	committed  []int64
 
 	table  *readback.Table
 	layout *decode.Layout
 	report Report
 	piles  []*pile
+	// changes is nil unless the records are change data.
+	changes *changeColumns
+	// needsTable is set once a record has shown that a table which does not exist should.
+	needsTable bool
 	// misplaced is set if a record's own field fills a position column.
 	misplaced bool
 	ignored   map[string]bool
@@ -137,14 +142,12 @@ func (c *check) run(ctx context.Context, codec *decode.Codec) (err error) {
 	if err := c.open(ctx, codec); err != nil {
 		return err
 	}
-	both := c.newSides(false)
-	if err := c.readRecords(ctx, both.records); err != nil {
-		return err
+	match := c.match
+	if c.changes != nil && c.layout.Events.IsMirror() {
+		match = c.matchMirror
 	}
-	if c.report.Method = ByPosition; !c.table.Positioned() && c.table.Exists || c.misplaced || c.IgnorePositions {
-		c.report.Method = ByValue
-	}
-	if both, err = c.match(ctx, both); err != nil {
+	both, err := match(ctx)
+	if err != nil {
 		return err
 	}
 	if err := c.judge(ctx, both); err != nil {
@@ -170,22 +173,37 @@ func (c *check) open(ctx context.Context, codec *decode.Codec) error {
 		return fmt.Errorf("a %s table does not keep the rows that it is given, so they cannot be compared; "+
 			"deliver to a MergeTree table, and feed this one through a view", c.table.Engine)
 	}
-	c.layout = codec.Layout(c.table.Description, table, c)
+	lineage, err := codec.Lineage(ctx, c.Kafka, topics)
+	if err != nil {
+		return err
+	}
+	if c.layout = codec.LayoutAfter(lineage, c.table.Description, table, c); c.layout.Events != nil {
+		// A version depends on all that was delivered before it, rewinds included.
+		c.table.Omit(c.layout.Events.VersionColumn())
+		c.changes = findChangeColumns(c.table, c.layout.Events)
+	}
 	return nil
 }
 
-// match reads the rows, and gives each the place of the record that it stands for.
-func (c *check) match(ctx context.Context, both sides) (_ sides, err error) {
+// match reads both sides, and gives each row the place of the record that it stands for.
+func (c *check) match(ctx context.Context) (_ sides, err error) {
+	both := c.newSides(false)
+	if err := c.readRecords(ctx, c.ranges, both.records.add); err != nil {
+		return both, err
+	}
+	if c.report.Method = ByPosition; !c.table.Positioned() && c.table.Exists || c.misplaced || c.IgnorePositions {
+		c.report.Method = ByValue
+	}
 	replacing := c.table.Engine == replacingEngine
 	scope := readback.Scope{}
 	if c.report.Method == ByPosition && !replacing {
 		scope.Ranges = c.scope()
 	}
-	if err := c.readRows(ctx, scope, both.rows); err != nil {
+	if err := c.readRows(ctx, scope, both.rows.add); err != nil {
 		return both, err
 	}
 	if c.report.Method == ByValue {
-		if err := c.readOutside(ctx, both.records, true); err != nil {
+		if err := c.readOutside(ctx, both.records); err != nil {
 			return both, err
 		}
 	}

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sinkd/sinkd/internal/verify"
@@ -47,6 +45,7 @@ func TestVerifyNamesWhatDiffersInClickHouse(t *testing.T) {
 		t.Errorf("the limit changed the counts: %+v", report)
 	}
 	contains(t, r.sinkd(3, "verify").Stdout(), "table t: DIFFERENT", "94 matched", "missing: "+r.topic+"/0 offsets 7-9")
+	contains(t, r.sinkd(3, "verify").Logs(), "reading")
 	contains(t, r.sinkd(2, "verify", "--topic", "other").Logs(), "nothing was compared")
 }
 
@@ -221,10 +220,7 @@ func TestVerifyKnowsWhereDeliveryAndRetentionStart(t *testing.T) {
 	r.verify("--strict", "missing: 0 offsets 0-3")
 	same(t, r.verify("--strict --since 2024-01-06 --until 2024-01-09").Ranges, []verify.Range{{Topic: r.topic, From: 5, To: 8}})
 
-	var before kadm.Offsets
-	before.AddOffset(r.topic, 0, 6, -1)
-	_, err := kadm.NewClient(r.kafka.Client()).DeleteRecords(context.Background(), before)
-	harness.Must(t, err)
+	r.expire(0, 6)
 	same(t, r.verify("--strict").Matched, 4)
 	delete(r.keys, "start_from")
 	r.db.Exec("DROP TABLE t")
@@ -281,26 +277,30 @@ func TestVerifyBesideARunningPipeline(t *testing.T) {
 		r.produce(0, numbered(event, 0, 10)...)
 		r.start("run")
 		r.kafka.WaitCaughtUp(r.group, r.topic)
-		stop, stopped := make(chan struct{}), make(chan struct{})
-		go func() {
-			defer close(stopped)
-			for i := 0; ; i++ {
-				select {
-				case <-stop:
-					return
-				case <-time.After(20 * time.Millisecond):
-					_ = r.kafka.Server.Produce(&kgo.Record{Topic: r.topic, Partition: int32(i % 2), Value: fmt.Appendf(nil, `{"id":%d,"f%d":1}`, i, i/10)})
-				}
-			}
-		}()
-		defer func() {
-			close(stop)
-			<-stopped
-		}()
+		r.keepProducing(func(i int) *kgo.Record {
+			return &kgo.Record{Topic: r.topic, Partition: int32(i % 2), Value: fmt.Appendf(nil, `{"id":%d,"f%d":1}`, i, i/10)}
+		})
 		for _, flags := range []string{"", "--ignore-positions", "", "--ignore-positions"} {
 			if report := r.verify(flags); report.Matched < 10 || report.RowsWithoutRecord > 0 {
 				t.Errorf("verify %s: %+v", flags, report)
 			}
 		}
 	})
+}
+
+// keepProducing sends records until the test ends.
+func (r *rig) keepProducing(record func(i int) *kgo.Record) {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for i := 0; ; i++ {
+			select {
+			case <-r.t.Context().Done():
+				return
+			case <-time.After(20 * time.Millisecond):
+				_ = r.kafka.Server.Produce(record(i))
+			}
+		}
+	}()
+	r.t.Cleanup(func() { <-stopped })
 }

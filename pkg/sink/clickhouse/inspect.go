@@ -2,7 +2,9 @@ package clickhouse
 
 import (
 	"context"
+	"hash/crc32"
 
+	"github.com/sinkd/sinkd/internal/debezium/source"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
 
@@ -46,4 +48,14 @@ func (t *table) Engine() (family string, arguments, sortedBy []string, hasTTL bo
 	}
 	key := listAt(tokenize("(" + storage.sortingKey + ")"))
 	return storage.family(), columnsIn(listAt(after(tokenize(storage.engineFull), storage.engine))), columnsIn(key), storage.hasTTL
+}
+
+// Truncates returns those that the table, as last described, remembers for a topic's rows.
+func (t *table) Truncates(topic string) (points []source.Point) {
+	for _, mark := range t.snapshot().truncates() {
+		if mark.scope == 0 || mark.scope == crc32.ChecksumIEEE([]byte(topic)) {
+			points = append(points, mark.at)
+		}
+	}
+	return points
 }
