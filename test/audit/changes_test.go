@@ -202,7 +202,9 @@ func TestReplayAfterARewindAndATruncate(t *testing.T) {
 func TestVerifyNamesAValueThatOnlyADeadLetterHad(t *testing.T) {
 	r := newChangeRig(t, 1)
 	r.refuseNegative()
-	r.send(0, change("c", 1, 1, row(1, "older")), change("u", 2, 1, row(-2, "newer")), change("u", 3, 1, row(3, asBefore)))
+	r.send(0, change("c", 1, 1, row(1, "older")), change("u", 2, 1, row(-2, "newer")))
+	r.deliver()
+	r.send(0, change("u", 3, 1, row(3, asBefore)))
 	r.deliver()
 	r.verify("--strict", "different: 0 offset 2, in body")
 }

@@ -136,6 +136,8 @@ type changeUnit struct {
 	// unfillable are the rows whose unchanged values are nowhere, with the reason.
 	unfillable map[rowKey]string
 	filledSize int
+	// sparse is set if the unit leaves out offsets between its rows, as one of replayed dead letters does.
+	sparse bool
 }
 
 func (u *changeUnit) Append(ctx context.Context, rows batch.Rows) error {
@@ -188,11 +190,14 @@ func (u *changeUnit) columnName(i int) string { return schema.QuoteName(u.column
 func (u *changeUnit) isMirror() bool { return u.changes != nil && len(u.changes.Key) > 0 }
 
 // Stage fills in unchanged values. It returns sink.ErrTooLarge, with the unit staged all the same, if they make it so.
-func (u *changeUnit) Stage(ctx context.Context, _ []sink.Span) error {
+func (u *changeUnit) Stage(ctx context.Context, spans []sink.Span) error {
 	if !u.isMirror() {
 		return nil
 	}
 	u.rows, u.waits, u.unfillable, u.filledSize = slices.Clone(u.given), nil, map[rowKey]string{}, 0
+	for i := 1; i < len(spans); i++ {
+		u.sparse = u.sparse || spans[i].Topic == spans[i-1].Topic && spans[i].Partition == spans[i-1].Partition
+	}
 	if err := u.fill(ctx); err != nil {
 		return err
 	}

@@ -108,7 +108,7 @@ func (f *filler) readTable(ctx context.Context, p *publication) error {
 	var wanted []batch.Rows
 	var positions []string
 	for _, gap := range f.gaps {
-		if !gap.followsPrevious() {
+		if f.sparse || !gap.followsPrevious() {
 			wanted = append(wanted, batch.Rows{Batch: gap.row.batch, From: gap.row.index, To: gap.row.index + 1})
 		}
 		if gap.unchanged.Moved && gap.position != 0 && f.deletes[gap.position] == nil {
@@ -183,7 +183,7 @@ func (f *filler) query(ctx context.Context, p *publication, request wire.Request
 // before returns the change that a gap takes its values from, and whether another partition could still bring a later one.
 func (f *filler) before(gap *change) (from *change, unsure bool) {
 	from = gap.previous
-	if stored := f.latest[gap.key]; stored != nil && !gap.followsPrevious() && (from == nil || stored.version > from.version) {
+	if stored := f.latest[gap.key]; stored != nil && (f.sparse || !gap.followsPrevious()) && (from == nil || stored.version > from.version) {
 		from = stored
 	}
 	// A key that has been at this position or beyond is being replayed, and has the values already.
