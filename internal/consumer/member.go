@@ -101,6 +101,7 @@ func (m *Member) Join(listener Listener) error {
 	lifetime, m.abort = context.WithCancel(context.Background())
 	ready := make(chan struct{})
 	defer close(ready)
+	var first sync.Once
 	client, err := kgo.NewClient(slices.Concat(m.membership.Client, m.membership.GroupClient, subscription, []kgo.Opt{
 		kgo.WithContext(lifetime), kgo.ConsumerGroup(m.membership.Group), kgo.DisableAutoCommit(),
 		// New topics and partitions are found through metadata.
@@ -111,15 +112,16 @@ func (m *Member) Join(listener Listener) error {
 		}),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
 			<-ready
-			m.assigned(flatten(assigned))
+			m.assigned(m.subscribed(assigned))
+			first.Do(func() { m.rebalanceIfStale(assigned) })
 		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
-			m.listener.Revoked(flatten(revoked), m.ctx.Err() != nil)
+			m.listener.Revoked(m.subscribed(revoked), m.ctx.Err() != nil)
 			m.disown(flatten(revoked))
 		}),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
 			m.disown(flatten(lost))
-			m.listener.Revoked(flatten(lost), true)
+			m.listener.Revoked(m.subscribed(lost), true)
 		}),
 	})...)
 	if err != nil {
@@ -138,8 +140,8 @@ func (m *Member) watchGroup() {
 			return
 		}
 		fetches.EachError(func(_ string, _ int32, err error) {
-			// Being thrown out of the group mends itself.
-			if !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.IllegalGeneration) {
+			// Being thrown out of the group mends itself, and a topic that is refused keeps nobody out of it.
+			if !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.TopicAuthorizationFailed) {
 				m.listener.Trouble(err)
 			}
 		})

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -91,7 +92,7 @@ func (p *Pipeline) setJoined(joined bool) {
 }
 
 func (s *session) Trouble(err error) {
-	s.stalls.set(groupStall, "kafka", err)
+	s.stalls.set(groupStall, "kafka", fmt.Errorf("group %s: %w", s.Config.Group, err))
 	signal(s.progressed)
 }
 
