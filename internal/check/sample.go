@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/display"
@@ -117,12 +118,36 @@ func (t *trial) change(changes []ddl.Change) error {
 		t.alterations = append(t.alterations, changes...)
 	}
 	table.Columns = schema.New(table.Columns.Identity(), ddl.Apply(table.Columns.Fields(), changes))
+	if ch := t.cfg.ClickHouse; !table.Exists && ch != nil && (ch.Engine == "" || strings.Contains(ch.Engine, "ReplacingMergeTree")) {
+		table.Replacing = createdMirror(table.Columns.Fields())
+	}
 	table.Managed, table.Exists = table.Managed || !table.Exists, true
 	if t.layout.Matches(table) {
 		return fmt.Errorf("the records need %v, which leaves the table as it is; change it by hand", changes)
 	}
 	t.layout = t.codec.Layout(table, t.table, t)
 	return nil
+}
+
+// createdMirror returns how a table that is created with these columns replaces rows, or nil if it keeps them all.
+func createdMirror(columns []schema.Field) *sink.Replacing {
+	mirror := new(sink.Replacing)
+	for _, column := range columns {
+		switch {
+		case column.Role == schema.RoleOperation:
+			return nil
+		case column.Role == schema.RoleVersion:
+			mirror.Version = column.Name
+		case column.Role == schema.RoleDeleted:
+			mirror.Deleted = column.Name
+		case column.Key:
+			mirror.Identity = append(mirror.Identity, column.Name)
+		}
+	}
+	if mirror.Sorted = mirror.Identity; mirror.Version == "" || len(mirror.Identity) == 0 {
+		return nil
+	}
+	return mirror
 }
 
 func (t *trial) summarize() {
