@@ -2,12 +2,14 @@
 package destination
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse"
@@ -96,9 +98,11 @@ func openParquet(cfg config.Pipeline, router *config.Router, instruments *metric
 		d.shared = router.Table(cfg.Topics[0])
 	}
 	if instruments != nil {
-		// This starts the series before any partition is assigned. A failure comes again when the table is needed.
+		// This starts the series before any partition is assigned. Any other failure comes again when the table is needed.
 		for _, topic := range cfg.Topics {
-			_, _ = d.Open(topic)
+			if _, err := d.Open(topic); errors.Is(err, storage.ErrBadURL) {
+				return nil, errors.Join(err, d.Close())
+			}
 		}
 	}
 	return d, nil
@@ -112,5 +116,9 @@ func (d *parquetTables) Name(topic string) string {
 }
 
 func (d *parquetTables) Open(topic string) (sink.Table, error) {
-	return d.Table(d.router.Expand(d.url, topic), d.Name(topic))
+	table, err := d.Table(d.router.Expand(d.url, topic), d.Name(topic))
+	if errors.Is(err, storage.ErrBadURL) {
+		err = &sink.BlockedError{Reason: "configuration", Err: err, Remedy: "correct parquet.url"}
+	}
+	return table, err
 }
