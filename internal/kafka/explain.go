@@ -19,6 +19,9 @@ type explainedError struct {
 
 func (e *explainedError) Error() string {
 	cause := strings.Join(strings.Fields(e.err.Error()), " ")
+	if code, ok := errors.AsType[*kerr.Error](e.err); ok {
+		cause = strings.Replace(cause, ": "+code.Description, "", 1) // the remedy says it better
+	}
 	cause = closedGuess.ReplaceAllString(cause, "the broker closed the connection at once")
 	cause = sizeGuess.ReplaceAllString(cause, "the reply is not in Kafka's protocol")
 	return strings.TrimRight(cause, ".?") + "; " + e.remedy

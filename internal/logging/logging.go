@@ -28,7 +28,7 @@ func New(cfg config.Log, out io.Writer) (*zap.Logger, zap.AtomicLevel) {
 		encoder = zapcore.NewConsoleEncoder(layout)
 	}
 	level := zap.NewAtomicLevelAt(Level(cfg))
-	sink := zapcore.Lock(zapcore.AddSync(out))
+	sink := zapcore.Lock(zapcore.AddSync(escaper{out}))
 	return zap.New(zapcore.NewCore(encoder, sink, level), zap.ErrorOutput(sink)), level
 }
 

@@ -29,6 +29,15 @@ func TestFormatsAndLevels(t *testing.T) {
 	}
 }
 
+func TestHiddenCharactersAreSpeltOut(t *testing.T) {
+	var out bytes.Buffer
+	log, _ := New(config.Log{}, &out)
+	log.Info("é\x1b\u009b\u202e\U000e0041")
+	if got := out.String(); !strings.Contains(got, `"msg":"é\u001b\u009b\u202e\udb40\udc41"`) {
+		t.Error(got)
+	}
+}
+
 func TestSecretsStayOutOfLogs(t *testing.T) {
 	sink := config.ClickHouse{DSN: "clickhouse://app:hunter2@db:9000", Password: "hunter2"}
 	var out bytes.Buffer
