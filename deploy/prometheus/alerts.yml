@@ -13,7 +13,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.table }} needs an operator ({{ $labels.reason }}). sinkd status gives the remedy."
+          summary: "{{ or $labels.table $labels.pipeline }} needs an operator ({{ $labels.reason }}). sinkd status gives the remedy."
 
       - alert: SinkdStalled
         expr: |
@@ -24,6 +24,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Records are waiting for {{ $labels.table }} and none is committed. sinkd status gives the cause."
+
+      - alert: SinkdWaiting
+        # While Kafka is down, lag is unknown and nothing is retried, so no other rule fires.
+        expr: max by (job, pipeline) (sinkd_waiting) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pipeline {{ $labels.pipeline }} is waiting out a failure. sinkd status gives the cause."
+
+      - alert: SinkdReloadFailed
+        expr: sinkd_reload_failed > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: sinkd refused its new configuration, and could not start with it. sinkd status gives the mistake.
 
       - alert: SinkdLagging
         expr: max by (job, pipeline, table) (sinkd_lag_seconds) > 900 # keep this above rotate.max_age

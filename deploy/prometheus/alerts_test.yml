@@ -40,6 +40,31 @@ tests:
           - exp_labels: {severity: critical, table: orders, reason: bad_record}
             exp_annotations: {summary: orders needs an operator (bad_record). sinkd status gives the remedy.}
 
+  - name: faults of a whole pipeline or process
+    interval: 1m
+    input_series:
+      - {series: 'sinkd_waiting{pipeline="shop"}', values: 1x15}
+      - {series: 'sinkd_waiting{pipeline="fine"}', values: 1x5 0x10}
+      - {series: 'sinkd_blocked{pipeline="shop",reason="kafka"}', values: 1x15}
+      - {series: 'sinkd_reload_failed{instance="a"}', values: 1x15}
+      - {series: 'sinkd_reload_failed{instance="fine"}', values: 0x15}
+    alert_rule_test:
+      - alertname: SinkdWaiting
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, pipeline: shop}
+            exp_annotations: {summary: Pipeline shop is waiting out a failure. sinkd status gives the cause.}
+      - alertname: SinkdBlocked
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, pipeline: shop, reason: kafka}
+            exp_annotations: {summary: shop needs an operator (kafka). sinkd status gives the remedy.}
+      - alertname: SinkdReloadFailed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "sinkd refused its new configuration, and could not start with it. sinkd status gives the mistake."}
+
   - name: an outage of the destination
     interval: 1m
     input_series:

@@ -81,6 +81,22 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 			Client: client, GroupClient: kafka.GroupOptions(all.Kafka),
 		})
 	}
-	a.Pipeline, err = pipeline.New(options)
-	return a, err
+	if a.Pipeline, err = pipeline.New(options); err != nil {
+		return nil, err
+	}
+	return a, a.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "sinkd_waiting", Help: "1 while the pipeline waits out a failure of Kafka, the registry or a destination.",
+		ConstLabels: prometheus.Labels{"pipeline": cfg.Name},
+	}, a.waiting))
+}
+
+// waiting is the only sign of a Kafka that is down, as lag is then unknown and nothing is retried.
+func (a *assembled) waiting() float64 {
+	status := a.Status()
+	for _, table := range append(status.Tables, pipeline.TableStatus{Stalls: status.Stalls}) {
+		if slices.ContainsFunc(table.Stalls, func(stall pipeline.Stall) bool { return !stall.Blocked }) {
+			return 1
+		}
+	}
+	return 0
 }

@@ -5,37 +5,32 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/test/harness"
 )
 
-// startTarget serves a pipeline's real instruments with every series in use, and returns its address.
+// startTarget runs sinkd with every series in use, and returns its address. One pipeline writes to
+// ClickHouse, one to files, and one retries a server that is down.
 func startTarget(t *testing.T) string {
-	registry := prometheus.NewRegistry()
-	buffered := prometheus.NewGauge(prometheus.GaugeOpts{Name: "sinkd_buffered_bytes", Help: "Bytes buffered."})
-	registry.MustRegister(buffered, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	pipeline, err := metrics.NewPipeline(registry, "orders")
-	harness.Must(t, err)
-	table := pipeline.Table("orders")
-	table.Retried("publish")
-	table.CommittedAt(time.Now())
-	table.Storage("put", "data", 1, time.Second)
-	pipeline.Stage("publish", time.Second)
-	server := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	t.Cleanup(server.Close)
-	return server.Listener.Addr().String()
+	broker, db, listen := harness.FakeKafka(t), harness.ClickHouse(t), harness.FreeAddr(t)
+	topic := broker.Topic(1)
+	broker.Produce(topic, 0, `{"id":1}`, `{"id":2,"note":"new"}`)
+	harness.StartSinkd(t, "run", "-c", harness.WriteFile(t, "sinkd.yaml", fmt.Sprintf(`
+kafka: {brokers: [%q]}
+http: {listen: %q}
+pipelines:
+  - {name: table, topics: [%[3]s], batch: {max_wait: 100ms}, clickhouse: {dsn: %[4]q}}
+  - {name: files, topics: [%[3]s], parquet: {url: lake, rotate: {max_age: 100ms}}}
+  - {name: down, topics: [%[3]s], clickhouse: {dsn: "clickhouse://%[5]s"}}
+`, broker.Addr, listen, topic, db.DSN, harness.FreeAddr(t))))
+	broker.WaitCaughtUp("sinkd-table", topic)
+	broker.WaitCaughtUp("sinkd-files", topic)
+	return listen
 }
 
 func startPrometheus(t *testing.T, target string) string {
@@ -77,6 +72,7 @@ func queryFinds(server, query, legend string) error {
 
 var (
 	legendLabel = regexp.MustCompile(`{{(\w+)}}`)
+	groupedBy   = regexp.MustCompile(`by \(([\w, ]+)\)`)
 	metricName  = regexp.MustCompile(`sinkd_\w+`)
 )
 
@@ -102,8 +98,12 @@ func TestDashboardAndAlertsQueryRealSeries(t *testing.T) {
 	}
 	// The rules' own tests make up their series, so would not notice a metric being renamed.
 	for _, rule := range alertRules(t) {
+		var labels string
+		if grouping := groupedBy.FindStringSubmatch(rule.Expr); grouping != nil {
+			labels = "{{" + strings.ReplaceAll(grouping[1], ", ", "}} {{") + "}}"
+		}
 		for _, name := range metricName.FindAllString(rule.Expr, -1) {
-			harness.Must(t, queryFinds(server, name, "{{pipeline}} {{table}}"))
+			harness.Must(t, queryFinds(server, name, labels))
 		}
 	}
 
