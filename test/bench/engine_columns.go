@@ -18,6 +18,10 @@ message Order {
 // engineColumns returns the engine's columns and what its view selects. The
 // engine knows no well-known Protobuf types, so the view converts their parts.
 func (s *stream) engineColumns() (columns, selected string) {
+	if s.Name == "avro" {
+		// The engine reads a decimal only into a column of its own scale.
+		return strings.Replace(s.Columns, "Decimal(18,4)", "Decimal(18,2)", 1), "*"
+	}
 	if s.Name != "protobuf" {
 		return s.Columns, "*"
 	}
