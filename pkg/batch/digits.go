@@ -27,6 +27,27 @@ func appendInt(data []byte, v int64, width int) []byte {
 	return data
 }
 
+// eachByte times a byte repeats it through a word.
+const eachByte = 0x0101010101010101
+
+// putInt adds a slot with no call and no write barrier. It reports false if the column is wide or must grow.
+func (b *buffer) putInt(v int64) bool {
+	end := len(b.Data)
+	if cap(b.Data)-end < 8 || b.width > 8 {
+		return false
+	}
+	binary.LittleEndian.PutUint64(b.Data[end:end+8], uint64(v))
+	b.Data = b.Data[:end+b.width]
+	b.Len++
+	return true
+}
+
+func (b *buffer) addInt(v int64) error {
+	b.Data = appendInt(b.Data, v, b.width)
+	b.Len++
+	return nil
+}
+
 // appendDecimal spells unscaled / 10^scale with all its digits.
 func appendDecimal(text []byte, unscaled int64, scale int) []byte {
 	size := uint64(unscaled)

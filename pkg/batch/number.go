@@ -48,18 +48,20 @@ func (a *exactAppender) Int(v int64) error {
 	if a.scale != 0 || v < a.least || v > a.most {
 		return a.Decimal(v, 0)
 	}
-	a.Data = appendInt(a.Data, v, a.width)
-	a.Len++
-	return nil
+	if a.putInt(v) {
+		return nil
+	}
+	return a.addInt(v)
 }
 
 func (a *exactAppender) Decimal(unscaled int64, scale int) error {
 	if shift := uint(a.scale - scale); shift < uint(len(powersOfTen)) {
 		high, low := bits.Mul64(uint64(max(unscaled, -unscaled)), uint64(powersOfTen[shift]))
 		if v := unscaled * powersOfTen[shift]; high == 0 && low <= math.MaxInt64 && v >= a.least && v <= a.most {
-			a.Data = appendInt(a.Data, v, a.width)
-			a.Len++
-			return nil
+			if a.putInt(v) {
+				return nil
+			}
+			return a.addInt(v)
 		}
 	}
 	var text [48]byte

@@ -100,39 +100,39 @@ func (a *fixedStringAppender) Decimal(unscaled int64, scale int) error {
 
 type uuidAppender struct{ cell }
 
-// hexValues has a bit above the low byte set for anything that is not a hex digit.
-var hexValues = func() (values [256]uint16) {
-	for c := range values {
-		digit, err := strconv.ParseUint(string(rune(c)), 16, 4)
-		if values[c] = uint16(digit); err != nil {
-			values[c] = 0x100
-		}
-	}
-	return values
-}()
-
-var (
-	dashedUUID = [16]uint8{0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34}
-	bareUUID   = [16]uint8{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30}
-)
+// unhex decodes eight hex digits. Any other byte among them makes bad non-zero.
+func unhex(word uint64) (value uint32, bad uint64) {
+	lower := word | eachByte*0x20
+	digit := (word + eachByte*(0x80-'0')) &^ (word + eachByte*(0x7f-'9'))
+	letter := (lower + eachByte*(0x80-'a')) &^ (lower + eachByte*(0x7f-'f'))
+	bad = (word | ^(digit | letter)) & (eachByte * 0x80)
+	word = word&(eachByte*0x0f) + 9*(word>>6&eachByte)
+	word = (word<<4 | word>>8) & 0x00ff00ff00ff00ff
+	word = (word | word>>8) & 0x0000ffff0000ffff
+	return uint32(word | word>>16), bad
+}
 
 func (a *uuidAppender) Text(v []byte) error {
-	places := &dashedUUID
-	if len(v) == 32 {
-		places = &bareUUID
-	} else if len(v) != 36 || v[8] != '-' || v[13] != '-' || v[18] != '-' || v[23] != '-' {
+	le := binary.LittleEndian
+	var words [4]uint64
+	switch {
+	case len(v) == 36 && v[8] == '-' && v[13] == '-' && v[18] == '-' && v[23] == '-':
+		words[0], words[3] = le.Uint64(v), le.Uint64(v[28:])
+		words[1] = uint64(le.Uint32(v[9:])) | uint64(le.Uint32(v[14:]))<<32
+		words[2] = uint64(le.Uint32(v[19:])) | uint64(le.Uint32(v[24:]))<<32
+	case len(v) == 32:
+		words = [4]uint64{le.Uint64(v), le.Uint64(v[8:]), le.Uint64(v[16:]), le.Uint64(v[24:])}
+	default:
 		return a.Refuser.Text(v)
 	}
-	var seen uint16
 	data := slices.Grow(a.Data, 16)[:len(a.Data)+16]
 	id := (*[16]byte)(data[len(a.Data):])
-	for i, place := range places {
-		pair := hexValues[v[place]]<<4 | hexValues[v[place+1]]
-		seen |= pair
-		id[i] = byte(pair)
-	}
-	if seen > 0xff {
-		return a.Refuser.Text(v)
+	for i := range words {
+		value, bad := unhex(words[i])
+		if bad != 0 {
+			return a.Refuser.Text(v)
+		}
+		le.PutUint32(id[4*i:], value)
 	}
 	a.Data = data
 	a.Len++

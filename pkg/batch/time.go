@@ -75,9 +75,10 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 	} else {
 		ticks = seconds*powersOfTen[a.scale] + int64(uint32(nanos)/uint32(powersOfTen[9-a.scale]))
 	}
-	a.Data = appendInt(a.Data, ticks, a.width)
-	a.Len++
-	return nil
+	if a.putInt(ticks) {
+		return nil
+	}
+	return a.addInt(ticks)
 }
 
 func (a *timeAppender) instant(seconds, nanos int64) error {
@@ -93,15 +94,19 @@ func (a *timeAppender) Time(ticks int64, unit Unit) error {
 	}
 	if a.width == 8 && unit.scale() == a.scale {
 		if perSecond := powersOfTen[a.scale]; ticks >= a.first*perSecond && ticks <= a.last*perSecond {
-			a.Data = appendInt(a.Data, ticks, 8)
-			a.Len++
-			return nil
+			if a.putInt(ticks) {
+				return nil
+			}
+			return a.addInt(ticks)
 		}
 	}
 	return a.instant(splitTicks(ticks, unit))
 }
 
 func (a *timeAppender) Text(v []byte) error {
+	if seconds, nanos, ok := a.calendar.parseUTC(v); ok {
+		return a.instant(seconds, nanos)
+	}
 	t, ok := a.calendar.parse(v)
 	switch {
 	case !ok:

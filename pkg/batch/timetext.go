@@ -110,6 +110,35 @@ func (c *calendar) date(text []byte) (days int64, ok bool) {
 	return days, true
 }
 
+// parseUTC reads, a word at a time, the usual spelling: YYYY-MM-DDThh:mm:ss, up to eight digits of a fraction, and Z.
+func (c *calendar) parseUTC(text []byte) (seconds, nanos int64, ok bool) {
+	last := len(text) - 1
+	if last < 19 || last > 28 || last == 20 || text[last] != 'Z' || text[10] != 'T' {
+		return 0, 0, false
+	}
+	// The bytes of "00:00:00" become 0, and adding the second constant carries any that is too large into its high bit.
+	clock := binary.LittleEndian.Uint64(text[11:]) ^ 0x30303a30303a3030
+	bad := (clock + 0x767a7f767a7f767d) | clock
+	if last > 19 {
+		// The word that ends the fraction, less the bytes before that, is the same number with leading zeros.
+		before := uint(8 * (28 - last) & 63)
+		word := (binary.LittleEndian.Uint64(text[last-8:]) ^ eachByte*'0') >> before << before
+		if bad |= (word + eachByte*0x76) | word; text[19] != '.' {
+			return 0, 0, false
+		}
+		word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
+		word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+		nanos = int64(word*(10000<<32+1)>>32) * powersOfTen[29-last]
+	}
+	clock = clock*10 + clock>>8
+	hour, minute, second := int64(uint8(clock)), int64(uint8(clock>>24)), int64(uint8(clock>>48))
+	if bad&(eachByte*0x80) != 0 || hour > 23 {
+		return 0, 0, false
+	}
+	days, ok := c.date(text)
+	return days*secondsPerDay + hour*3600 + minute*60 + second, nanos, ok
+}
+
 // parse reads a date, then optionally a time after T or a space, then optionally a zone.
 func (c *calendar) parse(text []byte) (t civilTime, ok bool) {
 	if len(text) < 10 {

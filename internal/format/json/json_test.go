@@ -98,7 +98,7 @@ func (r *reader) agree(t *testing.T, data []byte) {
 }
 
 var (
-	scalars = strings.Fields(`null true false 0 -0 -0.0 7 -12 0.5 -0.001 1.50 1e5 2E-3 1.5e+300 9223372036854775807 9223372036854775808
+	scalars = strings.Fields(`null true false 0 -0 -0.0 7 07 9081726 90817263 -12 0.5 -0.001 1.50 1e5 2E-3 1.5e+300 9223372036854775807 9223372036854775808
 		-9223372036854775808 18446744073709551616 0.1234567890123456789 123456789.1234567891 "" "a" "seven77" "eight888" "é😀"
 		"a\"b\\c\/\b\f\n\r\t" "\u00e9\ud83d\ude00\u0000" "a-text-of-more-than-sixteen-bytes\n" "!#[]{}"`)
 	keys   = strings.Fields(`"a" "b" "ab" "" "\u0061" "thirteen_byte" "fourteen_bytes" "a_long_key_that_differs_late_1" "a_long_key_that_differs_late_2"`)

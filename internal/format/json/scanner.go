@@ -163,6 +163,22 @@ func digits(data []byte, i int, value uint64) (uint64, int) {
 	return value, i
 }
 
+// shortInteger reads up to seven digits that a comma follows. For any other number, end is i.
+func shortInteger(data []byte, i int) (value int64, end int) {
+	if i+8 > len(data) {
+		return 0, i
+	}
+	word := binary.LittleEndian.Uint64(data[i:i+8]) ^ lowBits*'0'
+	size := uint(bits.TrailingZeros64(((word+lowBits*0x76)|word)&highBits|1<<63)) & 56
+	if byte(word>>size) != ','^'0' || byte(word) == 0 && size > 8 {
+		return 0, i
+	}
+	word <<= (64 - size) & 63
+	word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
+	word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+	return int64(word * (10000<<32 + 1) >> 32), i + int(size>>3)
+}
+
 // Number gives the number at data[start] to an appender, in the cheapest form that keeps its spelling.
 func Number(data []byte, start int, into batch.Appender) (next int, err error) {
 	first, sign := start, int64(1)

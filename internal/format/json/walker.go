@@ -118,7 +118,14 @@ func (w *Walker) list(data []byte, i int, into batch.Appender, at *place, depth 
 		if element, err = into.Element(); err != nil {
 			return 0, err
 		}
-		if i, err = w.value(data, i, element, at.inner(), depth+1); err != nil {
+		if At(data, i) != '"' {
+			i, err = w.value(data, i, element, at.inner(), depth+1)
+		} else if end := plainEnd(data, i+1); At(data, end) == '"' {
+			i, err = end+1, element.Text(data[i+1:end])
+		} else {
+			i, err = w.Scalar(data, i, element)
+		}
+		if err != nil {
 			return 0, err
 		}
 		more, i, err = Next(data, i, ']')
@@ -160,7 +167,13 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 				i, err = w.Scalar(data, i, member)
 			}
 		case c-'0' <= 9:
-			i, err = Number(data, i, member)
+			if value, end := shortInteger(data, i); end > i {
+				i, err = end, member.Int(value)
+			} else {
+				i, err = Number(data, i, member)
+			}
+		case c|0x20 != '{' && c > ' ':
+			i, err = w.Scalar(data, i, member)
 		default:
 			i, err = w.value(data, Space(data, i), member, inner, depth+1)
 		}
