@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 	"github.com/sinkd/sinkd/test/harness"
@@ -170,4 +171,22 @@ func TestReplicatedOnCluster(t *testing.T) {
 	f.must(f.publishInDoubt("b", numbered(10, 20, `{"id":%d,"n":4294967301}`)))
 	f.expectIDs(20)
 	f.expect("SELECT max(n) FROM local", "4294967301")
+}
+
+// ClickHouse Cloud cannot be run here, so its definitions are given as text.
+func TestCloudsEngines(t *testing.T) {
+	for _, engine := range []string{"SharedMergeTree", "SharedReplacingMergeTree"} {
+		statement := offlineTable(t, Options{Engine: engine, Cluster: "default"}).Statements(sink.Description{}, positionChanges())[0]
+		if !strings.Contains(statement, "ENGINE = "+engine+"\n") || strings.Contains(statement, windowSetting) {
+			t.Error(statement)
+		}
+	}
+	s := snapshot{layout: &layout{columns: schema.New("", nil), entry: entry{
+		engine: "SharedReplacingMergeTree", sortingKey: "id", traits: traits{replicatedWindow: 100},
+		engineFull: "SharedReplacingMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}', _version, is_deleted) ORDER BY id",
+	}}}
+	s.readEngine()
+	if r := s.replacing(); r == nil || r.Version != "_version" || r.Deleted != "is_deleted" || s.findCaveat() != "" {
+		t.Errorf("read as %+v, with the caveat %q", r, s.findCaveat())
+	}
 }
