@@ -73,6 +73,12 @@ func (l Lineage) mentions(name string) bool {
 	})
 }
 
+// Explains reports whether the source's statements account for a column's name going away.
+func (l Lineage) Explains(name string) bool {
+	return strings.HasSuffix(name, parkedSuffix) ||
+		slices.ContainsFunc(l.steps, func(s step) bool { return containsName(s.dropped, name) || s.renames(0, name) >= 0 })
+}
+
 // inUse reports whether the source may have a column of that name now.
 func (l Lineage) inUse(name string) bool {
 	for _, s := range slices.Backward(l.steps) {

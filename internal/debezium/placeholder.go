@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
 )
 
 // placeholder is what the connector sends for a large value that did not change, in all its spellings.
@@ -45,6 +46,15 @@ func newPlaceholder(setting string) *placeholder {
 
 func (p *placeholder) is(v []byte) bool {
 	return p.lengths>>(len(v)%64)&1 != 0 && slices.ContainsFunc(p.spellings, func(s string) bool { return s == string(v) })
+}
+
+// hasNoPlaceholder reports whether the type is one of the arrays for which Debezium 3.7 has no placeholder.
+func hasNoPlaceholder(t schema.Type) bool {
+	if t.Kind != schema.Array {
+		return false
+	}
+	element := t.Fields[0].Type
+	return !slices.Contains([]schema.Kind{schema.String, schema.UUID, schema.Date32}, element.Kind) && (element.Kind != schema.Int || element.Size < 4)
 }
 
 // watch passes a field's value on, and calls found if that is the placeholder.

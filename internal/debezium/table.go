@@ -187,6 +187,12 @@ func (t *Table) Warnings() (warnings []string) {
 	if t.signed && t.deleted >= 0 {
 		warnings = append(warnings, fmt.Sprintf("its engine has no delete column, so queries need WHERE %s = 1 besides FINAL", t.columns[t.deleted].Name))
 	}
+	for _, i := range t.large {
+		if column := t.columns[i]; t.mirror && hasNoPlaceholder(column.Type) {
+			warnings = append(warnings, fmt.Sprintf("for a large %s that an update did not change, Debezium sends null, which would empty column %s; "+
+				"if the source is PostgreSQL, see that the table has REPLICA IDENTITY FULL", column.Type, column.Name))
+		}
+	}
 	_, stuck := t.moves()
 	for _, m := range stuck {
 		warnings = append(warnings, fmt.Sprintf("column %s keeps its name, since it is in the table's key or the name %s is taken", t.columns[m.column].Name, m.name))

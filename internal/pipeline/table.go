@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/debezium"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -54,7 +55,7 @@ func (l *lane) readTable(ctx context.Context) (changed bool, err error) {
 	if l.layout != nil && l.layout.Matches(table) && lineage.Equal(l.layout.Lineage) {
 		return false, nil
 	}
-	l.warnOfColumns(table)
+	l.warnOfColumns(table, lineage)
 	l.layout = l.pipeline.Codec.LayoutAfter(lineage, table, l.table, l)
 	return true, nil
 }
@@ -68,7 +69,7 @@ func (l *lane) mayCreate() error {
 	return nil
 }
 
-func (l *lane) warnOfColumns(table sink.Description) {
+func (l *lane) warnOfColumns(table sink.Description, lineage debezium.Lineage) {
 	columns := table.Columns.Fields()
 	for _, column := range columns {
 		if !column.Computed() && isUnsupported(column) {
@@ -80,7 +81,7 @@ func (l *lane) warnOfColumns(table sink.Description) {
 		return
 	}
 	for _, column := range l.layout.Columns.Fields() {
-		if schema.Find(columns, column.Name) < 0 {
+		if schema.Find(columns, column.Name) < 0 && !lineage.Explains(column.Name) {
 			l.log.Warn("a column was dropped or renamed; records that still carry it have a new field", zap.String("column", column.Name))
 		}
 	}

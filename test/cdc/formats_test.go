@@ -73,16 +73,48 @@ func TestAvroEnvelopesAreMirrored(t *testing.T) {
 	r.expect("SELECT id, body, day FROM t FINAL", "1|one|1971-01-01")
 }
 
+// These are written from Debezium's documentation. Neither database has been run.
 func TestSQLServerAndOracleEnvelopesPass(t *testing.T) {
-	r := newRig(t, 1)
-	for id, source := range []string{
-		`{"connector":"sqlserver","change_lsn":"00000027:00000758:0003","commit_lsn":"00000027:00000758:0005","event_serial_no":1}`,
-		`{"connector":"oracle","scn":"2122185","commit_scn":"2122186","txId":"0a00"}`,
+	r := newRig(t, 0)
+	for table, source := range map[string]string{
+		"sqlserver": `{"connector":"sqlserver","ts_ms":%d,"change_lsn":"00000027:00000758:%04[2]x","commit_lsn":"00000027:00000758:%04[2]x","event_serial_no":1}`,
+		"oracle":    `{"connector":"oracle","ts_ms":%d,"scn":"%[2]d","commit_scn":"%[2]d","txId":"0a00","rs_id":"001234.00012345.0124","ssn":0}`,
 	} {
-		r.kafka.ProduceRecords(&kgo.Record{
-			Topic: topic, Key: fmt.Appendf(nil, `{"ID":%d}`, id), Value: fmt.Appendf(nil, `{"before":null,"after":{"ID":%d},"source":%s,"op":"c"}`, id, source),
-		})
+		r.kafka.CreateTopic("shop.db.dbo."+table, 1)
+		for n, e := range [][4]string{
+			{"r", "1", "null", `{"ID":1,"NAME":"a"}`}, {"c", "2", "null", `{"ID":2,"NAME":"b"}`},
+			{"u", "1", `{"ID":1,"NAME":"a"}`, `{"ID":1,"NAME":"c"}`}, {"d", "2", `{"ID":2,"NAME":"b"}`, "null"},
+		} {
+			r.kafka.ProduceRecords(&kgo.Record{
+				Topic: "shop.db.dbo." + table, Key: []byte(`{"ID":` + e[1] + `}`),
+				Value: fmt.Appendf(nil, `{"before":%s,"after":%s,"source":%s,"op":%q}`, e[2], e[3], fmt.Sprintf(source, sourceTime+n, 2122185+n), e[0]),
+			})
+		}
 	}
 	r.run(0)
-	r.expect("SELECT ID, _source_position FROM t FINAL ORDER BY ID", "0|0", "1|2122185")
+	r.expect("SELECT ID, NAME, _source_position FROM sqlserver FINAL", "1|c|0")
+	r.expect("SELECT ID, NAME, _source_position FROM oracle FINAL", "1|c|2122187")
+}
+
+func TestMongoDBsEnvelopeIsRefused(t *testing.T) {
+	r := newRig(t, 1)
+	r.kafka.Produce(topic, 0, `{"after":"{\"_id\": 1}","source":{"connector":"mongodb","ord":1},"op":"c"}`)
+	r.run(1, "ExtractNewDocumentState")
+}
+
+func TestTheDocumentedPatternKeepsSchemasApart(t *testing.T) {
+	r := newRig(t, 0)
+	other := harness.ClickHouse(t)
+	r.pattern = `shop(?:\.([^.]+)\.(.+))?`
+	r.keys = []string{fmt.Sprintf("clickhouse: {dsn: %q, database: $1}", r.db.Server.DSN(""))}
+	for _, database := range []string{r.db.Name, other.Name} {
+		record := change("c", 10, fmt.Sprintf(`{"id":1,"city":%q}`, database)).fromMySQL().record()
+		record.Topic = "shop." + database + ".t"
+		r.kafka.CreateTopic(record.Topic, 1)
+		r.kafka.ProduceRecords(record)
+	}
+	r.alter(20, "ALTER TABLE "+other.Name+".t RENAME COLUMN city TO town")
+	r.run(0)
+	r.expect("SELECT city FROM t FINAL", r.db.Name)
+	r.expect("SELECT town FROM "+other.Name+".t FINAL", other.Name)
 }

@@ -28,8 +28,10 @@ type rig struct {
 	db    *harness.Database
 	group string
 	// These may be changed before a start: top holds top-level keys, and keys further ones of the pipeline.
-	pattern, table, top string
-	keys                []string
+	pattern, table, top, zone string
+	keys                      []string
+	// listen is the HTTP address of the last start.
+	listen string
 }
 
 func newRig(t *testing.T, partitions int, keys ...string) *rig {
@@ -53,9 +55,10 @@ func (r *rig) config() string {
 			keys = append(keys, fallback)
 		}
 	}
+	r.listen = harness.FreeAddr(r.t)
 	return harness.WriteFile(r.t, "sinkd.yaml", fmt.Sprintf(
 		"kafka: {brokers: [%q], session_timeout: 3s}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n    topic_pattern: '%s'\n    envelope: debezium\n    %s\n",
-		r.kafka.Addr, harness.FreeAddr(r.t), r.top, r.group, r.pattern, strings.Join(keys, "\n    ")))
+		r.kafka.Addr, r.listen, r.top, r.group, r.pattern, strings.Join(keys, "\n    ")))
 }
 
 func (r *rig) start() *harness.Process { return harness.StartSinkd(r.t, "run", "-c", r.config()) }
@@ -63,7 +66,9 @@ func (r *rig) start() *harness.Process { return harness.StartSinkd(r.t, "run", "
 // run runs until caught up, checks the exit status and what the log must say.
 func (r *rig) run(status int, said ...string) {
 	r.t.Helper()
-	p := harness.StartSinkd(r.t, "run", "--until-caught-up", "-c", r.config())
+	cmd := harness.SinkdCommand(r.t, "run", "--until-caught-up", "-c", r.config())
+	cmd.Env = append(cmd.Env, "TZ="+r.zone)
+	p := harness.Start(r.t, cmd)
 	if got := p.Wait(); got != status {
 		r.t.Fatalf("exit status %d, want %d", got, status)
 	}

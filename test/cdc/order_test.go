@@ -120,7 +120,7 @@ func TestARenameHoldsWhicheverPartitionIsReadFirst(t *testing.T) {
 	// No row follows this one.
 	r.alter(40, "ALTER TABLE t CHANGE town place text; DROP TABLE t")
 	r.await("SELECT place FROM t FINAL ORDER BY id", "Rome", "Oslo", "Lima")
-	if p.Stop() != 0 {
+	if p.Stop() != 0 || strings.Contains(p.Logs(), "dropped or renamed") {
 		t.Error(p.Logs())
 	}
 	r.expect("SELECT name FROM system.tables WHERE database = currentDatabase()", "t")
@@ -211,5 +211,24 @@ func TestAnUnchangedValueIsNotTakenFromAnEmptyDelete(t *testing.T) {
 	}
 	if slices.Sort(refused); !slices.Equal(refused, []string{"2", "4"}) {
 		t.Errorf("refused the offsets %v", refused)
+	}
+}
+
+func TestARenameHoldsWhenTheNewNameIsReadFirst(t *testing.T) {
+	dir := t.TempDir()
+	r := newRig(t, 2)
+	files := *r
+	files.group, files.pattern, files.keys = "files", `shop\.db\.t`, []string{"debezium: {schema_topic: shop}", fmt.Sprintf("parquet: {url: %q}", dir)}
+	r.alter(20, "ALTER TABLE t RENAME COLUMN note TO body")
+	for _, e := range []event{
+		change("c", 30, `{"id":2,"body":"Lima"}`).typed("body string?").in(1), change("c", 10, `{"id":1,"note":"Oslo"}`).typed("note string?"),
+	} {
+		r.send(e.fromMySQL())
+		r.run(0)
+		files.run(0)
+	}
+	r.expect("SELECT * EXCEPT '^(_|is_deleted)' FROM t FINAL ORDER BY id", "1|Oslo", "2|Lima")
+	if got := slices.Sorted(slices.Values(readParquet(t, dir))); !slices.Equal(got, []string{"1|Oslo|c|0", "2|Lima|c|0"}) {
+		t.Errorf("the files hold %q", got)
 	}
 }
