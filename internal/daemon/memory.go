@@ -9,15 +9,16 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 )
 
-// allowance is for what memory_limit does not count: clients, plans, stacks, and garbage between collections.
-const allowance = 128 * config.MiB
+// leastRuntimeLimit leaves room, beside small buffers, for what the budget does not count: clients, plans and stacks.
+const leastRuntimeLimit = 112 * config.MiB
 
 // garbagePercent is low because the heap is nearly all buffers, which hold no pointers and so cost a collection nothing.
 const garbagePercent = 35
 
 // limitMemory bounds the buffers, and tells the collector not to let garbage double them.
-func (d *Daemon) limitMemory(buffers config.Size) {
-	d.budget.SetLimit(int64(buffers))
+func (d *Daemon) limitMemory(limit config.Size) {
+	// The rest is for buffers that have been let go of, but not yet collected.
+	d.budget.SetLimit(int64(limit / 3 * 2))
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(garbagePercent)
 	}
@@ -28,12 +29,12 @@ func (d *Daemon) limitMemory(buffers config.Size) {
 	if err != nil {
 		cgroup = 0
 	}
-	debug.SetMemoryLimit(runtimeLimit(buffers, cgroup))
+	debug.SetMemoryLimit(runtimeLimit(limit, cgroup))
 }
 
-// runtimeLimit leaves a tenth of the cgroup's limit, which is 0 for none, to memory that Go does not manage.
-func runtimeLimit(buffers config.Size, cgroup uint64) int64 {
-	limit := uint64(buffers) + uint64(allowance)
+// runtimeLimit leaves an eighth of memory_limit and a tenth of the cgroup's limit, which is 0 for none, to memory that Go does not manage.
+func runtimeLimit(configured config.Size, cgroup uint64) int64 {
+	limit := uint64(max(configured/8*7, leastRuntimeLimit))
 	if cgroup > 0 {
 		limit = min(limit, cgroup/10*9)
 	}

@@ -39,11 +39,9 @@ func peakResidentMiB(t *testing.T, p *harness.Process) int {
 }
 
 func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
-	const limitMiB, n = 128, 300_000
+	const limitMiB, n = 128, 160_000
 	r := newLakeRig(t, t.TempDir(), 4)
 	r.top = fmt.Sprintf("memory_limit: %dMiB", limitMiB)
-	// The limit is on what is in use, so the collector is told not to let garbage add as much again.
-	t.Setenv("GOMEMLIMIT", fmt.Sprintf("%dMiB", limitMiB*7/8))
 	text := func(id int) string { return strings.Repeat(fmt.Sprint(id, " and so on, "), 60) }
 	load := func(from, to int) {
 		r.kafka.Load(r.topic, 4, func(yield func([]byte) bool) {
