@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -56,6 +57,9 @@ func openClickHouse(cfg config.Pipeline, router *config.Router, log *zap.Logger)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse: %w", err)
+	}
+	if ch.Database == "" && strings.Count(ch.Table, ".") == 1 && !strings.Contains(ch.Table, "$") {
+		log.Warn("the dot in clickhouse.table is part of the table's name; name a database in clickhouse.database", zap.String("table", ch.Table))
 	}
 	return &clickHouseTables{Sink: opened, router: router, database: ch.Database}, nil
 }

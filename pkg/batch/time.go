@@ -60,8 +60,8 @@ func newTimeAppender(c cell) *timeAppender {
 func (a *timeAppender) store(seconds, nanos int64) error {
 	if seconds < a.first || seconds > a.last {
 		if !a.mayClamp() {
-			return a.fail("%s is out of range for %s, which holds %s to %s; set schema.on_out_of_range to clamp it",
-				appendTime(nil, seconds, Seconds), a.Holds, appendTime(nil, a.first, Days), appendTime(nil, a.last, Days))
+			return a.fail("%s is out of range for %s, which holds %s to %s; give the column another type, or set schema.on_out_of_range to clamp it",
+				appendTime(nil, seconds, Seconds), a.Holds, dayOf(a.first), dayOf(a.last))
 		}
 		if seconds < a.first {
 			seconds, nanos = a.first, 0
@@ -80,6 +80,8 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 	}
 	return a.addInt(ticks)
 }
+
+func dayOf(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.DateOnly) }
 
 func (a *timeAppender) instant(seconds, nanos int64) error {
 	if a.isDate && a.zone != nil {
@@ -167,6 +169,11 @@ func (a *timeAppender) Int(v int64) error {
 func (a *timeAppender) Number(text []byte) error {
 	n, ok := parseNumeral(text)
 	if !ok {
+		if usual := respellTime(text); usual != nil {
+			if _, ok := a.calendar.parse(usual); ok {
+				return a.Text(usual)
+			}
+		}
 		return a.fail("%s is not a time; %s takes YYYY-MM-DD[ hh:mm:ss[.fraction]][zone] or an epoch number", excerpt(text), a.Holds)
 	}
 	sign := int64(1)

@@ -105,3 +105,11 @@ func TestNamesAreNeverSQL(t *testing.T) {
 	r.expect("SELECT * EXCEPT (_topic, _partition, _offset, _timestamp) FROM t ORDER BY _offset",
 		"1|x|"+harness.Null+"|(NULL)", harness.Null+"|"+harness.Null+"|2|(3)")
 }
+
+func TestADotInTheTablesNameIsKeptAndWarnedOf(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.produce(0, `{"id":1}`)
+	expectContains(t, r.runOnce(0, fmt.Sprintf("clickhouse: {dsn: %q, table: shop.orders}", r.dsn)), "name a database in clickhouse.database")
+	r.expect("SELECT id FROM `shop.orders`", "1")
+}

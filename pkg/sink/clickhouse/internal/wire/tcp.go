@@ -64,7 +64,7 @@ func dialTCP(ctx context.Context, c *config, address string) (*tcpLink, error) {
 	stop := context.AfterFunc(ctx, l.close)
 	err = l.greet(c.Auth.Username, password)
 	if !stop() {
-		err = fmt.Errorf("no greeting: %w", ctx.Err())
+		err = fmt.Errorf("no greeting (%w); if this is ClickHouse's HTTP port, usually 8123, start the DSN with http://", ctx.Err())
 	}
 	if err != nil {
 		l.close()
