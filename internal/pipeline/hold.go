@@ -19,7 +19,7 @@ import (
 const (
 	// moveDelay is how much later than a key change's insert its delete may reach Kafka.
 	moveDelay = 10 * time.Second
-	// longestHold is how long a hold lasts before it needs an operator.
+	// longestHold is how long a hold lasts, with the other partitions standing still, before it needs an operator.
 	longestHold = time.Minute
 )
 
@@ -28,6 +28,9 @@ type hold struct {
 	offset int64
 	since  time.Time
 	active bool
+	// horizon is the earliest of the other partitions', and advanced when that last changed.
+	horizon  int64
+	advanced time.Time
 }
 
 // waiter is a unit whose rows may depend on other partitions. Its Stage may be repeated.
@@ -150,8 +153,11 @@ func (c *courier) holdEarly(waits []source.Wait, horizons map[records.Partition]
 		if h.offset != offset || h.since.IsZero() {
 			h = hold{offset: offset, since: time.Now()}
 		}
+		if horizon := earliestBesides(p, horizons); horizon != h.horizon || h.advanced.IsZero() {
+			h.horizon, h.advanced = horizon, time.Now()
+		}
 		h.active = true
-		if c.holds[p] = h; time.Since(h.since) > longestHold {
+		if c.holds[p] = h; time.Since(h.advanced) > longestHold {
 			failure = &sink.BlockedError{
 				Reason: "partition_order", Remedy: "see why the topic's other partitions lag",
 				Err: fmt.Errorf("%s offset %d takes an unchanged value from a change that another partition has yet to deliver", p, offset),
@@ -160,6 +166,16 @@ func (c *courier) holdEarly(waits []source.Wait, horizons map[records.Partition]
 	}
 	c.advanced.Store(true)
 	return failure
+}
+
+func earliestBesides(p records.Partition, horizons map[records.Partition]int64) int64 {
+	earliest := int64(caughtUp)
+	for other, horizon := range horizons {
+		if other != p && other.Topic == p.Topic {
+			earliest = min(earliest, horizon)
+		}
+	}
+	return earliest
 }
 
 // heldAt returns the offset that a partition must not pass for now.
@@ -190,7 +206,9 @@ func (r *run) releaseHolds(ctx context.Context) error {
 	}
 	for _, p := range held {
 		r.mu.Lock()
-		r.holds[p] = hold{offset: r.holds[p].offset, since: r.holds[p].since}
+		h := r.holds[p]
+		h.active = false
+		r.holds[p] = h
 		r.mu.Unlock()
 		from := r.next[p]
 		r.unfollow(p)

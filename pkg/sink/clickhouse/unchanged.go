@@ -208,7 +208,8 @@ func (f *filler) resolve(gap *change) {
 	from, unsure := f.before(gap)
 	if b, i := gap.row.batch, gap.row.index; unsure {
 		f.waits = append(f.waits, source.Wait{
-			Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Timestamp: b.Timestamps[i], Moved: gap.unchanged.Moved && gap.position != 0,
+			Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Timestamp: b.Timestamps[i],
+			Moved: from == nil && gap.unchanged.Moved && gap.position != 0,
 		})
 	}
 	if from != nil {
