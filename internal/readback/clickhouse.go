@@ -76,7 +76,7 @@ func (s clickHouseSource) inspect(ctx context.Context, t *Table) error {
 		switch {
 		case c.Default == "":
 			// A missing part of a Nested column is made as long as the row's other parts.
-			c.Unpredictable = c.Type.Kind == schema.Array && strings.Contains(c.Name, ".")
+			c.Unpredictable = c.Type.Kind == schema.Array && strings.Contains(c.Name, ".") || hasTwoEmptyValues(c.Type)
 		case literal.MatchString(c.Default) && (c.Default != "NULL" || c.Type.Nullable):
 			list, targets = append(list, digestSQL(castSQL(c.Default, c.Type), &c.Type)), append(targets, &c.Unset)
 		default:
@@ -92,6 +92,12 @@ func (s clickHouseSource) inspect(ctx context.Context, t *Table) error {
 		}
 		t.AlteredAt = time.Unix(int64(targets[0].Digest)+1, 0)
 	})
+}
+
+// hasTwoEmptyValues knows that an empty Date32 is in 1970, but in 1900 if its insert left the whole column out.
+func hasTwoEmptyValues(t schema.Type) bool {
+	inPart := func(f schema.Field) bool { return hasTwoEmptyValues(f.Type) }
+	return !t.Nullable && (t.Kind == schema.Date32 || t.Kind == schema.Tuple && slices.ContainsFunc(t.Fields, inPart))
 }
 
 func castSQL(expression string, t schema.Type) string {

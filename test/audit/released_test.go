@@ -67,7 +67,7 @@ func TestReleasedParquetFilesAreReadAndContinued(t *testing.T) {
 	}
 	same(t, r.verify("--strict").Matched, 4)
 	// Another reader finds the same types and values in the old file as in the new.
-	r.expect("SELECT count(), uniqExact(formatRow('TSV', * EXCEPT _offset)) FROM t", "4|2")
+	r.expect("SELECT count(), uniqExact(formatRow('TSV', * EXCEPT _offset)) FROM file('"+r.dir+"/dt=*/*.parquet', Parquet)", "4|2")
 }
 
 func TestReleasedTableIsContinued(t *testing.T) {
