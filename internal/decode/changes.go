@@ -42,7 +42,7 @@ func (d *decoder) event(ctx context.Context, r *records.Record) error {
 		return err
 	}
 	if due := d.events.Due(); due != nil {
-		return changesNeeded(due)
+		return changesNeededError(due)
 	}
 	err = d.store(body, r)
 	if _, refused := errors.AsType[*batch.ValueError](err); refused && d.events.KeyAlone() {

@@ -36,10 +36,10 @@ type boundShape struct {
 	walker format.Walker
 }
 
-// changesNeeded stops decoding at a record that the table cannot take as it is.
-type changesNeeded []ddl.Change
+// changesNeededError stops decoding at a record that the table cannot take as it is.
+type changesNeededError []ddl.Change
 
-func (c changesNeeded) Error() string { return fmt.Sprint("the table needs ", []ddl.Change(c)) }
+func (c changesNeededError) Error() string { return fmt.Sprint("the table needs ", []ddl.Change(c)) }
 
 func newDecoder(l *Layout) *decoder {
 	row := l.target.NewRow(l.observer.FieldIgnored)
@@ -111,7 +111,7 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 		r.Skipped = append(r.Skipped, record.Offset)
 		return true
 	}
-	if changes, ok := errors.AsType[changesNeeded](err); ok {
+	if changes, ok := errors.AsType[changesNeededError](err); ok {
 		r.Changes = changes
 	} else if halted, ok := errors.AsType[halt](err); ok {
 		r.Err = halted.cause
@@ -144,7 +144,7 @@ func (d *decoder) store(body []byte, r *records.Record) (err error) {
 	if plan := d.last.plan; plan.Refusal != nil {
 		return plan.Refusal
 	} else if len(plan.Changes) > 0 {
-		return changesNeeded(plan.Changes)
+		return changesNeededError(plan.Changes)
 	}
 	if err = d.last.walker.Walk(body, d.row); err == nil {
 		if d.row.Seen.HasNew || !d.Exists {

@@ -28,7 +28,7 @@ func (d *decoder) extend(body []byte) error {
 	case len(changes) == 0:
 		return &batch.ValueError{Column: d.row.Seen.NewField, Reason: "no column can be added for this field; add one, or exclude the field"}
 	default:
-		return changesNeeded(changes)
+		return changesNeededError(changes)
 	}
 }
 
@@ -48,7 +48,7 @@ func (d *decoder) mend(body []byte, err error) error {
 		changes, _ = d.target.Extend(values)
 	}
 	if len(changes) > 0 {
-		return changesNeeded(changes)
+		return changesNeededError(changes)
 	}
 	return err
 }
