@@ -298,14 +298,18 @@ func (p *pass) fatal(name string, err error) bool {
 	return false
 }
 
+// asFlags rewrites the remedies that were worded for a pipeline.
+var asFlags = strings.NewReplacer("schema.on_out_of_range", "--on-out-of-range", "schema.new_fields", "--new-fields",
+	"schema.timezone", "--timezone", "schema.exclude", "--exclude", "schema.columns", "--column")
+
 func (b *Backfill) failFile(url string, err error) {
-	if b.tally.fail(url, err) {
-		b.options.Log.Error("a file cannot be loaded", zap.String("file", url), zap.Error(err))
+	if reason := asFlags.Replace(err.Error()); b.tally.fail(url, reason) {
+		b.options.Log.Error("a file cannot be loaded", zap.String("file", url), zap.String("error", reason))
 	}
 }
 
 func (b *Backfill) onIgnore(path, why string) {
 	if _, told := b.ignored.LoadOrStore(path, true); !told {
-		b.options.Log.Warn("a field is left out: "+why, zap.String("field", path))
+		b.options.Log.Warn("a field is left out: "+asFlags.Replace(why), zap.String("field", path))
 	}
 }

@@ -66,13 +66,13 @@ func (t *tally) load(pieces []piece) {
 }
 
 // fail reports whether this is the file's first failure.
-func (t *tally) fail(url string, err error) (first bool) {
+func (t *tally) fail(url, reason string) (first bool) {
 	t.locked(func() {
 		if t.failed == nil {
 			t.failed = map[string]string{}
 		}
 		if first = t.failed[url] == ""; first {
-			t.failed[url] = err.Error()
+			t.failed[url] = reason
 		}
 	})
 	return first

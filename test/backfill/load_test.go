@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sinkd/sinkd/test/harness"
 	"github.com/sinkd/sinkd/test/workload"
@@ -65,13 +66,25 @@ func TestAUsersTableChangesOnlyWhenAsked(t *testing.T) {
 	r.db.Exec("CREATE TABLE t (id UInt8, origin String DEFAULT 'old') ENGINE = MergeTree ORDER BY id" + deduplicates)
 	r.archive("partition_by: [n=note]", `{"id":1,"note":"a"}`)
 	r.ends(r.start("--new-fields", "reject"), 1, "note")
-	r.ends(r.load(1, 0), 0, "a field is left out", "note")
+	r.ends(r.load(1, 0), 0, "a field is left out", "note", "--new-fields")
 	r.expectColumns("id UInt8", "origin String")
 
 	r.archive("partition_by: [n=note]", `{"id":2,"note":"b","card":"4111"}`)
 	r.load(1, 1, "--new-fields", "add", "--exclude", "card")
 	r.expectColumns("id UInt8", "note Nullable(String)", "origin String")
 	r.expect("SELECT id, note, origin FROM t ORDER BY id", `1|\N|old`, "2|b|old")
+}
+
+func TestTimesFollowTheZoneAndTheRangePolicy(t *testing.T) {
+	r := newRig(t)
+	type row struct {
+		Local time.Time `parquet:"local,timestamp(millisecond:local)"`
+		Until int64     `parquet:"until,timestamp(millisecond)"`
+	}
+	r.write("a.parquet", encode(t, []row{{time.Date(2026, 1, 1, 9, 0, 0, 0, time.UTC), time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC).UnixMilli()}}))
+	r.ends(r.start("--column", "until=DateTime"), 1, "row 0: column until: 9999-12-31", "holds 1970-01-01 to 2106-02-07", "--on-out-of-range")
+	r.load(1, 0, "--column", "until=DateTime", "--on-out-of-range", "clamp", "--timezone", "Asia/Tokyo")
+	r.expect("SELECT local, until FROM t", "2026-01-01 00:00:00.000|2106-02-07 06:28:15")
 }
 
 func TestPrunedPartitionsAreNotRead(t *testing.T) {
