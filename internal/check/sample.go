@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/display"
+	"github.com/sinkd/sinkd/internal/lake/hive"
 	"github.com/sinkd/sinkd/internal/records"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -160,9 +162,16 @@ func (t *trial) summarize() {
 	case r.Rows == 0 && r.Refused > 0:
 		r.Findings.add(Warning, "none of %s would be stored; check format, envelope and schema", display.Plural(r.Sampled, "sampled record"))
 	default:
-		r.Findings.add(OK, "of %s, %d would be stored, %d refused and %d skipped", display.Plural(r.Sampled, "sampled record"), r.Rows, r.Refused, r.Skipped)
+		r.Findings.add(OK, "of %s, %s would be stored, %s refused and %s skipped", display.Plural(r.Sampled, "sampled record"),
+			display.Count(int64(r.Rows)), display.Count(int64(r.Refused)), display.Count(int64(r.Skipped)))
 	}
 	r.Findings = append(r.Findings, t.refusals...)
+	if files := t.cfg.Parquet; files != nil && r.Rows > 0 {
+		keys, _ := hive.ParseKeys(files.PartitionBy) // the sink has accepted them
+		for _, key := range hive.NewRouter(keys, t.layout.Columns.Fields(), time.UTC).Unmatched() {
+			r.Findings.add(Warning, "the column %s is missing or nested, so every row would go to %s; correct parquet.partition_by", key.Column, hive.Default)
+		}
+	}
 	for i, field := range slices.Sorted(maps.Keys(t.ignored)) {
 		if i == mostListed {
 			r.Findings.add(Warning, "%d more would be ignored", len(t.ignored)-i)

@@ -117,7 +117,10 @@ func tlsRemedy(err error) string {
 	return ""
 }
 
-const remedyNoTLS = "this listener does not seem to use TLS: remove kafka.tls, or use the TLS listener's port"
+const (
+	remedyNoTLS    = "this listener does not seem to use TLS: remove kafka.tls, or use the TLS listener's port"
+	remedyNeedsTLS = "this listener seems to require TLS: add tls: {} under kafka, with ca_file for a private authority"
+)
 
 // connectionRemedy goes by franz-go's wording where it exports no type. The tests against Apache
 // Kafka fail if that changes.
@@ -129,8 +132,11 @@ func connectionRemedy(err error) string {
 		return remedyNoTLS
 	case closedAtOnce && strings.Contains(text, "SASL"):
 		return "this listener seems to require SASL: add kafka.sasl"
-	case closedAtOnce, strings.Contains(text, "tls alert record"):
-		return "this listener seems to require TLS: add tls: {} under kafka, with ca_file for a private authority"
+	case closedAtOnce:
+		// So does a proxy or a container's port with no broker behind it.
+		return "check that Kafka is up; if it is, " + remedyNeedsTLS
+	case strings.Contains(text, "tls alert record"):
+		return remedyNeedsTLS
 	case strings.Contains(text, "invalid large response size"), strings.Contains(text, "invalid negative response size"):
 		return "what answers there is not Kafka: check the port in kafka.brokers"
 	case strings.Contains(text, "OAUTHBEARER authentication failed"):

@@ -31,6 +31,7 @@ type stampedOffset struct {
 
 // watchLag measures from the brokers, so that lag rises even when the lanes are stuck.
 func (p *Pipeline) watchLag(ctx context.Context, member Member) {
+	var err error
 	for round := 0; ; round++ {
 		// The first look comes soon, so that a backlog shows from the start.
 		select {
@@ -38,8 +39,9 @@ func (p *Pipeline) watchLag(ctx context.Context, member Member) {
 		case <-ctx.Done():
 			return
 		}
-		err := p.measureLag(ctx, member)
-		if round%5 == 0 && err == nil {
+		// With no partitions, measuring asks Kafka nothing, and so cannot show that an outage is over.
+		failed := err != nil
+		if err = p.measureLag(ctx, member); err == nil && (failed || round%5 == 0) {
 			_, err = p.findPartitions(ctx, member)
 		}
 		if err == nil {

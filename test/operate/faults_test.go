@@ -4,15 +4,19 @@ import (
 	"context"
 	"fmt"
 	"html"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"net/netip"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/sinkd/sinkd/internal/registry"
 	"github.com/sinkd/sinkd/internal/registry/registrytest"
@@ -85,6 +89,51 @@ func TestFaultWrongBrokerAddress(t *testing.T) {
 	expectRows(t, db, "SELECT id FROM t", "7")
 }
 
+// misadvertised is a listener that makes kfake advertise another address than its own.
+type misadvertised struct {
+	net.Listener
+	as *atomic.Pointer[net.TCPAddr]
+}
+
+func (l misadvertised) Addr() net.Addr { return l.as.Load() }
+
+func TestFaultWrongAdvertisedAddress(t *testing.T) {
+	t.Parallel()
+	var advertised atomic.Pointer[net.TCPAddr]
+	address, wrong := harness.FreeAddr(t), harness.FreeAddr(t)
+	advertise := func(address string) { advertised.Store(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(address))) }
+	advertise(address)
+	broker := harness.FakeKafka(t, kfake.ListenFn(func(network, _ string) (net.Listener, error) {
+		listener, err := new(net.ListenConfig).Listen(t.Context(), network, address)
+		return misadvertised{listener, &advertised}, err
+	}))
+	topic, name := oneRecord(broker)
+	advertise(wrong)
+	s := configure(t, plainKafka(broker), entry(name, topic, intoFiles(t.TempDir())))
+	s.expectFault("waiting", "kafka", wrong, "advertised.listeners")
+	advertise(address)
+	s.expectRecovery(1)
+}
+
+func TestFaultKafkaGoesAway(t *testing.T) {
+	t.Parallel()
+	broker := harness.FakeKafka(t)
+	topic, name := oneRecord(broker)
+	s := configure(t, plainKafka(broker), entry(name, topic, intoFiles(t.TempDir()))).start()
+	s.expectRecovery(1)
+	broker.Server.Stop()
+	s.waitMetric(1, "sinkd_waiting")
+	s.eventually("status has the remedy", func() bool { return strings.Contains(s.status(), "check that Kafka is up") })
+	s.get("/healthz")
+	s.waitPartitions(0)
+	// An instance that has lost its partitions must not take silence for recovery.
+	time.Sleep(5 * time.Second)
+	expectNone(t, s.Logs(), "flowing again")
+	harness.Must(t, broker.Server.Start())
+	broker.Produce(topic, 0, `{"id":8}`)
+	s.expectRecovery(2)
+}
+
 func TestFaultWrongKafkaPassword(t *testing.T) {
 	t.Parallel()
 	broker, db := apache(t), harness.ClickHouse(t)
@@ -103,6 +152,10 @@ func TestFaultMissingTopic(t *testing.T) {
 	broker, db, topic := apache(t), harness.ClickHouse(t), harness.UniqueName("absent")
 	s := configure(t, plainKafka(broker), entry(topic, topic, intoTable(db.DSN, "t")))
 	s.expectFault("blocked", "topic", "topic "+topic, "create it, or correct its name")
+	once := configure(t, plainKafka(broker), entry(topic+"-once", topic, intoTable(db.DSN, "t")))
+	ended := once.command("run", "--until-caught-up", "-c", once.file)
+	finish(t, ended, 1)
+	expectAll(t, ended.Logs(), "is blocked: topic "+topic)
 	broker.CreateTopic(topic, 1)
 	broker.Produce(topic, 0, `{"id":7}`)
 	s.expectRecovery(1)
