@@ -58,7 +58,7 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 				},
 			})
 			if err != nil {
-				failures = append(failures, fmt.Errorf("pipeline %s: %w", pipeline.Name, kafka.Explain(err)))
+				failures = append(failures, fmt.Errorf("pipeline %s: %w", pipeline.Name, kafka.ExplainIfOwn(err)))
 			} else if report.Failed > 0 {
 				failures = append(failures, fmt.Errorf("pipeline %s: %d letters still fail; mend the table or the configuration, and replay again", pipeline.Name, report.Failed))
 			}

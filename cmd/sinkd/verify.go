@@ -61,7 +61,7 @@ func (a *app) verifyCommand() *cobra.Command {
 				return report.Print(a.stdout, escapeLine)
 			})
 			if err = errors.Join(err, options.Destination.Close()); err != nil {
-				failures = append(failures, fmt.Errorf("pipeline %s: %w", options.Config.Name, kafka.Explain(err)))
+				failures = append(failures, fmt.Errorf("pipeline %s: %w", options.Config.Name, kafka.ExplainIfOwn(err)))
 			}
 		}
 		switch {
@@ -123,7 +123,7 @@ func newVerifyProgress(w io.Writer, log *zap.Logger) *verifyProgress {
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		return &verifyProgress{terminal: w}
 	}
-	return &verifyProgress{log: log}
+	return &verifyProgress{log: log, shown: time.Now()}
 }
 
 func (p *verifyProgress) show(table, step string, done, total int64) {

@@ -48,6 +48,17 @@ func Explain(err error) error {
 	return err
 }
 
+// ExplainIfOwn is Explain for an error that may be another server's, whose failures to connect look the same.
+func ExplainIfOwn(err error) error {
+	if _, refused := errors.AsType[*kerr.Error](err); refused || err != nil && ownConnection.MatchString(err.Error()) {
+		return Explain(err)
+	}
+	return err
+}
+
+// ownConnection matches a failure of franz-go's dialer, or of the first request that any command makes.
+var ownConnection = regexp.MustCompile(`unable to dial|read Kafka's metadata`)
+
 // Remedy returns what an operator can do about an error from Kafka, or "" if it is not known.
 func Remedy(err error) string {
 	if err == nil {

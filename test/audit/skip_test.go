@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sinkd/sinkd/test/harness"
 )
@@ -82,6 +84,32 @@ func TestSkipPassesARecordTooLargeForTheDeadLetters(t *testing.T) {
 	same(t, len(r.letters()), 2)
 	report := r.verify("")
 	same(t, []int64{report.DeadLetters, report.Skipped}, []int64{2, 1})
+}
+
+func TestALetterTooLargeBlocksUntilItsTopicTakesIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.Kafka(t), 1).withDeadLetters()
+	allow := func(topic string) {
+		_, err := kadm.NewClient(r.kafka.Client()).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("8000000")}}, topic)
+		harness.Must(t, err)
+	}
+	allow(r.topic)
+	// It is twice what a topic takes by default, and does not compress.
+	large := make([]byte, 2<<20)
+	_, _ = rand.Read(large)
+	r.produce(0, `{"id":0}`)
+	producer := r.kafka.Client(kgo.ProducerBatchMaxBytes(4 << 20))
+	harness.Eventually(t, func() error { return producer.ProduceSync(t.Context(), &kgo.Record{Topic: r.topic, Value: large}).FirstErr() })
+	r.produce(0, `{"id":2}`)
+	contains(t, r.sinkd(1, "run", "--until-caught-up").Logs(), r.topic+"/0 offset 1", "raise the topic's max.message.bytes")
+
+	r.start("run").WaitLog(t, "max.message.bytes")
+	allow(r.topic + ".dead")
+	r.kafka.WaitCaughtUp(r.group, r.topic)
+	r.expect("SELECT id FROM t ORDER BY id", "0", "2")
+	if letters := r.letters(); len(letters) != 1 || !bytes.Equal(letters[0].Value, large) {
+		t.Errorf("%d letters, or one that is not the record", len(letters))
+	}
 }
 
 func TestSkipDoesNotApplyToARecreatedTopic(t *testing.T) {

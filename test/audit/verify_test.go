@@ -45,7 +45,6 @@ func TestVerifyNamesWhatDiffersInClickHouse(t *testing.T) {
 		t.Errorf("the limit changed the counts: %+v", report)
 	}
 	contains(t, r.sinkd(3, "verify").Stdout(), "table t: DIFFERENT", "94 matched", "missing: "+r.topic+"/0 offsets 7-9")
-	contains(t, r.sinkd(3, "verify").Logs(), "reading")
 	contains(t, r.sinkd(2, "verify", "--topic", "other").Logs(), "nothing was compared")
 }
 
@@ -303,4 +302,24 @@ func (r *rig) keepProducing(record func(i int) *kgo.Record) {
 		}
 	}()
 	r.t.Cleanup(func() { <-stopped })
+}
+
+func TestVerifyAndReplayNameTheServerThatIsDown(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.FakeKafka(t), 1).withDeadLetters()
+	r.produce(0, `{"id":1}`, "not JSON")
+	r.deliver()
+	down := harness.StartProxy(t, r.db.Server.TCPAddr)
+	down.Refuse()
+	r.useDSN(strings.Replace(r.db.DSN, r.db.Server.TCPAddr, down.Addr, 1))
+	commands := [][]string{{"verify"}, {"dead-letter", "replay"}}
+	for _, command := range commands {
+		if log := r.sinkd(1, command...).Logs(); !strings.Contains(log, "check that ClickHouse is up") || strings.Contains(log, "kafka.brokers") {
+			t.Errorf("%v: %s", command, log)
+		}
+	}
+	r.kafka = &harness.Broker{Addr: down.Addr}
+	for _, command := range commands {
+		contains(t, r.sinkd(1, command...).Logs(), "kafka.brokers")
+	}
 }
