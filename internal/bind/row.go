@@ -38,6 +38,7 @@ func (t *Target) NewRow(onIgnore func(path, why string)) *Row {
 	r := &Row{target: t, onIgnore: onIgnore, Refuser: batch.Refuser{Holds: "a table's row; a record must be one object"}}
 	rules := t.mapping.conversion
 	rules.Unknown = func(path string) batch.Appender { return r.newHomeless(path) }
+	rules.ByNameOnly = t.typedBySinkd
 	r.Builder = batch.NewBuilder(t.Columns, rules)
 	return r
 }

@@ -83,6 +83,16 @@ func (t *Target) claimed(name string) bool {
 	return mapped || t.mapping.rule(name).excluded
 }
 
+// typedBySinkd reports whether records gave a path its type. Nobody then chose the order of a Tuple's members.
+func (t *Target) typedBySinkd(path string) bool {
+	for pinned := range t.mapping.pinned {
+		if path == pinned || strings.HasPrefix(path, pinned+".") {
+			return false
+		}
+	}
+	return t.Managed
+}
+
 // givesWay reports whether a column of sinkd's must be renamed before a record's field can have its name.
 func (t *Target) givesWay(column schema.Field) bool {
 	isPosition := slices.ContainsFunc(t.mapping.Positions, func(f schema.Field) bool { return f.Role == column.Role })

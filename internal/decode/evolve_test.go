@@ -55,6 +55,13 @@ func TestInferredNumbersWidenWithoutLoss(t *testing.T) {
 	newTable(t, "a Int8", "schema: {new_fields: add}").expect(`{"a":300}`, "!out of range", `{"a":1,"b":2}`, "a=1 b=2")
 }
 
+func TestAListNeverFillsAnInferredObject(t *testing.T) {
+	m := newTable(t, "", "schema: {columns: {pinned: 'Tuple(x Int8, y Tuple(z Int8))'}}")
+	m.expect(`{"o":{"a":1},"l":[{"a":1}],"pinned":[1,[2]]}`, "o=(1) l=[(1)] pinned=(1,(2))")
+	m.expect(`{"o":[2]}`, "!column o: a list does not fit", `{"l":[[2]]}`, "!column l: a list does not fit")
+	newTable(t, "o Tuple(a Int8)", "").expect(`{"o":[2]}`, "o=(2)")
+}
+
 func TestKeysThatDifferInCaseGetAColumnEach(t *testing.T) {
 	m := newTable(t, "", "")
 	m.expect(`{"id":1}`, "id=1", `{"ID":2}`, "id=2")

@@ -194,6 +194,8 @@ type Rules struct {
 	EpochUnits map[string]Unit
 	// Unknown returns the appender for a member that a Tuple lacks. If nil, such members are refused.
 	Unknown func(path string) Appender
+	// ByNameOnly, if not nil, picks the Tuples with named members that take no list by position.
+	ByNameOnly func(path string) bool
 }
 
 // cell is what the appenders of all column types share.

@@ -32,13 +32,17 @@ func (a *mapAppender) Member(name []byte) (Appender, bool, error) {
 // tupleAppender takes an object by name, or a list by position.
 type tupleAppender struct {
 	cell
-	members []Appender
-	cells   []cell
-	next    int
+	members    []Appender
+	cells      []cell
+	next       int
+	byNameOnly bool
 }
 
 func newTupleAppender(c cell) *tupleAppender {
 	a := &tupleAppender{cell: c}
+	if picks := c.builder.rules.ByNameOnly; picks != nil && len(c.parts) > 0 && c.typ.Fields[0].Name != "" {
+		a.byNameOnly = picks(c.Refuser.Column)
+	}
 	for i, part := range c.parts {
 		path := c.Refuser.Column
 		if name := c.typ.Fields[i].Name; name != "" {
@@ -78,6 +82,9 @@ func (a *tupleAppender) EndObject() error {
 }
 
 func (a *tupleAppender) BeginList() error {
+	if a.byNameOnly {
+		return a.Refuser.BeginList()
+	}
 	a.next = 0
 	return nil
 }

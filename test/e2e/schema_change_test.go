@@ -63,6 +63,16 @@ func TestInferredColumnsGrow(t *testing.T) {
 		"9007199254740993|(1,NULL,(NULL))|[('a',NULL)]|"+harness.Null+"|0", "0.25|(NULL,'x',('Oslo'))|[(NULL,2)]|mine|1")
 }
 
+func TestAFractionAfterAHugeIntegerCostsOnlyItsRecord(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.start(r.deadLetterKey())
+	r.deliver(`{"o":{"n":18446744073709551615}}`)
+	r.deliver(`{"o":{"n":0.5}}`, `{"o":{"n":2}}`)
+	r.expect("SELECT o.n FROM t ORDER BY _offset", "18446744073709551615", "2")
+	expectContains(t, fmt.Sprint(headersOf(r.deadLetters()["1"])), "more digits after the point")
+}
+
 func TestChangesByHandLoseAndCastNothing(t *testing.T) {
 	t.Parallel()
 	const null = harness.Null

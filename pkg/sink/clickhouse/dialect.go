@@ -62,6 +62,8 @@ func (t *table) Allows(change ddl.Change) error {
 	switch {
 	case change.Kind == ddl.Drop:
 		return nil
+	case change.Kind == ddl.Widen && wideToDecimal(change.From.Type, to.Type):
+		return fmt.Errorf("ClickHouse cannot turn %s into %s; take the field under a new name with schema.fields", change.From.Type, to.Type)
 	case change.Kind != ddl.Add && change.Kind != ddl.Rename:
 	case to.Name == "":
 		return errors.New("a ClickHouse column cannot have an empty name; " + otherName)
@@ -73,6 +75,16 @@ func (t *table) Allows(change ddl.Change) error {
 		return fmt.Errorf("ClickHouse takes an array named %s for a part of a Nested column, whose arrays must be of one length; %s", to.Name, otherName)
 	}
 	return allowsMembers(to.Name, to.Type)
+}
+
+// wideToDecimal reports whether a widening needs the one cast among numbers that the server lacks.
+func wideToDecimal(from, to schema.Type) bool {
+	for i := range min(len(from.Fields), len(to.Fields)) {
+		if wideToDecimal(from.Fields[i].Type, to.Fields[i].Type) {
+			return true
+		}
+	}
+	return (from.Kind == schema.Int || from.Kind == schema.UInt) && from.Size > 8 && to.Kind == schema.Decimal
 }
 
 func allowsMembers(path string, t schema.Type) error {
