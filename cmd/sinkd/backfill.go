@@ -16,6 +16,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/backfill"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/daemon"
 	"github.com/sinkd/sinkd/internal/lake/projection"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse"
 )
@@ -73,6 +74,7 @@ func (a *app) backfillCommand() *cobra.Command {
 		if err != nil {
 			return withStatus(exitUsage, err)
 		}
+		daemon.LimitGarbage(*memory)
 		return a.runBackfill(cmd.Context(), load, *asJSON)
 	}
 	return cmd

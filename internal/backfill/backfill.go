@@ -32,7 +32,7 @@ type Options struct {
 	Schema          config.Schema
 
 	Workers int
-	// MemoryLimit goes half to units and half to reading.
+	// MemoryLimit goes half to reading and a quarter to units. The rest is for garbage.
 	MemoryLimit int
 	// UnitRows bounds one INSERT, as the memory does. Zero means a million.
 	UnitRows int

@@ -23,7 +23,7 @@ type worker struct {
 func (p *pass) newWorker() *worker {
 	return &worker{
 		pass: p, projections: projection.Worker{OnIgnore: p.onIgnore},
-		maxBytes: min(unitBytes, p.options.MemoryLimit/2/p.options.Workers),
+		maxBytes: min(unitBytes, p.options.MemoryLimit/4/p.options.Workers),
 	}
 }
 

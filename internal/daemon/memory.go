@@ -15,10 +15,15 @@ const leastRuntimeLimit = 112 * config.MiB
 // garbagePercent is low because the heap is nearly all buffers, which hold no pointers and so cost a collection nothing.
 const garbagePercent = 35
 
-// limitMemory bounds the buffers, and tells the collector not to let garbage double them.
+// limitMemory bounds the buffers, and the garbage beside them.
 func (d *Daemon) limitMemory(limit config.Size) {
 	// The rest is for buffers that have been let go of, but not yet collected.
 	d.budget.SetLimit(int64(limit / 3 * 2))
+	LimitGarbage(limit)
+}
+
+// LimitGarbage tells the collector not to let garbage double the buffers.
+func LimitGarbage(limit config.Size) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(garbagePercent)
 	}

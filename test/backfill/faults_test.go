@@ -25,7 +25,7 @@ import (
 )
 
 // smallUnits makes a unit about a thousand numbered rows.
-var smallUnits = []string{"--workers", "8", "--memory-limit", "16MiB"}
+var smallUnits = []string{"--workers", "8", "--memory-limit", "32MiB"}
 
 // A step is a moment in the delivery of a unit.
 type step string
@@ -135,7 +135,7 @@ func TestSinkdsOwnRowsInDoubtNeedNoToken(t *testing.T) {
 				records = append(records, fmt.Sprintf(`{"id":%d,"key":%d,"text":%q}`, id, id%2, textOf(id)))
 			}
 			r.archive("partition_by: [key]", records...)
-			r.killAt(at, 2)
+			r.killAt(at, 1, "--workers", "1")
 			r.db.Exec("ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 0")
 			r.ends(r.start(), 0, "finishing an insert that was interrupted")
 			r.expectNumbers(0, 3000)

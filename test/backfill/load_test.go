@@ -55,6 +55,8 @@ func TestABackfilledTableEqualsClickHousesOwnReadingOfTheRecords(t *testing.T) {
 func TestBackfillAddsNoColumnOfItsOwn(t *testing.T) {
 	r := newRig(t)
 	r.write("a.parquet", numbers(t, 0, 3))
+	// The database is created too.
+	r.db.Exec("DROP DATABASE " + r.db.Name)
 	r.load(3, 0)
 	r.expectColumns("id Int64", "text String")
 	r.expectNumbers(0, 3)

@@ -87,7 +87,6 @@ func (c *column) start(file *File, group *format.RowGroup) error {
 
 // fetch makes at least n bytes ready, or all that are left before the footer.
 func (c *column) fetch(n int) error {
-	const readAhead = 1 << 20
 	available := c.file.dataEnd - c.offset
 	if int64(len(c.ahead)) >= min(int64(n), available) {
 		return nil

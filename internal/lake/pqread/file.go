@@ -32,6 +32,8 @@ const (
 	// A file of up to smallFile bytes costs one request; of a larger one, tailSize are read first.
 	smallFile = 1 << 20
 	tailSize  = 64 << 10
+	// readAhead is what a column fetches at a time.
+	readAhead = 1 << 20
 )
 
 // A File is a Parquet file whose footer has been read.
@@ -156,15 +158,32 @@ func (f *File) model() string {
 
 // WorkingSize estimates the memory that reading the file takes: a page and a dictionary a column.
 func (f *File) WorkingSize() (size int64) {
-	const usualMost = 4 << 20
 	for i := range f.meta.RowGroups {
 		var group int64
 		for j := range f.meta.RowGroups[i].Columns {
-			group += 2 * max(0, min(f.meta.RowGroups[i].Columns[j].MetaData.TotalUncompressedSize, usualMost))
+			group += workingSize(&f.meta.RowGroups[i].Columns[j].MetaData)
 		}
 		size = max(size, group)
 	}
 	return size
+}
+
+// workingSize assumes large pages, unless the writer has counted them.
+func workingSize(chunk *format.ColumnMetaData) int64 {
+	const usualMost, usualDictionary = 4 << 20, 1 << 20
+	plain := max(0, min(chunk.TotalUncompressedSize, 1<<40))
+	var pages, dictionary int64
+	for _, kind := range chunk.EncodingStats {
+		if kind.PageType == format.DictionaryPage {
+			dictionary = min(plain, usualDictionary)
+		} else {
+			pages += int64(kind.Count)
+		}
+	}
+	if pages <= 0 {
+		return 2 * min(plain, usualMost)
+	}
+	return min(2*plain, min(plain, readAhead)+dictionary+2*plain/pages)
 }
 
 // An allowance counts the bytes of a walker's buffers.

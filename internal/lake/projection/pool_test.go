@@ -190,7 +190,10 @@ func TestEveryInputIsInTheKey(t *testing.T) {
 		"time zone":    {second: func(in *inputs) { in.settings.Timezone = "Asia/Tokyo" }},
 		"range policy": {func(in *inputs) { swap(&in.table, "Int16", "Int8"); in.settings.OnOutOfRange = config.OutOfRangeClamp }, func(in *inputs) { in.settings.OnOutOfRange = "" }},
 		"exclusions":   {second: func(in *inputs) { in.settings.Exclude = []string{"n"} }},
-		"new fields":   {func(in *inputs) { in.file += ", m Int32" }, func(in *inputs) { in.settings.NewFields = config.NewFieldsReject }},
+		"column types": {func(in *inputs) {
+			in.settings = config.Schema{NewFields: config.NewFieldsAdd, Columns: map[string]string{"n": "Int16", "at": "DateTime"}}
+		}, func(in *inputs) { in.settings.Columns = map[string]string{"at": "DateTime"} }},
+		"new fields": {func(in *inputs) { in.file += ", m Int32" }, func(in *inputs) { in.settings.NewFields = config.NewFieldsReject }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			first := base
