@@ -102,7 +102,7 @@ func (c *column) decodeValues(encoding format.Encoding, src []byte, n int) (err 
 	case encoding == format.Plain && !isBool:
 		c.values = src
 		return nil
-	case encoding == format.RLEDictionary || encoding == format.PlainDictionary:
+	case encoding == format.RLEDictionary || encoding == format.PlainDictionary: //nolint:staticcheck // older files have it
 		return c.decodeIndexes(src, n)
 	case encoding == format.DeltaByteArray && !isInteger, encoding == format.DeltaLengthByteArray && c.width == 0:
 		return c.decodeDeltaBytes(src, n, encoding == format.DeltaByteArray)

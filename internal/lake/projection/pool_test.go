@@ -191,8 +191,9 @@ func TestEveryInputIsInTheKey(t *testing.T) {
 		"range policy": {func(in *inputs) { swap(&in.table, "Int16", "Int8"); in.settings.OnOutOfRange = config.OutOfRangeClamp }, func(in *inputs) { in.settings.OnOutOfRange = "" }},
 		"exclusions":   {second: func(in *inputs) { in.settings.Exclude = []string{"n"} }},
 		"column types": {func(in *inputs) {
-			in.settings = config.Schema{NewFields: config.NewFieldsAdd, Columns: map[string]string{"n": "Int16", "at": "DateTime"}}
-		}, func(in *inputs) { in.settings.Columns = map[string]string{"at": "DateTime"} }},
+			swap(&in.file, "at String", "at DateTime64(3)")
+			in.settings = config.Schema{NewFields: config.NewFieldsAdd, Columns: map[string]string{"at": "DateTime"}}
+		}, func(in *inputs) { in.settings.Columns = nil }},
 		"new fields": {func(in *inputs) { in.file += ", m Int32" }, func(in *inputs) { in.settings.NewFields = config.NewFieldsReject }},
 	} {
 		t.Run(name, func(t *testing.T) {
