@@ -72,6 +72,7 @@ func queryFinds(server, query, legend string) error {
 
 var (
 	legendLabel = regexp.MustCompile(`{{(\w+)}}`)
+	labelValues = regexp.MustCompile(`^label_values\((.*), (\w+)\)$`)
 	groupedBy   = regexp.MustCompile(`by \(([\w, ]+)\)`)
 	metricName  = regexp.MustCompile(`sinkd_\w+`)
 )
@@ -81,6 +82,9 @@ func TestDashboardAndAlertsQueryRealSeries(t *testing.T) {
 	server := startPrometheus(t, target)
 
 	var dashboard struct {
+		Templating struct {
+			List []struct{ Type, Query string }
+		}
 		Panels []struct {
 			Type, Title string
 			Targets     []struct{ Expr, LegendFormat string }
@@ -94,6 +98,13 @@ func TestDashboardAndAlertsQueryRealSeries(t *testing.T) {
 		}
 		for _, query := range panel.Targets {
 			harness.Eventually(t, func() error { return queryFinds(server, variables.Replace(query.Expr), query.LegendFormat) })
+		}
+	}
+	for _, variable := range dashboard.Templating.List {
+		if parts := labelValues.FindStringSubmatch(variable.Query); parts != nil {
+			harness.Must(t, queryFinds(server, variables.Replace(parts[1]), "{{"+parts[2]+"}}"))
+		} else if variable.Type == "query" {
+			t.Errorf("cannot run %s", variable.Query)
 		}
 	}
 	// The rules' own tests make up their series, so would not notice a metric being renamed.

@@ -35,6 +35,7 @@ func (s *instance) expectFault(state, reason string, words ...string) {
 	}
 	one("check", linesWith(s.check(1), "failed   "))
 
+	began := time.Now()
 	s.start()
 	s.eventually("status has a stall", func() bool { return strings.Contains(s.get("/status"), `"stalls"`) })
 	status := s.status()
@@ -43,7 +44,9 @@ func (s *instance) expectFault(state, reason string, words ...string) {
 	one("status", strings.Split(strings.TrimSpace(attention), "\n"))
 	expectAll(s.t, attention, " "+state+" for ", "("+reason+")")
 	one("the page", linesWith(html.UnescapeString(s.get("/")), `<span class="`+state+`">`))
-	one("the log", linesWith(strings.ReplaceAll(s.Logs(), `\"`, `"`), `"level":"warn"`, `"level":"error"`))
+	logged := linesWith(strings.ReplaceAll(s.Logs(), `\"`, `"`), `"level":"warn"`, `"level":"error"`)
+	reminders := int(time.Since(began) / time.Minute)
+	one("the log", logged[:max(len(logged)-reminders, min(len(logged), 1))])
 
 	if s.t.Failed() {
 		s.t.FailNow()
@@ -229,6 +232,23 @@ func TestFaultsOfAClickHouseUser(t *testing.T) {
 			configure(t, plainKafka(broker), entry(name, topic, intoTable(dsn, "t"))).expectFault("blocked", c.reason, c.words...)
 		})
 	}
+}
+
+func TestFaultUntrustedClickHouseCertificate(t *testing.T) {
+	t.Parallel()
+	broker, db, certs := harness.FakeKafka(t), harness.ClickHouse(t), harness.GenerateCerts(t)
+	topic, name := oneRecord(broker)
+	proxy := harness.StartTLSProxy(t, db.Server.TCPAddr, certs.ServerConfig())
+	pipeline := func(tls string) string {
+		return entry(name, topic, fmt.Sprintf(`clickhouse: {dsn: "clickhouse://default@%s/%s", table: t, tls: {%s}}`, proxy.Addr, db.Name, tls))
+	}
+	s := configure(t, plainKafka(broker), pipeline(""))
+	s.expectFault("blocked", "tls", "tls.ca_file")
+	s.write(plainKafka(broker), pipeline("ca_file: "+certs.CAFile))
+	expectAll(t, s.check(0), "user default may write")
+	s.reload()
+	s.expectRecovery(1)
+	expectRows(t, db, "SELECT id FROM t", "7")
 }
 
 func TestFaultClickHouseIsDown(t *testing.T) {

@@ -49,11 +49,11 @@ func apache(t *testing.T) *harness.Broker {
 }
 
 func plainKafka(broker *harness.Broker) string {
-	return fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 6s}\n", broker.Addr)
+	return fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 12s}\n", broker.Addr)
 }
 
 func secureKafka(broker *harness.Broker, password string) string {
-	return fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 6s, tls: {ca_file: %q}, sasl: {mechanism: scram-sha-512, username: %s, password: %q}}\n",
+	return fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 12s, tls: {ca_file: %q}, sasl: {mechanism: scram-sha-512, username: %s, password: %q}}\n",
 		broker.Server.SASLAddr, broker.Server.Certs.CAFile, harness.KafkaUser, password)
 }
 

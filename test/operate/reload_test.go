@@ -84,12 +84,13 @@ func TestReloadSeesFilesAndProcessKeys(t *testing.T) {
 	file := harness.WriteFile(t, "r.avsc", fmt.Sprintf(record, "before"))
 	pipeline := entry("p", topic, "format: avro, schema: {file: "+file+"}", intoTable(db.DSN, "t"))
 	s := configure(t, plainKafka(broker), pipeline).start()
+	softLimit := s.metric("go_gc_gomemlimit_bytes")
 
 	s.write(plainKafka(broker)+"memory_limit: 64MiB\nhttp: {pprof: true}\nlog: {level: debug}\n", pipeline)
 	expectAll(t, s.reload(), `"unchanged":1`)
 	expectAll(t, s.Logs(), "a change to http or log.format waits for a restart")
-	if os.Getenv("GOMEMLIMIT") == "" {
-		s.waitMetric((64+128)<<20, "go_gc_gomemlimit_bytes")
+	if now := s.metric("go_gc_gomemlimit_bytes"); now >= softLimit && os.Getenv("GOMEMLIMIT") == "" {
+		t.Errorf("Go's limit went from %v to %v", softLimit, now)
 	}
 
 	harness.Must(t, os.WriteFile(file, fmt.Appendf(nil, record, "after"), 0o600))

@@ -24,7 +24,7 @@ func (s *instance) waitPartitions(want ...int) {
 	})
 }
 
-func TestStaticMemberRestartsWithNoRebalance(t *testing.T) {
+func TestStaticMemberRestartMovesNoPartition(t *testing.T) {
 	t.Parallel()
 	broker, db := apache(t), harness.ClickHouse(t)
 	topic, name := broker.Topic(2), harness.UniqueName("p")
