@@ -104,7 +104,12 @@ func (r *Reader) Due() []ddl.Change {
 	if changes := t.ownColumns(t.columns, r.rowNames(), t.mirror, r.event.view.form); len(changes) > 0 {
 		return changes
 	}
-	return t.retypes(r.fields())
+	if view := r.event.view; !view.typed {
+		changes := t.retypes(r.fields())
+		view.typed = changes == nil
+		return changes
+	}
+	return nil
 }
 
 func (r *Reader) rowNames() []string {

@@ -288,9 +288,6 @@ func (t *Table) Pending() []ddl.Change {
 // retypes follows the source where it has changed a column to text or to a float, which the table's
 // type does not widen to by itself. Neither is ever changed back, so instances agree.
 func (t *Table) retypes(fields []schema.Field) []ddl.Change {
-	if len(t.lineage.steps) == 0 {
-		return nil
-	}
 	for _, field := range fields {
 		i := t.named(field.Name)
 		if kind := field.Type.Kind; i < 0 || kind != schema.String && kind != schema.Float || kind == t.columns[i].Type.Kind {
@@ -298,7 +295,9 @@ func (t *Table) retypes(fields []schema.Field) []ddl.Change {
 		}
 		column := t.columns[i]
 		_, holds := ddl.Join(column.Type, field.Type, ddl.AnyGrowth)
-		if holds || !t.lineage.wasRetyped(t.fateOf(column)) || column.Key || !t.fromSource(column) ||
+		// No handling mode sends an integer or a UUID as plain text, so that needs no statement to vouch for it.
+		evident := field.Type.Kind == schema.String && slices.Contains([]schema.Kind{schema.Int, schema.UUID}, column.Type.Kind)
+		if holds || !evident && !t.lineage.wasRetyped(t.fateOf(column)) || column.Key || !t.fromSource(column) ||
 			t.mapping.Columns[column.Name] != "" || !t.Managed {
 			continue
 		}

@@ -19,6 +19,8 @@ type view struct {
 	form   form
 	at     source.Point
 	schema *schema.Schema
+	// typed is set once the table is known to need no other types for it.
+	typed bool
 }
 
 func newView(r *Reader, shape format.Shape, f form, at source.Point) *view {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -45,6 +46,22 @@ func (l *lane) serve(member Member, partitions []records.Partition) {
 	for _, p := range partitions {
 		if len(p.Topic) > len(l.dataTopic) {
 			l.dataTopic = p.Topic
+		}
+	}
+	if ch := l.pipeline.Config.ClickHouse; l.hasChangeData() && ch != nil && ch.Table == "" {
+		l.warnOfNamesakes(partitions)
+	}
+}
+
+// warnOfNamesakes tells of source tables that share a table only because their names end alike.
+func (l *lane) warnOfNamesakes(partitions []records.Partition) {
+	depth := strings.Count(l.dataTopic, ".")
+	for _, p := range partitions {
+		// Topics of heartbeats and the like have fewer segments than a table's.
+		if p.Topic != l.dataTopic && depth >= 2 && strings.Count(p.Topic, ".") == depth {
+			l.warnOnce("two source tables go to one table, where equal keys replace each other; put a capture in clickhouse.database or clickhouse.table",
+				zap.String("topics", l.dataTopic+", "+p.Topic))
+			return
 		}
 	}
 }

@@ -117,4 +117,7 @@ func TestTheDocumentedPatternKeepsSchemasApart(t *testing.T) {
 	r.run(0)
 	r.expect("SELECT city FROM t FINAL", r.db.Name)
 	r.expect("SELECT town FROM "+other.Name+".t FINAL", other.Name)
+
+	r.group, r.keys = "merging", nil
+	r.run(0, "two source tables go to one table")
 }

@@ -117,3 +117,19 @@ func TestArraysThatHaveNoPlaceholderAreWarnedOf(t *testing.T) {
 	r.run(0, "would empty column weights", "REPLICA IDENTITY FULL")
 	r.expect("SELECT weights FROM t FINAL", "[0.5]")
 }
+
+func TestTypesChangeWithNoStatement(t *testing.T) {
+	r := newRig(t, 1, "dead_letter: {topic: dead}")
+	r.send(change("c", 1, `{"id":1,"code":7}`).typed("code int32"), change("c", 2, `{"id":2,"code":"007"}`).typed("code string"))
+	r.run(0)
+	r.expect("SELECT code FROM t FINAL ORDER BY id", "7", "007")
+
+	// ClickHouse cannot widen a key.
+	for _, id := range []int{3, 1 << 40} {
+		e := change("c", 3, fmt.Sprintf(`{"id":%d,"code":"x"}`, id)).typed("code string")
+		e.fields = strings.Replace(e.fields, "int32", "int64", 1)
+		r.send(e)
+	}
+	r.run(1, "column id")
+	r.expect("SELECT id FROM t FINAL ORDER BY id", "1", "2", "3")
+}
