@@ -10,6 +10,8 @@ import (
 const (
 	// SchemaDir holds encoded Columns, in files that never change.
 	SchemaDir = storage.MetaDir + "/schema"
+	// ClaimDir holds an empty file for each instance that is about to add to SchemaDir.
+	ClaimDir = storage.MetaDir + "/claims"
 	// StagedDir holds a folder for each unit that is not yet published.
 	StagedDir = storage.MetaDir + "/staged"
 	// ManifestDir holds the Manifest of each published unit, as ID.json.

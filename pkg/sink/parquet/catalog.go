@@ -128,26 +128,39 @@ func indexOf(columns []schema.Field, name string) int {
 
 // Apply implements sink.Table.
 func (t *table) Apply(ctx context.Context, _ sink.Description, changes []ddl.Change) error {
+	if name, _, err := t.nextSchemaFile(ctx, changes); name == "" {
+		return classify(err)
+	}
+	return classify(t.alone(ctx, func() error {
+		name, data, err := t.nextSchemaFile(ctx, changes)
+		if name == "" {
+			return err
+		}
+		return storage.WriteFile(ctx, t.store, name, data)
+	}))
+}
+
+// nextSchemaFile returns the file that makes the changes, or no name if there is nothing to write.
+func (t *table) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name string, data []byte, err error) {
 	current, names, err := t.readCatalog(ctx)
 	if err != nil {
-		return classify(err)
+		return "", nil, err
 	}
 	columns := current.Fields()
 	for _, change := range changes {
 		if err := t.Allows(change); err != nil {
-			return &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: "the table is unchanged"}
+			return "", nil, &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: "the table is unchanged"}
 		}
 		if columns, err = applyChange(columns, change); err != nil {
-			return err
+			return "", nil, err
 		}
 	}
 	if schema.New(t.name, columns).Fingerprint() == current.Fingerprint() {
-		return nil
+		return "", nil, nil
 	}
-	data := lake.Columns{Fields: columns, Includes: names}.Encode()
+	data = lake.Columns{Fields: columns, Includes: names}.Encode()
 	sum := sha256.Sum256(data)
-	name := fmt.Sprintf("%s/%08d-%x.json", lake.SchemaDir, len(names), sum[:8])
-	return classify(storage.WriteFile(ctx, t.store, name, data))
+	return fmt.Sprintf("%s/%08d-%x.json", lake.SchemaDir, len(names), sum[:8]), data, nil
 }
 
 // applyChange makes a change, or finds it made, unless another instance has done something else to its column.

@@ -2,12 +2,14 @@ package parquet
 
 import (
 	"context"
+	"crypto/rand"
 	"sync"
 	"sync/atomic"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/internal/lake/hive"
 	"github.com/sinkd/sinkd/internal/lake/pqfile"
 	"github.com/sinkd/sinkd/internal/storage"
@@ -27,6 +29,8 @@ type table struct {
 	openFiles *semaphore.Weighted
 
 	catalog catalog
+	// claim is the file that says that this instance is changing the columns.
+	claim string
 
 	mu      sync.Mutex
 	current *layout
@@ -38,6 +42,7 @@ func newTable(s *Sink, store storage.Store, name string, traits storeTraits) *ta
 	return &table{
 		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), storeTraits: traits,
 		openFiles: semaphore.NewWeighted(int64(s.options.MaxOpenFiles)), filling: map[string]bool{},
+		claim: lake.ClaimDir + "/" + rand.Text(),
 	}
 }
 
