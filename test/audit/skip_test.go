@@ -99,7 +99,9 @@ func TestALetterTooLargeBlocksUntilItsTopicTakesIt(t *testing.T) {
 	_, _ = rand.Read(large)
 	r.produce(0, `{"id":0}`)
 	producer := r.kafka.Client(kgo.ProducerBatchMaxBytes(4 << 20))
-	harness.Eventually(t, func() error { return producer.ProduceSync(t.Context(), &kgo.Record{Topic: r.topic, Value: large}).FirstErr() })
+	harness.Eventually(t, func() error {
+		return producer.ProduceSync(t.Context(), &kgo.Record{Topic: r.topic, Value: large}).FirstErr()
+	})
 	r.produce(0, `{"id":2}`)
 	contains(t, r.sinkd(1, "run", "--until-caught-up").Logs(), r.topic+"/0 offset 1", "raise the topic's max.message.bytes")
 
