@@ -57,25 +57,34 @@ func compile(source Source, target *bind.Target, onIgnore func(path, why string)
 		return member != batch.Discard
 	})
 
+	// Planning is most of the cost, and the declared types matter only to columns that are yet to be made.
+	if err := p.replan(); err == nil && len(newColumns(p.plan, fields)) == 0 {
+		return p, nil
+	}
 	declared := target.Plan(p.record(fields))
 	if declared.Refusal != nil {
 		return nil, declared.Refusal
 	}
-	p.changes = slices.DeleteFunc(declared.Changes, func(c ddl.Change) bool {
+	if changes := newColumns(declared, fields); len(changes) > 0 {
+		p.changes = changes
+		return p, nil
+	}
+	return p, p.plan.Refusal
+}
+
+// newColumns returns a plan's changes but for widening, and for columns of sinkd's that the fields would not fill.
+func newColumns(plan *bind.Plan, fields []schema.Field) []ddl.Change {
+	return slices.DeleteFunc(slices.Clone(plan.Changes), func(c ddl.Change) bool {
 		isUnfilled := c.Kind == ddl.Add && c.To.Role != "" && !slices.ContainsFunc(fields, func(f schema.Field) bool { return f.Name == c.To.Name && f.Role == c.To.Role })
 		return isUnfilled || c.Kind == ddl.Widen
 	})
-	if len(p.changes) > 0 {
-		return p, nil
-	}
-	return p, p.replan()
 }
 
 // replan asks for the widening that the files' types and the nulls read so far call for.
 // Most writers declare every column optional, which is no reason to alter a table.
 func (p *projection) replan() error {
 	p.plan = p.target.Plan(p.record(p.walker.FieldsSeen()))
-	p.changes = slices.DeleteFunc(p.plan.Changes, func(c ddl.Change) bool { return c.Kind != ddl.Widen })
+	p.changes = slices.DeleteFunc(slices.Clone(p.plan.Changes), func(c ddl.Change) bool { return c.Kind != ddl.Widen })
 	return p.plan.Refusal
 }
 
