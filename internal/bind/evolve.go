@@ -89,12 +89,22 @@ func (t *Target) Mend(values *infer.Value, refused *batch.ValueError) []ddl.Chan
 func isRetype(change ddl.Change) bool { return change.Kind == ddl.Retype }
 
 func (t *Target) diff(columns, wanted []schema.Field, growth func(schema.Field) ddl.Growth) []ddl.Change {
-	return ddl.Diff(columns, wanted, func(column schema.Field) ddl.Growth {
-		if _, pinned := t.mapping.pinned[column.Name]; pinned || column.Role != "" {
+	return slices.DeleteFunc(ddl.Diff(columns, wanted, func(column schema.Field) ddl.Growth {
+		if _, pinned := t.mapping.pinned[column.Name]; pinned && !t.Managed || column.Role != "" {
 			return 0
 		}
 		return growth(column)
-	}, t.dialect)
+	}, t.dialect), t.leavesPin)
+}
+
+// leavesPin reports whether a change would give a column in schema.columns any type but the one set there.
+func (t *Target) leavesPin(change ddl.Change) bool {
+	pin, pinned := t.mapping.pinned[change.From.Name]
+	if !pinned || change.Kind != ddl.Widen {
+		return pinned && change.Kind == ddl.Retype
+	}
+	pin.Nullable = pin.Nullable || change.From.Type.Nullable
+	return change.To.Type.String() != t.dialect.Storable(pin).String()
 }
 
 func (t *Target) changesFor(fields []schema.Field, growth func(schema.Field) ddl.Growth) ([]ddl.Change, error) {

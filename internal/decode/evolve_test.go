@@ -55,6 +55,15 @@ func TestInferredNumbersWidenWithoutLoss(t *testing.T) {
 	newTable(t, "a Int8", "schema: {new_fields: add}").expect(`{"a":300}`, "!out of range", `{"a":1,"b":2}`, "a=1 b=2")
 }
 
+func TestAColumnWidensToItsNewSettingAndNoFurther(t *testing.T) {
+	before := newTable(t, "", "schema: {columns: {n: Int32, d: 'Decimal(9,2)', small: Int64}}")
+	before.expect(`{"n":1,"d":1,"small":1}`, "n=1 d=1.00 small=1")
+	after := newTable(t, "", "schema: {columns: {n: Int64, d: 'Decimal(18,4)', small: Int8}}")
+	after.columns = before.columns
+	after.expect(`{"n":5000000000}`, "n=5000000000", `{"d":0.1234}`, "d=0.1234", `{"n":1e20}`, "!out of range", `{"N":1e20}`, "!out of range")
+	after.expectColumns("n Int64, d Decimal(18, 4), small Int64")
+}
+
 func TestAListNeverFillsAnInferredObject(t *testing.T) {
 	m := newTable(t, "", "schema: {columns: {pinned: 'Tuple(x Int8, y Tuple(z Int8))'}}")
 	m.expect(`{"o":{"a":1},"l":[{"a":1}],"pinned":[1,[2]]}`, "o=(1) l=[(1)] pinned=(1,(2))")
