@@ -121,6 +121,9 @@ func TestMirrorsEqualRealDatabasesThroughFaults(t *testing.T) {
 	each("compare with nothing left to read", func(l *live) {
 		for _, table := range l.tables {
 			kafka.WaitCaughtUp(l.rig.group, l.topic(table))
+			if ends, err := kafka.Server.EndOffsets(l.topic(table)); ends[3]+ends[4]+ends[5] == 0 {
+				t.Errorf("the partitions that were added to %s are empty: %v", table.name, err)
+			}
 		}
 		harness.Must(t, l.rig.mirrors(l.contents()))
 		if *capture {

@@ -200,9 +200,11 @@ func (s *source) widenColumn(t *table) string {
 
 func (s *source) retypeColumn(t *table) string {
 	c := t.find(func(c column) bool { return c.sql == small.sql || c.sql == bigger.sql })
-	if c == nil || !s.mysql {
+	if c == nil {
 		return ""
 	}
-	c.kind = text
-	return "MODIFY " + c.definition()
+	if c.kind = text; s.mysql {
+		return "MODIFY " + c.definition()
+	}
+	return "ALTER COLUMN " + c.name + " TYPE " + c.sql
 }
