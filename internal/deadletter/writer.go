@@ -59,8 +59,7 @@ func (w *Writer) Close() {
 func (w *Writer) Send(ctx context.Context, letters []Letter) error {
 	failed, err := w.send(ctx, letters)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) {
-		_, err = kadm.NewClient(w.usual).CreateTopic(ctx, -1, -1, nil, w.topic)
-		if err == nil || errors.Is(err, kerr.TopicAlreadyExists) {
+		if err = w.create(ctx); err == nil || errors.Is(err, kerr.TopicAlreadyExists) {
 			w.usual.PurgeTopicsFromProducing(w.topic)
 			w.large.PurgeTopicsFromProducing(w.topic)
 			failed, err = w.send(ctx, letters)
@@ -80,6 +79,22 @@ func (w *Writer) Send(ctx context.Context, letters []Letter) error {
 		return err
 	}
 	return &sink.BlockedError{Reason: "dead_letter", Remedy: "create the topic, and let this user write to it", Err: err}
+}
+
+// create asks for a topic that never forgets. Kafka ages a letter by its record's timestamp,
+// so under the brokers' default retention the letter of an old record is removed within minutes.
+func (w *Writer) create(ctx context.Context) error {
+	_, err := kadm.NewClient(w.usual).CreateTopic(ctx, -1, -1, KeepForever(), w.topic)
+	if errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) {
+		// The cluster's own rules bound retention, and only an operator can choose within them.
+		return fmt.Errorf("it cannot be created with retention.ms=-1, and needs a retention longer than the age of any record: %w", err)
+	}
+	return err
+}
+
+// KeepForever returns the settings of a topic from which nothing is removed.
+func KeepForever() map[string]*string {
+	return map[string]*string{"cleanup.policy": new("delete"), "retention.ms": new("-1"), "retention.bytes": new("-1")}
 }
 
 // letterRemedy is empty unless the topic refused a batch for what is in it.

@@ -44,8 +44,7 @@ func (j *journal) create(ctx context.Context) error {
 	if err != nil || len(partitions) > 0 {
 		return err
 	}
-	settings := map[string]*string{"cleanup.policy": new("delete"), "retention.ms": new("-1"), "retention.bytes": new("-1")}
-	if _, err = kadm.NewClient(j.producer).CreateTopic(ctx, 1, -1, settings, j.topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+	if _, err = kadm.NewClient(j.producer).CreateTopic(ctx, 1, -1, deadletter.KeepForever(), j.topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return fmt.Errorf("create the topic %s, with one partition and retention.ms=-1: %w", j.topic, err)
 	}
 	return nil
