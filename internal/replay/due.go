@@ -60,11 +60,7 @@ func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) er
 	if len(ranges) == 0 {
 		return nil
 	}
-	topics, err := t.allTopics(ctx)
-	if err != nil {
-		return err
-	}
-	rows, err := readback.Open(ctx, t.Config, topics, t.table)
+	rows, err := t.readBack(ctx)
 	if err != nil || !rows.Positioned() {
 		return err
 	}
@@ -81,14 +77,17 @@ func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) er
 	})
 }
 
-// allTopics returns those that go to the table, with letters or without, as its rows may not say which they came from.
-func (t *target) allTopics(ctx context.Context) ([]string, error) {
+// readBack names all topics that go to the table, with letters or without, as its rows may not say which they came from.
+func (t *target) readBack(ctx context.Context) (*readback.Table, error) {
 	partitions, _, err := t.kafka.Partitions(ctx, t.Config.Topics, t.router.Matches)
+	if err != nil {
+		return nil, err
+	}
 	topics := slices.Clone(t.topics)
 	for _, p := range partitions {
 		if t.destination.Name(p.Topic) == t.name && !slices.Contains(topics, p.Topic) {
 			topics = append(topics, p.Topic)
 		}
 	}
-	return topics, err
+	return readback.Open(ctx, t.Config, topics, t.table)
 }

@@ -30,6 +30,8 @@ type unit struct {
 	ids    []deadletter.ID
 	spans  []sink.Span
 	failed []failure
+	// whole is set if the rows may be stored already, and only the unit's token can tell.
+	whole bool
 }
 
 type failure struct {
@@ -249,7 +251,23 @@ func (t *target) finish(ctx context.Context, id string, ids []deadletter.ID) err
 	if err != nil {
 		return err
 	}
+	rows, err := t.readBack(ctx)
+	if err != nil {
+		return err
+	}
+	u.whole = !rows.Positioned()
 	return t.republish(ctx, u)
+}
+
+// keepClaimed fails all of a unit's letters and leaves its claim open. Freeing those that are
+// refused would send them again under another token, and sending the rest would use this one up.
+func (t *target) keepClaimed(u *unit) {
+	first := u.failed[0]
+	reason := fmt.Errorf("an interrupted replay may have stored it, and can be finished only with a table and a configuration that take %s offset %d: %w",
+		first.id.Partition, first.id.Offset, first.reason)
+	for _, letter := range slices.SortedFunc(maps.Values(u.letters), inOrder) {
+		t.fail(letter.ID(), reason)
+	}
 }
 
 // republish builds a claimed unit again. Letters that failed before the claim are no part of it, whatever the table is like now.
@@ -265,7 +283,9 @@ func (t *target) republish(ctx context.Context, u *unit) (err error) {
 		return !claimed[letter.ID()]
 	})
 	for range mostTries {
-		if err = t.build(ctx, u); err == nil {
+		if err = t.build(ctx, u); err == nil && u.whole && len(u.failed) > 0 {
+			t.keepClaimed(u)
+		} else if err == nil {
 			err = t.publish(ctx, u, true)
 		}
 		if u.close(); !errors.Is(err, sink.ErrStale) {

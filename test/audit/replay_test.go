@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -203,4 +205,72 @@ func TestReplaysAtOnceDeliverEachLetterOnce(t *testing.T) {
 		r.sinkd(0, "dead-letter", "replay")
 		same(t, r.verify("--strict").Matched, letters)
 	})
+}
+
+// Kafka ages a letter by its record's timestamp, so any retention would remove that of an old record at once.
+func TestACreatedDeadLetterTopicKeepsTheLettersOfOldRecords(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.Kafka(t), 1)
+	r.keys["dead_letter"] = "{topic: " + r.topic + ".dead}"
+	r.produce(0, "not JSON")
+	r.deliver()
+	described, err := kadm.NewClient(r.kafka.Client()).DescribeTopicConfigs(t.Context(), r.topic+".dead")
+	harness.Must(t, err)
+	settings := map[string]string{}
+	for _, setting := range described[0].Configs {
+		settings[setting.Key] = setting.MaybeValue()
+	}
+	same(t, []string{settings["retention.ms"], settings["retention.bytes"], settings["cleanup.policy"]}, []string{"-1", "-1", "delete"})
+}
+
+func TestADeadLetterTopicThatMayNotKeepItsLettersIsLeftToTheOperator(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.keys["dead_letter"] = "{topic: " + r.topic + ".dead}"
+	r.produce(0, "not JSON")
+	var refusing atomic.Bool
+	refusing.Store(true)
+	fake := r.kafka.Server.Fake
+	fake.ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		fake.KeepControl()
+		response := request.ResponseKind().(*kmsg.CreateTopicsResponse)
+		response.Topics = []kmsg.CreateTopicsResponseTopic{{Topic: r.topic + ".dead", ErrorCode: kerr.PolicyViolation.Code}}
+		return response, nil, refusing.Load()
+	})
+	contains(t, r.sinkd(1, "run", "--until-caught-up").Logs(), "retention.ms=-1", "create the topic")
+	refusing.Store(false)
+	r.withDeadLetters().deliver()
+	same(t, string(r.letters()[0].Value), "not JSON")
+}
+
+func TestAnInterruptedReplayIsNotRepeatedAfterARunThatRefusesItsLetters(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.db.Exec("CREATE TABLE t (id Int32, note String) ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
+	mend := r.withDeadLetters().refuseLong()
+	r.produce(0, numbered(long, 0, 2)...)
+	r.deliver()
+	mend()
+
+	stored, killed := make(chan struct{}), make(chan struct{})
+	r.useDSN(r.interceptInserts(func(forward func()) {
+		forward()
+		close(stored)
+		<-killed
+	}))
+	p := r.start("dead-letter", "replay")
+	select {
+	case <-stored:
+	case <-p.Done():
+		t.Fatal("the replay ended before its insert")
+	}
+	p.Kill()
+	close(killed)
+	r.useDSN(r.db.DSN)
+
+	mend = r.refuseLong()
+	r.replay(replay.Summary{Failed: 2})
+	mend()
+	r.replay(replay.Summary{Replayed: 2})
+	r.expect("SELECT id, note FROM t ORDER BY id", "0|the long one 0", "1|the long one 1")
 }
