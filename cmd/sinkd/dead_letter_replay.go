@@ -41,6 +41,9 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := checkPipelines(cfg); err != nil {
+			return err
+		}
 		client, err := kafka.Options(cfg.Kafka)
 		if err != nil {
 			return withStatus(exitUsage, err)

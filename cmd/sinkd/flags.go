@@ -1,9 +1,14 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/destination"
 )
 
 // configFlags are -c and --pipeline.
@@ -32,6 +37,23 @@ func (f *configFlags) load() (*config.Config, error) {
 		return nil, withStatus(exitUsage, err)
 	}
 	return cfg, nil
+}
+
+// checkPipelines finds the mistakes that show only once a format's files and a sink's address are read. It contacts nothing, and its errors exit 2.
+func checkPipelines(cfg *config.Config) error {
+	for _, pipeline := range cfg.Pipelines {
+		_, err := decode.NewCodec(pipeline, cfg.SchemaRegistry)
+		if err == nil {
+			var tables destination.Destination
+			if tables, err = destination.Open(pipeline, nil, zap.NewNop()); err == nil {
+				err = tables.Close()
+			}
+		}
+		if err != nil {
+			return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", pipeline.Name, err))
+		}
+	}
+	return nil
 }
 
 func (f *configFlags) completePipeline(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

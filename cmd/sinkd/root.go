@@ -62,6 +62,13 @@ func (a *app) executeCommands(ctx context.Context, commands []*cobra.Command, ar
 	for _, cmd := range root.Commands() {
 		instrument(cmd, &ran)
 	}
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
+	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

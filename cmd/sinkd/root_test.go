@@ -61,6 +61,8 @@ func TestExitStatusAndStreams(t *testing.T) {
 		{"probe fail", 1, "", "sinkd: broke\n"},
 		{"probe differ", 3, "", "sinkd: differs\n"},
 		{"verson", 2, "", "Did you mean"},
+		{"help version", 0, "sinkd version [flags]", ""},
+		{"help verson", 2, "", "Did you mean"},
 		{"version extra", 2, "", "sinkd version --help"},
 		{"version --jsno", 2, "", "unknown flag"},
 		{"completion csh", 2, "", `unknown command "csh"`},

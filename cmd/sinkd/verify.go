@@ -37,6 +37,9 @@ func (a *app) verifyCommand() *cobra.Command {
 		if err := checkVerifyFlags(cmd, options); err != nil {
 			return withStatus(exitUsage, err)
 		}
+		if err := checkPipelines(cfg); err != nil {
+			return err
+		}
 		if options.Kafka, err = openCluster(cfg.Kafka); err != nil {
 			return err
 		}

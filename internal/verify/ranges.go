@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/sinkd/sinkd/internal/config"
@@ -30,7 +31,8 @@ func (c *check) delivered(ctx context.Context) (committed, intended []int64, err
 		if err != nil {
 			return nil, nil, err
 		}
-		entry := group[p]
+		entry, known := group[p]
+		c.started = c.started || known
 		if entry.TopicID != "" && entry.TopicID != topicID {
 			entry = ledger.Entry{}
 		}
@@ -89,6 +91,10 @@ func (c *check) chooseRanges(ctx context.Context) error {
 			c.report.Ranges = append(c.report.Ranges, Range{p.Topic, p.Index, offsets.From, offsets.To})
 		}
 		c.ranges = append(c.ranges, offsets)
+	}
+	if waiting > 0 && !c.started {
+		return fmt.Errorf("nothing was compared, as group %s has no offsets for it: either the pipeline has delivered nothing yet, "+
+			"or its name or group has changed, or Kafka has expired them", c.Config.Group)
 	}
 	if waiting > 0 {
 		c.report.note("%d offsets were not compared, as group %s has not committed them", waiting, c.Config.Group)

@@ -106,6 +106,8 @@ type check struct {
 	partitions []records.Partition
 	ranges     []readback.Range
 	committed  []int64
+	// started is set if the group has a commit for any of the partitions.
+	started bool
 
 	table  *readback.Table
 	layout *decode.Layout

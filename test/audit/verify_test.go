@@ -323,3 +323,30 @@ func TestVerifyAndReplayNameTheServerThatIsDown(t *testing.T) {
 		contains(t, r.sinkd(1, command...).Logs(), "kafka.brokers")
 	}
 }
+
+func TestVerifyDoesNotCallATableEqualWhoseGroupHasNoOffsets(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.verify("")
+	r.produce(0, `{"id":1}`)
+	p := r.sinkd(1, "verify")
+	contains(t, p.Logs(), "nothing was compared", r.group)
+	same(t, p.Stdout(), "")
+	r.deliver()
+	same(t, r.verify("").Matched, 1)
+}
+
+func TestVerifyAndReplayExitWithTwoForABadConfiguration(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, harness.FakeKafka(t), 1).withDeadLetters()
+	refuse := func(said string) {
+		t.Helper()
+		contains(t, r.sinkd(2, "verify").Logs(), said)
+		contains(t, r.sinkd(2, "dead-letter", "replay").Logs(), said)
+	}
+	r.useDSN(r.db.DSN + "?dial_timeout=soon")
+	refuse("soon")
+	r.useDSN(r.db.DSN)
+	r.keys["format"], r.keys["schema"] = "avro", "{file: "+harness.WriteFile(t, "order.avsc", "no schema")+"}"
+	refuse("order.avsc")
+}
