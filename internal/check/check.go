@@ -150,7 +150,7 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 	if c.cluster != nil {
 		partitions := p.checkTopics(ctx, &report.Findings)
 		p.checkGroup(ctx, &report.Findings, partitions)
-		p.checkDeadLetters(ctx, &report.Findings)
+		p.checkDeadLetters(ctx, &report.Findings, topicsOf(partitions))
 		if cfg.TopicPattern != "" {
 			topics = topicsOf(partitions)
 		}

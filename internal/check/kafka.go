@@ -123,7 +123,7 @@ func (p *pipelineCheck) groupOffsets(ctx context.Context, group string) (map[rec
 	return offsets, err
 }
 
-func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings) {
+func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings, sources []string) {
 	topic := p.cfg.DeadLetter.Topic
 	if topic == "" {
 		return
@@ -134,12 +134,24 @@ func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings) {
 		case err != nil:
 			return err
 		case errors.Is(refusals[topic], kerr.UnknownTopicOrPartition):
-			found.add(Warning, "the dead-letter topic %s does not exist, so the first dead letter will create it; create it now unless this user may create topics", topic)
+			found.add(Warning, "the dead-letter topic %s does not exist, so the first dead letter will create it; "+
+				"unless this user may create topics, create it now with retention.ms=-1", topic)
 		case refusals[topic] != nil:
 			return fmt.Errorf("dead-letter %w", refusals[topic])
 		default:
 			found.add(OK, "may write dead letters to %s", topic)
+			p.checkLetterRetention(ctx, found, topic, sources)
 		}
 		return nil
 	})
+}
+
+// checkLetterRetention says nothing where the settings cannot be read, as a pipeline needs no right to them.
+func (p *pipelineCheck) checkLetterRetention(ctx context.Context, found *Findings, topic string, sources []string) {
+	retentions, _ := p.cluster.Retentions(ctx, append([]string{topic}, sources...)...)
+	letters, known := retentions[topic]
+	if i := slices.IndexFunc(sources, func(source string) bool { return retentions[source].Millis > letters.Millis }); known && !letters.FromArrival && i >= 0 {
+		found.add(Warning, "the dead-letter topic %s has a shorter retention than %s, so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
+			topic, sources[i])
+	}
 }

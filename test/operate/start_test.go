@@ -187,3 +187,21 @@ func TestCompletion(t *testing.T) {
 	expectAll(t, finish(t, s.command("__complete", "run", "--un"), 0), "--until-caught-up\t")
 	expectAll(t, finish(t, s.command("__complete", "check", "-c", s.file, "--pipeline", ""), 0), "orders\nclicks\n")
 }
+
+func TestCheckWarnsOfADeadLetterTopicThatWouldDropOldRecords(t *testing.T) {
+	t.Parallel()
+	broker := harness.FakeKafka(t)
+	source := broker.Topic(1, "retention.ms=2000000")
+	var pipelines []string
+	for name, settings := range map[string][]string{
+		"short": {"retention.ms=1000000"}, "equal": {"retention.ms=2000000"}, "endless": {"retention.ms=-1"},
+		"stamped": {"retention.ms=1000000", "message.timestamp.type=LogAppendTime"},
+	} {
+		broker.CreateTopic(name, 1, settings...)
+		pipelines = append(pipelines, entry(name, source, "dead_letter: {topic: "+name+"}", intoFiles(t.TempDir())))
+	}
+	warnings := linesWith(configure(t, plainKafka(broker), pipelines...).check(0), "shorter retention")
+	if len(warnings) != 1 || !holdsAll(warnings[0], "topic short ", source, "retention.ms") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+}
