@@ -6,6 +6,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/debezium/source"
 	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/format/logical"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -53,6 +54,20 @@ func (v *view) name(field string) (string, bool) {
 		return "", false
 	}
 	return v.reader.table.nameOf(field, v.at)
+}
+
+// guardTime recognises infinities in a field that fills a time column, where no schema does.
+func (v *view) guardTime(name string, member batch.Appender) batch.Appender {
+	t := v.reader.table
+	if v.schema != nil || member == batch.Discard {
+		return member
+	}
+	for _, i := range t.columnsOf(t.columns, name) {
+		if slices.Contains([]schema.Kind{schema.Date, schema.Date32, schema.DateTime, schema.DateTime64}, t.columns[i].Type.Kind) {
+			return logical.WithInfinities(member)
+		}
+	}
+	return member
 }
 
 func (v *view) Schema() *schema.Schema { return v.schema }
@@ -167,6 +182,7 @@ func (i *image) Member(field []byte) (batch.Appender, bool, error) {
 		if member, _, err = w.into.Member([]byte(name)); err != nil {
 			return nil, false, err
 		}
+		member = w.guardTime(name, member)
 	}
 	w.members[string(field)] = member
 	return member, false, nil
@@ -230,6 +246,7 @@ func (i *quickImage) Member(field []byte) (batch.Appender, bool, error) {
 	if err != nil || member == batch.Discard {
 		return member, stable, err
 	}
+	member = i.view.guardTime(name, member)
 	if s := i.view.schema; s != nil {
 		if at := schema.Find(s.Fields(), name); at >= 0 && !mayBeLarge(s.Fields()[at].Type) {
 			return member, stable, nil

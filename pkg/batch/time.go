@@ -61,7 +61,7 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 	if seconds < a.first || seconds > a.last {
 		if !a.mayClamp() {
 			return a.fail("%s is out of range for %s, which holds %s to %s; give the column another type, or set schema.on_out_of_range to clamp it",
-				appendTime(nil, seconds, Seconds), a.Holds, dayOf(a.first), dayOf(a.last))
+				spellOutlier(seconds), a.Holds, dayOf(a.first), dayOf(a.last))
 		}
 		if seconds < a.first {
 			seconds, nanos = a.first, 0
@@ -79,6 +79,13 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 		return nil
 	}
 	return a.addInt(ticks)
+}
+
+func spellOutlier(seconds int64) []byte {
+	if seconds <= -farthest || seconds >= farthest {
+		return []byte("an infinite or zero date")
+	}
+	return appendTime(nil, seconds, Seconds)
 }
 
 func dayOf(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.DateOnly) }
@@ -128,6 +135,9 @@ func (a *timeAppender) Text(v []byte) error {
 func (a *timeAppender) otherText(v []byte) error {
 	if trimmed := bytes.TrimSpace(v); len(trimmed) < len(v) {
 		return a.Text(trimmed)
+	}
+	if seconds, ok := beyondCalendar(v); ok {
+		return a.store(seconds, 0)
 	}
 	if a.epochUnit == 0 && (len(v) == 8 || len(v) == 14) && (v[0] == '1' || v[0] == '2') {
 		if _, err := time.Parse("20060102150405"[:len(v)], string(v)); err == nil {

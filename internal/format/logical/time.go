@@ -95,6 +95,29 @@ func Infinity(into batch.Appender, future bool) error {
 	return into.Time(math.MinInt64, batch.Seconds)
 }
 
+// WithInfinities stands in front of a date or time column that takes Debezium's numbers with no schema to name them.
+func WithInfinities(column batch.Appender) batch.Appender { return &bareTicks{column} }
+
+// bareTicks keeps a column from guessing a unit in which an infinity is an ordinary day.
+type bareTicks struct{ batch.Appender }
+
+func (a *bareTicks) Int(v int64) error {
+	switch v {
+	case dateInfinity, timestampInfinity, math.MaxInt64:
+		return Infinity(a.Appender, true)
+	case dateMinusInfinity, timestampMinusInfinity, math.MinInt64:
+		return Infinity(a.Appender, false)
+	}
+	return a.Appender.Int(v)
+}
+
+func (a *bareTicks) Number(text []byte) error {
+	if v, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+		return a.Int(v)
+	}
+	return a.Appender.Number(text)
+}
+
 // Instant gives a time of any year to the nanosecond; nanos is from 0 to 999,999,999.
 func (s *Scratch) Instant(into batch.Appender, seconds, nanos int64) error {
 	const reachOfNanos, startOfYear0, endOf9999 = math.MaxInt64/1_000_000_000 - 1, -62167219200, 253402300799
