@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sinkd/sinkd/internal/debezium/source"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -144,6 +145,10 @@ func (n *names) has(all ...string) bool {
 	return !slices.ContainsFunc(all, func(name string) bool { return !slices.Contains(n.list, name) })
 }
 
+func (n *names) within(allowed []string) bool {
+	return !slices.ContainsFunc(n.list, func(name string) bool { return !slices.Contains(allowed, name) })
+}
+
 // imageProbe lists a row's fields, and those that hold the placeholder.
 type imageProbe struct {
 	batch.Appender
@@ -197,19 +202,20 @@ func (i *imageProbe) Member(name []byte) (batch.Appender, bool, error) {
 type envelopeProbe struct {
 	batch.Appender
 	members       names
-	op            slot
+	op, status    slot
 	source        sourceBlock
 	before, after *imageProbe
 	isNull        bool
 }
 
 func newEnvelopeProbe(p *placeholder) *envelopeProbe {
-	return &envelopeProbe{Appender: batch.Discard, op: newSlot(), source: newSourceBlock(), before: newImageProbe(p), after: newImageProbe(p)}
+	return &envelopeProbe{Appender: batch.Discard, op: newSlot(), status: newSlot(), source: newSourceBlock(), before: newImageProbe(p), after: newImageProbe(p)}
 }
 
 func (e *envelopeProbe) reset() {
 	e.members.list, e.isNull = e.members.list[:0], false
 	e.op.reset()
+	e.status.reset()
 	e.source.reset()
 	e.before.reset()
 	e.after.reset()
@@ -225,6 +231,8 @@ func (e *envelopeProbe) Member(name []byte) (batch.Appender, bool, error) {
 	switch string(name) {
 	case "op":
 		return &e.op, false, nil
+	case "status":
+		return &e.status, false, nil
 	case "source":
 		return &e.source, false, nil
 	case "before":
@@ -245,22 +253,30 @@ const (
 	notice
 )
 
-// envelopeMembers are all that Debezium itself puts in an envelope.
-var envelopeMembers = []string{"before", "after", "source", "op", "transaction", "ts_ms", "ts_us", "ts_ns"}
+// All that Debezium itself puts in each kind of message.
+var (
+	envelopeMembers    = []string{"before", "after", "source", "op", "transaction", "ts_ms", "ts_us", "ts_ns"}
+	messageMembers     = []string{"message", "source", "op", "transaction", "ts_ms", "ts_us", "ts_ns"}
+	statementMembers   = []string{"source", "ts_ms", "databaseName", "schemaName", "ddl", "tableChanges"}
+	transactionMembers = []string{"status", "id", "ts_ms", "event_count", "data_collections"}
+)
 
-func (e *envelopeProbe) form() form {
+// form takes the table's name, since a boundary with its nulls left out could be a flattened row of any other.
+func (e *envelopeProbe) form(table string) form {
 	m := &e.members
 	hasImage := m.has("before") || m.has("after")
-	isOurs := func(name string) bool { return slices.Contains(envelopeMembers, name) }
+	isBoundary := (string(e.status.text) == "BEGIN" || string(e.status.text) == "END") && m.has("id") && m.within(transactionMembers)
 	switch {
-	case bytes.Equal(e.op.text, []byte{'m'}) && e.source.isObject,
+	case bytes.Equal(e.op.text, []byte{'m'}) && (e.source.isObject || m.has("message") && m.within(messageMembers)),
 		e.source.isObject && (m.has("ddl") || m.has("tableChanges")),
+		m.has("ddl") && (m.has("databaseName") || m.has("tableChanges")) && m.within(statementMembers),
+		isBoundary && (m.has("event_count") || strings.HasSuffix(table, ".transaction")),
 		m.has("status", "id", "event_count", "data_collections"),
 		len(m.list) == 1 && m.has("ts_ms"):
 		return notice
 	case m.has("op") && (e.source.isObject || e.before.isObject || e.after.isObject),
 		hasImage && e.source.isObject,
-		(hasImage || len(m.list) == 1) && m.has("op") && !slices.ContainsFunc(m.list, func(name string) bool { return !isOurs(name) }):
+		(hasImage || len(m.list) == 1) && m.has("op") && m.within(envelopeMembers):
 		return enveloped
 	}
 	return flattened

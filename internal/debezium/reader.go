@@ -180,7 +180,7 @@ func (r *Reader) study(body []byte) (form, error) {
 		if err := known.probing.Walk(body, probe); err != nil || probe.isNull {
 			return notice, err
 		}
-		if f := probe.form(); f != flattened {
+		if f := probe.form(r.table.Columns.Identity()); f != flattened {
 			return f, r.studyEnvelope(f)
 		}
 		probe.source.reset()
@@ -220,8 +220,6 @@ func (r *Reader) studyEnvelope(f form) error {
 		e.image = probe.after
 	case e.op == opDelete && probe.before.isObject:
 		e.image = probe.before
-	case e.op == opTruncate && e.at == (source.Point{}) && r.table.mirror:
-		return errors.New("the truncate has no position or time in source, so the rows that it removes are unknown")
 	case e.op != opDelete && e.op != opTruncate:
 		return fmt.Errorf("the event has op %.16q, which is none of c, r, u, d, t and m", probe.op.text)
 	}

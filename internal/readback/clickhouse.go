@@ -20,7 +20,7 @@ type clickHouseTable interface {
 	Select(ctx context.Context, sql string, row func([]string)) error
 	Location() (database, name string)
 	Engine() (family string, arguments, sortedBy []string, hasTTL bool)
-	Truncates(topic string) []cdc.Point
+	Truncates(topic string) []cdc.Truncate
 }
 
 // clickHouseSource has the server make the digests, so that no large value crosses the network.

@@ -192,7 +192,7 @@ func (t *Table) Omit(name string) {
 }
 
 // Truncates returns those that a mirror remembers of a topic's source table.
-func (t *Table) Truncates(topic string) []cdc.Point {
+func (t *Table) Truncates(topic string) []cdc.Truncate {
 	if server, ok := t.source.(clickHouseSource); ok && t.Exists {
 		return server.Truncates(topic)
 	}

@@ -33,7 +33,7 @@ type mirror struct {
 }
 
 // truncation is the last truncate that has surely taken effect, and the last that may have.
-type truncation struct{ sure, possible source.Point }
+type truncation struct{ sure, possible source.Truncate }
 
 // matchMirror gives each key's row the place of the key's last change.
 func (c *check) matchMirror(ctx context.Context) (sides, error) {
@@ -100,7 +100,7 @@ func (m *mirror) addRecord(record *item) error {
 	}
 	if record.has(truncates) {
 		at, _ := m.changes.point(record.cells)
-		m.noteTruncate(record.partition, at, !record.has(inFlight) && !record.excused())
+		m.noteTruncate(record.partition, source.Truncate{At: at, Version: record.version}, !record.has(inFlight) && !record.excused())
 	}
 	if record.has(rowless | refused | truncates) {
 		return m.pass(record, 0)
@@ -124,12 +124,12 @@ func (m *mirror) scopeOf(partition uint32) string {
 	return m.partitions[partition].Topic
 }
 
-func (m *mirror) noteTruncate(partition uint32, at source.Point, sure bool) {
+func (m *mirror) noteTruncate(partition uint32, at source.Truncate, sure bool) {
 	t := m.truncates[m.scopeOf(partition)]
-	if t.possible.Before(at) {
+	if at.Supersedes(t.possible) {
 		t.possible = at
 	}
-	if sure && t.sure.Before(at) {
+	if sure && at.Supersedes(t.sure) {
 		t.sure = at
 	}
 	m.truncates[m.scopeOf(partition)] = t
@@ -211,7 +211,7 @@ func (m *mirror) fate(hasRow bool) flags {
 	if m.last.has(deletes) {
 		return 0
 	}
-	if at, ok := m.changes.point(m.last.cells); ok && (at.Before(t.sure) || !hasRow && at.Before(t.possible)) {
+	if at, ok := m.changes.point(m.last.cells); ok && (t.sure.Removes(at, m.last.version) || !hasRow && t.possible.Removes(at, m.last.version)) {
 		return truncated
 	}
 	for _, cell := range m.last.cells {

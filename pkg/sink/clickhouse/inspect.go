@@ -51,11 +51,11 @@ func (t *table) Engine() (family string, arguments, sortedBy []string, hasTTL bo
 }
 
 // Truncates returns those that the table, as last described, remembers for a topic's rows.
-func (t *table) Truncates(topic string) (points []source.Point) {
+func (t *table) Truncates(topic string) (truncates []source.Truncate) {
 	for _, mark := range t.snapshot().truncates() {
 		if mark.scope == 0 || mark.scope == crc32.ChecksumIEEE([]byte(topic)) {
-			points = append(points, mark.at)
+			truncates = append(truncates, mark.Truncate)
 		}
 	}
-	return points
+	return truncates
 }

@@ -148,7 +148,8 @@ func (u *changeUnit) Append(ctx context.Context, rows batch.Rows) error {
 	u.changes = changes
 	for _, row := range changes.Truncates {
 		if row >= rows.From && row < rows.To {
-			u.truncates = append(u.truncates, truncate{u.scopeOf(rows.Batch.Topic), pointOf(rows.Batch, row)})
+			at := source.Truncate{At: pointOf(rows.Batch, row), Version: numberAt(rows.Batch, changes.Version, row)}
+			u.truncates = append(u.truncates, truncate{u.scopeOf(rows.Batch.Topic), at})
 		}
 	}
 	if len(changes.Truncates) == 0 {

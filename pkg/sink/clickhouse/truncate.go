@@ -20,19 +20,19 @@ import (
 type truncate struct {
 	// scope tells the topics of a table apart, where its rows name theirs.
 	scope uint32
-	at    source.Point
+	source.Truncate
 }
 
 const truncatePrefix = "_sinkd_truncated_"
 
-var truncateName = regexp.MustCompile(`CONSTRAINT ` + truncatePrefix + `(\d+)_(\d+)_(\d+) ASSUME`)
+var truncateName = regexp.MustCompile(`CONSTRAINT ` + truncatePrefix + `(\d+)_(\d+)_(\d+)_(\d+) ASSUME`)
 
 func (t truncate) name() string {
-	return fmt.Sprintf("%s%d_%d_%d", truncatePrefix, t.scope, t.at.Position, t.at.Time)
+	return fmt.Sprintf("%s%d_%d_%d_%d", truncatePrefix, t.scope, t.At.Position, t.At.Time, t.Version)
 }
 
 func (t truncate) supersedes(other truncate) bool {
-	return t.scope == other.scope && other.at.Before(t.at)
+	return t.scope == other.scope && t.Supersedes(other.Truncate)
 }
 
 func (s *snapshot) truncates() (marks []truncate) {
@@ -42,8 +42,9 @@ func (s *snapshot) truncates() (marks []truncate) {
 	for _, match := range truncateName.FindAllStringSubmatch(s.create, -1) {
 		scope, _ := strconv.ParseUint(match[1], 10, 32)
 		mark := truncate{scope: uint32(scope)}
-		mark.at.Position, _ = strconv.ParseUint(match[2], 10, 64)
-		mark.at.Time, _ = strconv.ParseInt(match[3], 10, 64)
+		mark.At.Position, _ = strconv.ParseUint(match[2], 10, 64)
+		mark.At.Time, _ = strconv.ParseInt(match[3], 10, 64)
+		mark.Version, _ = strconv.ParseUint(match[4], 10, 64)
 		marks = append(marks, mark)
 	}
 	return marks
@@ -98,7 +99,7 @@ func (u *changeUnit) deleteLate(marks []truncate) (late, wereLive bool) {
 				continue
 			}
 			for i := r.From; i < r.To && u.changes.Position >= 0; i++ {
-				if pointOf(r.Batch, i).Before(mark.at) {
+				if mark.Removes(pointOf(r.Batch, i), numberAt(r.Batch, u.changes.Version, i)) {
 					late, wereLive = true, wereLive || !u.isDeleted(r.Batch, i)
 					r.Batch.Columns[u.changes.Deleted].Data[i] = byte(u.deletedMark())
 				}
@@ -120,7 +121,7 @@ func (u *changeUnit) sweep(ctx context.Context, p *publication, marks []truncate
 	}
 	var removed []string
 	for _, mark := range marks {
-		condition := source.BeforeSQL(u.columnName(u.changes.Position), "toUnixTimestamp64Milli("+u.columnName(u.changes.Time)+")", mark.at)
+		condition := mark.RemovesSQL(u.columnName(u.changes.Position), "toUnixTimestamp64Milli("+u.columnName(u.changes.Time)+")", u.columnName(u.changes.Version))
 		if topic := namesByRole(u.columns.Fields(), schema.RoleTopic); topic != nil && mark.scope != 0 {
 			condition += fmt.Sprintf(" AND CRC32(ifNull(toString(%s), '')) IN (0, %d)", topic[0], mark.scope)
 		}

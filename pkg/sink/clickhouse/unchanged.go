@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -92,11 +93,28 @@ func (f *filler) link() {
 		if c.previous, last[c.key] = last[c.key], c; c.deleted {
 			f.deletes[c.position] = append(f.deletes[c.position], c)
 		}
+	}
+	for _, c := range changes {
+		f.carryAcross(c)
+	}
+	for _, c := range changes {
 		if c.unchanged != nil {
 			f.gaps = append(f.gaps, c)
 			f.columns = append(f.columns, c.unchanged.Columns...)
 			slices.Sort(f.columns)
 			f.columns = slices.Compact(f.columns)
+		}
+	}
+}
+
+// carryAcross makes the delete of a key change keep the values that its insert needs, where no header has asked it to.
+func (f *filler) carryAcross(insert *change) {
+	if insert.unchanged == nil || !insert.unchanged.Moved || insert.position == 0 {
+		return
+	}
+	for _, c := range f.deletes[insert.position] {
+		if c.unchanged == nil {
+			c.unchanged = &batch.Unchanged{Row: c.row.index, Columns: insert.unchanged.Columns}
 		}
 	}
 }
@@ -216,12 +234,21 @@ func (f *filler) resolve(gap *change) {
 		f.resolve(from)
 	}
 	for _, column := range gap.unchanged.Columns {
-		if from == nil || from.lost && slices.Contains(from.unchanged.Columns, column) {
+		if from == nil || from.lost && slices.Contains(from.unchanged.Columns, column) ||
+			from.key != gap.key && f.isBlank(f.valueOf(from, column), column) {
 			gap.lost = true
 		} else {
 			gap.values[column] = f.valueOf(from, column)
 		}
 	}
+}
+
+// isBlank reports whether a value is null, empty or zero. No large value is, so a delete that has one did not keep the row's.
+func (f *filler) isBlank(value []byte, column int) bool {
+	if len(value) > 0 && f.typeOf(column).Nullable {
+		value = value[1:]
+	}
+	return len(bytes.TrimLeft(value, "\x00")) == 0
 }
 
 func (f *filler) valueOf(c *change, column int) []byte {
