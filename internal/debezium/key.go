@@ -24,10 +24,11 @@ type key struct {
 	batch.Appender // of the walk that lists the fields
 	framed, json   format.Reader
 
-	kind   keyKind
-	fields names
-	shape  format.Shape
-	body   []byte
+	kind     keyKind
+	isFramed bool
+	fields   names
+	shape    format.Shape
+	body     []byte
 	// lister and giver are walkers of shape.
 	lister, giver format.Walker
 }
@@ -54,7 +55,7 @@ func (k *key) open(ctx context.Context, message []byte) error {
 		return nil
 	}
 	reader := k.json
-	if message[0] == 0 {
+	if k.isFramed = message[0] == 0; k.isFramed {
 		reader = k.framed
 	}
 	shape, body, err := reader.Open(ctx, message)

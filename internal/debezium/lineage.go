@@ -126,7 +126,9 @@ func (l Lineage) follow(o origin) fate {
 	if o.at == (source.Point{}) && l.inUse(o.name) {
 		return fate{name: o.name}
 	}
-	return l.through(o.name, func(n int) bool { return l.steps[n].isAfter(o.at) })
+	return l.through(o.name, func(n int) bool {
+		return l.steps[n].isAfter(o.at) || l.steps[n].at == (source.Point{}) && !l.inUse(o.name)
+	})
 }
 
 // through takes a name through the steps that apply to it.

@@ -17,6 +17,7 @@ type Settings struct {
 	// history is set if every table is a change log.
 	history     bool
 	applyDrops  bool
+	jsonValues  bool
 	placeholder *placeholder
 	mapping     config.Schema
 }
@@ -25,7 +26,7 @@ type Settings struct {
 func NewSettings(cfg config.Pipeline) *Settings {
 	return &Settings{
 		history: cfg.Mode == config.ModeHistory || cfg.Parquet != nil, applyDrops: cfg.Debezium.ApplyDrops && cfg.Parquet == nil,
-		placeholder: newPlaceholder(cfg.Debezium.UnavailableValue), mapping: cfg.Schema,
+		placeholder: newPlaceholder(cfg.Debezium.UnavailableValue), mapping: cfg.Schema, jsonValues: cfg.Format == config.FormatJSON,
 	}
 }
 

@@ -2,6 +2,7 @@ package debezium
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/debezium/source"
@@ -89,6 +90,7 @@ type rowWalker struct {
 	image    image
 	into     batch.Appender
 	members  map[string]batch.Appender
+	wrapped  []byte
 }
 
 func (w *rowWalker) Walk(body []byte, into batch.Appender) error {
@@ -124,17 +126,35 @@ func (w *rowWalker) Walk(body []byte, into batch.Appender) error {
 
 func (w *rowWalker) giveKey() (err error) {
 	key, table := &w.reader.key, w.reader.table
-	switch {
+	// Bytes, decimals and times read differently with and without a schema, and the delete must have its row's key.
+	unlike := key.kind == namedKey && w.shape != nil && (w.shape.Schema() == nil) != (key.shape.Schema() == nil)
+	switch image := w.reader.event.image; {
+	case unlike && table.jsonValues && !key.isFramed:
+		err = w.giveAsRow(key.body)
+		w.image.keyed = key.fields.list
+	case unlike && image != nil && image.fields.has(key.fields.list...):
 	case key.kind == namedKey:
 		err = key.giver.Walk(key.body, &w.image)
 		w.image.keyed = key.fields.list
-	case key.kind == scalarKey && w.reader.event.image == nil && table.mirror && len(table.key) == 1:
+	case key.kind == scalarKey && image == nil && table.mirror && len(table.key) == 1:
 		var member batch.Appender
 		if member, _, err = w.image.Member([]byte(table.columns[table.key[0]].Name)); err == nil {
 			err = key.giver.Walk(key.body, member)
 		}
 	}
 	return err
+}
+
+// giveAsRow reads a JSON key as if it were the row of a message of this shape.
+func (w *rowWalker) giveAsRow(key []byte) error {
+	if w.form != enveloped {
+		return w.message.Walk(key, &w.image)
+	}
+	if w.envelope.name = "before"; w.schema != nil {
+		w.envelope.name = "after"
+	}
+	w.wrapped = fmt.Appendf(w.wrapped[:0], `{%q:%s}`, w.envelope.name, key)
+	return w.message.Walk(w.wrapped, &w.envelope)
 }
 
 // imageIn picks one image out of an envelope.

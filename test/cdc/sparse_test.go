@@ -116,3 +116,47 @@ func TestInfinitiesAndZeroDatesFollowThePolicyWithOrWithoutASchema(t *testing.T)
 	r.run(0)
 	r.expect("SELECT day, if(at >= '2299-12-31', 1, if(at < '1900-01-02', -1, 0)) FROM clamped FINAL ORDER BY id", want...)
 }
+
+func TestADeleteFindsItsRowWhenOnlyKeysOrOnlyValuesHaveSchemas(t *testing.T) {
+	r := newRig(t, 0)
+	for i, c := range []struct{ kind, kept, gone, want string }{
+		{`"type":"bytes"`, `"YWJj"`, `"eHl6"`, "abc"},
+		{`"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}`, `"BNI="`, `"+y4="`, "12.34"},
+		{`"type":"int64","name":"io.debezium.time.MicroTimestamp"`, "5000000", "6000000", "1970-01-01 00:00:05.000000"},
+	} {
+		fields := `{"field":"id","optional":false,` + c.kind + `}`
+		withSchema := func(payload string) string {
+			return `{"schema":{"type":"struct","fields":[` + fields + `]},"payload":` + payload + `}`
+		}
+		send := func(table string, e event) {
+			record := e.record()
+			r.sendText(fmt.Sprint("shop.db.", table, i), string(record.Key), string(record.Value))
+		}
+		kept, gone := `{"id":`+c.kept+`}`, `{"id":`+c.gone+`}`
+		for _, e := range []event{change("c", 1, kept), change("c", 2, gone), change("d", 3, gone), change("c", 4, gone), {op: "d", at: 5, key: gone}} {
+			typedKey := e
+			e.fields, typedKey.key = fields, withSchema(e.key)
+			send("values", e)
+			send("keys", typedKey)
+		}
+		flat := fmt.Sprint("shop.db.flat", i)
+		r.sendText(flat, kept, withSchema(kept))
+		r.sendText(flat, gone, withSchema(gone))
+		r.sendText(flat, gone, withSchema(`{"id":`+c.gone+`,"__deleted":"true"}`))
+		defer r.expect(fmt.Sprintf("SELECT id FROM values%d FINAL", i), c.want)
+		defer r.expect(fmt.Sprintf("SELECT id FROM flat%d FINAL", i), c.want)
+		defer r.expect(fmt.Sprintf("SELECT id FROM keys%d FINAL", i), strings.Trim(c.kept, `"`))
+	}
+	r.run(0)
+}
+
+func TestARenameWithNoPositionGoesByName(t *testing.T) {
+	r := newRig(t, 1)
+	r.sendText(topic, `{"id":1}`, `{"op":"c","after":{"id":1,"city":"Oslo"}}`)
+	r.run(0)
+	r.sendText("shop", "", `{"databaseName":"db","ddl":"ALTER TABLE t RENAME COLUMN city TO town"}`)
+	r.sendText(topic, `{"id":2}`, `{"op":"c","after":{"id":2,"town":"Lima"}}`)
+	r.send(change("c", 3, `{"id":3,"city":"Rome"}`).fromMySQL())
+	r.run(0)
+	r.expect("SELECT town FROM t FINAL ORDER BY id", "Oslo", "Lima", "Rome")
+}
