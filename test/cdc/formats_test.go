@@ -121,3 +121,18 @@ func TestTheDocumentedPatternKeepsSchemasApart(t *testing.T) {
 	r.group, r.keys = "merging", nil
 	r.run(0, "two source tables go to one table")
 }
+
+func TestAnAvroDeleteWithABareKeyFindsItsRow(t *testing.T) {
+	r := newRig(t, 1, "format: avro")
+	schemas := registrytest.Start(t)
+	r.top = fmt.Sprintf("schema_registry: {url: %q}", schemas.URL)
+	id := schemas.Register("value", registry.Avro, `{"type":"record","name":"Envelope","fields":[
+{"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"bytes"}]}]},
+{"name":"after","type":["null","Value"]},{"name":"op","type":"string"}]}`)
+	header := string(registry.AppendHeader(nil, id))
+	r.sendText(topic, `{"id":"YWJj"}`, header+"\x00\x02\x06abc\x02c")
+	r.sendText(topic, `{"id":"eHl6"}`, header+"\x00\x02\x06xyz\x02c")
+	r.sendText(topic, `{"id":"eHl6"}`, header+"\x02\x06xyz\x00\x02d")
+	r.run(0)
+	r.expect("SELECT id FROM t FINAL", "abc")
+}
