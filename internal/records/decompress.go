@@ -83,15 +83,24 @@ func (s *scratch) decompressLZ4(frame []byte) bool {
 		}
 		if block := frame[i : i+size]; word&stored != 0 {
 			out = append(out, block...)
-		} else {
-			out = slices.Grow(out, blockSize)
-			n, err := lz4.UncompressBlock(block, out[len(out):len(out)+blockSize])
-			if err != nil {
-				return false
-			}
-			out = out[:len(out)+n]
+		} else if out = appendLZ4Block(out, block, blockSize); out == nil {
+			return false
 		}
 		i += size + flags&blockChecksums/4
 	}
 	return false
+}
+
+// appendLZ4Block returns nil for a block that is damaged. A frame may allow 4 MiB
+// where a block takes a few KiB, so the buffer grows only when it proves too small.
+func appendLZ4Block(out, block []byte, most int) []byte {
+	for room := 4 * len(block); ; room *= 2 {
+		out = slices.Grow(out, min(room+1, most))
+		room = min(cap(out)-len(out), most)
+		if n, err := lz4.UncompressBlock(block, out[len(out):len(out)+room]); err == nil {
+			return out[:len(out)+n]
+		} else if room == most {
+			return nil
+		}
+	}
 }
