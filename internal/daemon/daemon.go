@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -51,7 +50,7 @@ type Daemon struct {
 func New(cfg *config.Config, options Options) (*Daemon, error) {
 	d := &Daemon{
 		options: options, config: cfg, registry: prometheus.NewRegistry(),
-		decoders: make(chan struct{}, runtime.GOMAXPROCS(0)), ended: make(chan struct{}, 1),
+		decoders: make(chan struct{}, decodingCores()), ended: make(chan struct{}, 1),
 	}
 	d.limitMemory(cfg.MemoryLimit)
 	d.registry.MustRegister(

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"time"
 
@@ -168,7 +167,7 @@ func (r *run) atGoal() bool {
 
 // dispatch keeps every core supplied, with a few segments to spare.
 func (r *run) dispatch(ctx context.Context) {
-	for len(r.decoding) < 2*runtime.GOMAXPROCS(0)+2 {
+	for len(r.decoding) < 2*cap(r.pipeline.Decoders)+2 {
 		item, ok := r.inbox.pop()
 		if !ok {
 			return
