@@ -41,7 +41,7 @@ func (in *inbox) Room() int {
 	parked := in.use == memory.Parked
 	in.mu.Unlock()
 	share := in.pipeline.Memory
-	if parked || share.Held(memory.Queued) >= in.readAhead() {
+	if parked || share.Held(memory.Queued) >= in.readAhead() || in.pipeline.backedUp() {
 		return 0
 	}
 	if share.Spent() {
@@ -165,6 +165,13 @@ func (j *job) release() {
 		j.result.Rows.Release()
 		j.share.Add(memory.Decoded, -j.size)
 	}
+}
+
+// backedUp reports whether so many tables wait for the destination that reading on would only fill memory.
+// A few that are stuck do not count, since the others must keep flowing.
+func (p *Pipeline) backedUp() bool {
+	const manyUnits = 32
+	return p.undelivered.Load() >= manyUnits && p.Memory.Held(memory.Delivering) >= p.Memory.Limit()/8
 }
 
 // hasMemory reports whether to decode more. With no unit to free, waiting would be for ever.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,6 +27,8 @@ type Pipeline struct {
 	// rebuilds limits how many units are read again from Kafka at once, which the memory budget does not.
 	rebuilds chan struct{}
 	stalls   stalls
+	// undelivered counts the units that have been cut, and are not yet published.
+	undelivered atomic.Int64
 	// goal is where each partition ends under UntilCaughtUp. It is set before the first lane starts.
 	goal map[records.Partition]int64
 

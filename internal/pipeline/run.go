@@ -340,7 +340,7 @@ func (r *run) cut(ctx context.Context) error {
 	if r.due.Stop(); u == nil {
 		return nil
 	}
-	u.use(memory.Delivering)
+	u.seal()
 	r.filling.Store(0)
 	if err := r.handOver(ctx, u); err != nil {
 		return err

@@ -35,6 +35,7 @@ type unit struct {
 
 	size, lettersSize int
 	heldFor           memory.Use
+	sealed            bool
 }
 
 func (p *Pipeline) newID() string { return fmt.Sprintf("%016x%016x", p.Random(), p.Random()) }
@@ -108,9 +109,11 @@ func (u *unit) add(ctx context.Context, result *decode.Result, rows batch.Rows, 
 	return err
 }
 
-func (u *unit) use(use memory.Use) {
-	u.lane.pipeline.Memory.Move(u.heldFor, use, u.size)
-	u.heldFor = use
+// seal counts a unit that takes no more rows as waiting for the destination.
+func (u *unit) seal() {
+	u.lane.pipeline.Memory.Move(u.heldFor, memory.Delivering, u.size)
+	u.lane.pipeline.undelivered.Add(1)
+	u.heldFor, u.sealed = memory.Delivering, true
 }
 
 // close frees the unit's memory. Its spans stay.
@@ -119,7 +122,10 @@ func (u *unit) close() {
 		u.rows.Close()
 	}
 	u.lane.pipeline.Memory.Add(u.heldFor, -u.size)
-	u.rows, u.letters, u.size = nil, nil, 0
+	if u.sealed {
+		u.lane.pipeline.undelivered.Add(-1)
+	}
+	u.rows, u.letters, u.size, u.sealed = nil, nil, 0, false
 }
 
 func (u *unit) sinkSpans() []sink.Span {

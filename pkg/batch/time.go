@@ -109,6 +109,10 @@ func (a *timeAppender) Time(ticks int64, unit Unit) error {
 			return a.addInt(ticks)
 		}
 	}
+	// Dividing by a constant is several times faster.
+	if unit == Nanos && ticks >= 0 {
+		return a.instant(ticks/1e9, ticks%1e9)
+	}
 	return a.instant(splitTicks(ticks, unit))
 }
 

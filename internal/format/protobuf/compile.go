@@ -18,7 +18,7 @@ type message struct {
 	// small and large give a field's index plus one by its number.
 	small []int32
 	large map[uint64]int32
-	// byTag does so by a tag of one byte, for the single fields outside oneofs that are varints or have a length.
+	// byTag does so by a tag of one byte, for the single fields outside oneofs that are varints, 64 bits wide, or have a length.
 	byTag [256]uint8
 	// slots counts the fields and then the oneofs.
 	slots       int
@@ -138,7 +138,7 @@ func (c *compiler) message(descriptor protoreflect.MessageDescriptor, path strin
 		}
 		f := &m.fields[i]
 		tag := protowire.EncodeTag(source.Get(i).Number(), f.wire)
-		if tag < 0x80 && i < 0xff && f.form == single && f.oneof == 0 && (f.wire == protowire.VarintType || f.wire == protowire.BytesType) {
+		if tag < 0x80 && i < 0xff && f.form == single && f.oneof == 0 && f.wire <= protowire.BytesType {
 			m.byTag[tag] = uint8(i + 1)
 		}
 	}

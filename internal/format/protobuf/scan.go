@@ -66,10 +66,13 @@ func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
 		// Most fields come once, with a tag of one byte and then a number or a short length.
 		if i := uint(m.byTag[b[at]]) - 1; i < uint(len(slots)) && at+1 < len(b) && slots[i].head == 0 {
 			value, next := uint64(b[at+1]), at+2
-			if value >= 0x80 {
+			wire := protowire.Type(b[at] & 7)
+			if wire == protowire.Fixed64Type {
+				value, next = fixed(b, at+1, wire)
+			} else if value >= 0x80 {
 				value, next = varint(b, at+1)
 			}
-			if protowire.Type(b[at]&7) == protowire.VarintType && next >= 0 {
+			if wire != protowire.BytesType && next >= 0 {
 				slots[i].value, slots[i].head, at = value, lone, next
 				continue
 			}
