@@ -2,6 +2,7 @@ package protobuf
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -25,6 +26,8 @@ type message struct {
 	firstBinder int
 	// give is set for a well-known type, which is one value and not an object.
 	give giver
+	// leaf is set for a well-known type of a few plain scalars, which needs no frame of slots.
+	leaf bool
 	path string
 }
 
@@ -67,6 +70,7 @@ const (
 	maxFields     = 100_000
 	bytesPerField = 400
 	smallNumbers  = 256
+	leafSlots     = 4
 )
 
 var scalars = map[protoreflect.Kind]struct {
@@ -142,6 +146,7 @@ func (c *compiler) message(descriptor protoreflect.MessageDescriptor, path strin
 			m.byTag[tag] = uint8(i + 1)
 		}
 	}
+	m.leaf = isKnown && m.slots <= leafSlots && !slices.ContainsFunc(m.fields, func(f field) bool { return !f.plain })
 	switch {
 	case isKnown && known.typ != nil:
 		return m, *known.typ, nil

@@ -2,6 +2,7 @@
 package protobuf
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -125,9 +126,15 @@ func (f *framed) shape(ctx context.Context, key messageKey) (*shape, error) {
 type reader struct {
 	*framed
 	recent schemacache.Recent[messageKey, *shape]
+	// last is the shape of the records that start with frame.
+	last  *shape
+	frame []byte
 }
 
 func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte, error) {
+	if r.last != nil && bytes.HasPrefix(message, r.frame) {
+		return r.last, message[len(r.frame):], nil
+	}
 	key, body, err := unframe(message)
 	if err != nil {
 		return nil, nil, err
@@ -139,6 +146,7 @@ func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte
 		}
 		r.recent.Put(key, s)
 	}
+	r.last, r.frame = s, append(r.frame[:0], message[:len(message)-len(body)]...)
 	return s, body, nil
 }
 

@@ -3,6 +3,7 @@ package protobuf
 import (
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -46,6 +47,22 @@ func varint(b []byte, at int) (u uint64, next int) {
 	return 0, -1
 }
 
+// longVarint is varint with no branch on the length, which is rarely the same twice.
+func longVarint(b []byte, at int) (u uint64, next int) {
+	if cap(b)-at < 8 {
+		return varint(b, at)
+	}
+	u = binary.LittleEndian.Uint64(b[at : at+8])
+	ends := ^u & 0x8080808080808080
+	if next = at + bits.TrailingZeros64(ends)>>3 + 1; ends == 0 || next > len(b) {
+		return varint(b, at)
+	}
+	u &= ends ^ (ends - 1)
+	u = u&0x007f007f007f007f | u&0x7f007f007f007f00>>1
+	u = u&0x00003fff00003fff | u&0x3fff00003fff0000>>2
+	return u&0x0fffffff | u&0x0fffffff00000000>>4, next
+}
+
 // fixed reads a value of one of the two fixed widths, and returns the index after it, or -1.
 func fixed(b []byte, at int, wire protowire.Type) (uint64, int) {
 	switch {
@@ -70,7 +87,7 @@ func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
 			if wire == protowire.Fixed64Type {
 				value, next = fixed(b, at+1, wire)
 			} else if value >= 0x80 {
-				value, next = varint(b, at+1)
+				value, next = longVarint(b, at+1)
 			}
 			if wire != protowire.BytesType && next >= 0 {
 				slots[i].value, slots[i].head, at = value, lone, next

@@ -33,6 +33,7 @@ type walker struct {
 	parts   []part // the first is never used, so that 0 means none
 	entries []entry
 
+	leaf    [leafSlots]slot
 	text    []byte
 	scratch logical.Scratch
 }
@@ -114,12 +115,19 @@ func (w *walker) object(m *message, slots []slot, into batch.Appender) error {
 		}
 		f, s := &fields[i], &slots[i]
 		switch {
+		case f.message != nil && s.head == lone && f.message.leaf:
+			w.leaf = [leafSlots]slot{}
+			if err = w.scan(f.message, w.leaf[:], s.value); err == nil {
+				err = f.message.give(w, f.message, w.leaf[:], member)
+			}
 		case f.message != nil && s.head == lone:
 			err = w.message(f.message, part{value: s.value}, member)
 		case !f.plain || s.head == 0 && f.absent != zero:
 			err = w.field(f, *s, member)
 		case f.kind == protoreflect.StringKind:
 			err = member.Text(w.bytes(s.value))
+		case f.kind == protoreflect.Int32Kind:
+			err = member.Int(int32Of(*s))
 		default:
 			err = w.scalar(f, s.value, member)
 		}
