@@ -146,6 +146,9 @@ func (b *buffer) appendEmpty(mark Mark) {
 	case schema.Enum:
 		b.Data = appendInt(b.Data, int64(b.typ.Labels[0].Value), b.width)
 	default:
+		if b.putInt(0) {
+			return
+		}
 		b.Data = append(b.Data, make([]byte, b.width)...)
 	}
 	b.Len++

@@ -141,17 +141,23 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 		return 0, err
 	}
 	more, i, err := w.Enter(data, i, depth)
-	guess := &at.first
+	guess, misses, hashed := &at.first, 0, false
 	for more {
 		var member batch.Appender
 		var inner *place
 		k := *guess
+		if hashed {
+			k = at.recent[slotOf(data, i)]
+		}
 		if k != nil && k.isAt(data, i) {
 			i += len(k.spelling)
 		} else if k, member, i, err = w.lookUp(data, i, into, at); err != nil {
 			return 0, err
 		} else {
 			*guess = k
+			// After two wrong guesses the keys are taken to be in no order, and further guesses would only cost time.
+			misses++
+			hashed = misses >= 2 && at.recent != nil
 		}
 		if k != nil {
 			member, inner, guess = k.member, &k.place, &k.next
@@ -203,13 +209,15 @@ func (k *key) isAt(data []byte, i int) bool {
 
 // slotOf hashes the bytes from i up to a colon, or the first 16.
 func slotOf(data []byte, i int) uint8 {
-	var window [16]byte
+	var first, second uint64
 	if i+16 <= len(data) {
-		window = [16]byte(data[i:])
+		window := (*[16]byte)(data[i:])
+		first, second = binary.LittleEndian.Uint64(window[:]), binary.LittleEndian.Uint64(window[8:])
 	} else {
+		var window [16]byte
 		copy(window[:], data[i:])
+		first, second = binary.LittleEndian.Uint64(window[:]), binary.LittleEndian.Uint64(window[8:])
 	}
-	first, second := binary.LittleEndian.Uint64(window[:]), binary.LittleEndian.Uint64(window[8:])
 	firstMask := upToColon(first)
 	second &= upToColon(second) & uint64(int64(firstMask)>>63)
 	return uint8((first&firstMask ^ second*31) * 0x9e3779b97f4a7c15 >> 56)
