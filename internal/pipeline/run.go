@@ -37,7 +37,8 @@ type run struct {
 	waiting  map[records.Partition]int64
 	decoding []*job
 	open     *unit
-	due      *time.Timer
+	// retry runs only while a partition is waiting, so that an idle lane never wakes.
+	due, retry *time.Timer
 	// clocks is nil unless the records are change data.
 	clocks map[records.Partition]uint64
 }
@@ -45,7 +46,7 @@ type run struct {
 func newRun(l *lane, member Member, partitions []records.Partition) *run {
 	return &run{
 		lane: l, member: member, partitions: partitions, courier: newCourier(l, member), inbox: newInbox(l.pipeline),
-		next: map[records.Partition]int64{}, waiting: map[records.Partition]int64{},
+		next: map[records.Partition]int64{}, waiting: map[records.Partition]int64{}, retry: time.NewTimer(math.MaxInt64),
 	}
 }
 
@@ -118,8 +119,9 @@ func (r *run) unfollow(p records.Partition) {
 }
 
 func (r *run) stream(ctx context.Context, drain <-chan struct{}) error {
-	retry := time.NewTicker(retryBlocked)
-	defer retry.Stop()
+	// A run that lasts this long has outlived the failure before it.
+	r.retry.Reset(retryBlocked)
+	defer r.retry.Stop()
 	var tend <-chan time.Time
 	if r.hasChangeData() {
 		tend = time.Tick(tendEvery)
@@ -140,7 +142,7 @@ func (r *run) stream(ctx context.Context, drain <-chan struct{}) error {
 			err = r.cut(ctx)
 		case <-r.squeezed:
 			err = r.cut(ctx)
-		case <-retry.C:
+		case <-r.retry.C:
 			r.stalls.clear(tableStall)
 			err = r.retryWaiting(ctx)
 		case <-tend:
@@ -257,6 +259,9 @@ func (r *run) fetchFailed(ctx context.Context, p records.Partition, cause error)
 }
 
 func (r *run) block(p records.Partition, reason string, cause error) {
+	if len(r.waiting) == 0 {
+		r.retry.Reset(retryBlocked)
+	}
 	r.waiting[p] = r.next[p]
 	r.unfollow(p)
 	r.stalls.set(p.String(), reason, cause)

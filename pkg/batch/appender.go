@@ -66,14 +66,17 @@ type Verbatim interface {
 // Binder joins one field of a record to its appender, looking it up once where it can.
 type Binder struct {
 	Name        []byte
-	parentWords [2]unsafe.Pointer
+	parentWords interfaceWords
 	member      Appender
 }
+
+// interfaceWords is a struct because comparing arrays makes a call.
+type interfaceWords struct{ table, data unsafe.Pointer }
 
 // Bind returns the appender for the field in the open object of parent.
 func (b *Binder) Bind(parent Appender) (Appender, error) {
 	// Comparing the words of the interfaces saves the call that == makes. This is just small enough to be inlined.
-	if b.parentWords == *(*[2]unsafe.Pointer)(unsafe.Pointer(&parent)) {
+	if b.parentWords == *(*interfaceWords)(unsafe.Pointer(&parent)) {
 		return b.member, nil
 	}
 	return b.lookUp(parent)
@@ -82,7 +85,7 @@ func (b *Binder) Bind(parent Appender) (Appender, error) {
 func (b *Binder) lookUp(parent Appender) (Appender, error) {
 	member, stable, err := parent.Member(b.Name)
 	if stable && err == nil {
-		b.parentWords, b.member = *(*[2]unsafe.Pointer)(unsafe.Pointer(&parent)), member
+		b.parentWords, b.member = *(*interfaceWords)(unsafe.Pointer(&parent)), member
 	}
 	return member, err
 }

@@ -27,7 +27,9 @@ var scenarios = []struct {
 	run  func(*bench) error
 }{
 	{"orders", (*bench).orders}, {"apache", (*bench).apache}, {"formats", (*bench).formats}, {"shapes", (*bench).shapes},
-	{"cdc", (*bench).cdc}, {"many", (*bench).many}, {"scale", (*bench).scale}, {"latency", (*bench).latency},
+	{"cdc", (*bench).cdc}, {"many", (*bench).many}, {"latency", (*bench).latency},
+	// Last, because its records stay in the broker and slow this process.
+	{"scale", (*bench).scale},
 }
 
 func main() {

@@ -229,6 +229,8 @@ func (w *walker) element(f *field, value uint64, list batch.Appender) error {
 		return err
 	case f.message != nil:
 		return w.message(f.message, part{value: value}, into)
+	case f.kind == protoreflect.StringKind:
+		return into.Text(w.bytes(value))
 	}
 	return w.scalar(f, value, into)
 }
