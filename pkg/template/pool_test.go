@@ -69,8 +69,8 @@ func TestAProjectionThatHeldARowOver1MBIsDropped(t *testing.T) {
 func TestAProjectionIdleForAMinuteIsDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var pool numberedPool
-		pass := func(seconds time.Duration) {
-			time.Sleep(seconds * time.Second)
+		pass := func(seconds int) {
+			time.Sleep(time.Duration(seconds) * time.Second)
 			synctest.Wait()
 		}
 		pool.Return(keyOf(0), 100, 0)
