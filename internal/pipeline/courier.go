@@ -201,7 +201,13 @@ func (c *courier) publish(ctx context.Context, u *unit, inDoubt bool) error {
 		err := c.stage("publish", func() error { return u.rows.Publish(ctx, sink.Attempt{InDoubt: inDoubt, Fence: fence}) })
 		refused, ok := errors.AsType[*sink.RefusedError](err)
 		if !ok {
-			return c.afterPublish(u, err)
+			err = c.afterPublish(u, err)
+			// An insert this late may have been dropped for a token that a successor used up. The commit
+			// then fails, and the next run must look for the rows.
+			if !inDoubt && time.Since(c.confirmed) >= c.pipeline.SessionTimeout/2 {
+				c.published = ""
+			}
+			return err
 		}
 		if inDoubt = inDoubt || refused.Written; c.pipeline.DeadLetters == nil {
 			return c.blockOnRefusal(ctx, u, refused, inDoubt)

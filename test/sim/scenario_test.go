@@ -105,6 +105,16 @@ func TestFreezeDuringTheFenceIsNoticed(t *testing.T) {
 	})
 }
 
+func TestALateInsertDoesNotTrustATokenThatAnotherUsedUp(t *testing.T) {
+	scenario(t, setup{destination: positioned, instances: 1, topicCount: 1, width: 1}, func(w *world) {
+		w.suffer(func() { w.send(good) }, plannedFault{"insert", freezeBefore, 2 * sessionTimeout})
+		w.locked(func() {
+			table := w.tables[w.tableName("a")]
+			table.tokens = append(table.tokens, token{unit: w.ledger()[records.Partition{Topic: "a"}].Open.ID})
+		})
+	})
+}
+
 func TestDoubtFromAPartialRewindOutlivesACrash(t *testing.T) {
 	scenario(t, setup{instances: 1, topicCount: 1, width: 2}, func(w *world) {
 		w.suffer(func() { w.send(good) }, plannedFault{step: "insert", fault: crashAfter})
