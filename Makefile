@@ -9,9 +9,9 @@ GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sinkd/tools/golangci-lint-$(G
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/sinkd ./cmd/sinkd
 
-# Two packages at a time, because most of them start servers.
+# Two packages at a time, because most of them start servers. No cache, which does not see the binary that they build.
 test:
-	go test -race -p 2 -timeout 30m ./...
+	go test -race -count 1 -p 2 -timeout 30m ./...
 
 # Starts a broker and ClickHouse, and streams orders through sinkd. DEMO_FLAGS=-apache uses Apache Kafka.
 demo:
