@@ -169,9 +169,7 @@ func (a *addressAppender) Int(v int64) error {
 	if a.width != 4 || v < 0 || v > math.MaxUint32 {
 		return a.Refuser.Int(v)
 	}
-	a.Data = appendInt(a.Data, v, 4)
-	a.Len++
-	return nil
+	return a.addInt(v)
 }
 
 func (a *addressAppender) store(address netip.Addr) bool {
@@ -207,9 +205,7 @@ func (a *enumAppender) Text(v []byte) error {
 	if !ok {
 		return a.fail("%s is not a label of %s", excerpt(v), a.Holds)
 	}
-	a.Data = appendInt(a.Data, int64(value), a.width)
-	a.Len++
-	return nil
+	return a.addInt(int64(value))
 }
 
 func (a *enumAppender) Int(v int64) error {
@@ -218,7 +214,5 @@ func (a *enumAppender) Int(v int64) error {
 	}); !ok {
 		return a.Refuser.Int(v)
 	}
-	a.Data = appendInt(a.Data, v, a.width)
-	a.Len++
-	return nil
+	return a.addInt(v)
 }

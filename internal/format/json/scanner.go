@@ -143,16 +143,20 @@ func codeUnit(data []byte, i int) rune {
 
 var powersOfTen = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 
+// eightDigits returns the number whose digits are a word's bytes, the lowest byte first.
+func eightDigits(word uint64) uint64 {
+	word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
+	word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+	return word * (10000<<32 + 1) >> 32
+}
+
 // digits adds the digits from i on to value, which wraps around after 19 of them.
 func digits(data []byte, i int, value uint64) (uint64, int) {
 	// A word at a time, since a loop over digits mispredicts its end for every number.
 	for i+8 <= len(data) {
 		word := binary.LittleEndian.Uint64(data[i:i+8]) ^ lowBits*'0'
 		count := bits.TrailingZeros64(((word+lowBits*0x76)|word)&highBits) >> 3
-		word <<= 64 - 8*count
-		word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
-		word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
-		value, i = value*powersOfTen[count]+word*(10000<<32+1)>>32, i+count
+		value, i = value*powersOfTen[count]+eightDigits(word<<(64-8*count)), i+count
 		if count < 8 {
 			return value, i
 		}
@@ -173,10 +177,7 @@ func shortInteger(data []byte, i int) (value int64, end int) {
 	if byte(word>>size) != ','^'0' || byte(word) == 0 && size > 8 {
 		return 0, i
 	}
-	word <<= (64 - size) & 63
-	word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
-	word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
-	return int64(word * (10000<<32 + 1) >> 32), i + int(size>>3)
+	return int64(eightDigits(word << ((64 - size) & 63))), i + int(size>>3)
 }
 
 // Number gives the number at data[start] to an appender, in the cheapest form that keeps its spelling.
