@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/sinkd/sinkd/internal/backfill"
+	"github.com/sinkd/sinkd/internal/command/backfill"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/daemon"
 	"github.com/sinkd/sinkd/internal/lake/projection"

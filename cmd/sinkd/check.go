@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sinkd/sinkd/internal/check"
+	"github.com/sinkd/sinkd/internal/command/check"
 )
 
 func (a *app) checkCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 )
 
 func (a *app) deadLetterListCommand() *cobra.Command {
@@ -71,13 +71,13 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 }
 
 func printLetter(w io.Writer, letter *deadletter.Stored, replayed bool) error {
-	const mostShown = 120
+	const maxShown = 120
 	state, value := "", letter.Record.Value
 	if replayed {
 		state = " (replayed)"
 	}
-	if len(value) > mostShown {
-		value = append(value[:mostShown:mostShown], "..."...)
+	if len(value) > maxShown {
+		value = append(value[:maxShown:maxShown], "..."...)
 	}
 	_, err := fmt.Fprintln(w, escapeLine(fmt.Sprintf("%s  %s offset %d%s  %s  %s",
 		letter.Pipeline, letter.Partition, letter.Record.Offset, state, letter.Error, value)))

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/deadletter"
+	"github.com/sinkd/sinkd/internal/command/replay"
 	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/replay"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 )
 
 // replayReport is the outcome for one pipeline.

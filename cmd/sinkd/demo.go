@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sinkd/sinkd/internal/demo"
+	"github.com/sinkd/sinkd/internal/command/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sinkd/sinkd/internal/scaffold"
+	"github.com/sinkd/sinkd/internal/command/scaffold"
 )
 
 func (a *app) initCommand() *cobra.Command {

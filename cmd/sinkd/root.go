@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/daemon/logging"
 	"github.com/sinkd/sinkd/internal/display"
-	"github.com/sinkd/sinkd/internal/logging"
 )
 
 // commands lists every command. Each is a method in a file of its own, and does its work in RunE.

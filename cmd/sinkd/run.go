@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/admin"
 	"github.com/sinkd/sinkd/internal/daemon"
-	"github.com/sinkd/sinkd/internal/logging"
+	"github.com/sinkd/sinkd/internal/daemon/admin"
+	"github.com/sinkd/sinkd/internal/daemon/logging"
 )
 
 func (a *app) runCommand() *cobra.Command {

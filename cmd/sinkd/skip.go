@@ -14,8 +14,8 @@ import (
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/records"
-	"github.com/sinkd/sinkd/internal/skip"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/skip"
 )
 
 func (a *app) skipCommand() *cobra.Command {

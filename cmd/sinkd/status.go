@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sinkd/sinkd/internal/admin"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/daemon/admin"
 )
 
 func (a *app) statusCommand() *cobra.Command {

@@ -12,10 +12,10 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/term"
 
+	"github.com/sinkd/sinkd/internal/command/verify"
 	"github.com/sinkd/sinkd/internal/destination"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/storage/listing"
-	"github.com/sinkd/sinkd/internal/verify"
 )
 
 func (a *app) verifyCommand() *cobra.Command {

@@ -100,60 +100,6 @@ type Debezium struct {
 	UnavailableValue string `yaml:"unavailable_value" default:"__debezium_unavailable_value" doc:"The connector's unavailable.value.placeholder, which stands for a large value that did not change."`
 }
 
-// Schema says how fields become columns.
-type Schema struct {
-	NewFields     NewFields         `yaml:"new_fields" enum:"add,ignore,reject" doc:"What a field with no column does. Default: add, but ignore for plain events going into a table that sinkd did not create."`
-	Fields        map[string]string `yaml:"fields" doc:"Column: field, for a column taken from a field of another name or depth, such as user_id: user.id."`
-	Exclude       []string          `yaml:"exclude" doc:"Fields that are never stored."`
-	Timezone      string            `yaml:"timezone" doc:"The IANA zone of text times that name none. Default: the zone that the column declares, else UTC."`
-	OnOutOfRange  OutOfRange        `yaml:"on_out_of_range" default:"reject" enum:"reject,clamp" doc:"For a value outside its column's range: refuse the record, or store the nearest bound."`
-	Columns       map[string]string `yaml:"columns" doc:"Column: type, overriding inference. Both sinks take ClickHouse's type names."`
-	Renames       map[string]string `yaml:"renames" doc:"Old name: new name, for fields that were renamed at the source."`
-	EpochUnits    map[string]string `yaml:"epoch_units" enum:"s,ms,us,ns" doc:"Column: unit, for times sent as numbers. Otherwise the unit follows from the magnitude."`
-	MaxColumns    int               `yaml:"max_columns" default:"1000" min:"1" doc:"No column is added to a table that has this many."`
-	File          string            `yaml:"file" is:"file" doc:"An Avro schema or a .proto file, for records written with no registry."`
-	Message       string            `yaml:"message" doc:"The name of the Protobuf message."`
-	KeyColumn     string            `yaml:"key_column" doc:"A column that takes the record's Kafka key."`
-	HeadersColumn string            `yaml:"headers_column" doc:"A column that takes the record's Kafka headers."`
-}
-
-// Location returns the zone that Timezone names, which Load has checked. It is UTC when unset.
-func (s Schema) Location() (*time.Location, error) { return time.LoadLocation(s.Timezone) }
-
-// ClickHouse is a ClickHouse sink. Pass Database and Table through Router.Expand.
-type ClickHouse struct {
-	DSN          URL               `yaml:"dsn" is:"required" doc:"clickhouse://user@host:9000/database, or http(s)://. Takes clickhouse-go's parameters; any other parameter is a query setting."`
-	Password     Secret            `yaml:"password" doc:"The password, in place of one in the DSN."`
-	PasswordFile string            `yaml:"password_file" is:"file" doc:"A file that holds the password."`
-	TLS          *TLS              `yaml:"tls" doc:"Turns on TLS; an empty mapping trusts the system's roots."`
-	Database     string            `yaml:"database" is:"template" doc:"The database. Default: the DSN's."`
-	Table        string            `yaml:"table" is:"template" doc:"The table. Default: the topic's name; with Debezium, its last segment."`
-	CreateTables bool              `yaml:"create_tables" default:"true" doc:"Create a table that is missing. If false, its topics wait for it."`
-	Cluster      string            `yaml:"cluster" doc:"Run DDL ON CLUSTER with this name."`
-	Engine       string            `yaml:"engine" doc:"The ENGINE of a table that sinkd creates."`
-	OrderBy      []string          `yaml:"order_by" doc:"The ORDER BY expressions of a table that sinkd creates."`
-	PartitionBy  string            `yaml:"partition_by" doc:"The PARTITION BY expression of a table that sinkd creates."`
-	TTL          string            `yaml:"ttl" doc:"The TTL expression of a table that sinkd creates."`
-	Settings     map[string]string `yaml:"settings" doc:"The SETTINGS of a table that sinkd creates."`
-}
-
-// Parquet is a Parquet sink. Pass URL through Router.Expand, and through Redact before showing it.
-type Parquet struct {
-	URL           string   `yaml:"url" is:"required,template" doc:"Where files go: a path, file://, s3://, gs://, azblob:// or hdfs://."`
-	PartitionBy   []string `yaml:"partition_by" doc:"Hive-style directories: a column, or a name and a function of one, such as dt=day(created_at)."`
-	Rotate        Rotate   `yaml:"rotate" doc:"All open files are published when any of them reaches one of these."`
-	Compression   string   `yaml:"compression" default:"zstd" enum:"zstd,snappy,gzip,none" doc:"The codec for pages."`
-	MaxOpenFiles  int      `yaml:"max_open_files" default:"128" min:"1" doc:"The most files that a table has open at once."`
-	HadoopConfDir string   `yaml:"hadoop_conf_dir" is:"dir" doc:"The folder that holds core-site.xml and hdfs-site.xml."`
-}
-
-// Rotate bounds a Parquet file.
-type Rotate struct {
-	MaxRows  int           `yaml:"max_rows" default:"5000000" min:"1" doc:"Rows in a file."`
-	MaxBytes Size          `yaml:"max_bytes" default:"128MiB" min:"1" doc:"Bytes in a file."`
-	MaxAge   time.Duration `yaml:"max_age" default:"5m" min:"1ms" doc:"How long a file stays open."`
-}
-
 // StartKind tells the forms of start_from apart.
 type StartKind string
 

@@ -80,13 +80,13 @@ func (d *decoder) syntaxError(data []byte, err error) {
 // failingLine finds the first line after which the text fails as the whole does. The library's own
 // number is often that of the enclosing block, and some errors have none.
 func failingLine(lines [][]byte, err error) int {
-	const mostLines = 2000 // the search is quadratic
+	const maxLines = 2000 // the search is quadratic
 	var prefix []byte
-	for i, line := range lines[:min(len(lines), mostLines)] {
+	for i, line := range lines[:min(len(lines), maxLines)] {
 		prefix = append(prefix, line...)
 		if _, got := parseDocuments(prefix); got != nil && got.Error() == err.Error() {
 			return i + 1
 		}
 	}
-	return min(len(lines), mostLines)
+	return min(len(lines), maxLines)
 }

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/memory"
 	"github.com/sinkd/sinkd/internal/pipeline"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
 
 // Options are what the configuration does not say.

@@ -9,8 +9,8 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 )
 
-// leastRuntimeLimit leaves room, beside small buffers, for what the budget does not count: clients, plans and stacks.
-const leastRuntimeLimit = 112 * config.MiB
+// minRuntimeLimit leaves room, beside small buffers, for what the budget does not count: clients, plans and stacks.
+const minRuntimeLimit = 112 * config.MiB
 
 // garbagePercent is low because the heap is nearly all buffers, which hold no pointers and so cost a collection nothing.
 const garbagePercent = 35
@@ -39,7 +39,7 @@ func LimitGarbage(limit config.Size) {
 
 // runtimeLimit leaves an eighth of memory_limit and a tenth of the cgroup's limit, which is 0 for none, to memory that Go does not manage.
 func runtimeLimit(configured config.Size, cgroup uint64) int64 {
-	limit := uint64(max(configured/8*7, leastRuntimeLimit))
+	limit := uint64(max(configured/8*7, minRuntimeLimit))
 	if cgroup > 0 {
 		limit = min(limit, cgroup/10*9)
 	}

@@ -8,11 +8,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/consumer"
-	"github.com/sinkd/sinkd/internal/deadletter"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination"
 	"github.com/sinkd/sinkd/internal/kafka"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/pipeline"
 	"github.com/sinkd/sinkd/pkg/metrics"
 )

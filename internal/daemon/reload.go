@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/logging"
+	"github.com/sinkd/sinkd/internal/daemon/logging"
 )
 
 // inputs are all that a pipeline was built from. It restarts exactly when they change.

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sinkd/sinkd/internal/format/formattest"
-	"github.com/sinkd/sinkd/internal/records/recordstest"
+	"github.com/sinkd/sinkd/internal/kafka/records/recordstest"
 )
 
 func TestBadRecordCostsOnlyItself(t *testing.T) {

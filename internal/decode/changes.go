@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 
-	"github.com/sinkd/sinkd/internal/bind"
-	"github.com/sinkd/sinkd/internal/debezium"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/cdc"
+	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // LayoutAfter is Layout for a table of change data whose source has altered it; Codec.History gives the lineage.
-// Rows come out with version 0, for debezium.SetVersion, and their batches have Changes.
-func (c *Codec) LayoutAfter(lineage debezium.Lineage, table sink.Description, dialect ddl.Dialect, observer Observer) *Layout {
+// Rows come out with version 0, for cdc.SetVersion, and their batches have Changes.
+func (c *Codec) LayoutAfter(lineage cdc.Lineage, table sink.Description, dialect ddl.Dialect, observer Observer) *Layout {
 	l := &Layout{Description: table, Lineage: lineage, codec: c, observer: observer}
 	if c.events != nil {
 		l.Events = c.events.Table(table, dialect, lineage)
@@ -36,7 +36,7 @@ func (d *decoder) event(ctx context.Context, r *records.Record) error {
 	}
 	d.row.Builder.Rollback()
 	body, err := d.open(ctx, r)
-	if _, blocked := errors.AsType[*sink.BlockedError](err); blocked || d.stopAtEarlyTruncate && errors.Is(err, debezium.ErrNoTable) {
+	if _, blocked := errors.AsType[*sink.BlockedError](err); blocked || d.stopAtEarlyTruncate && errors.Is(err, cdc.ErrNoTable) {
 		return halt{err}
 	} else if err != nil {
 		return err

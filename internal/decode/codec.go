@@ -6,26 +6,26 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/sinkd/sinkd/internal/bind"
+	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/debezium"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/connect"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/template"
 )
 
-// mostPlans bounds a pipeline's memo against a stream of ever-new schemas.
-const mostPlans = 4096
+// maxPlans bounds a pipeline's memo against a stream of ever-new schemas.
+const maxPlans = 4096
 
 // Codec is what all tables of a pipeline share: the format, the schema settings and the memo of plans.
 type Codec struct {
 	// History, events and jsonKeys are nil unless the records are change data.
-	History  *debezium.History
-	events   *debezium.Settings
+	History  *cdc.History
+	events   *cdc.Settings
 	jsonKeys format.Format
 
 	format         format.Format
@@ -47,10 +47,10 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 	if err != nil {
 		return nil, err
 	}
-	c := &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](mostPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}
+	c := &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](maxPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}
 	if cfg.Envelope == config.EnvelopeDebezium {
-		c.events, c.jsonKeys = debezium.NewSettings(cfg), connect.New(cfg.Limits.MaxDepth)
-		c.History, err = debezium.NewHistory(cfg, f)
+		c.events, c.jsonKeys = cdc.NewSettings(cfg), connect.New(cfg.Limits.MaxDepth)
+		c.History, err = cdc.NewHistory(cfg, f)
 	}
 	return c, err
 }
@@ -66,8 +66,8 @@ type Observer interface {
 type Layout struct {
 	sink.Description
 	// Events is nil unless the records are change data.
-	Events  *debezium.Table
-	Lineage debezium.Lineage
+	Events  *cdc.Table
+	Lineage cdc.Lineage
 
 	codec    *Codec
 	target   *bind.Target
@@ -79,7 +79,7 @@ type Layout struct {
 
 // Layout returns the decoder for a table.
 func (c *Codec) Layout(table sink.Description, dialect ddl.Dialect, observer Observer) *Layout {
-	return c.LayoutAfter(debezium.Lineage{}, table, dialect, observer)
+	return c.LayoutAfter(cdc.Lineage{}, table, dialect, observer)
 }
 
 // Matches reports whether the layout is still right for a table that was described again.
@@ -97,7 +97,7 @@ type Options struct {
 	StopAtBad bool
 	// Overruled makes the records at these offsets bad for the reason given, or skipped if that is nil.
 	Overruled map[int64]error
-	// StopAtEarlyTruncate ends the result with debezium.ErrNoTable, where otherwise that record is skipped.
+	// StopAtEarlyTruncate ends the result with cdc.ErrNoTable, where otherwise that record is skipped.
 	StopAtEarlyTruncate bool
 }
 

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sinkd/sinkd/internal/bind"
-	"github.com/sinkd/sinkd/internal/debezium"
+	"github.com/sinkd/sinkd/internal/cdc"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 )
 
-// mostShapes bounds the walkers that one decoder keeps.
-const mostShapes = 256
+// maxShapes bounds the walkers that one decoder keeps.
+const maxShapes = 256
 
 // decoder is the state of one goroutine that decodes for a layout.
 type decoder struct {
@@ -26,7 +26,7 @@ type decoder struct {
 	last   *boundShape
 
 	// events is nil unless the records are change data.
-	events              *debezium.Reader
+	events              *cdc.Reader
 	stopAtEarlyTruncate bool
 }
 
@@ -202,7 +202,7 @@ func (d *decoder) bind(shape format.Shape) *boundShape {
 	if bound := d.shapes[shape]; bound != nil {
 		return bound
 	}
-	if len(d.shapes) == mostShapes {
+	if len(d.shapes) == maxShapes {
 		clear(d.shapes)
 	}
 	plan := d.codec.plans.Get(d.target.Key(shape.Schema()), func() *bind.Plan {

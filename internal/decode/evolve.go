@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/sinkd/sinkd/internal/infer"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/decode/infer"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/sinkd/sinkd/internal/format/avro"
 	"github.com/sinkd/sinkd/internal/format/connect"
 	"github.com/sinkd/sinkd/internal/format/protobuf"
-	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
 
 // newFormat returns the format of a pipeline's records. A schema file means that they are not framed for a registry.

@@ -3,8 +3,8 @@ package decode
 import (
 	"cmp"
 
-	"github.com/sinkd/sinkd/internal/bind"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 )

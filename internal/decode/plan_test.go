@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/records"
-	"github.com/sinkd/sinkd/internal/records/recordstest"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/kafka/records/recordstest"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/test/workload"
 )

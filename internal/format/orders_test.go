@@ -6,14 +6,14 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/avro"
 	"github.com/sinkd/sinkd/internal/format/connect"
 	"github.com/sinkd/sinkd/internal/format/formattest"
 	"github.com/sinkd/sinkd/internal/format/protobuf"
-	"github.com/sinkd/sinkd/internal/registry"
-	"github.com/sinkd/sinkd/internal/registry/registrytest"
-	"github.com/sinkd/sinkd/internal/sample"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/test/workload"
 )

@@ -9,12 +9,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/consumer"
-	"github.com/sinkd/sinkd/internal/deadletter"
-	"github.com/sinkd/sinkd/internal/debezium"
+	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
@@ -33,9 +33,9 @@ const (
 func (l *lane) hasChangeData() bool { return l.pipeline.Codec.History != nil }
 
 // lineage returns what the source has done to the table, as read after a moment.
-func (l *lane) lineage(ctx context.Context, since time.Time) (debezium.Lineage, error) {
+func (l *lane) lineage(ctx context.Context, since time.Time) (cdc.Lineage, error) {
 	if !l.hasChangeData() {
-		return debezium.Lineage{}, nil
+		return cdc.Lineage{}, nil
 	}
 	return l.pipeline.Codec.History.Lineage(ctx, l.kafka, l.dataTopic, since)
 }
@@ -195,7 +195,7 @@ func (r *run) startClocks(ctx context.Context) error {
 					return &stageError{"describe", err}
 				}
 			}
-			if entry.Clock = max(stored[p.Topic][p.Index], stored[p.Topic][-1]); entry.Clock > debezium.HighestVersion {
+			if entry.Clock = max(stored[p.Topic][p.Index], stored[p.Topic][-1]); entry.Clock > cdc.HighestVersion {
 				return &sink.BlockedError{
 					Reason: "version", Err: fmt.Errorf("its max(%s) is %d, and no later change could get above that", column, entry.Clock),
 					Remedy: "copy its FINAL rows into a new table with a low version, or drop it and take a new snapshot",
@@ -227,11 +227,11 @@ func (u *unit) stamp(p records.Partition, rows batch.Rows, letters []deadletter.
 	}
 	for i := rows.From; i < rows.To || len(letters) > 0; {
 		if len(letters) > 0 && (i == rows.To || letters[0].Record.Offset < rows.Batch.Offsets[i]) {
-			version = debezium.NextVersion(version, letters[0].Record.Timestamp, clock.Now)
+			version = cdc.NextVersion(version, letters[0].Record.Timestamp, clock.Now)
 			letters[0].Version, letters = version, letters[1:]
 		} else {
-			version = debezium.NextVersion(version, rows.Batch.Timestamps[i], clock.Now)
-			debezium.SetVersion(rows.Batch, i, version)
+			version = cdc.NextVersion(version, rows.Batch.Timestamps[i], clock.Now)
+			cdc.SetVersion(rows.Batch, i, version)
 			i++
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/debezium/source"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -34,7 +34,7 @@ type hold struct {
 }
 
 // waiter is a unit whose rows may depend on other partitions. Its Stage may be repeated.
-type waiter interface{ Waits() []source.Wait }
+type waiter interface{ Waits() []mirror.Wait }
 
 // stageRows stages a unit's rows, unless some must wait.
 func (c *courier) stageRows(ctx context.Context, u *unit) error {
@@ -122,7 +122,7 @@ func (c *courier) firstTimestamp(ctx context.Context, p records.Partition, from,
 }
 
 // holdEarly holds each partition at its first row that must wait, and fails if there is one.
-func (c *courier) holdEarly(waits []source.Wait, horizons map[records.Partition]int64) error {
+func (c *courier) holdEarly(waits []mirror.Wait, horizons map[records.Partition]int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	early := map[records.Partition]int64{}

@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/debezium/source"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -17,7 +17,7 @@ func TestAHoldBlocksOnlyWhileTheOtherPartitionsStandStill(t *testing.T) {
 		held, other := records.Partition{Topic: "t"}, records.Partition{Topic: "t", Index: 1}
 		try := func(horizon int64) error {
 			time.Sleep(longestHold + time.Second)
-			return c.holdEarly([]source.Wait{{Topic: "t", Offset: 7, Timestamp: 100}}, map[records.Partition]int64{held: caughtUp, other: horizon})
+			return c.holdEarly([]mirror.Wait{{Topic: "t", Offset: 7, Timestamp: 100}}, map[records.Partition]int64{held: caughtUp, other: horizon})
 		}
 		for horizon := range int64(3) {
 			if err := try(horizon); !errors.Is(err, errRestart) || c.heldAt(held) != 7 {

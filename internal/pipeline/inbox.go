@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/memory"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
 
 // item is a fetched segment, or the failure that ended its partition's fetching.

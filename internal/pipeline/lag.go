@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/consumer"
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 // lagInterval is how often the brokers are asked where partitions end. Asking costs CPU for each table.

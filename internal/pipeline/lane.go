@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
@@ -147,10 +147,10 @@ func (l *lane) FieldIgnored(path, why string) {
 
 // warnOnce logs a warning that it has not logged before, up to a number that keeps ever-new fields from flooding the log.
 func (l *lane) warnOnce(message string, subject zap.Field, details ...zap.Field) {
-	const mostWarnings = 1000
+	const maxWarnings = 1000
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if key := message + subject.String; !l.warned[key] && len(l.warned) < mostWarnings {
+	if key := message + subject.String; !l.warned[key] && len(l.warned) < maxWarnings {
 		l.warned[key] = true
 		l.log.Warn(message, append(details, subject)...)
 	}

@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/memory"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
 
 // Pipeline is one entry of the configuration's pipelines.

@@ -10,11 +10,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/consumer"
-	"github.com/sinkd/sinkd/internal/deadletter"
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/memory"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
 )

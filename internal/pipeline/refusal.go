@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sinkd/sinkd/internal/deadletter"
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 

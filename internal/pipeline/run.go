@@ -10,10 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sinkd/sinkd/internal/debezium"
+	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/memory"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -208,7 +208,7 @@ func (r *run) absorb(ctx context.Context) error {
 		}
 	}
 	switch {
-	case result.Err != nil && !errors.Is(result.Err, debezium.ErrNoTable):
+	case result.Err != nil && !errors.Is(result.Err, cdc.ErrNoTable):
 		if err := r.flush(ctx); err != nil {
 			return err
 		}

@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/records"
-	"github.com/sinkd/sinkd/internal/skip"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/skip"
 )
 
 // skipIfAsked reports whether a failure is one record's, which an operator has asked to skip.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 

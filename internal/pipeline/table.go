@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/debezium"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -69,7 +69,7 @@ func (l *lane) mayCreate() error {
 	return nil
 }
 
-func (l *lane) warnOfColumns(table sink.Description, lineage debezium.Lineage) {
+func (l *lane) warnOfColumns(table sink.Description, lineage cdc.Lineage) {
 	columns := table.Columns.Fields()
 	for _, column := range columns {
 		if !column.Computed() && isUnsupported(column) {

@@ -16,30 +16,30 @@ type exactAppender struct {
 	cell
 	scale int
 	// The limits of the unscaled value; the first two only as far as an int64 goes.
-	least, most             int64
-	mostBelow, mostPositive magnitude
+	least, most              int64
+	maxNegative, maxPositive magnitude
 }
 
 func newExactAppender(c cell) *exactAppender {
 	a := &exactAppender{cell: c, scale: c.typ.Scale, least: -math.MaxInt64, most: math.MaxInt64}
 	switch c.typ.Kind {
 	case schema.UInt:
-		a.mostPositive = lowBits(8 * c.width)
+		a.maxPositive = lowBits(8 * c.width)
 	case schema.Int:
 		sign := 8*c.width - 1
-		a.mostPositive = lowBits(sign)
-		a.mostBelow[sign/64] = 1 << (sign % 64)
+		a.maxPositive = lowBits(sign)
+		a.maxNegative[sign/64] = 1 << (sign % 64)
 	default:
 		for range c.typ.Precision {
-			a.mostPositive.push(9)
+			a.maxPositive.push(9)
 		}
-		a.mostBelow = a.mostPositive
+		a.maxNegative = a.maxPositive
 	}
-	if limit := lowBits(63); !a.mostPositive.exceeds(&limit) {
-		a.most = int64(a.mostPositive[0])
+	if limit := lowBits(63); !a.maxPositive.exceeds(&limit) {
+		a.most = int64(a.maxPositive[0])
 	}
-	if limit := lowBits(63); !a.mostBelow.exceeds(&limit) {
-		a.least = -int64(a.mostBelow[0])
+	if limit := lowBits(63); !a.maxNegative.exceeds(&limit) {
+		a.least = -int64(a.maxNegative[0])
 	}
 	return a
 }
@@ -77,9 +77,9 @@ func (a *exactAppender) Number(text []byte) error {
 	if !exact {
 		return a.fail("%s has more digits after the point than %s holds", excerpt(text), a.Holds)
 	}
-	limit := &a.mostPositive
+	limit := &a.maxPositive
 	if n.negative {
-		limit = &a.mostBelow
+		limit = &a.maxNegative
 	}
 	if !fits || m.exceeds(limit) {
 		if !a.mayClamp() {

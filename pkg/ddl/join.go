@@ -101,7 +101,7 @@ func isExact(t schema.Type) bool {
 	return t.Kind == schema.Bool || t.Kind == schema.Int || t.Kind == schema.UInt || t.Kind == schema.Decimal
 }
 
-const mostDigits = 76
+const maxDigits = 76
 
 func wholeDigits(t schema.Type) int {
 	if t.Kind == schema.Decimal {
@@ -120,7 +120,7 @@ func joinExact(a, b schema.Type) (schema.Type, bool) {
 	case a.Kind == schema.Decimal || b.Kind == schema.Decimal:
 		scale := max(a.Scale, b.Scale)
 		precision := max(wholeDigits(a), wholeDigits(b)) + scale
-		return schema.Type{Kind: schema.Decimal, Precision: precision, Scale: scale}, precision <= mostDigits
+		return schema.Type{Kind: schema.Decimal, Precision: precision, Scale: scale}, precision <= maxDigits
 	case a.Kind == b.Kind || a.Kind == schema.Bool:
 		return schema.Type{Kind: b.Kind, Size: max(a.Size, b.Size)}, true
 	case a.Kind == schema.UInt:

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	mostIdle = 16
+	maxIdle  = 16
 	idleLife = time.Minute
 	// largestKeptRow spares the pool the buffers that an unusual row has grown.
 	largestKeptRow = 1_000_000
@@ -50,7 +50,7 @@ func (p *Pool[Projection]) Return(key Key, projection Projection, largestRow int
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.idle) == mostIdle {
+	if len(p.idle) == maxIdle {
 		p.idle = slices.Delete(p.idle, 0, 1)
 	}
 	p.idle = append(p.idle, idleProjection[Projection]{key, projection, time.Now()})

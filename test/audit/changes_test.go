@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sinkd/sinkd/internal/replay"
-	"github.com/sinkd/sinkd/internal/verify"
+	"github.com/sinkd/sinkd/internal/command/replay"
+	"github.com/sinkd/sinkd/internal/command/verify"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

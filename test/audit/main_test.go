@@ -17,7 +17,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sinkd/sinkd/internal/verify"
+	"github.com/sinkd/sinkd/internal/command/verify"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

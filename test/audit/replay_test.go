@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sinkd/sinkd/internal/replay"
+	"github.com/sinkd/sinkd/internal/command/replay"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

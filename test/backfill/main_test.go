@@ -14,7 +14,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/sinkd/sinkd/internal/backfill"
+	"github.com/sinkd/sinkd/internal/command/backfill"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/registry/registrytest"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 	"github.com/sinkd/sinkd/test/harness"
 	"github.com/sinkd/sinkd/test/workload"
 )

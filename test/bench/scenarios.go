@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 	"github.com/sinkd/sinkd/test/harness"
 	"github.com/sinkd/sinkd/test/workload"
 )

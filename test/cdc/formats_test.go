@@ -9,8 +9,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sinkd/sinkd/internal/registry"
-	"github.com/sinkd/sinkd/internal/registry/registrytest"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

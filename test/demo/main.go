@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
 	"github.com/sinkd/sinkd/internal/display"
-	"github.com/sinkd/sinkd/internal/sample"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

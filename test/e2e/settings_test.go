@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sinkd/sinkd/internal/registry/registrytest"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

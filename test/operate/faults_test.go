@@ -18,8 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/sinkd/sinkd/internal/registry"
-	"github.com/sinkd/sinkd/internal/registry/registrytest"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

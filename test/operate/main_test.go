@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sinkd/sinkd/internal/admin"
+	"github.com/sinkd/sinkd/internal/daemon/admin"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

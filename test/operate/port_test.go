@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sinkd/sinkd/internal/admin"
-	"github.com/sinkd/sinkd/internal/registry/registrytest"
+	"github.com/sinkd/sinkd/internal/daemon/admin"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 	"github.com/sinkd/sinkd/test/harness"
 )
 

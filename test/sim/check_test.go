@@ -7,8 +7,8 @@ import (
 	"maps"
 	"math/rand/v2"
 
-	"github.com/sinkd/sinkd/internal/deadletter"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 )
 
 type recordKind int

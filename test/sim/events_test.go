@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 )

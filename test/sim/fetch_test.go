@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sinkd/sinkd/internal/consumer"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 )
 
 // Partitions also stands for the member's own periodic look at its topics.
@@ -106,7 +106,7 @@ func (m *member) Follow(p records.Partition, from, until int64, inbox consumer.I
 }
 
 func (m *member) follow(ctx context.Context, p records.Partition, from, until int64, inbox consumer.Inbox) {
-	const pause, mostBytes = 200 * time.Millisecond, 1000
+	const pause, maxBytes = 200 * time.Millisecond, 1000
 	unlessUnfollowed := func(do func()) {
 		m.following.Lock()
 		defer m.following.Unlock()
@@ -120,7 +120,7 @@ func (m *member) follow(ctx context.Context, p records.Partition, from, until in
 			sleep(ctx.Done(), pause)
 			continue
 		}
-		switch answer, err := m.fetchOnce(ctx, "fetch", p, from, until, min(room, mostBytes)); {
+		switch answer, err := m.fetchOnce(ctx, "fetch", p, from, until, min(room, maxBytes)); {
 		case errors.Is(err, consumer.ErrTopicChanged):
 			m.end(err)
 		case errors.Is(err, kerr.OffsetOutOfRange):

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 )
 
 type topic struct {

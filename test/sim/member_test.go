@@ -12,10 +12,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sinkd/sinkd/internal/consumer"
-	"github.com/sinkd/sinkd/internal/ledger"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 // member keeps the promises of consumer.Member, which has tests of its own, and no more.

@@ -13,10 +13,10 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/deadletter"
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/memory"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/pipeline"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/sink"
 )

@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 var (
@@ -206,8 +206,8 @@ func TestCheckerFailsWithoutEachMechanism(t *testing.T) {
 	} {
 		t.Run(string(off), func(t *testing.T) {
 			t.Parallel()
-			const mostSeeds = 3000
-			for seed := uint64(1); seed <= mostSeeds; seed++ {
+			const maxSeeds = 3000
+			for seed := uint64(1); seed <= maxSeeds; seed++ {
 				for _, problem := range simulate(t, seed, off).problems {
 					if strings.HasPrefix(problem, want) {
 						t.Logf("seed %d: %s", seed, problem)

@@ -11,8 +11,8 @@ import (
 
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/sinkd/sinkd/internal/ledger"
-	"github.com/sinkd/sinkd/internal/records"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/sinkd/sinkd/internal/registry"
-	"github.com/sinkd/sinkd/internal/sample"
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
 
 // OrderAvroSchema is the schema that Avro writes with.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sinkd/sinkd/internal/sample"
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
 )
 
 const cdcRowFields = `{"type":"int64","optional":false,"field":"id"},{"type":"int32","optional":false,"field":"customer_id"},` +

@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/sinkd/sinkd/internal/registry"
-	"github.com/sinkd/sinkd/internal/sample"
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
 
 // OrderProtoSchema is the schema that Protobuf writes with.

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"math/rand/v2"
 
-	"github.com/sinkd/sinkd/internal/sample"
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
 )
 
 // Workload is a stream of records, each with a unique id, and the table that holds them.

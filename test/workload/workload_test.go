@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/sinkd/sinkd/internal/sample"
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
 	"github.com/sinkd/sinkd/test/harness"
 	"github.com/sinkd/sinkd/test/workload"
 )

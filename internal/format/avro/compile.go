@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/avro"
 
 	"github.com/sinkd/sinkd/internal/format/logical"
-	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 

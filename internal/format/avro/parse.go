@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/avro"
 
-	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
 
 // parse returns a schema's tree, with the types that it imports spliced in.

@@ -10,7 +10,7 @@ import (
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/json"
 	"github.com/sinkd/sinkd/internal/format/schemacache"
-	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
 
 // New returns the format of JSON messages: bare, with an inline schema, or framed with a JSON Schema's id.
@@ -34,7 +34,7 @@ func (e *envelopes) NewReader() format.Reader {
 	return &reader{envelopes: e, scanner: json.Scanner{MaxDepth: 2*e.bare.MaxDepth + 4}}
 }
 
-const mostRecent = 16
+const maxRecent = 16
 
 type reader struct {
 	*envelopes
@@ -189,7 +189,7 @@ func (r *reader) learn(ctx context.Context, text string) (*known, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(r.recent) < mostRecent {
+	if len(r.recent) < maxRecent {
 		r.recent = append(r.recent, nil)
 	}
 	r.promote(k, len(r.recent)-1)

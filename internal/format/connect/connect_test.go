@@ -82,7 +82,7 @@ func numbered(i int) []byte {
 
 // Parsing makes a new shape, so the same shape means that the schema was not parsed again.
 func TestAnInlineSchemaIsParsedOnce(t *testing.T) {
-	for _, schemas := range []int{1, mostRecent, 100} {
+	for _, schemas := range []int{1, maxRecent, 100} {
 		f := New(64)
 		readers, first := []format.Reader{f.NewReader(), f.NewReader()}, make([]format.Shape, schemas)
 		var messages [][]byte
@@ -100,7 +100,7 @@ func TestAnInlineSchemaIsParsedOnce(t *testing.T) {
 				}
 			}
 		})
-		if schemas <= mostRecent && allocations != 0 {
+		if schemas <= maxRecent && allocations != 0 {
 			t.Errorf("%d schemas in turn cause %v allocations", schemas, allocations)
 		}
 	}
@@ -114,7 +114,7 @@ func TestEverNewSchemasStayWithinTheBound(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if f.known.Len() != schemacache.MaxEntries || len(r.recent) != mostRecent {
+	if f.known.Len() != schemacache.MaxEntries || len(r.recent) != maxRecent {
 		t.Errorf("%d schemas are held, and %d by the reader", f.known.Len(), len(r.recent))
 	}
 }

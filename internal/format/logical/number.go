@@ -100,7 +100,7 @@ func (s *Scratch) spellLarge(number []byte) {
 // placePoint divides the integer in s.text by 10^scale.
 func (s *Scratch) placePoint(scale int) []byte {
 	// Beyond this an exponent is used, so that a false scale cannot make a long text.
-	const mostZeros = 400
+	const maxZeros = 400
 	sign := 0
 	if s.text[0] == '-' {
 		sign = 1
@@ -108,7 +108,7 @@ func (s *Scratch) placePoint(scale int) []byte {
 	digits := len(s.text) - sign
 	switch {
 	case scale <= 0 && s.text[0] == '0' || scale == 0:
-	case scale < -mostZeros || scale > digits+mostZeros:
+	case scale < -maxZeros || scale > digits+maxZeros:
 		s.text = strconv.AppendInt(append(s.text, 'e'), -int64(scale), 10)
 	case scale < 0:
 		for range -scale {

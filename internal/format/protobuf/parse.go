@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
 
 // builtin holds the files that Confluent's serializers import without registering them.

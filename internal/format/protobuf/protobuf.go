@@ -12,7 +12,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/schemacache"
-	"github.com/sinkd/sinkd/internal/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 

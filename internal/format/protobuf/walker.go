@@ -16,8 +16,8 @@ const (
 	// An absent field takes no bytes and still gives a value, so a record's length alone does not bound the work in it.
 	freeValues    = 1 << 20
 	valuesPerByte = 8
-	// mostKept is the longest scratch that is kept from one record for the next.
-	mostKept = 1 << 16
+	// maxKept is the longest scratch that is kept from one record for the next.
+	maxKept = 1 << 16
 )
 
 type walker struct {
@@ -50,7 +50,7 @@ func (w *walker) Walk(body []byte, into batch.Appender) error {
 	w.body, w.depth, w.budget = body, 0, freeValues+valuesPerByte*len(body)
 	w.used, w.parts, w.entries = 0, append(w.parts[:0], part{}), w.entries[:0]
 	err := w.message(w.root, part{value: span(0, len(body))}, into)
-	if w.body = nil; cap(w.parts) > mostKept {
+	if w.body = nil; cap(w.parts) > maxKept {
 		w.parts, w.entries = nil, nil
 	}
 	return err

@@ -12,8 +12,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
 
-	"github.com/sinkd/sinkd/internal/bind"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/lake/pqread"
 )
 
@@ -48,17 +48,17 @@ func seeds(t testing.TB) (files [][]byte) {
 
 // readEveryWay prints a file and projects it. What is printed must be JSON.
 func readEveryWay(t *testing.T, data []byte, printer *Printer, w *Worker, target *bind.Target) error {
-	const mostRows = 1000
+	const maxRows = 1000
 	file, err := pqread.Open(bytes.NewReader(data), int64(len(data)), 1<<20)
 	if err != nil {
 		return err
 	}
-	if rows, err := w.NewReader(Source{File: file}, target, 0, mostRows).Read(mostRows, 1<<30); err == nil {
+	if rows, err := w.NewReader(Source{File: file}, target, 0, maxRows).Read(maxRows, 1<<30); err == nil {
 		rows.Release()
 	}
 	var out bytes.Buffer
 	printer.out = &out
-	_, err = printer.Print(Source{File: file}, mostRows)
+	_, err = printer.Print(Source{File: file}, maxRows)
 	for line := range bytes.Lines(out.Bytes()) {
 		if !json.Valid(line) {
 			t.Fatalf("printed %q", line)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sinkd/sinkd/internal/bind"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format/json"
 	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/internal/lake/pqfile"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sinkd/sinkd/internal/bind"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/internal/storage/listing"
 	"github.com/sinkd/sinkd/pkg/schema"

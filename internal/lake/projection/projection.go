@@ -3,7 +3,7 @@ package projection
 import (
 	"slices"
 
-	"github.com/sinkd/sinkd/internal/bind"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/lake/pqread"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"

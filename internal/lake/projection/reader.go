@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/bind"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/template"

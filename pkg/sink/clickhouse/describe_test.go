@@ -101,6 +101,6 @@ func TestUnchangedTableCostsOneQuery(t *testing.T) {
 	for i := 1; i < 4; i++ {
 		f.must(f.publish(harness.UniqueName("unit"), ids(i, i+1)))
 	}
-	// For each unit: Describe, the glance at the table, and the insert.
+	// For each unit: Describe, the readIfChanged at the table, and the insert.
 	f.expect("SELECT "+queries()+" - "+before, "9")
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"hash/crc32"
 
-	"github.com/sinkd/sinkd/internal/debezium/source"
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
 
@@ -51,7 +51,7 @@ func (t *table) Engine() (family string, arguments, sortedBy []string, hasTTL bo
 }
 
 // Truncates returns those that the table, as last described, remembers for a topic's rows.
-func (t *table) Truncates(topic string) (truncates []source.Truncate) {
+func (t *table) Truncates(topic string) (truncates []mirror.Truncate) {
 	for _, mark := range t.snapshot().truncates() {
 		if mark.scope == 0 || mark.scope == crc32.ChecksumIEEE([]byte(topic)) {
 			truncates = append(truncates, mark.Truncate)

@@ -56,13 +56,13 @@ func (p *publication) newLookup() *lookup {
 }
 
 // usableColumn returns the column with the role if it is stored, is of a fit type, and has a value in every row.
-func (p *publication) usableColumn(role schema.Role, leastWidth int, kinds ...schema.Kind) int {
+func (p *publication) usableColumn(role schema.Role, minWidth int, kinds ...schema.Kind) int {
 	i := indexOfRole(p.columns.Fields(), role)
 	if i < 0 {
 		return -1
 	}
 	f := p.columns.Fields()[i]
-	if f.DefaultKind > schema.Default || !slices.Contains(kinds, f.Type.Kind) || f.Type.Width() < leastWidth || f.Type.Width() > 8 {
+	if f.DefaultKind > schema.Default || !slices.Contains(kinds, f.Type.Kind) || f.Type.Width() < minWidth || f.Type.Width() > 8 {
 		return -1
 	}
 	for _, r := range p.rows {

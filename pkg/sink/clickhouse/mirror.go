@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sinkd/sinkd/internal/debezium/source"
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -118,7 +118,7 @@ func (t *table) publicationOn(ctx context.Context, session *wire.Session, u *uni
 	if p.server, err = t.sink.server(ctx, session); err != nil {
 		return nil, err
 	}
-	if p.now, err = t.glance(ctx, session); err == nil && p.now == nil {
+	if p.now, err = t.readIfChanged(ctx, session); err == nil && p.now == nil {
 		err = stale("%s is gone", t.name())
 	}
 	return p, err
@@ -132,7 +132,7 @@ type changeUnit struct {
 	// given has the rows as they came, since staging puts filled ones in their place and may be repeated.
 	given     []batch.Rows
 	truncates []truncate
-	waits     []source.Wait
+	waits     []mirror.Wait
 	// unfillable are the rows whose unchanged values are nowhere, with the reason.
 	unfillable map[rowKey]string
 	filledSize int
@@ -148,7 +148,7 @@ func (u *changeUnit) Append(ctx context.Context, rows batch.Rows) error {
 	u.changes = changes
 	for _, row := range changes.Truncates {
 		if row >= rows.From && row < rows.To {
-			at := source.Truncate{At: pointOf(rows.Batch, row), Version: numberAt(rows.Batch, changes.Version, row)}
+			at := mirror.Truncate{At: pointOf(rows.Batch, row), Version: numberAt(rows.Batch, changes.Version, row)}
 			u.truncates = append(u.truncates, truncate{u.scopeOf(rows.Batch.Topic), at})
 		}
 	}
@@ -167,11 +167,11 @@ func numberAt(b *batch.Batch, column, row int) uint64 {
 	return binary.LittleEndian.Uint64(b.Columns[column].Data[8*row:])
 }
 
-func pointOf(b *batch.Batch, row int) source.Point {
+func pointOf(b *batch.Batch, row int) mirror.Point {
 	if b.Changes.Position < 0 || b.Changes.Time < 0 {
-		return source.Point{}
+		return mirror.Point{}
 	}
-	return source.Point{Position: numberAt(b, b.Changes.Position, row), Time: int64(numberAt(b, b.Changes.Time, row))}
+	return mirror.Point{Position: numberAt(b, b.Changes.Position, row), Time: int64(numberAt(b, b.Changes.Time, row))}
 }
 
 // deletedMark is what the delete column holds for a deleted row: 1 or, where it is a sign, -1.
@@ -209,7 +209,7 @@ func (u *changeUnit) Stage(ctx context.Context, spans []sink.Span) error {
 }
 
 // Waits lists the rows whose unchanged values may be in changes that other partitions have yet to deliver.
-func (u *changeUnit) Waits() []source.Wait { return u.waits }
+func (u *changeUnit) Waits() []mirror.Wait { return u.waits }
 
 func (u *changeUnit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	var err error

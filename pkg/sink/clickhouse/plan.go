@@ -16,8 +16,8 @@ import (
 const (
 	unsent byte = iota
 	complete
-	// gappy is Absent in some rows, where that calls for more than the type's empty value.
-	gappy
+	// partlyAbsent is Absent in some rows, where that calls for more than the type's empty value.
+	partlyAbsent
 )
 
 // inputPrefix starts the names that columns have on their way through a SELECT.
@@ -62,14 +62,14 @@ func shapeOf(fields []schema.Field, rows []batch.Rows) []byte {
 		switch {
 		case !given || f.Computed():
 		case absent:
-			shape[i] = gappy
+			shape[i] = partlyAbsent
 		default:
 			shape[i] = complete
 		}
 	}
 	if slices.Max(shape) == unsent {
 		// A block needs a column to have rows.
-		shape[max(0, slices.IndexFunc(fields, func(f schema.Field) bool { return !f.Computed() && writable(f.Type) }))] = gappy
+		shape[max(0, slices.IndexFunc(fields, func(f schema.Field) bool { return !f.Computed() && writable(f.Type) }))] = partlyAbsent
 	}
 	return shape
 }
@@ -113,7 +113,7 @@ func (l *layout) newPlan(fields []schema.Field, shape string, headerChecked bool
 		declared := l.declared[l.index[f.Name]]
 		column := native.Column{Name: f.Name, Declared: declared, Source: i, Type: &f.Type}
 		value := inputName("v", i)
-		if shape[i] == gappy {
+		if shape[i] == partlyAbsent {
 			var expression string
 			if column.Fill, expression = defaultOf(fields, shape, i); expression != "" {
 				p.inputs = append(p.inputs, native.Column{Name: inputName("h", i), Declared: "UInt8", Source: i})

@@ -46,7 +46,7 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 		if u.written {
 			p.now, err = u.table.read(ctx, session)
 		} else {
-			p.now, err = u.table.glance(ctx, session)
+			p.now, err = u.table.readIfChanged(ctx, session)
 		}
 		if err != nil {
 			return err

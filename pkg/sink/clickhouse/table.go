@@ -84,7 +84,7 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 	var now *snapshot
 	err := t.sink.withSession(ctx, func(session *wire.Session) (err error) {
 		if last := t.snapshot(); last != nil && last.settled() {
-			now, err = t.glance(ctx, session)
+			now, err = t.readIfChanged(ctx, session)
 		} else {
 			now, err = t.read(ctx, session)
 		}
@@ -193,8 +193,8 @@ func (r reading) readDownstream(ctx context.Context, now, before *snapshot, dept
 	return err
 }
 
-// glance is read for when only the table itself matters: SHOW CREATE costs the server a fraction of any SELECT.
-func (t *table) glance(ctx context.Context, session *wire.Session) (*snapshot, error) {
+// readIfChanged is read for when only the table itself matters: SHOW CREATE costs the server a fraction of any SELECT.
+func (t *table) readIfChanged(ctx context.Context, session *wire.Session) (*snapshot, error) {
 	if last := t.snapshot(); last == nil || last.target != (tableName{}) {
 		return t.read(ctx, session)
 	}

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sinkd/sinkd/internal/debezium/source"
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
@@ -20,7 +20,7 @@ import (
 type truncate struct {
 	// scope tells the topics of a table apart, where its rows name theirs.
 	scope uint32
-	source.Truncate
+	mirror.Truncate
 }
 
 const truncatePrefix = "_sinkd_truncated_"

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sinkd/sinkd/internal/debezium/source"
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
@@ -225,7 +225,7 @@ func (f *filler) resolve(gap *change) {
 	gap.resolved, gap.values = true, map[int][]byte{}
 	from, unsure := f.before(gap)
 	if b, i := gap.row.batch, gap.row.index; unsure {
-		f.waits = append(f.waits, source.Wait{
+		f.waits = append(f.waits, mirror.Wait{
 			Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Timestamp: b.Timestamps[i],
 			Moved: from == nil && gap.unchanged.Moved && gap.position != 0,
 		})

@@ -14,7 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sinkd/sinkd/internal/sample"
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
 	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/metrics"

@@ -42,9 +42,9 @@ type unit struct {
 	// heldMemory is for the batches and the notes of whose rows they are, and fileMemory for the rest.
 	heldMemory, fileMemory int
 	size                   atomic.Int64
-	// mostRows and mostBytes are those of the fullest files.
-	mostRows, mostBytes int64
-	full                bool
+	// maxRows and maxBytes are those of the fullest files.
+	maxRows, maxBytes int64
+	full              bool
 
 	manifest *lake.Manifest // set by Stage
 }
@@ -69,7 +69,7 @@ func (u *unit) Room(rows batch.Rows) int {
 	room := func(rows, bytes int64) int64 {
 		return min(int64(limits.MaxRows)-rows, max((limits.MaxBytes-bytes)/encoded, 1))
 	}
-	least := room(u.mostRows, u.mostBytes)
+	least := room(u.maxRows, u.maxBytes)
 	if least >= int64(rows.Len()) || u.router == nil {
 		return int(min(least, int64(rows.Len())))
 	}
@@ -122,11 +122,11 @@ func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
 	if u.heldMemory >= u.worthEncoding() {
 		err = u.encodeHeld(ctx, 0)
 		u.releaseHeld()
-	} else if u.mostBytes >= nearlyMaxBytes {
+	} else if u.maxBytes >= nearlyMaxBytes {
 		// Only encoding tells whether a file that seems full is.
 		err = u.encodeHeld(ctx, nearlyMaxBytes)
 	}
-	u.full = u.full || u.mostRows >= int64(limits.MaxRows) || u.mostBytes >= nearlyMaxBytes
+	u.full = u.full || u.maxRows >= int64(limits.MaxRows) || u.maxBytes >= nearlyMaxBytes
 	u.updateSize()
 	return classify(err)
 }
@@ -148,7 +148,7 @@ func (u *unit) add(f *file, run batch.Rows, raw, encoded int64) {
 	f.rows += int64(run.Len())
 	f.heldBytes += int64(run.Len()) * raw
 	f.bytes += int64(run.Len()) * encoded
-	u.mostRows, u.mostBytes = max(u.mostRows, f.rows), max(u.mostBytes, f.bytes)
+	u.maxRows, u.maxBytes = max(u.maxRows, f.rows), max(u.maxBytes, f.bytes)
 }
 
 func (u *unit) updateSize() {
@@ -160,15 +160,15 @@ func (u *unit) updateSize() {
 }
 
 // encodeHeld makes pages of the rows held for files of at least so many bytes, and writes the row groups that this fills.
-func (u *unit) encodeHeld(ctx context.Context, leastBytes int64) error {
-	u.mostBytes, u.fileMemory = 0, 0
+func (u *unit) encodeHeld(ctx context.Context, minBytes int64) error {
+	u.maxBytes, u.fileMemory = 0, 0
 	for number, f := range u.files {
-		if f.bytes >= leastBytes {
+		if f.bytes >= minBytes {
 			if err := u.encode(ctx, number, false); err != nil {
 				return err
 			}
 		}
-		u.mostBytes = max(u.mostBytes, f.bytes)
+		u.maxBytes = max(u.maxBytes, f.bytes)
 		u.fileMemory += f.memory()
 		if f.stream != nil {
 			u.fileMemory += u.table.streamBuffer

@@ -1,0 +1,253 @@
+package cdc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// Kafka is what reading a schema-change topic takes; consumer.Cluster documents the methods.
+type Kafka interface {
+	Partitions(ctx context.Context, named []string, match func(topic string) bool) ([]records.Partition, map[string]error, error)
+	Edges(ctx context.Context, partitions []records.Partition, edge consumer.Edge) (map[records.Partition]int64, error)
+	Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error
+}
+
+// History reads a pipeline's schema-change topics. Every instance reads them
+// whole, outside the consumer group, and keeps no offset. It is safe for concurrent use.
+type History struct {
+	configured string
+	router     *config.Router
+	format     format.Format
+
+	mu     sync.Mutex
+	topics map[string]*schemaTopic
+}
+
+type schemaTopic struct {
+	read   time.Time
+	exists bool
+	// foreign is set for a topic that turned out to hold something else.
+	foreign bool
+	next    map[records.Partition]int64
+	tables  map[tableID][]step
+}
+
+type tableID struct{ database, name string }
+
+// NewHistory contacts nothing.
+func NewHistory(cfg config.Pipeline, values format.Format) (*History, error) {
+	router, err := cfg.Router()
+	return &History{configured: cfg.Debezium.SchemaTopic, router: router, format: values, topics: map[string]*schemaTopic{}}, err
+}
+
+// Candidates returns the topics that may hold the schema changes of a data topic: the
+// configured one, or else those that the pipeline reads and that could be its topic.prefix.
+func (h *History) Candidates(topic string) (names []string) {
+	if h.configured != "" {
+		return []string{h.configured}
+	}
+	for i := range len(topic) {
+		if topic[i] == '.' && h.router.Matches(topic[:i]) {
+			names = append(names, topic[:i])
+		}
+	}
+	return names
+}
+
+// Lineage returns what the source has done to a data topic's table, as read no earlier than since.
+func (h *History) Lineage(ctx context.Context, kafka Kafka, topic string, since time.Time) (Lineage, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, name := range h.Candidates(topic) {
+		if h.topics[name] == nil {
+			h.topics[name] = &schemaTopic{next: map[records.Partition]int64{}, tables: map[tableID][]step{}}
+		}
+		t := h.topics[name]
+		if !t.foreign && !t.read.After(since) {
+			if err := h.catchUp(ctx, kafka, name, t); err != nil {
+				return Lineage{}, fmt.Errorf("read the schema changes in %s: %w", name, err)
+			}
+		}
+		if t.exists && !t.foreign {
+			return Lineage{Known: true, steps: t.stepsOf(name, topic)}, nil
+		}
+	}
+	return Lineage{}, nil
+}
+
+// stepsOf finds a data topic's table: by Debezium's name for it or, for a topic that was renamed, by its last segment.
+func (t *schemaTopic) stepsOf(prefix, topic string) (steps []step) {
+	matches := 0
+	for id, own := range t.tables {
+		if strings.HasSuffix("."+topic, "."+topicSpelling(id.database)+"."+topicSpelling(id.name)) {
+			return slices.Clip(own)
+		}
+		rest, named := strings.CutPrefix(topic, prefix+".")
+		if (!named || !strings.Contains(rest, ".")) && strings.HasSuffix("."+topic, "."+topicSpelling(id.name)) {
+			steps, matches = slices.Clip(own), matches+1
+		}
+	}
+	if matches > 1 {
+		return nil
+	}
+	return steps
+}
+
+func topicSpelling(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r < 0x80 && r != '$' && isNameByte(byte(r)) || r == '.' || r == '-' {
+			return r
+		}
+		return '_'
+	}, name)
+}
+
+func (h *History) catchUp(ctx context.Context, kafka Kafka, name string, t *schemaTopic) error {
+	began := time.Now()
+	partitions, unreadable, err := kafka.Partitions(ctx, []string{name}, nil)
+	if err != nil {
+		return err
+	}
+	if cause := unreadable[name]; cause != nil && h.configured != "" {
+		// Going on without it would take a renamed column for a new one.
+		return &sink.BlockedError{Reason: "schema_topic", Err: cause, Remedy: "correct debezium.schema_topic, or let this user read that topic"}
+	}
+	ends, err := kafka.Edges(ctx, partitions, consumer.End)
+	if err != nil {
+		return err
+	}
+	for _, p := range partitions {
+		if ends[p] < t.next[p] {
+			t.next[p] = 0 // the topic was recreated
+		}
+		if ends[p] == t.next[p] {
+			continue
+		}
+		starts, err := kafka.Edges(ctx, []records.Partition{p}, consumer.Start)
+		if err != nil {
+			return err
+		}
+		err = kafka.Read(ctx, p, max(starts[p], t.next[p]), ends[p], func(segment records.Segment) error { return h.readSegment(ctx, t, segment) })
+		if err != nil && !t.foreign {
+			return err
+		}
+		t.next[p] = ends[p]
+	}
+	t.exists, t.read = len(partitions) > 0, began
+	return nil
+}
+
+var errForeign = errors.New("the topic holds no schema changes")
+
+func (h *History) readSegment(ctx context.Context, t *schemaTopic, segment records.Segment) (failure error) {
+	reader := h.format.NewReader()
+	err := segment.Each(func(r *records.Record) bool {
+		m := newAnnouncement()
+		shape, body, err := reader.Open(ctx, r.Value)
+		if err == nil {
+			err = shape.NewWalker().Walk(body, m)
+		}
+		if outage, ok := errors.AsType[*format.OutageError](err); ok {
+			failure = outage
+		} else if err == nil && m.isChange {
+			t.add(m)
+		} else if err == nil && m.isData && h.configured == "" {
+			t.foreign, failure = true, errForeign
+		}
+		return failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
+func (t *schemaTopic) add(m *announcement) {
+	database, name, s := parseAlter(string(m.ddl.text))
+	if database == "" {
+		database = string(m.database.text)
+	}
+	if len(m.tables.ids) == 1 {
+		s.columns = m.tables.columns
+		// The id is spelled as the server has it. A rename of the table gives two.
+		if parts := splitWords(m.tables.ids[0]); len(parts) == 3 {
+			database, name = parts[0].text, parts[2].text
+		}
+	}
+	id := tableID{database, name}
+	s.at, s.seen = m.source.point(), m.seen.number
+	// Debezium repeats messages after a restart.
+	repeated := slices.ContainsFunc(t.tables[id], func(old step) bool {
+		return old.at.Position == s.at.Position && (s.at.Position != 0 || old.at == s.at) && slices.Equal(old.renamed, s.renamed) &&
+			slices.Equal(old.dropped, s.dropped) && slices.Equal(old.added, s.added) && slices.Equal(old.columns, s.columns)
+	})
+	if name != "" && !repeated {
+		t.tables[id] = append(t.tables[id], s)
+	}
+}
+
+// announcement reads a message of the schema-change topic.
+type announcement struct {
+	batch.Appender
+	isChange, isData    bool
+	source              sourceBlock
+	database, ddl, seen slot
+	tables              tableChanges
+}
+
+func newAnnouncement() *announcement {
+	return &announcement{Appender: batch.Discard, source: newSourceBlock(), database: newSlot(), ddl: newSlot(), seen: newSlot()}
+}
+
+func (a *announcement) Member(name []byte) (batch.Appender, bool, error) {
+	switch string(name) {
+	case "source":
+		return &a.source, false, nil
+	case "databaseName":
+		return &a.database, false, nil
+	case "ts_ms":
+		return &a.seen, false, nil
+	case "ddl":
+		a.isChange = true
+		return &a.ddl, false, nil
+	case "tableChanges":
+		return &pathReader{Appender: batch.Discard, into: &a.tables}, false, nil
+	case "op":
+		a.isData = true
+	}
+	return batch.Discard, false, nil
+}
+
+type tableChanges struct{ ids, columns []string }
+
+// pathReader collects the texts at two paths under tableChanges.
+type pathReader struct {
+	batch.Appender
+	path string
+	into *tableChanges
+}
+
+func (p *pathReader) Element() (batch.Appender, error) { return p, nil }
+
+func (p *pathReader) Member(name []byte) (batch.Appender, bool, error) {
+	return &pathReader{Appender: batch.Discard, path: p.path + "." + string(name), into: p.into}, false, nil
+}
+
+func (p *pathReader) Text(v []byte) error {
+	switch p.path {
+	case ".id":
+		p.into.ids = append(p.into.ids, string(v))
+	case ".table.columns.name":
+		p.into.columns = append(p.into.columns, string(v))
+	}
+	return nil
+}

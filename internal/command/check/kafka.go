@@ -1,0 +1,157 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/display"
+	"github.com/sinkd/sinkd/internal/kafka"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+)
+
+// extent is the offsets [start, end) that a partition holds, of which the pipeline would read those from next on.
+type extent struct {
+	partition        records.Partition
+	start, next, end int64
+}
+
+// checkTopics returns the partitions that can be read.
+func (p *pipelineCheck) checkTopics(ctx context.Context, found *Findings) (partitions []records.Partition) {
+	var refusals map[string]error
+	if !p.askKafka(ctx, found, func(ctx context.Context) (err error) {
+		if partitions, refusals, err = p.cluster.Partitions(ctx, p.cfg.Topics, p.router.Matches); err != nil {
+			return err
+		}
+		denied, err := p.cluster.MayUse(ctx, kmsg.ACLOperationRead, topicsOf(partitions)...)
+		maps.Copy(refusals, denied)
+		return err
+	}) {
+		return nil
+	}
+	for _, topic := range slices.Sorted(maps.Keys(refusals)) {
+		found.add(Failed, "%v", kafka.Explain(refusals[topic]))
+	}
+	partitions = slices.DeleteFunc(partitions, func(partition records.Partition) bool { return refusals[partition.Topic] != nil })
+	if len(partitions) > 0 {
+		found.add(OK, "may read %s", describeTopics(partitions))
+	} else if len(refusals) == 0 {
+		found.add(Failed, "no topic matches %s; check topic_pattern, and that this user may describe the topics", p.cfg.TopicPattern)
+	}
+	return partitions
+}
+
+// checkGroup sets the extents.
+func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partitions []records.Partition) {
+	var starts, nexts, ends map[records.Partition]int64
+	if !p.askKafka(ctx, found, func(ctx context.Context) (err error) {
+		if err = p.cluster.MayJoin(ctx, p.cfg.Group); err != nil {
+			return err
+		}
+		if starts, err = p.cluster.Edges(ctx, partitions, consumer.Start); err != nil {
+			return err
+		}
+		if nexts, err = p.nextOffsets(ctx, partitions); err != nil {
+			return err
+		}
+		ends, err = p.cluster.Edges(ctx, partitions, consumer.End)
+		return err
+	}) {
+		return
+	}
+	var waiting, missing int64
+	for _, partition := range partitions {
+		e := extent{partition: partition, start: starts[partition], end: ends[partition]}
+		next, known := nexts[partition]
+		if known {
+			missing += max(e.start-next, 0)
+		}
+		e.next = min(max(next, e.start), e.end)
+		p.extents, waiting = append(p.extents, e), waiting+e.end-e.next
+	}
+	found.add(OK, "may join group %s, which has %s to read", p.cfg.Group, display.Plural(int(waiting), "offset"))
+	if missing > 0 {
+		level, remedy := Warning, "raise the topic's retention"
+		if p.cfg.OnMissingOffsets == config.MissingOffsetsBlock {
+			level, remedy = Failed, "set on_missing_offsets to resume to go on without them"
+		}
+		found.add(level, "Kafka removed %s unread; %s", display.Plural(int(missing), "offset"), remedy)
+	}
+}
+
+// nextOffsets returns where the pipeline would begin. It leaves out the partitions that it would read from their start.
+func (p *pipelineCheck) nextOffsets(ctx context.Context, partitions []records.Partition) (map[records.Partition]int64, error) {
+	offsets, err := p.groupOffsets(ctx, p.cfg.Group)
+	if err != nil || len(offsets) > 0 || len(partitions) == 0 {
+		return offsets, err
+	}
+	switch from := p.cfg.StartFrom; from.Kind {
+	case config.StartGroup:
+		offsets, err = p.groupOffsets(ctx, from.Group)
+		if err == nil && !slices.ContainsFunc(partitions, func(partition records.Partition) bool { _, ok := offsets[partition]; return ok }) {
+			err = fmt.Errorf("group %s has no offsets for the pipeline's topics; check the group's name, or choose another start_from", from.Group)
+		}
+		return offsets, err
+	case config.StartLatest:
+		return p.cluster.Edges(ctx, partitions, consumer.End)
+	case config.StartTime:
+		if offsets, err = p.cluster.Edges(ctx, partitions, consumer.End); err != nil {
+			return nil, err
+		}
+		later, err := p.cluster.Edges(ctx, partitions, consumer.Edge(max(from.Time.UnixMilli(), 0)))
+		maps.DeleteFunc(later, func(_ records.Partition, offset int64) bool { return offset < 0 })
+		maps.Copy(offsets, later)
+		return offsets, err
+	default:
+		return nil, nil
+	}
+}
+
+func (p *pipelineCheck) groupOffsets(ctx context.Context, group string) (map[records.Partition]int64, error) {
+	commits, err := p.cluster.GroupCommits(ctx, group)
+	offsets := map[records.Partition]int64{}
+	for partition, commit := range commits {
+		offsets[partition] = commit.Offset
+	}
+	return offsets, err
+}
+
+func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings, sources []string) {
+	topic := p.cfg.DeadLetter.Topic
+	if topic == "" {
+		return
+	}
+	p.askKafka(ctx, found, func(ctx context.Context) error {
+		refusals, err := p.cluster.MayUse(ctx, kmsg.ACLOperationWrite, topic)
+		switch {
+		case err != nil:
+			return err
+		case errors.Is(refusals[topic], kerr.UnknownTopicOrPartition):
+			found.add(Warning, "the dead-letter topic %s does not exist, so the first dead letter will create it; "+
+				"unless this user may create topics, create it now with retention.ms=-1", topic)
+		case refusals[topic] != nil:
+			return fmt.Errorf("dead-letter %w", refusals[topic])
+		default:
+			found.add(OK, "may write dead letters to %s", topic)
+			p.checkLetterRetention(ctx, found, topic, sources)
+		}
+		return nil
+	})
+}
+
+// checkLetterRetention says nothing where the settings cannot be read, as a pipeline needs no right to them.
+func (p *pipelineCheck) checkLetterRetention(ctx context.Context, found *Findings, topic string, sources []string) {
+	retentions, _ := p.cluster.Retentions(ctx, append([]string{topic}, sources...)...)
+	letters, known := retentions[topic]
+	if i := slices.IndexFunc(sources, func(source string) bool { return retentions[source].Millis > letters.Millis }); known && !letters.FromArrival && i >= 0 {
+		found.add(Warning, "the dead-letter topic %s has a shorter retention than %s, so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
+			topic, sources[i])
+	}
+}

@@ -1,0 +1,93 @@
+package replay
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sinkd/sinkd/internal/destination/readback"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
+)
+
+// dropWaiting leaves out the letters whose records the pipeline will read again, and may then be able to store.
+func (r *replayer) dropWaiting(ctx context.Context, due map[deadletter.ID]bool) error {
+	commits, err := r.kafka.GroupCommits(ctx, r.Config.Group)
+	if err != nil {
+		return err
+	}
+	group, err := ledger.Decode(commits)
+	if err != nil {
+		return err
+	}
+	partitions, _, err := r.kafka.Partitions(ctx, r.Config.Topics, r.router.Matches)
+	if err != nil {
+		return err
+	}
+	starts, err := r.kafka.Edges(ctx, partitions, consumer.Start)
+	if err != nil {
+		return err
+	}
+	ends, err := r.kafka.Edges(ctx, partitions, consumer.End)
+	maps.DeleteFunc(due, func(id deadletter.ID, _ bool) bool {
+		waits := id.Offset >= max(group[id.Partition].Offset, starts[id.Partition]) && id.Offset < ends[id.Partition]
+		if waits {
+			r.Waiting++
+		}
+		return waits
+	})
+	return err
+}
+
+// dropPresent leaves out the letters whose records have rows: after a crash or a rewind the
+// pipeline reads a record again, and the table may take it by then.
+func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) error {
+	ranges, timestamps := map[records.Partition]readback.Range{}, map[position][]int64{}
+	for id := range due {
+		if !slices.Contains(t.topics, id.Partition.Topic) {
+			continue
+		}
+		offsets, ok := ranges[id.Partition]
+		if !ok {
+			offsets.From = id.Offset
+		}
+		ranges[id.Partition] = readback.Range{From: min(offsets.From, id.Offset), To: max(offsets.To, id.Offset+1)}
+		at := position{id.Partition, id.Offset}
+		timestamps[at] = append(timestamps[at], id.Timestamp)
+	}
+	if len(ranges) == 0 {
+		return nil
+	}
+	rows, err := t.readBack(ctx)
+	if err != nil || !rows.Positioned() {
+		return err
+	}
+	rows.KeepPositionsOnly()
+	return rows.Scan(ctx, readback.Scope{Ranges: ranges}, func(cells []readback.Cell) error {
+		at, ok := rows.Position(cells)
+		for _, timestamp := range timestamps[position{at.Partition, at.Offset}] {
+			if id := (deadletter.ID{Partition: at.Partition, Offset: at.Offset, Timestamp: timestamp}); ok && due[id] && readback.SameTime(at.Timestamp, timestamp) {
+				delete(due, id)
+				t.AlreadyDelivered++
+			}
+		}
+		return nil
+	})
+}
+
+// readBack names all topics that go to the table, with letters or without, as its rows may not say which they came from.
+func (t *target) readBack(ctx context.Context) (*readback.Table, error) {
+	partitions, _, err := t.kafka.Partitions(ctx, t.Config.Topics, t.router.Matches)
+	if err != nil {
+		return nil, err
+	}
+	topics := slices.Clone(t.topics)
+	for _, p := range partitions {
+		if t.destination.Name(p.Topic) == t.name && !slices.Contains(topics, p.Topic) {
+			topics = append(topics, p.Topic)
+		}
+	}
+	return readback.Open(ctx, t.Config, topics, t.table)
+}

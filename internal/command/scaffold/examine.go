@@ -1,0 +1,98 @@
+package scaffold
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/display"
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
+)
+
+// findings are what a sample says of a topic.
+type findings struct {
+	sampled  int
+	format   config.Format
+	debezium bool
+	columns  []column
+}
+
+func (f findings) summary() string {
+	switch {
+	case f.sampled == 0:
+		return "the topic is empty, so JSON is assumed"
+	case f.debezium:
+		return fmt.Sprintf("sampled %s: Debezium's change events in %s", display.Plural(f.sampled, "record"), f.format)
+	default:
+		return fmt.Sprintf("sampled %s in %s", display.Plural(f.sampled, "record"), f.format)
+	}
+}
+
+type object map[string]json.RawMessage
+
+// examine goes by what most values are, as a topic may hold some bad ones.
+func examine(ctx context.Context, values [][]byte, settings *config.SchemaRegistry) (findings, error) {
+	found := findings{sampled: len(values), format: config.FormatJSON}
+	var objects, bare []object
+	var ids []uint32
+	changes := 0
+	for _, value := range values {
+		id, body, unframed := registry.Unframe(value)
+		if unframed != nil {
+			body = value
+		}
+		var record, payload object
+		if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &record) != nil || record == nil {
+			if unframed == nil {
+				ids = append(ids, id)
+			}
+			continue
+		}
+		if objects = append(objects, record); record["schema"] != nil && json.Unmarshal(record["payload"], &payload) == nil {
+			record = payload
+		} else {
+			bare = append(bare, record)
+		}
+		if record["op"] != nil && record["source"] != nil && (record["before"] != nil || record["after"] != nil) {
+			changes++
+		}
+	}
+	switch {
+	case len(ids) > len(objects):
+		return found, found.askRegistry(ctx, settings, ids[len(ids)-1])
+	case len(objects) == 0 && len(values) > 0:
+		return found, errors.New("the records are neither JSON objects nor framed for a schema registry; " +
+			"for plain Avro or Protobuf, write a configuration with format and schema.file")
+	}
+	if found.debezium = 2*changes > len(objects); !found.debezium {
+		found.columns = suggestColumns(bare)
+	}
+	return found, nil
+}
+
+func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegistry, id uint32) error {
+	if settings == nil {
+		return errors.New("the records are framed for a schema registry; give its address with --schema-registry")
+	}
+	client, err := registry.New(*settings)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	f.format = config.FormatAvro
+	schema, err := client.Schema(ctx, id, registry.Avro)
+	if _, outage := errors.AsType[*format.OutageError](err); err != nil && !outage {
+		f.format = config.FormatProtobuf
+		schema, err = client.Schema(ctx, id, registry.Protobuf)
+	}
+	if err != nil {
+		return err
+	}
+	f.debezium = strings.Contains(schema.Text, "Envelope") && strings.Contains(schema.Text, "before") && strings.Contains(schema.Text, "source")
+	return nil
+}

@@ -1,0 +1,78 @@
+package verify
+
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/sinkd/sinkd/internal/cdc"
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
+	"github.com/sinkd/sinkd/internal/destination/readback"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// changeColumns says which cells of change data mean what.
+type changeColumns struct {
+	columns []readback.Column
+	mirror  bool
+	// These are indexes of cells, or -1.
+	deleted, operation, position, time, topic int
+}
+
+func findChangeColumns(table *readback.Table, events *cdc.Table) *changeColumns {
+	// Only the events' description has roles on the columns of a table that sinkd did not make.
+	fields := events.Columns.Fields()
+	find := func(role schema.Role) int {
+		return slices.IndexFunc(table.Compared, func(c readback.Column) bool { return fields[c.Index].Role == role })
+	}
+	return &changeColumns{
+		columns: table.Compared, mirror: events.IsMirror(), deleted: find(schema.RoleDeleted), operation: find(schema.RoleOperation),
+		position: find(schema.RoleSourcePosition), time: find(schema.RoleSourceTime), topic: find(schema.RoleTopic),
+	}
+}
+
+// isDeleted knows that a sign is -1 where a flag is 1.
+func (cc *changeColumns) isDeleted(cells []readback.Cell) bool {
+	if cc.deleted < 0 {
+		return false
+	}
+	if cc.columns[cc.deleted].Type.Kind == schema.Int {
+		return int8(cells[cc.deleted].Digest) == -1
+	}
+	return cells[cc.deleted].Digest == 1
+}
+
+// point returns false for a table that stores no source positions, which no truncate reaches.
+func (cc *changeColumns) point(cells []readback.Cell) (mirror.Point, bool) {
+	if cc.position < 0 || cc.time < 0 {
+		return mirror.Point{}, false
+	}
+	return mirror.Point{Position: cells[cc.position].Digest, Time: int64(cells[cc.time].Digest)}, true
+}
+
+var truncateOperation = xxhash.Sum64String("t")
+
+// mark notes in the records of a batch's rows what their values alone do not say.
+func (cc *changeColumns) mark(records []item, changes *batch.Changes) {
+	for i := range records {
+		if record := &records[i]; cc.mirror && cc.isDeleted(record.cells) {
+			record.flags |= deletes
+		} else if !cc.mirror && cc.operation >= 0 && record.cells[cc.operation].Digest == truncateOperation {
+			record.flags |= truncates
+		}
+	}
+	for _, row := range changes.Truncates {
+		records[row].flags |= truncates | deletes
+	}
+	for _, gap := range changes.Unchanged {
+		for i := range cc.columns {
+			if !slices.Contains(gap.Columns, cc.columns[i].Index) {
+				continue
+			}
+			if records[gap.Row].cells[i].Mark = unchanged; gap.Moved {
+				records[gap.Row].cells[i].Mark = unknown
+			}
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/destination/readback"
+	"github.com/sinkd/sinkd/pkg/batch"
+)
+
+// judge gives each record its verdict, partition by partition and in order.
+type judge struct {
+	*check
+	partition uint32
+	// begun is set once the partition has had a row.
+	begun   bool
+	history []history
+	// older counts, for each column, the rows that only an earlier definition explains.
+	older []int64
+}
+
+func (c *check) judge(ctx context.Context, both sides) error {
+	j := judge{check: c, history: make([]history, len(c.table.Compared)), older: make([]int64, len(c.table.Compared))}
+	err := c.eachGroup(ctx, "comparing", both, func(first *item) error {
+		if first.partition != j.partition {
+			j.partition, j.begun = first.partition, false
+			clear(j.history)
+		}
+		j.judgePlace(first.place, both)
+		return nil
+	})
+	for i, rows := range j.older {
+		if rows > 0 {
+			c.report.note("in column %s, the oldest %d rows are as they would be from before it was added or changed; --strict counts them as different",
+				c.table.Compared[i].Name, rows)
+		}
+	}
+	return err
+}
+
+func (j *judge) differ(kind Kind, at place, columns []string, detail string) {
+	p := j.partitions[at.partition]
+	j.report.add(Difference{Kind: kind, Topic: p.Topic, Partition: p.Index, Offset: at.offset, Columns: columns, Detail: detail}, j.Limit)
+}
+
+func (j *judge) judgePlace(at place, both sides) {
+	record := both.records.popAt(at)
+	var copies, lastTimestamp int64
+	var columns []string
+	for row := both.rows.popAt(at); row != nil; row = both.rows.popAt(at) {
+		switch {
+		case record == nil && (copies == 0 || row.timestamp != lastTimestamp):
+			// Kafka no longer has the record, but its row can still be there twice.
+			j.report.RowsWithoutRecord, j.begun = j.report.RowsWithoutRecord+1, true
+			copies, lastTimestamp = max(copies, 1), row.timestamp
+		case record == nil:
+			copies++
+		case !readback.SameTime(row.timestamp, record.timestamp):
+			j.report.RowsWithoutRecord++
+		default:
+			copies, j.begun = copies+1, true
+			columns = j.compare(record, row, columns)
+		}
+	}
+	// The engine's next merge removes the copies, and FINAL never shows them.
+	if copies > 1 && (j.table.Engine != replacingEngine || j.report.Method == ByKey) {
+		j.report.Repeated += copies - 1
+		j.differ(Repeated, at, nil, fmt.Sprint(copies, " rows"))
+	}
+	if record == nil {
+		return
+	}
+	if j.report.Records++; copies == 0 {
+		j.judgeAbsence(record)
+		return
+	}
+	var detail string
+	switch {
+	case record.has(refused):
+		detail = "it has a row, but the table now refuses it: " + record.note
+	case record.has(rowless):
+		detail = "it has a row, but should give none"
+	case record.has(deletes):
+		detail = "its key was deleted, but still has a row"
+	case record.has(truncated):
+		detail = "a truncate came after it, but its key still has a row"
+	case columns == nil:
+		j.report.Matched++
+		return
+	}
+	j.report.Different++
+	j.differ(Different, at, columns, detail)
+}
+
+func (j *judge) judgeAbsence(record *item) {
+	r, startsLate := &j.report, j.Config.StartFrom.Kind == config.StartLatest || j.Config.StartFrom.Kind == config.StartGroup
+	switch {
+	case record.has(lettered) && !record.has(replayed):
+		r.DeadLetters++
+	case record.has(rowless) || record.has(skipAsked) && !record.has(replayed):
+		r.Skipped++
+	case record.has(superseded | truncated):
+		r.Superseded++
+	case record.has(deletes):
+		r.Matched++
+	case record.has(truncates) && !j.begun:
+		r.Skipped++ // it came before there was a table to log it in
+	case !j.begun && !j.Strict && (startsLate || j.table.HasTTL):
+		r.BeforeFirstRow++
+	case record.has(refused) && !record.has(replayed):
+		r.Missing++
+		j.differ(Missing, record.place, nil, "the table refuses it, and there is no dead letter: "+record.note)
+	default:
+		r.Missing++
+		j.differ(Missing, record.place, nil, "")
+	}
+}
+
+// compare adds the columns in which a row is wrong.
+func (j *judge) compare(record, row *item, wrong []string) []string {
+	if record.has(deletes | truncated) {
+		return wrong
+	}
+	for i, want := range record.cells {
+		column, got := &j.table.Compared[i], row.cells[i]
+		switch {
+		case want.Mark == unknown || want.Mark == batch.Absent && column.Unpredictable:
+		case stored(column, want) == got:
+			// A replayed row is newer than those around it.
+			if !record.has(lettered | replayed) {
+				j.history[i].learn(column, want, got)
+			}
+		case j.mayBeOlder(record) && j.history[i].explains(column, want, got, j.changedByHand()):
+			j.older[i]++
+		case !slices.Contains(wrong, column.Name):
+			wrong = append(wrong, column.Name)
+		}
+	}
+	return wrong
+}
+
+// mayBeOlder reports whether a record can have been stored before the table's columns last changed.
+func (j *judge) mayBeOlder(record *item) bool {
+	const clockSkew = time.Minute
+	return !j.Strict && record.timestamp <= j.table.AlteredAt.Add(clockSkew).UnixMilli()
+}
+
+// changedByHand reports whether records can have been stored while a column for one of their fields was lacking.
+func (j *judge) changedByHand() bool {
+	return !j.table.Managed || j.Config.Schema.NewFields == config.NewFieldsIgnore
+}

@@ -1,0 +1,271 @@
+// Package verify compares topics with their destinations, by value.
+//
+// Records are decoded as delivery would decode them now, and both they and the table's rows become
+// one digest a column. Sorting brings the two together, on disk once they outgrow memory.
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/command/verify/spill"
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/destination/readback"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+)
+
+// Options are all that verifying one pipeline needs.
+type Options struct {
+	Config      config.Pipeline
+	Registry    *config.SchemaRegistry
+	Kafka       *consumer.Cluster
+	Destination destination.Destination
+	Selection
+	// Strict turns off the allowances for a partition's oldest rows.
+	Strict bool
+	// IgnorePositions matches by value although the table has position columns.
+	IgnorePositions bool
+	// Limit is the most differences that a report lists.
+	Limit int
+	// Memory is roughly what sorting may hold.
+	Memory int
+	// Progress is called often. Its total is zero if that is not known.
+	Progress func(table, step string, done, total int64)
+}
+
+// Selection narrows what is compared. It never reaches beyond the group's committed offsets.
+type Selection struct {
+	// Topics and Partitions choose all if they are empty.
+	Topics     []string
+	Partitions []int32
+	// The offsets are [FromOffset, ToOffset), and the times those of the records at which each partition starts and ends.
+	FromOffset, ToOffset int64
+	Since, Until         time.Time
+}
+
+// Pipeline passes each table's report to done. A table that cannot be compared does not stop the others.
+func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
+	router, err := o.Config.Router()
+	if err != nil {
+		return err
+	}
+	partitions, unreadable, err := o.Kafka.Partitions(ctx, o.Config.Topics, router.Matches)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, topic := range slices.Sorted(maps.Keys(unreadable)) {
+		failures = append(failures, unreadable[topic])
+	}
+	// Whatever has no column now cannot be compared, and must not make a record look bad.
+	lenient := o.Config
+	lenient.Schema.NewFields = config.NewFieldsIgnore
+	codec, err := decode.NewCodec(lenient, o.Registry)
+	if err != nil {
+		return err
+	}
+	tables := map[string][]records.Partition{}
+	for _, p := range partitions {
+		name := o.Destination.Name(p.Topic)
+		tables[name] = append(tables[name], p)
+	}
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		if !slices.ContainsFunc(tables[name], o.selects) || ctx.Err() != nil {
+			continue
+		}
+		c := &check{Options: o, partitions: tables[name], ignored: map[string]bool{}}
+		c.report = Report{Pipeline: o.Config.Name, Table: name, Equal: true, Ranges: []Range{}, Differences: []Difference{}, Notes: []string{}}
+		if err := c.run(ctx, codec); err != nil {
+			failures = append(failures, fmt.Errorf("table %s: %w", name, err))
+		} else if err := done(&c.report); err != nil {
+			return err
+		}
+	}
+	if len(failures) == 0 {
+		return ctx.Err()
+	}
+	return errors.Join(failures...)
+}
+
+func (s Selection) selects(p records.Partition) bool {
+	return (len(s.Topics) == 0 || slices.Contains(s.Topics, p.Topic)) && (len(s.Partitions) == 0 || slices.Contains(s.Partitions, p.Index))
+}
+
+// check is the comparison of one table.
+type check struct {
+	Options
+	// partitions are all that go to the table, in order, and ranges the part of each that is compared.
+	partitions []records.Partition
+	ranges     []readback.Range
+	committed  []int64
+	// started is set if the group has a commit for any of the partitions.
+	started bool
+
+	table  *readback.Table
+	layout *decode.Layout
+	report Report
+	piles  []*pile
+	// changes is nil unless the records are change data.
+	changes *changeColumns
+	// needsTable is set once a record has shown that a table which does not exist should.
+	needsTable bool
+	// misplaced is set if a record's own field fills a position column.
+	misplaced bool
+	ignored   map[string]bool
+}
+
+const replacingEngine = "ReplacingMergeTree"
+
+// summingEngines make rows that are no record's.
+var summingEngines = []string{
+	"SummingMergeTree", "AggregatingMergeTree", "CoalescingMergeTree", "CollapsingMergeTree", "VersionedCollapsingMergeTree", "GraphiteMergeTree", "Null",
+}
+
+func (c *check) run(ctx context.Context, codec *decode.Codec) (err error) {
+	defer func() {
+		for _, p := range c.piles {
+			if failure := p.sorter.Close(); err == nil {
+				err = failure
+			}
+		}
+	}()
+	// Offsets come first: all below them was in the table, with its columns, before that is looked at.
+	if err := c.chooseRanges(ctx); err != nil {
+		return err
+	}
+	if err := c.open(ctx, codec); err != nil {
+		return err
+	}
+	match := c.match
+	if c.changes != nil && c.layout.Events.IsMirror() {
+		match = c.matchMirror
+	}
+	both, err := match(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.judge(ctx, both); err != nil {
+		return err
+	}
+	c.addNotes()
+	return nil
+}
+
+func (c *check) open(ctx context.Context, codec *decode.Codec) error {
+	var topics []string
+	for _, p := range c.partitions {
+		topics = append(topics, p.Topic)
+	}
+	table, err := c.Destination.Open(topics[0])
+	if err != nil {
+		return err
+	}
+	if c.table, err = readback.Open(ctx, c.Config, slices.Compact(topics), table); err != nil {
+		return err
+	}
+	if slices.Contains(summingEngines, c.table.Engine) {
+		return fmt.Errorf("a %s table does not keep the rows that it is given, so they cannot be compared; "+
+			"deliver to a MergeTree table, and feed this one through a view", c.table.Engine)
+	}
+	lineage, err := codec.Lineage(ctx, c.Kafka, topics)
+	if err != nil {
+		return err
+	}
+	if c.layout = codec.LayoutAfter(lineage, c.table.Description, table, c); c.layout.Events != nil {
+		// A version depends on all that was delivered before it, rewinds included.
+		c.table.Omit(c.layout.Events.VersionColumn())
+		c.changes = findChangeColumns(c.table, c.layout.Events)
+	}
+	return nil
+}
+
+// match reads both sides, and gives each row the place of the record that it stands for.
+func (c *check) match(ctx context.Context) (_ sides, err error) {
+	both := c.newSides(false)
+	if err := c.readRecords(ctx, c.ranges, both.records.add); err != nil {
+		return both, err
+	}
+	if c.report.Method = ByPosition; !c.table.Positioned() && c.table.Exists || c.misplaced || c.IgnorePositions {
+		c.report.Method = ByValue
+	}
+	replacing := c.table.Engine == replacingEngine
+	scope := readback.Scope{}
+	if c.report.Method == ByPosition && !replacing {
+		scope.Ranges = c.scope()
+	}
+	if err := c.readRows(ctx, scope, both.rows.add); err != nil {
+		return both, err
+	}
+	if c.report.Method == ByValue {
+		if err := c.readOutside(ctx, both.records); err != nil {
+			return both, err
+		}
+	}
+	if replacing {
+		if both, err = c.findSuperseded(ctx, both); err != nil {
+			return both, err
+		}
+	}
+	if c.report.Method == ByValue {
+		return c.pairByValue(ctx, both)
+	}
+	return both, nil
+}
+
+func (c *check) newPile(keyed bool) *pile {
+	// At most six are being filled or read at once, and a buffer that grows leaves garbage.
+	const shares = 16
+	p := &pile{sorter: spill.New(c.Memory / shares), keyed: keyed}
+	c.piles = append(c.piles, p)
+	return p
+}
+
+func (c *check) newSides(keyed bool) sides { return sides{c.newPile(keyed), c.newPile(keyed)} }
+
+func (c *check) progress(step string, done, total int64) {
+	if c.Progress != nil {
+		c.Progress(c.report.Table, step, done, total)
+	}
+}
+
+// PlanBuilt implements decode.Observer.
+func (*check) PlanBuilt() {}
+
+// FieldIgnored implements decode.Observer.
+func (c *check) FieldIgnored(path, _ string) {
+	const maxNamed = 20
+	if len(c.ignored) < maxNamed {
+		c.ignored[path[:min(len(path), 256)]] = true
+	}
+}
+
+func (c *check) addNotes() {
+	r := &c.report
+	if !c.table.Exists {
+		r.note("the table does not exist")
+	}
+	if r.Method == ByValue {
+		r.note("rows were matched by their values alone: of equal records it is not known which is at fault, " +
+			"and an altered row may show as a missing record and a row with no record")
+	}
+	if r.RowsWithoutRecord > 0 {
+		r.note("%d rows match no record that Kafka holds; compaction, retention and other writers leave such rows", r.RowsWithoutRecord)
+	}
+	if r.BeforeFirstRow > 0 {
+		r.note("%d records come before the first row of their partition, which a TTL or start_from explains; --strict counts them as missing", r.BeforeFirstRow)
+	}
+	if len(c.ignored) > 0 {
+		r.note("these fields are stored in no column: %s", strings.Join(slices.Sorted(maps.Keys(c.ignored)), ", "))
+	}
+	if len(c.table.Uncompared) > 0 {
+		r.note("these columns have types that cannot be compared: %s", strings.Join(c.table.Uncompared, ", "))
+	}
+}

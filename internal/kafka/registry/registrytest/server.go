@@ -1,0 +1,156 @@
+// Package registrytest serves the read side of Confluent's REST API, for tests and benchmarks.
+package registrytest
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
+)
+
+// Server is a registry on the loopback interface. It is safe for concurrent use.
+type Server struct {
+	URL string
+
+	http      *httptest.Server
+	mu        sync.Mutex
+	documents []registry.Document // an id is an index plus one
+	subjects  map[string][]uint32
+	requests  map[string]int
+	intercept func(http.ResponseWriter, *http.Request) bool
+}
+
+// New starts a registry, which the caller must close. With a configuration it speaks TLS.
+func New(tlsConfig *tls.Config) *Server {
+	s := &Server{subjects: map[string][]uint32{}, requests: map[string]int{}}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /schemas/ids/{id}", s.byID)
+	mux.HandleFunc("GET /subjects/{subject}/versions/{version}", s.byVersion)
+	s.http = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		s.requests[r.URL.Path]++
+		intercept := s.intercept
+		s.mu.Unlock()
+		if intercept == nil || !intercept(w, r) {
+			mux.ServeHTTP(w, r)
+		}
+	}))
+	if s.http.TLS = tlsConfig; tlsConfig != nil {
+		s.http.StartTLS()
+	} else {
+		s.http.Start()
+	}
+	s.URL = s.http.URL
+	return s
+}
+
+// Start starts a registry that ends with the test.
+func Start(t testing.TB) *Server {
+	s := New(nil)
+	t.Cleanup(s.Close)
+	return s
+}
+
+// Close stops the registry.
+func (s *Server) Close() { s.http.Close() }
+
+// Client returns a new client of the registry, which ends with the test.
+func (s *Server) Client(t testing.TB) *registry.Client {
+	t.Helper()
+	client, err := registry.New(config.SchemaRegistry{URL: config.URL(s.URL)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(client.Close)
+	return client
+}
+
+// Register adds the next version of a subject, unchecked, and returns its id. Both count from 1.
+func (s *Server) Register(subject string, kind registry.Type, text string, references ...registry.Reference) uint32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if kind == registry.Avro {
+		kind = "" // as Confluent's registry leaves it out
+	}
+	s.documents = append(s.documents, registry.Document{Type: kind, Text: text, References: references})
+	id := uint32(len(s.documents))
+	s.subjects[subject] = append(s.subjects[subject], id)
+	return id
+}
+
+// Intercept shows each request to handle first, which reports whether it has answered. Nil ends that.
+func (s *Server) Intercept(handle func(http.ResponseWriter, *http.Request) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.intercept = handle
+}
+
+// FailWith answers every request with a status and no registry's error code, as a proxy does. Zero ends that.
+func (s *Server) FailWith(status int) {
+	s.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		if status != 0 {
+			http.Error(w, http.StatusText(status), status)
+		}
+		return status != 0
+	})
+}
+
+// Requests returns how often a path, such as /schemas/ids/1, has been asked for.
+func (s *Server) Requests(path string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.requests[path]
+}
+
+func (s *Server) byID(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id, err := strconv.ParseInt(r.PathValue("id"), 10, 32)
+	switch {
+	case err != nil:
+		notFound(w, 404, "HTTP 404 Not Found")
+	case id < 1 || int(id) > len(s.documents):
+		notFound(w, 40403, "Schema not found")
+	default:
+		answer(w, http.StatusOK, s.documents[id-1])
+	}
+}
+
+func (s *Server) byVersion(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ids := s.subjects[r.PathValue("subject")]
+	version, _ := strconv.Atoi(r.PathValue("version"))
+	if version == -1 {
+		version = len(ids)
+	}
+	switch {
+	case len(ids) == 0:
+		notFound(w, 40401, "Subject not found")
+	case version < 1 || version > len(ids):
+		notFound(w, 40402, "Version not found")
+	default:
+		answer(w, http.StatusOK, s.documents[ids[version-1]-1])
+	}
+}
+
+type failure struct {
+	Code    int    `json:"error_code"`
+	Message string `json:"message"`
+}
+
+func notFound(w http.ResponseWriter, code int, message string) {
+	answer(w, http.StatusNotFound, failure{code, message})
+}
+
+func answer[T registry.Document | failure](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/vnd.schemaregistry.v1+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the client has gone
+}

@@ -1,0 +1,161 @@
+// Package ledger is the delivery state that sinkd keeps in a consumer group's
+// commit metadata, and the rules for reading it. It does no I/O.
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sinkd/sinkd/internal/kafka/records"
+)
+
+// version is stored. A release that changes the meaning of an entry must raise it, and still read the old one.
+const version = 1
+
+// ErrNewer is metadata that this release must not guess at.
+var ErrNewer = errors.New("a later release of sinkd wrote it; upgrade this instance")
+
+// Commit is what Kafka stores for a partition.
+type Commit struct {
+	Offset   int64
+	Metadata string
+}
+
+// Entry is a partition's delivery state.
+type Entry struct {
+	// Offset is the first record that is neither published nor set aside.
+	Offset  int64 `json:"-"`
+	Version int   `json:"sinkd"`
+	// TopicID tells a recreated topic from the one that Offset belongs to.
+	TopicID string `json:"topic_id,omitempty"`
+	// Open is the unit that may be in the middle of being published.
+	Open *Intent `json:"open,omitempty"`
+	// Done lists published units that other partitions may still have open.
+	Done []string `json:"done,omitempty"`
+	// DoubtUntil is the end of an intent that was discarded. A unit that an
+	// operator's partial rewind broke looks the same, and may have been published.
+	DoubtUntil int64 `json:"doubt_until,omitempty"`
+	// Clock is the last version given to change data before Offset, or 0 if that is not known.
+	Clock uint64 `json:"clock,omitempty"`
+}
+
+// Intent is one partition's part in a unit.
+type Intent struct {
+	ID         string `json:"id"`
+	Partitions int    `json:"partitions"`
+	From       int64  `json:"from"`
+	To         int64  `json:"to"`
+	// At is when the unit was intended, in Unix milliseconds.
+	At int64 `json:"at"`
+	Tally
+	Clock Clock `json:"clock,omitzero"`
+}
+
+// Clock lets a rebuild give change data the versions that it had.
+type Clock struct {
+	// From is the last version before the span, and To the last in it.
+	From uint64 `json:"from"`
+	To   uint64 `json:"to"`
+	// Now is the time, in Unix milliseconds, against which timestamps were found to be in the future.
+	Now int64 `json:"now"`
+}
+
+// Tally is what became of a span's records.
+type Tally struct {
+	Rows    int64 `json:"rows,omitempty"`
+	Dead    int64 `json:"dead,omitempty"`
+	Skipped int64 `json:"skipped,omitempty"`
+	// DeadSum is a checksum of the dead letters' offsets. A rebuild that finds the same need not send them again.
+	DeadSum uint32 `json:"dead_sum,omitempty"`
+}
+
+// AddDead counts a dead letter.
+func (t *Tally) AddDead(offset int64) {
+	t.Dead++
+	mixed := uint64(offset+1) * 0x9e3779b97f4a7c15
+	t.DeadSum += uint32((mixed ^ mixed>>32) * 0xd6e8feb86659fd93 >> 32)
+}
+
+// Commit encodes the entry.
+func (e Entry) Commit() Commit {
+	if e.Version = version; e.DoubtUntil <= e.Offset {
+		e.DoubtUntil = 0
+	}
+	text, err := json.Marshal(e)
+	if err != nil {
+		panic(err) // an Entry holds only numbers and strings
+	}
+	return Commit{Offset: e.Offset, Metadata: string(text)}
+}
+
+// Group is the entries of a whole consumer group, read at one moment.
+type Group map[records.Partition]Entry
+
+// Decode reads a group's commits. Metadata that another program wrote counts as none.
+func Decode(commits map[records.Partition]Commit) (Group, error) {
+	group := make(Group, len(commits))
+	for p, commit := range commits {
+		var e Entry
+		err := json.Unmarshal([]byte(commit.Metadata), &e)
+		if e.Version > version {
+			return nil, fmt.Errorf("%s has commit metadata of version %d: %w", p, e.Version, ErrNewer)
+		}
+		if err != nil || e.Version == 0 {
+			e = Entry{}
+		}
+		// A tool that moved the offset and kept the metadata has overruled the intent.
+		if e.Offset = commit.Offset; e.Open != nil && e.Open.From != e.Offset {
+			e.Open = nil
+		}
+		group[p] = e
+	}
+	return group, nil
+}
+
+// Verdict is what to do about an open intent.
+type Verdict int
+
+const (
+	// Discard is for a unit that never had all its intents, so was never published and never can be.
+	Discard Verdict = iota
+	// Publish is for a unit that may or may not have been published.
+	Publish
+	// Finish is for a unit that was published.
+	Finish
+)
+
+// Judge decides a unit's fate, and lists the partitions that have it open, in order.
+func (g Group) Judge(id string) (Verdict, []records.Partition) {
+	var open []records.Partition
+	done := false
+	for p, e := range g {
+		if e.Open != nil && e.Open.ID == id {
+			open = append(open, p)
+		}
+		done = done || slices.Contains(e.Done, id)
+	}
+	slices.SortFunc(open, records.Partition.Compare)
+	switch {
+	case done:
+		return Finish, open
+	case len(open) > 0 && len(open) == g[open[0]].Open.Partitions:
+		return Publish, open
+	default:
+		return Discard, open
+	}
+}
+
+// StillOpen returns those of the units that some partition has open.
+func (g Group) StillOpen(ids []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+		for e := range maps.Values(g) {
+			if e.Open != nil && e.Open.ID == id {
+				return false
+			}
+		}
+		return true
+	})
+}
