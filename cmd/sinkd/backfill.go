@@ -32,6 +32,7 @@ func (a *app) backfillCommand() *cobra.Command {
 		Short:   "Load Parquet files into a ClickHouse table, each row once",
 		Example: "  sinkd backfill --from s3://lake/orders --dsn clickhouse://default@localhost:9000/shop --table orders --partition 'dt=2026-01-*'",
 	}
+
 	var options backfill.Options
 	flags := cmd.Flags()
 	from := flags.String("from", "", "the path or `URL` of a folder of Parquet files, or of one")
@@ -41,42 +42,57 @@ func (a *app) backfillCommand() *cobra.Command {
 	flags.IntVar(&options.Workers, "workers", min(runtime.GOMAXPROCS(0), 8), "read `N` files at a time")
 	listed, memory, asJSON := addListingFlags(cmd), addMemoryFlag(cmd), addJSONFlag(cmd)
 	addSchemaFlags(cmd, &options.Schema)
+
 	for _, name := range []string{"from", "dsn", "table"} {
 		_ = cmd.MarkFlagRequired(name) // fails only for a flag that does not exist
 	}
+
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		password := func() (string, error) { return config.Secret(os.Getenv(passwordVariable)).OrFile(*passwordFile) }
 		options.Log, options.MemoryLimit = a.logger(config.Log{}), int(*memory)
+
 		if options.Database, options.Table, err = splitTable(*table); err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		if options.Workers < 1 {
 			return withStatus(exitUsage, errors.New("--workers must be at least 1"))
 		}
+
 		if severalServers.MatchString(*dsn) {
 			return withStatus(exitUsage, errors.New("--dsn has several servers, and progress is kept on one; name one, and the same one each time"))
 		}
+
 		if _, err = password(); err != nil {
 			return withStatus(exitUsage, fmt.Errorf("--password-file: %w", err))
 		}
+
 		if options.Files, err = projection.ChooseFiles(*listed); err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		if options.Sink, err = clickhouse.Open(clickhouse.Options{DSN: *dsn, Password: password, Logger: options.Log}); err != nil {
 			return withStatus(exitUsage, fmt.Errorf("--dsn: %s", config.Redact(err.Error())))
 		}
+
 		defer options.Sink.Close()
+
 		if options.Store, err = openStore(cmd.Context(), *from); err != nil {
 			return err
 		}
+
 		defer options.Store.Close()
+
 		load, err := backfill.New(options)
 		if err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		daemon.LimitGarbage(*memory)
+
 		return a.runBackfill(cmd.Context(), load, *asJSON)
 	}
+
 	return cmd
 }
 
@@ -85,9 +101,11 @@ func splitTable(text string) (database, table string, err error) {
 	if database == "" || qualified && table == "" {
 		return "", "", fmt.Errorf("--table %q: write TABLE or DATABASE.TABLE", text)
 	}
+
 	if !qualified {
 		return "", text, nil
 	}
+
 	return database, table, nil
 }
 
@@ -106,16 +124,20 @@ func addSchemaFlags(cmd *cobra.Command, into *config.Schema) {
 		if !ok {
 			return errors.New("write NAME=TYPE, such as dt=Date")
 		}
+
 		into.Columns[name] = typ
+
 		return nil
 	})
 }
 
 func oneOf[T ~string](into *T, allowed ...T) func(string) error {
 	return func(text string) error {
-		if *into = T(text); !slices.Contains(allowed, *into) {
+		*into = T(text)
+		if !slices.Contains(allowed, *into) {
 			return fmt.Errorf("write one of %v", allowed)
 		}
+
 		return nil
 	}
 }
@@ -126,6 +148,7 @@ func (a *app) runBackfill(ctx context.Context, load *backfill.Backfill, asJSON b
 	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		display.Go(func() { load.ShowProgress(showing, file) })
 	}
+
 	failure := load.Run(ctx, a.abort)
 	hide()
 	display.Wait()
@@ -138,10 +161,12 @@ func (a *app) runBackfill(ctx context.Context, load *backfill.Backfill, asJSON b
 		_, err = fmt.Fprintf(a.stdout, "loaded %d rows from %d files; %d files skipped, %d failed\n",
 			report.Rows, report.FilesLoaded, report.FilesSkipped, len(report.Failed))
 	}
+
 	if n := len(report.Failed); n > 0 {
 		first := report.Failed[0]
 		failure = errors.Join(failure, fmt.Errorf("%s: %s\n%d of the files failed; what was loaded is kept, and the same command loads the rest once they are mended",
 			first.File, first.Error, n))
 	}
+
 	return errors.Join(failure, err)
 }

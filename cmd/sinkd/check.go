@@ -17,6 +17,7 @@ func (a *app) checkCommand() *cobra.Command {
 and each table's guarantee. It exits 1 if something would stop records from being delivered.
 It changes nothing, except that on an object store or HDFS it writes an empty hidden file and deletes it.`,
 	}
+
 	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
 	var options check.Options
 	cmd.Flags().IntVar(&options.Sample, "sample", 1000, "decode about `N` records for each table")
@@ -25,10 +26,12 @@ It changes nothing, except that on an object store or HDFS it writes an empty hi
 		if options.Sample < 1 || options.Timeout <= 0 {
 			return withStatus(exitUsage, errors.New("--sample and --timeout must be above zero"))
 		}
+
 		cfg, err := flags.load()
 		if err != nil {
 			return err
 		}
+
 		report, err := check.Run(cmd.Context(), cfg, options)
 		switch {
 		case err != nil:
@@ -40,10 +43,13 @@ It changes nothing, except that on an object store or HDFS it writes an empty hi
 		default:
 			err = report.Print(a.stdout)
 		}
+
 		if err == nil && !report.OK {
 			err = errors.New("the check failed")
 		}
+
 		return err
 	}
+
 	return cmd
 }

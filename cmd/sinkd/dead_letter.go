@@ -17,6 +17,7 @@ import (
 func (a *app) deadLetterCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "dead-letter", Short: "List the records that were refused, or deliver them again"}
 	cmd.AddCommand(a.deadLetterListCommand(), a.deadLetterReplayCommand())
+
 	return cmd
 }
 
@@ -26,9 +27,12 @@ func (f *configFlags) loadWithDeadLetters() (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Pipelines = slices.DeleteFunc(cfg.Pipelines, func(p config.Pipeline) bool { return p.DeadLetter.Topic == "" }); len(cfg.Pipelines) == 0 {
+
+	cfg.Pipelines = slices.DeleteFunc(cfg.Pipelines, func(p config.Pipeline) bool { return p.DeadLetter.Topic == "" })
+	if len(cfg.Pipelines) == 0 {
 		return nil, withStatus(exitUsage, errors.New("no pipeline chosen has a dead_letter.topic"))
 	}
+
 	return cfg, nil
 }
 
@@ -38,7 +42,9 @@ func openCluster(cfg config.Kafka) (*consumer.Cluster, error) {
 	if err != nil {
 		return nil, withStatus(exitUsage, err)
 	}
+
 	cluster, err := consumer.NewCluster(options)
+
 	return cluster, withStatus(exitUsage, err)
 }
 
@@ -52,7 +58,9 @@ func escapeLine(text string) string {
 		} else {
 			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
 		}
+
 		text = text[size:]
 	}
+
 	return out.String()
 }

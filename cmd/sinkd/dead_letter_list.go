@@ -26,20 +26,25 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+
 		cluster, err := openCluster(cfg.Kafka)
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
+
 		out := bufio.NewWriter(a.stdout)
 		encoder := json.NewEncoder(out)
 		encoder.SetEscapeHTML(false)
+
 		var reasons deadletter.Reasons
 		for _, pipeline := range cfg.Pipelines {
 			journal := deadletter.NewJournal(pipeline.DeadLetter.Topic, pipeline.Name)
 			unknown := journal.Refresh(cmd.Context(), cluster, 0)
+
 			err := deadletter.ReadOnce(cmd.Context(), cluster, pipeline.DeadLetter.Topic, pipeline.Name, func(letter *deadletter.Stored) error {
-				switch replayed := journal.Replayed(letter.ID()); {
+				replayed := journal.Replayed(letter.ID())
+				switch {
 				case *byReason:
 					reasons.Add(letter, replayed)
 					return nil
@@ -52,10 +57,12 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 			if err != nil {
 				return errors.Join(out.Flush(), kafka.Explain(err))
 			}
+
 			if unknown != nil {
 				a.logger(cfg.Log).Warn("cannot tell which letters were replayed", zap.String("pipeline", pipeline.Name), zap.Error(kafka.Explain(unknown)))
 			}
 		}
+
 		// Flush returns the error of any write.
 		for _, r := range reasons.Sorted() {
 			if *asJSON {
@@ -65,22 +72,28 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 					r.Letters, r.Pipeline, r.Reason, r.Replayed, r.Topic, r.Partition, r.Offset)))
 			}
 		}
+
 		return out.Flush()
 	}
+
 	return cmd
 }
 
 func printLetter(w io.Writer, letter *deadletter.Stored, replayed bool) error {
 	const maxShown = 120
+
 	state, value := "", letter.Record.Value
 	if replayed {
 		state = " (replayed)"
 	}
+
 	if len(value) > maxShown {
 		value = append(value[:maxShown:maxShown], "..."...)
 	}
+
 	_, err := fmt.Fprintln(w, escapeLine(fmt.Sprintf("%s  %s offset %d%s  %s  %s",
 		letter.Pipeline, letter.Partition, letter.Record.Offset, state, letter.Error, value)))
+
 	return err
 }
 
@@ -112,6 +125,7 @@ func textOrBase64(data []byte) (text *string, encoded string) {
 	if data != nil && utf8.Valid(data) {
 		return new(string(data)), ""
 	}
+
 	return nil, base64.StdEncoding.EncodeToString(data)
 }
 
@@ -121,16 +135,20 @@ func newListedLetter(letter *deadletter.Stored, replayed bool) listedLetter {
 		Pipeline: letter.Pipeline, Topic: letter.Partition.Topic, Partition: letter.Partition.Index, Offset: record.Offset,
 		Error: letter.Error, Column: letter.Column, Version: letter.Version, Replayed: replayed,
 	}
+
 	// Producers set anything, and JSON's times end with the year 9999.
 	if at := time.UnixMilli(record.Timestamp).UTC(); record.Timestamp >= 0 && at.Year() <= 9999 {
 		l.Timestamp = at
 	}
+
 	l.Key, l.KeyBase64 = textOrBase64(record.Key)
+
 	l.Value, l.ValueBase64 = textOrBase64(record.Value)
 	for name, value := range record.Headers() {
 		header := listedHeader{Name: string(name)}
 		header.Value, header.ValueBase64 = textOrBase64(value)
 		l.Headers = append(l.Headers, header)
 	}
+
 	return l
 }

@@ -34,6 +34,7 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 		Long: "Deliver the dead letters to their pipeline's sink, each once. It is safe to repeat, and while the pipeline runs.\n" +
 			"Letters that still fail are listed, make it exit with 1, and are tried again by the next replay.",
 	}
+
 	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
 	limit := cmd.Flags().Uint("limit", 100, "list at most `N` of a pipeline's letters that still fail")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -41,13 +42,16 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+
 		if err := checkPipelines(cfg); err != nil {
 			return err
 		}
+
 		client, err := kafka.Options(cfg.Kafka)
 		if err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		log := a.logger(cfg.Log)
 		var failures []error
 		for _, pipeline := range cfg.Pipelines {
@@ -65,12 +69,15 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 			} else if report.Failed > 0 {
 				failures = append(failures, fmt.Errorf("pipeline %s: %d letters still fail; mend the table or the configuration, and replay again", pipeline.Name, report.Failed))
 			}
+
 			if err == nil || report.Summary != (replay.Summary{}) {
 				failures = append(failures, a.printReplay(report, *asJSON))
 			}
 		}
+
 		return errors.Join(failures...)
 	}
+
 	return cmd
 }
 
@@ -78,13 +85,17 @@ func (a *app) printReplay(r replayReport, asJSON bool) error {
 	if asJSON {
 		return a.jsonLines().Encode(r)
 	}
+
 	text := fmt.Sprintf("pipeline %s: %d replayed, %d already delivered, %d still failing\n", r.Pipeline, r.Replayed, r.AlreadyDelivered, r.Failed)
 	if r.Waiting > 0 {
 		text += fmt.Sprintf("  %d wait until the pipeline has committed their offsets\n", r.Waiting)
 	}
+
 	for _, f := range r.Failures {
 		text += escapeLine(fmt.Sprintf("  %s/%d offset %d: %s", f.Topic, f.Partition, f.Offset, f.Error)) + "\n"
 	}
+
 	_, err := fmt.Fprint(a.stdout, text)
+
 	return err
 }

@@ -15,10 +15,12 @@ It needs no service. Each run writes a new folder in DIR and, with --dsn, a new 
 		Example: `  sinkd demo
   sinkd demo --dsn clickhouse://default@localhost:9000/default`,
 	}
+
 	options := demo.Options{Out: a.stdout}
 	cmd.Flags().StringVar(&options.Dir, "dir", "sinkd-demo", "write the Parquet files under `DIR`")
 	cmd.Flags().StringVar(&options.DSN, "dsn", "", "also deliver to the ClickHouse at `DSN`")
 	_ = cmd.MarkFlagDirname("dir") // fails only for a flag that does not exist
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), options) }
+
 	return cmd
 }

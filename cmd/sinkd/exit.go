@@ -27,6 +27,7 @@ func withStatus(status int, err error) error {
 	if err == nil {
 		return nil
 	}
+
 	return &exitError{status: status, err: err}
 }
 
@@ -34,8 +35,10 @@ func exitStatus(err error) int {
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		return exit.status
 	}
+
 	if _, ok := errors.AsType[*config.Error](err); ok {
 		return exitUsage
 	}
+
 	return exitFailed
 }

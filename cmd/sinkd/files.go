@@ -13,6 +13,7 @@ import (
 func (a *app) filesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "files", Short: "Read an archive of Parquet files"}
 	cmd.AddCommand(a.filesLsCommand(), a.filesCatCommand())
+
 	return cmd
 }
 
@@ -22,5 +23,6 @@ func openStore(ctx context.Context, url string) (storage.Store, error) {
 	if errors.Is(err, storage.ErrBadURL) {
 		err = withStatus(exitUsage, err)
 	}
+
 	return store, err
 }

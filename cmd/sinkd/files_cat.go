@@ -22,6 +22,7 @@ func (a *app) filesCatCommand() *cobra.Command {
   sinkd files cat /data/orders/part-0.parquet`,
 		Args: cobra.ExactArgs(1),
 	}
+
 	options, memory := addListingFlags(cmd), addMemoryFlag(cmd)
 	limit := cmd.Flags().Uint64("limit", 0, "stop after `N` rows")
 	cmd.Flags().Bool("json", true, "print JSON, which is the only form")
@@ -30,17 +31,21 @@ func (a *app) filesCatCommand() *cobra.Command {
 		if err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		store, err := openStore(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
 		defer store.Close()
+
 		left := int64(math.MaxInt64)
 		if cmd.Flags().Changed("limit") {
 			left = int64(min(*limit, math.MaxInt64))
 		}
+
 		return a.printFiles(cmd.Context(), store, files, left, *memory)
 	}
+
 	return cmd
 }
 
@@ -51,25 +56,33 @@ func (a *app) printFiles(ctx context.Context, store storage.Store, files project
 		if err != nil {
 			return err
 		}
+
 		chosen++
+
 		rows, err := printFile(ctx, printer, store, entry.Path, left, memory)
 		if _, ok := errors.AsType[*projection.OutputError](err); ok || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		}
+
 		if err != nil {
 			failed++
 			fmt.Fprintf(a.stderr, "sinkd: %s: %v\n", storage.FileURL(store, entry.Path), err)
 		}
-		if left -= rows; left == 0 {
+
+		left -= rows
+		if left == 0 {
 			break
 		}
 	}
+
 	if chosen == 0 {
 		fmt.Fprintln(a.stderr, "sinkd:", projection.NoneChosen)
 	}
+
 	if failed > 0 {
 		return fmt.Errorf("%d of the files could not be read to the end", failed)
 	}
+
 	return nil
 }
 
@@ -79,21 +92,26 @@ func printFile(ctx context.Context, printer *projection.Printer, store storage.S
 		return 0, err
 	}
 	defer reader.Close()
+
 	file, err := pqread.Open(reader, reader.Size(), int(memory))
 	if err != nil {
 		return 0, err
 	}
+
 	return printer.Print(projection.Source{File: file, Partitions: projection.PartitionsOf(store, name)}, limit)
 }
 
 func addMemoryFlag(cmd *cobra.Command) *config.Size {
 	const least = 16 * config.MiB
+
 	limit := 512 * config.MiB
 	cmd.Flags().Func("memory-limit", fmt.Sprintf("the `SIZE` of all buffers together (default %s)", limit), func(text string) (err error) {
 		if limit, err = config.ParseSize(text); err == nil && limit < least {
 			err = fmt.Errorf("write at least %s", least)
 		}
+
 		return err
 	})
+
 	return &limit
 }

@@ -16,6 +16,7 @@ func (a *app) filesLsCommand() *cobra.Command {
   sinkd files ls /data/orders --glob '*.parquet' --modified-after 24h --sort`,
 		Args: cobra.ExactArgs(1),
 	}
+
 	var format listing.Format
 	asJSON := addJSONFlag(cmd)
 	options := addListingFlags(cmd)
@@ -27,14 +28,18 @@ func (a *app) filesLsCommand() *cobra.Command {
 		if err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		store, err := openStore(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
 		defer store.Close()
+
 		format.JSON = *asJSON
+
 		return listing.Print(cmd.Context(), a.stdout, store, filter, format)
 	}
+
 	return cmd
 }
 
@@ -47,10 +52,12 @@ func addListingFlags(cmd *cobra.Command) *listing.Options {
 			return err
 		}
 	}
+
 	flags := cmd.Flags()
 	flags.StringArrayVar(&options.Globs, "glob", nil, "only files whose name matches `PATTERN`, or whose path does if it has a slash; may be repeated")
 	flags.StringArrayVar(&options.Partitions, "partition", nil, "only the partition `KEY=VALUE`, where the value may be a glob; may be repeated")
 	flags.Func("modified-after", "only files modified at or after `TIME`: a date, an RFC 3339 time, or an age such as 24h", timeInto(&options.ModifiedAfter))
 	flags.Func("modified-before", "only files modified before `TIME`", timeInto(&options.ModifiedBefore))
+
 	return options
 }

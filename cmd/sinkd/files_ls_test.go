@@ -12,12 +12,14 @@ import (
 
 func TestFilesLs(t *testing.T) {
 	t.Chdir(t.TempDir())
+
 	for name, day := range map[string]int{"dt=2/b.parquet": 2, "dt=1/a.parquet": 1, "dt=1/notes.txt": 3, "_sinkd/m.json": 4} {
 		path, modified := filepath.Join("lake", name), time.Date(2026, 1, day, 0, 0, 0, 0, time.UTC)
 		if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, make([]byte, day), 0o600) != nil || os.Chtimes(path, modified, modified) != nil {
 			t.Fatal("cannot write", path)
 		}
 	}
+
 	for _, c := range []struct {
 		args   string
 		status int
@@ -37,6 +39,7 @@ func TestFilesLs(t *testing.T) {
 	} {
 		var stdout, stderr bytes.Buffer
 		a := &app{stdout: &stdout, stderr: &stderr, abort: t.Context()}
+
 		status := a.execute(t.Context(), strings.Fields("files ls "+c.args))
 		if output := stdout.String() + stderr.String(); status != c.status || !regexp.MustCompile(c.output).MatchString(output) {
 			t.Errorf("files ls %s: status %d and\n%s\nwant %d and %s", c.args, status, output, c.status, c.output)

@@ -21,9 +21,11 @@ func addConfigFlags(cmd *cobra.Command) *configFlags {
 	f := &configFlags{}
 	cmd.Flags().StringVarP(&f.path, "config", "c", "sinkd.yaml", "the configuration `FILE`")
 	cmd.Flags().StringSliceVar(&f.pipelines, "pipeline", nil, "only the pipeline of this `NAME`; may be repeated")
+
 	// Both fail only for a flag that does not exist.
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
 	_ = cmd.RegisterFlagCompletionFunc("pipeline", f.completePipeline)
+
 	return f
 }
 
@@ -33,9 +35,11 @@ func (f *configFlags) load() (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	if cfg.Pipelines, err = cfg.Select(f.pipelines...); err != nil {
 		return nil, withStatus(exitUsage, err)
 	}
+
 	return cfg, nil
 }
 
@@ -49,10 +53,12 @@ func checkPipelines(cfg *config.Config) error {
 				err = tables.Close()
 			}
 		}
+
 		if err != nil {
 			return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", pipeline.Name, err))
 		}
 	}
+
 	return nil
 }
 
@@ -63,6 +69,7 @@ func (f *configFlags) completePipeline(*cobra.Command, []string, string) ([]stri
 			names = append(names, p.Name)
 		}
 	}
+
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 

@@ -25,6 +25,7 @@ so a secret can stay out of the file as '${VARIABLE}'.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
+
 	var options scaffold.Options
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -46,21 +47,28 @@ so a secret can stay out of the file as '${VARIABLE}'.`,
 		if _, err := os.Lstat(*output); err == nil && *output != "-" {
 			return fmt.Errorf("%s exists; move it away, or name another file with -o", *output)
 		}
+
 		options.Topic = args[0]
+
 		draft, err := scaffold.Write(cmd.Context(), options)
 		if err != nil {
 			return err
 		}
+
 		if *output == "-" {
 			_, err = io.WriteString(a.stdout, draft.Text)
 			return err
 		}
+
 		if err := writeDraft(*output, draft); err != nil {
 			return fmt.Errorf("%w; name another file with -o", err)
 		}
+
 		_, err = fmt.Fprintf(a.stdout, "Wrote %s: %s.\n\nNext:\n  sinkd check -c %[1]s\n  sinkd run -c %[1]s\n", *output, draft.Summary)
+
 		return err
 	}
+
 	return cmd
 }
 
@@ -69,13 +77,16 @@ func writeDraft(path string, draft scaffold.Draft) error {
 	if draft.Secret {
 		mode = 0o600
 	}
+
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
+
 	_, err = file.WriteString(draft.Text)
 	if err = errors.Join(err, file.Close()); err != nil {
 		_ = os.Remove(path) // a part of the file would keep the next try from writing it
 	}
+
 	return err
 }

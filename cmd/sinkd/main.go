@@ -29,5 +29,6 @@ func watchSignals() (drain, abort context.Context) {
 		signal.Stop(signals)
 		cutShort()
 	}()
+
 	return drain, abort
 }

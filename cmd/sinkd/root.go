@@ -53,16 +53,20 @@ func (a *app) executeCommands(ctx context.Context, commands []*cobra.Command, ar
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+
 	root.AddCommand(commands...)
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.InitDefaultCompletionCmd(args...)
+
 	ran := false
 	for _, cmd := range root.Commands() {
 		instrument(cmd, &ran)
 	}
+
 	root.InitDefaultHelpCmd()
+
 	if help, _, err := root.Find([]string{"help"}); err == nil {
 		help.Args = func(_ *cobra.Command, topic []string) error {
 			_, _, err := root.Find(topic)
@@ -74,16 +78,20 @@ func (a *app) executeCommands(ctx context.Context, commands []*cobra.Command, ar
 	if err == nil {
 		return exitDone
 	}
+
 	for line := range strings.Lines(strings.TrimSpace(err.Error()) + "\n") {
 		if ran {
 			line = "sinkd: " + display.Text(strings.TrimSuffix(line, "\n")) + "\n" // it may quote a record
 		}
+
 		fmt.Fprint(a.stderr, line)
 	}
+
 	if !ran {
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
 	}
+
 	return exitStatus(err)
 }
 
@@ -93,6 +101,7 @@ func instrument(cmd *cobra.Command, ran *bool) {
 	if cmd.Args == nil {
 		cmd.Args = cobra.NoArgs
 	}
+
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*ran = true
@@ -101,6 +110,7 @@ func instrument(cmd *cobra.Command, ran *bool) {
 	} else if !cmd.Runnable() {
 		cmd.RunE = needSubcommand
 	}
+
 	for _, sub := range cmd.Commands() {
 		instrument(sub, ran)
 	}
@@ -111,6 +121,7 @@ func needSubcommand(cmd *cobra.Command, _ []string) error {
 	for _, sub := range cmd.Commands() {
 		names = append(names, sub.Name())
 	}
+
 	return fmt.Errorf("%s needs one of: %s", cmd.CommandPath(), strings.Join(names, ", "))
 }
 
@@ -124,5 +135,6 @@ func (a *app) logger(cfg config.Log) *zap.Logger {
 func (a *app) jsonLines() *json.Encoder {
 	encoder := json.NewEncoder(a.stdout)
 	encoder.SetEscapeHTML(false)
+
 	return encoder
 }

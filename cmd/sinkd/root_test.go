@@ -17,6 +17,7 @@ func probeCommands(a *app) []*cobra.Command {
 	failing := func(name string, err error) *cobra.Command {
 		return &cobra.Command{Use: name, RunE: func(*cobra.Command, []string) error { return err }}
 	}
+
 	names := &cobra.Command{Use: "names"}
 	flags := addConfigFlags(names)
 	names.RunE = func(*cobra.Command, []string) error {
@@ -24,19 +25,25 @@ func probeCommands(a *app) []*cobra.Command {
 		if err != nil {
 			return fmt.Errorf("wrapped: %w", err)
 		}
+
 		for _, p := range cfg.Pipelines {
 			fmt.Fprintf(a.stdout, "[%s]", p.Name)
 		}
+
 		_, err = fmt.Fprintln(a.stdout)
+
 		return err
 	}
+
 	group := &cobra.Command{Use: "probe"}
 	group.AddCommand(names, failing("fail", errors.New("broke")), failing("differ", withStatus(exitDifference, errors.New("differs"))))
+
 	return append(a.commands(), group)
 }
 
 func TestExitStatusAndStreams(t *testing.T) {
 	t.Chdir(t.TempDir())
+
 	for name, text := range map[string]string{
 		"sinkd.yaml": "kafka: {brokers: localhost}\npipelines:\n- {name: a, topics: t, parquet: {url: a}}\n- {name: b, topics: t, parquet: {url: b}}\n",
 		"bad.yaml":   "kafka:\n  brokrs: localhost\n",
@@ -45,6 +52,7 @@ func TestExitStatusAndStreams(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+
 	for _, c := range []struct {
 		args           string
 		status         int
@@ -75,6 +83,7 @@ func TestExitStatusAndStreams(t *testing.T) {
 		var stdout, stderr bytes.Buffer
 		a := &app{stdout: &stdout, stderr: &stderr, abort: t.Context()}
 		status := a.executeCommands(t.Context(), probeCommands(a), strings.Fields(c.args))
+
 		holds := func(got *bytes.Buffer, want string) bool {
 			return strings.Contains(got.String(), want) && (want == "") == (got.Len() == 0)
 		}
@@ -91,11 +100,14 @@ func TestOneSignalDrainsAndASecondAborts(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+
 	send(syscall.SIGTERM)
 	<-drain.Done()
+
 	if abort.Err() != nil {
 		t.Fatal("the first signal cut the drain short")
 	}
+
 	send(syscall.SIGINT)
 	<-abort.Done()
 }

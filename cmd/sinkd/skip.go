@@ -26,6 +26,7 @@ func (a *app) skipCommand() *cobra.Command {
 			"A running pipeline acts within seconds. A record that does not block is delivered as usual.",
 		Example: `  sinkd skip --pipeline orders --topic orders --partition 3 --offset 1042 --reason "test data"`,
 	}
+
 	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
 	var p records.Partition
 	var request skip.Request
@@ -33,32 +34,40 @@ func (a *app) skipCommand() *cobra.Command {
 	cmd.Flags().Int32Var(&p.Index, "partition", 0, "the record's partition")
 	cmd.Flags().Int64Var(&request.Offset, "offset", 0, "the record's offset")
 	cmd.Flags().StringVar(&request.Reason, "reason", "", "`TEXT` to keep with the request, and to log")
+
 	for _, name := range []string{"topic", "partition", "offset"} {
 		_ = cmd.MarkFlagRequired(name) // it fails only for a flag that does not exist
 	}
+
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := flags.load()
 		if err != nil {
 			return err
 		}
+
 		if len(request.Reason) > skip.LongestReason {
 			return withStatus(exitUsage, fmt.Errorf("--reason may have at most %d bytes", skip.LongestReason))
 		}
+
 		pipeline, err := onlyReader(cfg.Pipelines, p.Topic)
 		if err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		cluster, err := openCluster(cfg.Kafka)
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
+
 		request.At, request.By = time.Now().UTC().Truncate(time.Second), operatorName()
+
 		if request, err = skip.Add(cmd.Context(), cluster, pipeline.Group, p, request); errors.Is(err, skip.ErrNotWaiting) {
 			return withStatus(exitUsage, err)
 		} else if err != nil {
 			return kafka.Explain(err)
 		}
+
 		if *asJSON {
 			return a.jsonLines().Encode(struct {
 				Pipeline  string `json:"pipeline"`
@@ -67,9 +76,12 @@ func (a *app) skipCommand() *cobra.Command {
 				skip.Request
 			}{pipeline.Name, p.Topic, p.Index, request})
 		}
+
 		_, err = fmt.Fprintf(a.stdout, "pipeline %s will skip %s offset %d if that record blocks it\n", pipeline.Name, p, request.Offset)
+
 		return err
 	}
+
 	return cmd
 }
 
@@ -81,10 +93,12 @@ func onlyReader(pipelines []config.Pipeline, topic string) (reader config.Pipeli
 		if err != nil {
 			return reader, err
 		}
+
 		if router.Matches(topic) {
 			reader, names = pipeline, append(names, pipeline.Name)
 		}
 	}
+
 	switch len(names) {
 	case 0:
 		err = fmt.Errorf("no pipeline chosen reads the topic %q", topic)
@@ -92,6 +106,7 @@ func onlyReader(pipelines []config.Pipeline, topic string) (reader config.Pipeli
 	default:
 		err = fmt.Errorf("the pipelines %s all read %s; choose one with --pipeline", strings.Join(names, ", "), topic)
 	}
+
 	return reader, err
 }
 
@@ -101,6 +116,8 @@ func operatorName() string {
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
+
 	host, _ := os.Hostname()
+
 	return name + "@" + cmp.Or(host, "unknown")
 }

@@ -23,22 +23,27 @@ With none it asks this host's. It exits 1 if an instance does not answer.`,
 		Args:              cobra.ArbitraryArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
+
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, addresses []string) (err error) {
 		if len(addresses) == 0 {
 			addresses = []string{cmp.Or(os.Getenv(config.ListenVariable), ":"+config.DefaultPort)}
 		}
+
 		urls := make([]*url.URL, len(addresses))
 		for i, address := range addresses {
 			if urls[i], err = admin.ParseAddress(address); err != nil {
 				return withStatus(exitUsage, err)
 			}
 		}
+
 		report, err := admin.Collect(cmd.Context(), urls)
 		if *asJSON {
 			return errors.Join(err, a.jsonLines().Encode(report))
 		}
+
 		return errors.Join(err, report.Print(a.stdout, time.Now()))
 	}
+
 	return cmd
 }

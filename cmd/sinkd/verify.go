@@ -27,6 +27,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Example: `  sinkd verify -c sinkd.yaml --since 24h
   sinkd verify --pipeline orders --partition 3 --from-offset 1000 --to-offset 2000 --json`,
 	}
+
 	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
 	options := addVerifyFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -34,39 +35,55 @@ func (a *app) verifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+
 		if err := checkVerifyFlags(cmd, options); err != nil {
 			return withStatus(exitUsage, err)
 		}
+
 		if err := checkPipelines(cfg); err != nil {
 			return err
 		}
+
 		if options.Kafka, err = openCluster(cfg.Kafka); err != nil {
 			return err
 		}
+
 		defer options.Kafka.Close()
+
 		log := a.logger(cfg.Log)
 		progress := newVerifyProgress(a.stderr, log)
 		defer progress.clear()
+
 		options.Registry, options.Memory, options.Progress = cfg.SchemaRegistry, int(cfg.MemoryLimit), progress.show
 		var failures []error
+
 		tables, different := 0, 0
 		for _, options.Config = range cfg.Pipelines {
 			if options.Destination, err = destination.Open(options.Config, nil, log); err != nil {
 				return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", options.Config.Name, err))
 			}
+
 			err = verify.Pipeline(cmd.Context(), *options, func(report *verify.Report) error {
-				if tables++; !report.Equal {
+				tables++
+
+				if !report.Equal {
 					different++
 				}
-				if progress.clear(); *asJSON {
+
+				progress.clear()
+
+				if *asJSON {
 					return a.jsonLines().Encode(report)
 				}
+
 				return report.Print(a.stdout, escapeLine)
 			})
+
 			if err = errors.Join(err, options.Destination.Close()); err != nil {
 				failures = append(failures, fmt.Errorf("pipeline %s: %w", options.Config.Name, kafka.ExplainIfOwn(err)))
 			}
 		}
+
 		switch {
 		case different > 0:
 			return withStatus(exitDifference, errors.Join(append(failures, fmt.Errorf("found a difference in %d of %d tables", different, tables))...))
@@ -76,6 +93,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			return errors.Join(failures...)
 		}
 	}
+
 	return cmd
 }
 
@@ -87,6 +105,7 @@ func addVerifyFlags(cmd *cobra.Command) *verify.Options {
 			return err
 		}
 	}
+
 	flags.StringSliceVar(&o.Topics, "topic", nil, "only this `TOPIC`; may be repeated")
 	flags.Int32SliceVar(&o.Partitions, "partition", nil, "only partition `N`; may be repeated")
 	flags.Int64Var(&o.FromOffset, "from-offset", 0, "start each partition at offset `N`")
@@ -96,6 +115,7 @@ func addVerifyFlags(cmd *cobra.Command) *verify.Options {
 	flags.BoolVar(&o.Strict, "strict", false, "make no allowance for a partition's oldest rows having expired, or being older than a column")
 	flags.BoolVar(&o.IgnorePositions, "ignore-positions", false, "match rows by value, for a table whose position columns are newer than its rows")
 	flags.IntVar(&o.Limit, "limit", 100, "list at most `N` differences a table; all are counted")
+
 	return o
 }
 
@@ -103,6 +123,7 @@ func checkVerifyFlags(cmd *cobra.Command, o *verify.Options) error {
 	if !cmd.Flags().Changed("to-offset") {
 		o.ToOffset = math.MaxInt64
 	}
+
 	switch {
 	case o.FromOffset < 0 || o.Limit < 0:
 		return errors.New("--from-offset and --limit cannot be negative")
@@ -126,6 +147,7 @@ func newVerifyProgress(w io.Writer, log *zap.Logger) *verifyProgress {
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		return &verifyProgress{terminal: w}
 	}
+
 	return &verifyProgress{log: log, shown: time.Now()}
 }
 
@@ -134,13 +156,18 @@ func (p *verifyProgress) show(table, step string, done, total int64) {
 	if p.terminal == nil {
 		every = 10 * time.Second
 	}
+
 	if time.Since(p.shown) < every {
 		return
 	}
+
 	line := fmt.Sprintf("%s: %d", step, done)
-	if p.shown = time.Now(); total > 0 {
+	p.shown = time.Now()
+
+	if total > 0 {
 		line += fmt.Sprintf(" of %d (%d%%)", total, 100*done/total)
 	}
+
 	if p.terminal == nil {
 		p.log.Info("verifying", zap.String("table", table), zap.String("progress", line))
 	} else {

@@ -25,13 +25,16 @@ func currentBuild() build {
 		if info.Main.Version != "(devel)" {
 			b.Version = cmp.Or(b.Version, info.Main.Version)
 		}
+
 		for _, setting := range info.Settings {
 			if setting.Key == "vcs.revision" {
 				b.Commit = setting.Value
 			}
 		}
 	}
+
 	b.Version = cmp.Or(b.Version, "dev")
+
 	return b
 }
 
@@ -43,8 +46,11 @@ func (a *app) versionCommand() *cobra.Command {
 		if *asJSON {
 			return a.jsonLines().Encode(b)
 		}
+
 		_, err := fmt.Fprintf(a.stdout, "sinkd %s (%s, %s)\n", b.Version, b.Go, b.Platform)
+
 		return err
 	}
+
 	return cmd
 }

@@ -40,9 +40,11 @@ func splitWords(sql string) (words []word) {
 			for isNameByte(c) && end < len(sql) && isNameByte(sql[end]) {
 				end++
 			}
+
 			words, sql = append(words, word{text: sql[:end]}), sql[end:]
 		}
 	}
+
 	return words
 }
 
@@ -55,8 +57,10 @@ func unquote(sql string) (text, rest string) {
 		} else if sql[i] == quote {
 			return string(out), sql[i+1:]
 		}
+
 		out = append(out, sql[i])
 	}
+
 	return string(out), ""
 }
 
@@ -73,6 +77,7 @@ func splitClauses(words []word) (clauses [][]word) {
 			clauses, start = append(clauses, words[start:i]), i+1
 		}
 	}
+
 	return append(clauses, words[start:])
 }
 
@@ -81,6 +86,7 @@ func skip(words []word, keywords ...string) []word {
 	for len(words) > 0 && words[0].is(keywords...) {
 		words = words[1:]
 	}
+
 	return words
 }
 
@@ -90,20 +96,27 @@ func parseAlter(sql string) (database, table string, s step) {
 	if len(words) == 0 || !words[0].is("ALTER") {
 		return "", "", s
 	}
-	if words = skip(words[1:], "ONLINE", "IGNORE"); len(words) == 0 || !words[0].is("TABLE") {
+
+	words = skip(words[1:], "ONLINE", "IGNORE")
+	if len(words) == 0 || !words[0].is("TABLE") {
 		return "", "", s
 	}
-	if words = skip(words[1:], "IF", "EXISTS"); len(words) > 2 && words[1].is(".") {
+
+	words = skip(words[1:], "IF", "EXISTS")
+	if len(words) > 2 && words[1].is(".") {
 		database, words = words[0].text, words[2:]
 	}
+
 	if len(words) == 0 {
 		return "", "", s
 	}
+
 	for _, clause := range splitClauses(words[1:]) {
 		if len(clause) > 1 {
 			s.readClause(clause[0], clause[1:])
 		}
 	}
+
 	return database, words[0].text, s
 }
 
@@ -112,9 +125,12 @@ var notColumns = []string{"INDEX", "KEY", "PRIMARY", "FOREIGN", "UNIQUE", "FULLT
 
 func (s *step) readClause(verb word, rest []word) {
 	explicit := rest[0].is("COLUMN")
-	if rest = skip(skip(rest, "COLUMN"), "IF", "NOT", "EXISTS"); len(rest) == 0 || rest[0].is(notColumns...) {
+
+	rest = skip(skip(rest, "COLUMN"), "IF", "NOT", "EXISTS")
+	if len(rest) == 0 || rest[0].is(notColumns...) {
 		return
 	}
+
 	name := rest[0].text
 	switch {
 	case verb.is("ADD") && rest[0].is("("):

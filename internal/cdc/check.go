@@ -23,6 +23,7 @@ func (r *Reader) check() error {
 	if c := r.checked; c != nil && c.view == e.view && c.kind == key.kind && slices.Equal(c.fields, key.fields.list) {
 		return nil
 	}
+
 	switch {
 	case t.fault != nil:
 		return t.fault
@@ -31,10 +32,13 @@ func (r *Reader) check() error {
 	case e.op == opTruncate:
 		return nil
 	}
+
 	if err := r.checkKey(); err != nil {
 		return err
 	}
+
 	r.checked = &checkedKey{e.view, key.kind, slices.Clone(key.fields.list)}
+
 	return nil
 }
 
@@ -57,10 +61,12 @@ func (r *Reader) checkKey() error {
 	case kind == noKey && t.Managed:
 		return errors.New("the record has no key, and its table is a mirror by key; restore the source's key, or set the connector's message.key.columns")
 	}
+
 	var key []string
 	for _, i := range t.key {
 		key = append(key, t.columns[i].Name)
 	}
+
 	if kind == namedKey {
 		identity, all := key, r.keyColumns(t.columns)
 		key = nil
@@ -69,20 +75,24 @@ func (r *Reader) checkKey() error {
 				return blocked(fmt.Errorf("it is not ordered by %s, which is in the source's key, so different rows would replace each other",
 					r.key.fields.list[n]), recreate)
 			}
+
 			for _, i := range columns {
 				key = append(key, t.columns[i].Name)
 			}
 		}
 	}
+
 	isOutside := func(name string) bool { return !slices.Contains(key, name) }
 	if i := slices.IndexFunc(t.Replacing.Sorted, isOutside); i >= 0 {
 		return blocked(fmt.Errorf("it is ordered by %s, which is not in the source's key (%s), so deletes and updates would miss their rows",
 			t.Replacing.Sorted[i], strings.Join(key, ", ")), recreate)
 	}
+
 	if i := slices.IndexFunc(t.Replacing.Placed, isOutside); i >= 0 && !r.probe.source.sendsWholeRows() {
 		return blocked(fmt.Errorf("it is partitioned or sharded by %s, which is not in the source's key (%s), so deletes would miss their rows",
 			t.Replacing.Placed[i], strings.Join(key, ", ")), "recreate it with a partition key, if any, made of the source's key")
 	}
+
 	return nil
 }
 
@@ -92,6 +102,7 @@ func (r *Reader) keyColumns(columns []schema.Field) (found [][]int) {
 		name, _ := r.event.view.name(field)
 		found = append(found, r.table.columnsOf(columns, name))
 	}
+
 	return found
 }
 
@@ -101,14 +112,18 @@ func (r *Reader) Due() []ddl.Change {
 	if !t.Exists {
 		return nil
 	}
+
 	if changes := t.ownColumns(t.columns, r.rowNames(), t.mirror, r.event.view.form); len(changes) > 0 {
 		return changes
 	}
+
 	if view := r.event.view; !view.typed {
 		changes := t.retypes(r.fields())
 		view.typed = changes == nil
+
 		return changes
 	}
+
 	return nil
 }
 
@@ -116,6 +131,7 @@ func (r *Reader) rowNames() []string {
 	if r.event.image == nil {
 		return nil
 	}
+
 	return r.event.image.fields.list
 }
 
@@ -126,13 +142,16 @@ func (t *Table) ownColumns(columns []schema.Field, fields []string, mirror bool,
 			slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Role == own.Role }) {
 			continue
 		}
+
 		column := *own
 		for indexOf(columns, column.Name) >= 0 || slices.Contains(fields, column.Name) {
 			column.Name = "_" + column.Name
 		}
+
 		column.Type = t.dialect.Storable(column.Type)
 		changes = append(changes, ddl.Change{Kind: ddl.Add, To: column})
 	}
+
 	return changes
 }
 
@@ -142,12 +161,14 @@ func (r *Reader) Complete(changes []ddl.Change) (_ []ddl.Change, mayBeRename boo
 	t := r.table
 	changes = slices.Clone(changes)
 	var current []string
+
 	fieldOf := map[string]string{}
 	for _, field := range r.rowNames() {
 		if name, ok := r.event.view.name(field); ok {
 			current, fieldOf[name] = append(current, name), field
 		}
 	}
+
 	for i, change := range changes {
 		field, isField := fieldOf[change.To.Name]
 		switch {
@@ -159,19 +180,23 @@ func (r *Reader) Complete(changes []ddl.Change) (_ []ddl.Change, mayBeRename boo
 			mayBeRename = mayBeRename || !t.lineage.mentions(field) && t.hasColumnBeyond(current)
 		}
 	}
+
 	if t.Exists {
 		return changes, mayBeRename, nil
 	}
+
 	mirror := !t.history && r.key.kind == namedKey
 	if mirror {
 		if err := r.markKey(changes); err != nil {
 			return nil, false, err
 		}
 	}
+
 	firstOwn := slices.IndexFunc(changes, func(c ddl.Change) bool { return c.To.Role != "" })
 	if firstOwn < 0 {
 		firstOwn = len(changes)
 	}
+
 	return slices.Insert(changes, firstOwn, t.ownColumns(ddl.Apply(nil, changes), r.rowNames(), mirror, r.event.view.form)...), false, nil
 }
 
@@ -184,15 +209,19 @@ func (r *Reader) markKey(changes []ddl.Change) error {
 			return blocked(fmt.Errorf("the field %s of the source's key has no column", r.key.fields.list[n]),
 				"see that neither schema.exclude nor the connector leaves it out of the row")
 		}
+
 		if !slices.Contains(key, found[0]) {
 			key = append(key, found[0])
 		}
 	}
+
 	for n, place := range slices.Sorted(slices.Values(key)) {
 		column := columns[key[n]]
+
 		// Inference makes every column nullable, which a key is not.
 		column.Key, column.Type.Nullable = true, column.Type.Nullable && r.event.view.schema != nil
 		changes[place].To = column
 	}
+
 	return nil
 }

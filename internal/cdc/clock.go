@@ -24,6 +24,7 @@ func NextVersion(previous uint64, timestamp, now int64) uint64 {
 	if timestamp < epochMillis || timestamp > now+futureMillis {
 		return previous + 1
 	}
+
 	return max(previous+1, uint64(timestamp-epochMillis)<<counterBits)
 }
 

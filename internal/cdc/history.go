@@ -58,11 +58,13 @@ func (h *History) Candidates(topic string) (names []string) {
 	if h.configured != "" {
 		return []string{h.configured}
 	}
+
 	for i := range len(topic) {
 		if topic[i] == '.' && h.router.Matches(topic[:i]) {
 			names = append(names, topic[:i])
 		}
 	}
+
 	return names
 }
 
@@ -70,20 +72,24 @@ func (h *History) Candidates(topic string) (names []string) {
 func (h *History) Lineage(ctx context.Context, kafka Kafka, topic string, since time.Time) (Lineage, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+
 	for _, name := range h.Candidates(topic) {
 		if h.topics[name] == nil {
 			h.topics[name] = &schemaTopic{next: map[records.Partition]int64{}, tables: map[tableID][]step{}}
 		}
+
 		t := h.topics[name]
 		if !t.foreign && !t.read.After(since) {
 			if err := h.catchUp(ctx, kafka, name, t); err != nil {
 				return Lineage{}, fmt.Errorf("read the schema changes in %s: %w", name, err)
 			}
 		}
+
 		if t.exists && !t.foreign {
 			return Lineage{Known: true, steps: t.stepsOf(name, topic)}, nil
 		}
 	}
+
 	return Lineage{}, nil
 }
 
@@ -94,14 +100,17 @@ func (t *schemaTopic) stepsOf(prefix, topic string) (steps []step) {
 		if strings.HasSuffix("."+topic, "."+topicSpelling(id.database)+"."+topicSpelling(id.name)) {
 			return slices.Clip(own)
 		}
+
 		rest, named := strings.CutPrefix(topic, prefix+".")
 		if (!named || !strings.Contains(rest, ".")) && strings.HasSuffix("."+topic, "."+topicSpelling(id.name)) {
 			steps, matches = slices.Clip(own), matches+1
 		}
 	}
+
 	if matches > 1 {
 		return nil
 	}
+
 	return steps
 }
 
@@ -110,42 +119,53 @@ func topicSpelling(name string) string {
 		if r < 0x80 && r != '$' && isNameByte(byte(r)) || r == '.' || r == '-' {
 			return r
 		}
+
 		return '_'
 	}, name)
 }
 
 func (h *History) catchUp(ctx context.Context, kafka Kafka, name string, t *schemaTopic) error {
 	began := time.Now()
+
 	partitions, unreadable, err := kafka.Partitions(ctx, []string{name}, nil)
 	if err != nil {
 		return err
 	}
+
 	if cause := unreadable[name]; cause != nil && h.configured != "" {
 		// Going on without it would take a renamed column for a new one.
 		return &sink.BlockedError{Reason: "schema_topic", Err: cause, Remedy: "correct debezium.schema_topic, or let this user read that topic"}
 	}
+
 	ends, err := kafka.Edges(ctx, partitions, consumer.End)
 	if err != nil {
 		return err
 	}
+
 	for _, p := range partitions {
 		if ends[p] < t.next[p] {
 			t.next[p] = 0 // the topic was recreated
 		}
+
 		if ends[p] == t.next[p] {
 			continue
 		}
+
 		starts, err := kafka.Edges(ctx, []records.Partition{p}, consumer.Start)
 		if err != nil {
 			return err
 		}
+
 		err = kafka.Read(ctx, p, max(starts[p], t.next[p]), ends[p], func(segment records.Segment) error { return h.readSegment(ctx, t, segment) })
 		if err != nil && !t.foreign {
 			return err
 		}
+
 		t.next[p] = ends[p]
 	}
+
 	t.exists, t.read = len(partitions) > 0, began
+
 	return nil
 }
 
@@ -155,10 +175,12 @@ func (h *History) readSegment(ctx context.Context, t *schemaTopic, segment recor
 	reader := h.format.NewReader()
 	err := segment.Each(func(r *records.Record) bool {
 		m := newAnnouncement()
+
 		shape, body, err := reader.Open(ctx, r.Value)
 		if err == nil {
 			err = shape.NewWalker().Walk(body, m)
 		}
+
 		if outage, ok := errors.AsType[*format.OutageError](err); ok {
 			failure = outage
 		} else if err == nil && m.isChange {
@@ -166,8 +188,10 @@ func (h *History) readSegment(ctx context.Context, t *schemaTopic, segment recor
 		} else if err == nil && m.isData && h.configured == "" {
 			t.foreign, failure = true, errForeign
 		}
+
 		return failure == nil
 	})
+
 	return errors.Join(err, failure)
 }
 
@@ -176,15 +200,19 @@ func (t *schemaTopic) add(m *announcement) {
 	if database == "" {
 		database = string(m.database.text)
 	}
+
 	if len(m.tables.ids) == 1 {
 		s.columns = m.tables.columns
+
 		// The id is spelled as the server has it. A rename of the table gives two.
 		if parts := splitWords(m.tables.ids[0]); len(parts) == 3 {
 			database, name = parts[0].text, parts[2].text
 		}
 	}
+
 	id := tableID{database, name}
 	s.at, s.seen = m.source.point(), m.seen.number
+
 	// Debezium repeats messages after a restart.
 	repeated := slices.ContainsFunc(t.tables[id], func(old step) bool {
 		return old.at.Position == s.at.Position && (s.at.Position != 0 || old.at == s.at) && slices.Equal(old.renamed, s.renamed) &&
@@ -224,6 +252,7 @@ func (a *announcement) Member(name []byte) (batch.Appender, bool, error) {
 	case "op":
 		a.isData = true
 	}
+
 	return batch.Discard, false, nil
 }
 
@@ -249,5 +278,6 @@ func (p *pathReader) Text(v []byte) error {
 	case ".table.columns.name":
 		p.into.columns = append(p.into.columns, string(v))
 	}
+
 	return nil
 }

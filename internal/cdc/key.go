@@ -54,25 +54,37 @@ func (k *key) open(ctx context.Context, message []byte) error {
 		k.kind, k.fields.list, k.shape = noKey, k.fields.list[:0], nil
 		return nil
 	}
+
 	reader := k.json
-	if k.isFramed = message[0] == 0; k.isFramed {
+
+	k.isFramed = message[0] == 0
+	if k.isFramed {
 		reader = k.framed
 	}
+
 	shape, body, err := reader.Open(ctx, message)
-	if k.body = body; err == nil && shape == k.shape && k.kind == namedKey && shape.Schema() != nil && string(body) != "null" {
+	k.body = body
+	if err == nil && shape == k.shape && k.kind == namedKey && shape.Schema() != nil && string(body) != "null" {
 		return nil
 	}
-	if k.kind, k.fields.list = scalarKey, k.fields.list[:0]; err == nil {
+
+	k.kind, k.fields.list = scalarKey, k.fields.list[:0]
+
+	if err == nil {
 		if shape != k.shape {
 			k.shape, k.lister, k.giver = shape, shape.NewWalker(), shape.NewWalker()
 		}
+
 		err = k.lister.Walk(body, k)
 	}
+
 	if outage, ok := errors.AsType[*format.OutageError](err); ok {
 		return outage
 	}
+
 	if err != nil || k.kind == namedKey && len(k.fields.list) == 0 {
 		k.kind, k.fields.list = opaqueKey, k.fields.list[:0]
 	}
+
 	return nil
 }

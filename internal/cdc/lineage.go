@@ -36,6 +36,7 @@ func (s *step) isAfter(change mirror.Point) bool {
 	if at.Time != 0 && at.Position != 0 && change.Position != 0 {
 		at.Time = max(at.Time, min(change.Time, s.seen))
 	}
+
 	return change.Before(at)
 }
 
@@ -60,9 +61,11 @@ func (l Lineage) epoch(at mirror.Point) (epoch int) {
 			epoch++
 		}
 	}
+
 	if epoch > 0 && at == (mirror.Point{}) {
 		return -1
 	}
+
 	return epoch
 }
 
@@ -89,6 +92,7 @@ func (l Lineage) inUse(name string) bool {
 			return false
 		}
 	}
+
 	return true
 }
 
@@ -107,7 +111,9 @@ func originOf(column schema.Field) origin {
 	if _, err := fmt.Sscan(column.Origin, &o.at.Position, &o.at.Time); err != nil || len(parts) < 3 {
 		return origin{name: column.Name}
 	}
+
 	o.name = parts[2]
+
 	return o
 }
 
@@ -126,6 +132,7 @@ func (l Lineage) follow(o origin) fate {
 	if o.at == (mirror.Point{}) && l.inUse(o.name) {
 		return fate{name: o.name}
 	}
+
 	return l.through(o.name, func(n int) bool {
 		return l.steps[n].isAfter(o.at) || l.steps[n].at == (mirror.Point{}) && !l.inUse(o.name)
 	})
@@ -134,14 +141,18 @@ func (l Lineage) follow(o origin) fate {
 // through takes a name through the steps that apply to it.
 func (l Lineage) through(name string, applies func(step int) bool) fate {
 	for n := range l.steps {
-		if s := &l.steps[n]; !applies(n) {
+		if !applies(n) {
 			continue
-		} else if i := s.renames(0, name); i >= 0 {
+		}
+
+		s := &l.steps[n]
+		if i := s.renames(0, name); i >= 0 {
 			name = s.renamed[i][1]
 		} else if containsName(s.dropped, name) {
 			return fate{name, n + 1}
 		}
 	}
+
 	return fate{name: name}
 }
 
@@ -152,6 +163,7 @@ func (l Lineage) wasRetyped(f fate) bool {
 			return true
 		}
 	}
+
 	return false
 }
 
@@ -165,6 +177,7 @@ func (t *Table) fateOf(column schema.Field) fate {
 		// Retention has removed the statement that dropped it, and it must not pass for its namesake.
 		return fate{name: column.Name}
 	}
+
 	return f
 }
 
@@ -185,6 +198,7 @@ func (t *Table) wantedName(f fate) string {
 	if f.droppedBy > 0 && t.lineage.inUse(f.name) {
 		return f.name + droppedSuffix
 	}
+
 	return f.name
 }
 
@@ -193,21 +207,27 @@ func (t *Table) nameOf(field string, at mirror.Point) (string, bool) {
 	if renamed := t.mapping.Renames[field]; renamed != "" && t.isEngines(field) {
 		return renamed, true
 	}
+
 	if len(t.lineage.steps) == 0 || slices.Contains(t.mapping.Exclude, field) {
 		return field, true
 	}
+
 	f := t.lineage.follow(origin{field, at})
 	holds := func(column schema.Field) bool { return t.fromSource(column) && t.fateOf(column).is(f) }
+
 	name := t.wantedName(f)
 	if i := t.named(name); i >= 0 && holds(t.columns[i]) {
 		return name, true
 	}
+
 	if i := slices.IndexFunc(t.columns, holds); i >= 0 {
 		return t.columns[i].Name, true
 	}
+
 	for i := t.named(name); i >= 0 && t.fromSource(t.columns[i]); i = t.named(name) {
 		name += "_"
 	}
+
 	return name, f.droppedBy == 0 || !t.applyDrops
 }
 
@@ -222,12 +242,14 @@ func (t *Table) moves() (due, stuck []move) {
 	if len(t.lineage.steps) == 0 {
 		return nil, nil
 	}
+
 	for i, column := range t.columns {
 		f := t.fateOf(column)
 		m := move{i, t.wantedName(f)}
 		for f.droppedBy > 0 && t.named(m.name) >= 0 && t.named(m.name) != i {
 			m.name += "_"
 		}
+
 		// A column keeps a name that an operator gave it.
 		byHand := f.droppedBy == 0 && f.name == originOf(column).name && !strings.HasSuffix(column.Name, parkedSuffix) && !t.lineage.mentions(column.Name)
 		switch {
@@ -238,6 +260,7 @@ func (t *Table) moves() (due, stuck []move) {
 			due = append(due, m)
 		}
 	}
+
 	for {
 		i := slices.IndexFunc(due, func(m move) bool {
 			holder := t.named(m.name)
@@ -246,6 +269,7 @@ func (t *Table) moves() (due, stuck []move) {
 		if i < 0 {
 			return due, stuck
 		}
+
 		stuck, due = append(stuck, due[i]), slices.Delete(due, i, i+1)
 	}
 }
@@ -256,14 +280,19 @@ const parkedSuffix = "_sinkd_renaming"
 func (t *Table) rename(m move) ddl.Change {
 	from := t.columns[m.column]
 	to, f := from, t.fateOf(from)
+
 	// From here on the column is known by its new name, also once retention has removed the statements.
-	if to.Name = m.name; to.Origin == "" || f.droppedBy == 0 {
+	to.Name = m.name
+
+	if to.Origin == "" || f.droppedBy == 0 {
 		to.Origin = origin{f.name, t.lineage.steps[len(t.lineage.steps)-1].at}.String()
 	}
+
 	// Readers that know nothing of the source's log can still place older rows, unless the name has gone to another column.
 	if f.droppedBy == 0 && !t.lineage.inUse(from.Name) && !slices.Contains(to.Aliases, from.Name) {
 		to.Aliases = append(slices.Clone(to.Aliases), from.Name)
 	}
+
 	return ddl.Change{Kind: ddl.Rename, From: from, To: to}
 }
 
@@ -272,18 +301,22 @@ func (t *Table) Pending() []ddl.Change {
 	if t.fault != nil || t.version < 0 {
 		return nil
 	}
+
 	for _, column := range t.columns {
 		if t.applyDrops && t.fromSource(column) && !column.Key && t.fateOf(column).droppedBy > 0 {
 			return []ddl.Change{{Kind: ddl.Drop, From: column}}
 		}
 	}
+
 	due, _ := t.moves()
 	if len(due) == 0 {
 		return nil
 	}
+
 	if i := slices.IndexFunc(due, func(m move) bool { return t.named(m.name) < 0 }); i >= 0 {
 		return []ddl.Change{t.rename(due[i])}
 	}
+
 	return []ddl.Change{t.rename(move{due[0].column, due[0].name + parkedSuffix})}
 }
 
@@ -295,19 +328,25 @@ func (t *Table) retypes(fields []schema.Field) []ddl.Change {
 		if kind := field.Type.Kind; i < 0 || kind != schema.String && kind != schema.Float || kind == t.columns[i].Type.Kind {
 			continue
 		}
+
 		column := t.columns[i]
 		_, holds := ddl.Join(column.Type, field.Type, ddl.AnyGrowth)
+
 		// No handling mode sends an integer or a UUID as plain text, so that needs no statement to vouch for it.
 		evident := field.Type.Kind == schema.String && slices.Contains([]schema.Kind{schema.Int, schema.UUID}, column.Type.Kind)
 		if holds || !evident && !t.lineage.wasRetyped(t.fateOf(column)) || column.Key || !t.fromSource(column) ||
 			t.mapping.Columns[column.Name] != "" || !t.Managed {
 			continue
 		}
+
 		change := ddl.Change{Kind: ddl.Widen, From: column, To: column}
 		field.Type.Nullable = field.Type.Nullable || column.Type.Nullable
-		if change.To.Type = t.dialect.Storable(field.Type); t.dialect.Allows(change) == nil {
+		change.To.Type = t.dialect.Storable(field.Type)
+
+		if t.dialect.Allows(change) == nil {
 			return []ddl.Change{change}
 		}
 	}
+
 	return nil
 }

@@ -31,16 +31,20 @@ func newPlaceholder(setting string) *placeholder {
 			p.bytes = decoded
 		}
 	}
+
 	text := string(p.bytes)
 	hstore, _ := json.Marshal(map[string]string{text: text}) // strings cannot fail
+
 	p.spellings = []string{text, base64.StdEncoding.EncodeToString(p.bytes), string(hstore)}
 	for _, spelling := range p.spellings {
 		p.lengths |= 1 << (len(spelling) % 64)
 	}
+
 	// This is Java's UUID.nameUUIDFromBytes, which takes no namespace.
 	id := uuid.UUID(md5.Sum(p.bytes))
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	p.uuid = id.String()
+
 	return p
 }
 
@@ -53,6 +57,7 @@ func hasNoPlaceholder(t schema.Type) bool {
 	if t.Kind != schema.Array {
 		return false
 	}
+
 	element := t.Fields[0].Type
 	return !slices.Contains([]schema.Kind{schema.String, schema.UUID, schema.Date32}, element.Kind) && (element.Kind != schema.Int || element.Size < 4)
 }
@@ -73,6 +78,7 @@ func (w *watch) Text(v []byte) error {
 	if w.placeholder.is(v) {
 		return w.found()
 	}
+
 	return w.Appender.Text(v)
 }
 
@@ -80,6 +86,7 @@ func (w *watch) Bytes(v []byte) error {
 	if w.placeholder.is(v) {
 		return w.found()
 	}
+
 	return w.Appender.Bytes(v)
 }
 
@@ -87,6 +94,7 @@ func (w *watch) Member(name []byte) (batch.Appender, bool, error) {
 	if w.placeholder.is(name) {
 		return batch.Discard, false, w.found()
 	}
+
 	return w.Appender.Member(name)
 }
 
@@ -97,10 +105,14 @@ func (w *watch) BeginList() error {
 
 func (w *watch) Element() (batch.Appender, error) {
 	element, err := w.Appender.Element()
-	if w.item.count++; w.item.bytesMatched+1 < w.item.count {
+
+	w.item.count++
+	if w.item.bytesMatched+1 < w.item.count {
 		return element, err
 	}
+
 	w.item.Appender = element
+
 	return &w.item, err
 }
 
@@ -108,6 +120,7 @@ func (w *watch) EndList() error {
 	if item := &w.item; item.count == 1 && item.whole || item.count == len(w.placeholder.bytes) && item.bytesMatched == item.count {
 		return w.found()
 	}
+
 	return w.Appender.EndList()
 }
 

@@ -2,6 +2,7 @@ package cdc
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,7 @@ func (s *slot) unsigned() uint64 {
 	if len(s.text) > 0 {
 		return lastNumber(s.text)
 	}
+
 	return uint64(max(s.number, 0))
 }
 
@@ -53,9 +55,11 @@ func lastNumber(text []byte) (n uint64) {
 	for end > 0 && text[end-1]-'0' > 9 {
 		end--
 	}
+
 	for scale := uint64(1); end > 0 && text[end-1]-'0' <= 9; end, scale = end-1, scale*10 {
 		n += scale * uint64(text[end-1]-'0')
 	}
+
 	return n
 }
 
@@ -100,6 +104,7 @@ func (s *sourceBlock) Member(name []byte) (batch.Appender, bool, error) {
 	case "ts_ms":
 		return &s.time, true, nil
 	}
+
 	return batch.Discard, true, nil
 }
 
@@ -108,12 +113,14 @@ func (s *sourceBlock) point() (p mirror.Point) {
 	if s.time.number > 0 && s.time.number <= endOf2299 {
 		p.Time = s.time.number
 	}
+
 	if len(s.file.text) > 0 {
 		p.Position = mirror.Binlog(lastNumber(s.file.text), s.pos.unsigned())
-	} else if p.Position = max(s.lsn.unsigned(), s.scn.unsigned()); p.Position == 0 {
+	} else {
 		// Rows of an incremental snapshot have only the stream's position.
-		p.Position = s.sequence.unsigned()
+		p.Position = cmp.Or(max(s.lsn.unsigned(), s.scn.unsigned()), s.sequence.unsigned())
 	}
+
 	return p
 }
 
@@ -130,14 +137,17 @@ type names struct {
 
 func (n *names) add(name []byte) {
 	const most = 4096
+
 	text, ok := n.known[string(name)]
 	if !ok {
 		if len(n.known) == 0 || len(n.known) == most {
 			n.known = map[string]string{}
 		}
+
 		text = string(name)
 		n.known[text] = text
 	}
+
 	n.list = append(n.list, text)
 }
 
@@ -166,6 +176,7 @@ func newImageProbe(p *placeholder) *imageProbe {
 		i.unchanged = append(i.unchanged, i.fields.list[len(i.fields.list)-1])
 		return nil
 	})
+
 	return i
 }
 
@@ -194,6 +205,7 @@ func (i *imageProbe) Member(name []byte) (batch.Appender, bool, error) {
 	case flatDeleted:
 		return &i.deleted, false, nil
 	}
+
 	i.fields.add(name)
 	return i.watch, false, nil
 }
@@ -228,6 +240,7 @@ func (e *envelopeProbe) Null() error {
 
 func (e *envelopeProbe) Member(name []byte) (batch.Appender, bool, error) {
 	e.members.add(name)
+
 	switch string(name) {
 	case "op":
 		return &e.op, false, nil
@@ -240,6 +253,7 @@ func (e *envelopeProbe) Member(name []byte) (batch.Appender, bool, error) {
 	case "after":
 		return e.after, false, nil
 	}
+
 	return batch.Discard, false, nil
 }
 
@@ -265,6 +279,7 @@ var (
 func (e *envelopeProbe) form(table string) form {
 	m := &e.members
 	hasImage := m.has("before") || m.has("after")
+
 	isBoundary := (string(e.status.text) == "BEGIN" || string(e.status.text) == "END") && m.has("id") && m.within(transactionMembers)
 	switch {
 	case bytes.Equal(e.op.text, []byte{'m'}) && (e.source.isObject || m.has("message") && m.within(messageMembers)),
@@ -279,5 +294,6 @@ func (e *envelopeProbe) form(table string) form {
 		(hasImage || len(m.list) == 1) && m.has("op") && m.within(envelopeMembers):
 		return enveloped
 	}
+
 	return flattened
 }

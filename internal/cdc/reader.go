@@ -79,13 +79,17 @@ func (t *Table) NewReader(row *bind.Row, values, json format.Format) *Reader {
 
 func (r *Reader) turnTo(shape format.Shape) {
 	const maxShapes = 256
+
 	if shape == r.last.shape {
 		return
 	}
-	if r.last = r.shapes[shape]; r.last == nil {
+
+	r.last = r.shapes[shape]
+	if r.last == nil {
 		if len(r.shapes) == maxShapes {
 			clear(r.shapes)
 		}
+
 		r.last = &knownShape{shape: shape, views: map[viewKey]*view{}}
 		r.shapes[shape] = r.last
 	}
@@ -96,22 +100,30 @@ func (r *Reader) Quick(ctx context.Context, record *records.Record) bool {
 	if len(record.Value) == 0 {
 		return false
 	}
+
 	shape, body, err := r.values.Open(ctx, record.Value)
 	if err != nil {
 		return false
 	}
+
 	r.turnTo(shape)
+
 	q := r.last.quick
 	if q == nil || r.table.mirror && (r.key.open(ctx, record.Key) != nil || r.key.kind != q.kind || !slices.Equal(r.key.fields.list, q.key)) {
 		return false
 	}
+
 	op, from := &r.probe.op, &r.probe.source
 	op.reset()
 	from.reset()
-	if q.after.ended = false; q.walker.Walk(body, q) != nil || !q.after.ended || len(op.text) != 1 {
+
+	q.after.ended = false
+	if q.walker.Walk(body, q) != nil || !q.after.ended || len(op.text) != 1 {
 		return false
 	}
+
 	r.event = event{op: op.text[0], at: from.point()}
+
 	return r.event.isUpsert() && r.table.lineage.epoch(r.event.at) == q.epoch
 }
 
@@ -122,42 +134,53 @@ func (e *event) isUpsert() bool { return e.op == opCreate || e.op == opRead || e
 func (r *Reader) Open(ctx context.Context, record *records.Record) (_ format.Shape, body []byte, err error) {
 	r.event = event{}
 	r.probe.reset()
+
 	f := notice
 	if len(record.Value) > 0 {
 		var shape format.Shape
 		if shape, body, err = r.values.Open(ctx, record.Value); err != nil {
 			return nil, nil, err
 		}
+
 		r.turnTo(shape)
+
 		if f, err = r.study(body); err != nil {
 			return nil, nil, err
 		}
 	}
+
 	if len(record.Value) == 0 || r.probe.isNull {
 		// After an envelope's delete a tombstone says nothing new. In the flattened form it is the delete.
 		if !r.table.takesTombstones() || len(record.Key) == 0 {
 			return nil, nil, bind.ErrNoRow
 		}
+
 		r.turnTo(nil)
 		f, r.event = flattened, event{op: opDelete}
 	}
+
 	switch {
 	case f == notice:
 		return nil, nil, bind.ErrNoRow
 	case r.event.op == opTruncate && !r.table.Exists:
 		return nil, nil, ErrNoTable
 	}
+
 	at := viewKey{f, r.table.lineage.epoch(r.event.at)}
 	if r.last.views[at] == nil {
 		r.last.views[at] = newView(r, r.last.shape, f, r.event.at)
 	}
+
 	r.event.view = r.last.views[at]
+
 	if err = r.key.open(ctx, record.Key); err == nil {
 		err = r.check()
 	}
+
 	if r.event.op == opDelete && r.table.mirror && f == enveloped && !r.probe.source.sendsWholeRows() && hasHeader(record, "__debezium.newkey") {
 		r.event.moves, r.event.image = true, nil
 	}
+
 	return r.event.view, body, err
 }
 
@@ -167,6 +190,7 @@ func hasHeader(record *records.Record, wanted string) bool {
 			return true
 		}
 	}
+
 	return false
 }
 
@@ -176,30 +200,40 @@ func (r *Reader) study(body []byte) (form, error) {
 	if known.probing == nil {
 		known.probing, known.probingFlat = known.shape.NewWalker(), known.shape.NewWalker()
 	}
+
 	if !known.isFlat {
 		if err := known.probing.Walk(body, probe); err != nil || probe.isNull {
 			return notice, err
 		}
+
 		if f := probe.form(r.table.Columns.Identity()); f != flattened {
 			return f, r.studyEnvelope(f)
 		}
+
 		probe.source.reset()
 		known.isFlat = known.shape.Schema() != nil
 	}
+
 	flat := r.flat
 	flat.reset()
+
 	if err := known.probingFlat.Walk(body, flat); err != nil {
 		return flattened, err
 	}
+
 	if !flat.isObject {
 		return flattened, errors.New("the record is not a change event, which is an object; check the pipeline's topics and its format")
 	}
-	if r.event = (event{op: opUpdate, image: flat}); len(flat.op.text) == 1 && slices.Contains([]byte{opCreate, opRead, opDelete}, flat.op.text[0]) {
+
+	r.event = (event{op: opUpdate, image: flat})
+	if len(flat.op.text) == 1 && slices.Contains([]byte{opCreate, opRead, opDelete}, flat.op.text[0]) {
 		r.event.op = flat.op.text[0]
 	}
+
 	if string(flat.deleted.text) == "true" {
 		r.event.op = opDelete
 	}
+
 	return flattened, nil
 }
 
@@ -207,10 +241,14 @@ func (r *Reader) studyEnvelope(f form) error {
 	if f == notice {
 		return nil
 	}
+
 	probe, e := r.probe, &r.event
-	if e.at = probe.source.point(); len(probe.op.text) == 1 {
+	e.at = probe.source.point()
+
+	if len(probe.op.text) == 1 {
 		e.op = probe.op.text[0]
 	}
+
 	switch {
 	case probe.after.isText:
 		return errors.New("the event's row is text, as MongoDB's is; flatten it with the connector's ExtractNewDocumentState transformation")
@@ -223,6 +261,7 @@ func (r *Reader) studyEnvelope(f form) error {
 	case e.op != opDelete && e.op != opTruncate:
 		return fmt.Errorf("the event has op %.16q, which is none of c, r, u, d, t and m", probe.op.text)
 	}
+
 	return nil
 }
 
@@ -234,6 +273,7 @@ func (r *Reader) KeyAlone() bool {
 	if ok {
 		e.image = nil
 	}
+
 	return ok
 }
 
@@ -247,21 +287,27 @@ func (r *Reader) Fill() error {
 			}
 		}
 	}
+
 	deleted := int64(0)
 	if e.op == opDelete {
 		deleted = 1
 	}
+
 	if t.signed {
 		deleted = 1 - 2*deleted
 	}
+
 	err := cmp.Or(b.Column(t.version).Int(0), b.Column(t.deleted).Int(deleted))
 	if t.position >= 0 && t.time >= 0 {
 		err = cmp.Or(err, b.Column(t.position).Int(int64(e.at.Position&(1<<63-1))), b.Column(t.time).Time(e.at.Time, batch.Millis))
 	}
+
 	if t.mirror {
 		return err
 	}
+
 	r.spelled[0] = e.op
+
 	return cmp.Or(err, b.Column(t.operation).Text(r.spelled[:]), r.listUnchanged(b.Column(t.unchanged)))
 }
 
@@ -273,6 +319,7 @@ func (r *Reader) listUnchanged(list batch.Appender) error {
 			err = element.Text([]byte(r.table.columns[i].Name))
 		}
 	}
+
 	return cmp.Or(err, list.EndList())
 }
 
@@ -282,14 +329,17 @@ func (r *Reader) unchangedColumns() (columns []int) {
 		// The insert under the new key will look for its large values here.
 		return r.table.large
 	}
+
 	if !r.event.isUpsert() || r.event.image == nil {
 		return nil
 	}
+
 	for _, field := range r.event.image.unchanged {
 		if name, ok := r.event.view.name(field); ok {
 			columns = append(columns, r.table.columnsOf(r.table.columns, name)...)
 		}
 	}
+
 	return columns
 }
 
@@ -299,20 +349,26 @@ func (r *Reader) Stored() {
 	if r.changes == nil {
 		r.changes = &batch.Changes{Version: t.version, Deleted: t.deleted, Position: t.position, Time: t.time, Key: t.key}
 	}
+
 	if e.view == nil {
 		return
 	}
-	if row := r.row.Builder.Len() - 1; t.mirror && e.op == opTruncate {
+
+	row := r.row.Builder.Len() - 1
+	if t.mirror && e.op == opTruncate {
 		r.changes.Truncates = append(r.changes.Truncates, row)
 	} else if columns := r.unchangedColumns(); t.mirror && len(columns) > 0 {
 		r.changes.Unchanged = append(r.changes.Unchanged, batch.Unchanged{Row: row, Columns: columns, Moved: e.op == opCreate})
 	}
+
 	if e.view.form != enveloped || !e.isUpsert() {
 		return
 	}
+
 	if q := r.last.quick; q == nil || q.after.view != e.view {
 		r.last.quick = newQuickEnvelope(e.view, t.lineage.epoch(e.at))
 	}
+
 	q := r.last.quick
 	q.kind, q.key = r.key.kind, append(q.key[:0], r.key.fields.list...)
 }
@@ -328,5 +384,6 @@ func (r *Reader) fields() []schema.Field {
 	if s := r.event.view.schema; s != nil {
 		return s.Fields()
 	}
+
 	return nil
 }

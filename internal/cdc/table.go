@@ -74,19 +74,24 @@ func (s *Settings) Table(table sink.Description, dialect ddl.Dialect, lineage Li
 			}
 		}
 	}
+
 	t.version, t.deleted, t.operation = t.withRole(schema.RoleVersion), t.withRole(schema.RoleDeleted), t.withRole(schema.RoleOperation)
 	t.unchanged, t.position, t.time = t.withRole(schema.RoleUnchanged), t.withRole(schema.RoleSourcePosition), t.withRole(schema.RoleSourceTime)
+
 	for _, own := range []schema.Field{versionColumn, positionColumn, timeColumn} {
 		if i := t.withRole(own.Role); i >= 0 && t.fault == nil && !t.suits(t.columns[i], own) {
 			t.fault = blocked(fmt.Errorf("column %s is %s", t.columns[i].Name, t.columns[i].Type), "make it a plain %s", own.Type)
 		}
 	}
+
 	for i, column := range t.columns {
 		if column.Role == "" && column.DefaultKind <= schema.Default && !column.Key && column.Type.Kind != schema.Unsupported && mayBeLarge(column.Type) {
 			t.large = append(t.large, i)
 		}
 	}
+
 	t.Columns = schema.New(table.Columns.Identity(), t.columns)
+
 	return t
 }
 
@@ -110,6 +115,7 @@ func (t *Table) adoptEngine() {
 			deleted, t.signed = i, true
 		}
 	}
+
 	switch {
 	case t.history:
 		t.fault = blocked(errors.New("mode is history, and a ReplacingMergeTree would keep only the last change of each key"), "use a MergeTree table")
@@ -151,20 +157,24 @@ func (s *Settings) columnsOf(columns []schema.Field, field string) (found []int)
 	if slices.Contains(s.mapping.Exclude, field) {
 		return nil
 	}
+
 	own := schema.Find(columns, field)
 	for name, steps := s.mapping.Renames[field], 0; name != "" && steps < len(s.mapping.Renames); name, steps = s.mapping.Renames[name], steps+1 {
 		if i := indexOf(columns, name); i >= 0 {
 			own = i
 		}
 	}
+
 	if own >= 0 && columns[own].Role == "" && !columns[own].Computed() && s.mapping.Fields[columns[own].Name] == "" {
 		found = append(found, own)
 	}
+
 	for i, column := range columns {
 		if from := s.mapping.Fields[column.Name]; !column.Computed() && (from == field || strings.HasPrefix(from, field+".")) {
 			found = append(found, i)
 		}
 	}
+
 	return found
 }
 
@@ -173,6 +183,7 @@ func (t *Table) VersionColumn() string {
 	if t.version < 0 || t.columns[t.version].Type.Kind != schema.UInt {
 		return ""
 	}
+
 	return t.columns[t.version].Name
 }
 
@@ -185,18 +196,22 @@ func (t *Table) Warnings() (warnings []string) {
 		warnings = append(warnings, "its records have no key, or had none when it was created, so it is an append-only change log; "+
 			"for a mirror, give the source table a primary key or set the connector's message.key.columns, then drop this table and take a new snapshot")
 	}
+
 	if t.signed && t.deleted >= 0 {
 		warnings = append(warnings, fmt.Sprintf("its engine has no delete column, so queries need WHERE %s = 1 besides FINAL", t.columns[t.deleted].Name))
 	}
+
 	for _, i := range t.large {
 		if column := t.columns[i]; t.mirror && hasNoPlaceholder(column.Type) {
 			warnings = append(warnings, fmt.Sprintf("for a large %s that an update did not change, Debezium sends null, which would empty column %s; "+
 				"if the source is PostgreSQL, see that the table has REPLICA IDENTITY FULL", column.Type, column.Name))
 		}
 	}
+
 	_, stuck := t.moves()
 	for _, m := range stuck {
 		warnings = append(warnings, fmt.Sprintf("column %s keeps its name, since it is in the table's key or the name %s is taken", t.columns[m.column].Name, m.name))
 	}
+
 	return warnings
 }

@@ -30,14 +30,17 @@ func newView(r *Reader, shape format.Shape, f form, at mirror.Point) *view {
 	if shape == nil || shape.Schema() == nil {
 		return v
 	}
+
 	fields := shape.Schema().Fields()
 	if f == enveloped {
 		i := slices.IndexFunc(fields, func(f schema.Field) bool { return f.Name == "after" })
 		if i < 0 || fields[i].Type.Kind != schema.Tuple {
 			return v
 		}
+
 		fields = fields[i].Type.Fields
 	}
+
 	var row []schema.Field
 	for _, field := range fields {
 		if name, ok := v.name(field.Name); ok {
@@ -45,7 +48,9 @@ func newView(r *Reader, shape format.Shape, f form, at mirror.Point) *view {
 			row = append(row, field)
 		}
 	}
+
 	v.schema = schema.New(shape.Schema().Identity(), row)
+
 	return v
 }
 
@@ -54,20 +59,24 @@ func (v *view) name(field string) (string, bool) {
 	if v.form == flattened && (field == flatOp || field == flatDeleted) {
 		return "", false
 	}
+
 	return v.reader.table.nameOf(field, v.at)
 }
 
 // guardTime recognises infinities in a field that fills a time column, where no schema does.
 func (v *view) guardTime(name string, member batch.Appender) batch.Appender {
 	t := v.reader.table
+
 	if v.schema != nil || member == batch.Discard {
 		return member
 	}
+
 	for _, i := range t.columnsOf(t.columns, name) {
 		if slices.Contains([]schema.Kind{schema.Date, schema.Date32, schema.DateTime, schema.DateTime64}, t.columns[i].Type.Kind) {
 			return logical.WithInfinities(member)
 		}
 	}
+
 	return member
 }
 
@@ -76,9 +85,11 @@ func (v *view) Schema() *schema.Schema { return v.schema }
 func (v *view) NewWalker() format.Walker {
 	w := &rowWalker{view: v, image: image{Refuser: batch.Refuser{Holds: "a table's row, which must be an object"}}}
 	w.image.walker, w.envelope = w, imageIn{Appender: batch.Discard, image: &w.image}
+
 	if v.shape != nil {
 		w.message = v.shape.NewWalker()
 	}
+
 	return w
 }
 
@@ -98,34 +109,44 @@ func (w *rowWalker) Walk(body []byte, into batch.Appender) error {
 	if into != w.into || len(w.members) > maxMembers {
 		w.into, w.members = into, map[string]batch.Appender{}
 	}
+
 	r := w.reader
+
 	if err := into.BeginObject(); err != nil {
 		return err
 	}
+
 	w.image.masked, w.image.keyed = nil, nil
+
 	if r.event.op == opDelete {
 		// The key is to be believed: PostgreSQL invents values in the row before a delete.
 		if err := w.giveKey(); err != nil {
 			return err
 		}
 	}
+
 	if r.event.image != nil {
 		target := batch.Appender(&w.image)
-		if w.image.masked = r.event.image.unchanged; w.form == enveloped {
+		w.image.masked = r.event.image.unchanged
+
+		if w.form == enveloped {
 			target, w.envelope.name = &w.envelope, "after"
 			if r.event.op == opDelete {
 				w.envelope.name = "before"
 			}
 		}
+
 		if err := w.message.Walk(body, target); err != nil {
 			return err
 		}
 	}
+
 	return into.EndObject()
 }
 
 func (w *rowWalker) giveKey() (err error) {
 	key, table := &w.reader.key, w.reader.table
+
 	// Bytes, decimals and times read differently with and without a schema, and the delete must have its row's key.
 	unlike := key.kind == namedKey && w.shape != nil && (w.shape.Schema() == nil) != (key.shape.Schema() == nil)
 	switch image := w.reader.event.image; {
@@ -142,6 +163,7 @@ func (w *rowWalker) giveKey() (err error) {
 			err = key.giver.Walk(key.body, member)
 		}
 	}
+
 	return err
 }
 
@@ -150,10 +172,14 @@ func (w *rowWalker) giveAsRow(key []byte) error {
 	if w.form != enveloped {
 		return w.message.Walk(key, &w.image)
 	}
-	if w.envelope.name = "before"; w.schema != nil {
+
+	w.envelope.name = "before"
+	if w.schema != nil {
 		w.envelope.name = "after"
 	}
+
 	w.wrapped = fmt.Appendf(w.wrapped[:0], `{%q:%s}`, w.envelope.name, key)
+
 	return w.message.Walk(w.wrapped, &w.envelope)
 }
 
@@ -168,6 +194,7 @@ func (e *imageIn) Member(name []byte) (batch.Appender, bool, error) {
 	if string(name) == e.name {
 		return e.image, false, nil
 	}
+
 	return batch.Discard, false, nil
 }
 
@@ -184,27 +211,34 @@ func (*image) EndObject() error   { return nil }
 func (i *image) Member(field []byte) (batch.Appender, bool, error) {
 	isField := func(name string) bool { return name == string(field) }
 	w := i.walker
+
 	if slices.ContainsFunc(i.keyed, isField) {
 		return batch.Discard, false, nil
 	}
+
 	if slices.ContainsFunc(i.masked, isField) {
 		// With no column to fill, the placeholder goes on to ask for one.
 		if name, _ := w.name(string(field)); len(w.reader.table.columnsOf(w.reader.table.columns, name)) > 0 {
 			return batch.Discard, false, nil
 		}
 	}
+
 	if member := w.members[string(field)]; member != nil {
 		return member, false, nil
 	}
+
 	member := batch.Discard
 	if name, ok := w.name(string(field)); ok {
 		var err error
 		if member, _, err = w.into.Member([]byte(name)); err != nil {
 			return nil, false, err
 		}
+
 		member = w.guardTime(name, member)
 	}
+
 	w.members[string(field)] = member
+
 	return member, false, nil
 }
 
@@ -239,6 +273,7 @@ func (q *quickEnvelope) Member(name []byte) (batch.Appender, bool, error) {
 	case "source":
 		return &probe.source, true, nil
 	}
+
 	return batch.Discard, true, nil
 }
 
@@ -258,20 +293,24 @@ func (i *quickImage) EndObject() error {
 
 func (i *quickImage) Member(field []byte) (batch.Appender, bool, error) {
 	r := i.view.reader
+
 	name, ok := i.view.name(string(field))
 	if !ok {
 		return batch.Discard, true, nil
 	}
+
 	member, stable, err := r.row.Member([]byte(name))
 	if err != nil || member == batch.Discard {
 		return member, stable, err
 	}
+
 	member = i.view.guardTime(name, member)
 	if s := i.view.schema; s != nil {
 		if at := schema.Find(s.Fields(), name); at >= 0 && !mayBeLarge(s.Fields()[at].Type) {
 			return member, stable, nil
 		}
 	}
+
 	return newWatch(member, r.table.placeholder, func() error { return errUnusual }), stable, nil
 }
 

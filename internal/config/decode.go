@@ -27,6 +27,7 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, k key, path string) {
 		var from struct {
 			Group string `yaml:"group" is:"required"`
 		}
+
 		d.section(n, reflect.ValueOf(&from).Elem(), path)
 		v.Set(reflect.ValueOf(StartFrom{Kind: StartGroup, Group: from.Group}))
 	case v.Kind() == reflect.Pointer:
@@ -52,6 +53,7 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, path string) {
 		d.add(path, "expected keys, found "+describe(n), fmt.Sprintf("write them indented as key: value, starting with %s", keys[0].name))
 		return
 	}
+
 	given := map[string]bool{}
 	for _, e := range d.entries(n, path) {
 		i := slices.IndexFunc(keys, func(k key) bool { return k.name == e.name })
@@ -59,23 +61,29 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, path string) {
 			if path != "" || !strings.HasPrefix(e.name, "x-") { // x- keys hold anchors, as in Compose
 				given[d.unknownKey(e, keys, path)] = true
 			}
+
 			continue
 		}
+
 		k, field, at := keys[i], v.Field(i), child(path, e.name)
 		if isNull(e.value) && e.value.Anchor != "" {
 			d.addAt(e.line, at, "the value starts with &, which YAML reads as an anchor", "put it in quotes")
 		}
+
 		// An empty tls or sink may have been meant to turn it on, so it is not taken as absent.
 		if isNull(e.value) && (k.typ.Kind() != reflect.Pointer || e.value.Value != "") {
 			continue
 		}
+
 		given[k.name], d.lines[at] = true, e.line
 		before := len(d.problems)
 		d.value(e.value, field, k, at)
+
 		if k.required && len(d.problems) == before && field.IsZero() {
 			d.add(at, "is empty", "give it a value")
 		}
 	}
+
 	for _, k := range keys {
 		if k.required && !given[k.name] {
 			d.add(child(path, k.name), "is missing", "add "+example(k))
@@ -88,6 +96,7 @@ func example(k key) string {
 	if inner := k.section(); inner != nil {
 		return fmt.Sprintf("the key %s, with %s under it", k.name, keysOf(inner)[0].name)
 	}
+
 	return "the key " + k.name
 }
 
@@ -97,29 +106,38 @@ func (d *decoder) unknownKey(e entry, keys []key, path string) (meant string) {
 	for i, k := range keys {
 		names[i] = k.name
 	}
+
 	name := e.name
+
 	// "password:abc", or the tail of a value cut at a comma, is read as a key and may be a secret.
 	if before, _, found := strings.Cut(name, ":"); found {
 		d.addAt(e.line, path, fmt.Sprintf("no space follows the colon of %q", before), "write key: value")
 		return before
 	}
+
 	best, likely := nearest(name, names)
 	if isNull(e.value) && e.inFlow && !likely {
 		d.addAt(e.line, path, "an unknown key has no value", quoteCommas)
 		return ""
 	}
+
 	remedy := fmt.Sprintf("did you mean %q?", best)
 	places := placesOf(name, reflect.TypeFor[Config](), "")
+
 	if !likely {
 		remedy = fmt.Sprintf("the nearest is %q, and the keys here are %s", best, strings.Join(names, ", "))
 	}
+
 	if len(places) > 0 && len(places) <= 3 {
 		remedy += " (or check the indentation: there is " + strings.Join(places, " and ") + ")"
 	}
+
 	d.addAt(e.line, path, fmt.Sprintf("unknown key %q", name), remedy)
+
 	if likely {
 		return best
 	}
+
 	return ""
 }
 
@@ -128,6 +146,7 @@ func (d *decoder) sections(n *yaml.Node, v reflect.Value, path string) {
 		d.add(path, "expected a list, found "+describe(n), `start each entry with "- name:"`)
 		return
 	}
+
 	for i, item := range n.Content {
 		at := element(path, i)
 		d.lines[at] = item.Line
@@ -144,18 +163,24 @@ func (d *decoder) list(n *yaml.Node, path string) []string {
 		d.add(path, "expected a list, found keys", "write [a, b]")
 		return nil
 	}
+
 	if n.Kind == yaml.ScalarNode {
 		text, _ := d.text(n, false, path)
 		items := splitList(text)
-		if items = slices.DeleteFunc(items, func(s string) bool { return s == "" }); len(items) == 0 {
+
+		items = slices.DeleteFunc(items, func(s string) bool { return s == "" })
+		if len(items) == 0 {
 			return nil
 		}
+
 		return items
 	}
+
 	var items []string
 	for i, item := range n.Content {
 		at := element(path, i)
 		d.lines[at] = item.Line
+
 		text, ok := d.text(resolve(item), false, at)
 		switch {
 		case !ok:
@@ -164,8 +189,10 @@ func (d *decoder) list(n *yaml.Node, path string) []string {
 		case cutAtComma(n, item):
 			d.add(at, fmt.Sprintf("%q lacks a closing bracket", text), quoteCommas)
 		}
+
 		items = append(items, text)
 	}
+
 	return items
 }
 
@@ -174,25 +201,32 @@ func (d *decoder) dictionary(n *yaml.Node, k key, path string) map[string]string
 		d.add(path, "expected keys, found "+describe(n), "write {name: value}")
 		return nil
 	}
+
 	var values map[string]string
 	for _, e := range d.entries(n, path) {
 		at := child(path, e.name)
 		d.lines[at] = e.line
+
 		if cutAtComma(n, e.value) {
 			d.add(at, fmt.Sprintf("%q lacks a closing bracket", e.value.Value), quoteCommas)
 			break // what follows is the rest of this value
 		}
+
 		if isNull(e.value) {
 			d.add(at, "has no value", "give it one or remove it")
 			continue
 		}
+
 		var text string
 		d.scalar(e.value, reflect.ValueOf(&text).Elem(), k, at)
+
 		if values == nil {
 			values = map[string]string{}
 		}
+
 		values[e.name] = text
 	}
+
 	return values
 }
 
@@ -206,14 +240,17 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, k key, path string) {
 	if !ok {
 		return
 	}
+
 	if (k.file || k.dir) && text != "" {
 		if !filepath.IsAbs(text) {
 			text = filepath.Join(d.dir, text)
 		}
+
 		if err := d.host.CheckPath(text, k.dir); err != nil {
 			d.add(path, fmt.Sprintf("cannot read %s: %v", text, err), "correct the path or its permissions; a relative path starts at the configuration's folder")
 		}
 	}
+
 	if bad := setScalar(v, text, k); bad != nil {
 		d.add(path, bad.cause, bad.remedy)
 	}
@@ -234,8 +271,10 @@ func (d *decoder) text(n *yaml.Node, template bool, path string) (string, bool) 
 		if bad == nil {
 			return text, true
 		}
+
 		d.add(path, bad.cause, bad.remedy)
 	}
+
 	return "", false
 }
 
@@ -245,6 +284,7 @@ func (d *decoder) tlsSwitch(n *yaml.Node, v reflect.Value, path string) {
 	if !ok {
 		return
 	}
+
 	if on, ok := parseBool(text); !ok {
 		d.add(path, "expected keys, found "+describe(n), "write tls: {} to turn TLS on with the system's roots, or remove the key")
 	} else if on {

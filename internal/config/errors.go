@@ -30,11 +30,14 @@ func (e *Error) Error() string {
 		if p.Line > 0 {
 			where += fmt.Sprintf(", line %d", p.Line)
 		}
+
 		if p.Key != "" {
 			where += ": " + p.Key
 		}
+
 		lines[i] = fmt.Sprintf("%s: %s; %s", where, p.Cause, p.Remedy)
 	}
+
 	return strings.Join(lines, "\n")
 }
 
@@ -54,6 +57,7 @@ func (r *report) add(key, cause, remedy string) {
 	for !r.has(at) && at != "" {
 		at = at[:max(0, strings.LastIndexAny(at, ".["))]
 	}
+
 	r.addAt(r.lines[at], key, cause, remedy)
 }
 
@@ -69,6 +73,7 @@ func (r *report) err(file string) error {
 	if len(r.problems) == 0 {
 		return nil
 	}
+
 	slices.SortStableFunc(r.problems, func(a, b Problem) int { return a.Line - b.Line })
 	return &Error{File: file, Problems: r.problems}
 }
@@ -83,10 +88,12 @@ func nearest(word string, candidates []string) (best string, likely bool) {
 		if len(word) >= 3 && (strings.Contains(folded, word) || strings.Contains(word, folded)) {
 			distance = min(distance, 2)
 		}
+
 		if bestDistance < 0 || distance < bestDistance {
 			best, bestDistance = candidate, distance
 		}
 	}
+
 	return best, bestDistance >= 0 && bestDistance <= max(2, len(word)/3)
 }
 
@@ -99,6 +106,7 @@ func child(parent, key string) string {
 	if parent == "" {
 		return key
 	}
+
 	return parent + "." + key
 }
 

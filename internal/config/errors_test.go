@@ -17,6 +17,7 @@ func TestMistakes(t *testing.T) {
 	parquet := func(url string) string {
 		return minimal[:strings.Index(minimal, "clickhouse")] + "parquet:\n      url: " + url
 	}
+
 	second := func(keys string) string { return minimal + "  - {topics: t, parquet: {url: p}, " + keys + "}\n" }
 
 	for _, c := range []struct {
@@ -151,10 +152,12 @@ func TestRedact(t *testing.T) {
 func TestSecretsNeverPrint(t *testing.T) {
 	sink := ClickHouse{DSN: "http://app:hunter2@db", Password: "hunter2"}
 	asJSON, _ := json.Marshal(sink)
+
 	shown := string(asJSON)
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d", "%x"} {
 		shown += fmt.Sprintf(verb, sink)
 	}
+
 	if strings.Contains(shown, "hunter2") || strings.Count(shown, "http://app:xxxxx@db") != 8 {
 		t.Error(shown)
 	}

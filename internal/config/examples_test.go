@@ -33,17 +33,20 @@ func TestExamplesInTheDocsLoad(t *testing.T) {
 		if strings.HasSuffix(path, ".md") {
 			pages = append(pages, path)
 		}
+
 		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	schema, examples := compileSchema(t), 0
 	for _, page := range pages {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		for _, at := range yamlBlock.FindAllSubmatchIndex(text, -1) {
 			examples++
 			if err := loadExample(schema, text[at[2]:at[3]]); err != nil {
@@ -51,6 +54,7 @@ func TestExamplesInTheDocsLoad(t *testing.T) {
 			}
 		}
 	}
+
 	if examples == 0 {
 		t.Error("found no example")
 	}
@@ -72,6 +76,7 @@ func compileSchema(t *testing.T) *jsonschema.Schema {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return schema
 }
 
@@ -82,25 +87,32 @@ func loadExample(schema *jsonschema.Schema, text []byte) error {
 	if err := yaml.Unmarshal(text, &example); err != nil {
 		return err
 	}
+
 	if label := fileLabel.FindSubmatch(text); label != nil && filepath.Base(string(label[1])) != "sinkd.yaml" {
 		return nil
 	}
+
 	whole, err := json.Marshal(complete(example))
 	if err != nil {
 		return err
 	}
+
 	instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(whole))
 	if err != nil {
 		return err
 	}
+
 	host := testHost(nil)
 	host.LookupEnv = func(name string) (string, bool) {
 		if strings.HasSuffix(name, "DSN") || strings.HasSuffix(name, "URL") {
 			return "http://localhost", true
 		}
+
 		return "x", name != ListenVariable && !bytes.Contains(text, []byte("${"+name+":-"))
 	}
+
 	_, err = host.Parse(whole, "example")
+
 	return errors.Join(err, schema.Validate(instance))
 }
 
@@ -110,9 +122,11 @@ func complete(example any) object {
 	if !isMap {
 		file = object{"pipelines": example}
 	}
+
 	if file["kafka"] != nil && file["pipelines"] != nil {
 		return file
 	}
+
 	if file["pipelines"] == nil {
 		pipeline := object{}
 		for name, value := range file {
@@ -121,16 +135,20 @@ func complete(example any) object {
 				delete(file, name)
 			}
 		}
+
 		file["pipelines"] = []any{pipeline}
 	}
+
 	fill(file, "kafka", "brokers", "localhost")
 	fill(file, "schema_registry", "url", "https://localhost")
+
 	pipelines, _ := file["pipelines"].([]any)
 	for i, entry := range pipelines {
 		if pipeline, ok := entry.(object); ok {
 			completePipeline(pipeline, i)
 		}
 	}
+
 	return file
 }
 
@@ -138,9 +156,11 @@ func completePipeline(p object, i int) {
 	if p["name"] == nil {
 		p["name"] = fmt.Sprint("example", i)
 	}
+
 	if p["topics"] == nil && p["topic_pattern"] == nil {
 		p["topics"] = "example"
 	}
+
 	if p["parquet"] != nil {
 		fill(p, "parquet", "url", "lake")
 	} else {
@@ -152,6 +172,7 @@ func fill(parent object, section, name, value string) {
 	if parent[section] == nil {
 		parent[section] = object{}
 	}
+
 	if keys, ok := parent[section].(object); ok && keys[name] == nil {
 		keys[name] = value
 	}

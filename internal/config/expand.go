@@ -23,8 +23,10 @@ func expandVariables(text string, template bool, lookup func(string) (string, bo
 		if template {
 			s = escapeTemplate(s)
 		}
+
 		out.WriteString(s)
 	}
+
 	for text != "" {
 		switch {
 		case strings.HasPrefix(text, "$$"):
@@ -35,16 +37,19 @@ func expandVariables(text string, template bool, lookup func(string) (string, bo
 			if m == nil {
 				return "", &mistake{"${ does not start a variable", "write ${NAME} or ${NAME:-default}, or $$ for a dollar sign"}
 			}
+
 			value, set := lookup(m[1])
 			if fallback, has := strings.CutPrefix(m[2], ":-"); has && (!set || value == "") {
 				value, set = fallback, true
 			}
+
 			if !set {
 				return "", &mistake{
 					fmt.Sprintf("the environment variable %s is not set", m[1]),
 					fmt.Sprintf("set it, or write ${%s:-default}", m[1]),
 				}
 			}
+
 			literal(value)
 			text = text[len(m[0]):]
 		default:
@@ -52,6 +57,7 @@ func expandVariables(text string, template bool, lookup func(string) (string, bo
 			text = text[1:]
 		}
 	}
+
 	return out.String(), nil
 }
 
@@ -62,6 +68,7 @@ func fillCaptures(template string, get func(int) string) string {
 		if ref == "$$" {
 			return "$"
 		}
+
 		n, _ := strconv.Atoi(strings.Trim(ref, "${}")) // overflow gives MaxInt, which no pattern has
 		return get(n)
 	})

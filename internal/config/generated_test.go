@@ -22,11 +22,13 @@ const (
 
 func matchesFile(t *testing.T, path string, want []byte) {
 	t.Helper()
+
 	if *update {
 		if err := os.WriteFile(path, want, 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
+
 	if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("%s is out of step with the structs (%v); run go test ./internal/config -update", path, err)
 	}
@@ -59,6 +61,7 @@ func marshal[T string | *jsonSchema](v T) json.RawMessage {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	_ = encoder.Encode(v)
+
 	return out.Bytes()
 }
 
@@ -67,30 +70,37 @@ func sectionSchema(section reflect.Type) *jsonSchema {
 	for _, k := range keysOf(section) {
 		property := valueSchema(k)
 		property.Description = k.doc
+
 		if _, err := strconv.Atoi(k.fallback); err == nil {
 			property.Default = json.RawMessage(k.fallback)
 		} else if k.fallback != "" {
 			property.Default = marshal(k.fallback)
 		}
+
 		s.Properties[k.name] = property
+
 		if k.required {
 			s.Required = append(s.Required, k.name)
 		}
 	}
+
 	if section == reflect.TypeFor[Pipeline]() {
 		for _, pair := range [][]string{{"topics", "topic_pattern"}, {"clickhouse", "parquet"}} {
 			s.AllOf = append(s.AllOf, &jsonSchema{OneOf: []*jsonSchema{{Required: pair[:1]}, {Required: pair[1:]}}})
 		}
 	}
+
 	return s
 }
 
 func valueSchema(k key) *jsonSchema {
 	const variable = `\$\{`
+
 	text := &jsonSchema{Type: []string{"string", "number", "boolean"}}
 	if k.enum != nil {
 		text = &jsonSchema{Type: []string{"string"}, AnyOf: []*jsonSchema{{Enum: k.enum}, {Pattern: variable}}}
 	}
+
 	switch kind := k.typ.Kind(); {
 	case k.typ == startFromType:
 		return &jsonSchema{AnyOf: []*jsonSchema{
@@ -119,8 +129,10 @@ func valueSchema(k key) *jsonSchema {
 		} else if kind == reflect.Struct && !k.required {
 			s.Type = append(s.Type, "null") // a section whose keys are all commented out
 		}
+
 		return s
 	}
+
 	return text
 }
 
@@ -137,6 +149,7 @@ func TestReferenceIsComplete(t *testing.T) {
 	if !marked {
 		t.Fatalf("%s lacks the line %s(%v)", referencePath, referenceMark, err)
 	}
+
 	out := bytes.NewBufferString(prose + referenceMark)
 	writeReference(t, out, reflect.TypeFor[Config](), "")
 	writeReference(t, out, tlsType.Elem(), "tls")
@@ -148,19 +161,24 @@ func writeReference(t *testing.T, out *bytes.Buffer, section reflect.Type, path 
 	if path == "" {
 		title = "Top level"
 	}
+
 	fmt.Fprintf(out, "\n### %s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n", title)
+
 	for _, k := range keysOf(section) {
 		if k.doc == "" {
 			t.Errorf("%s has no doc tag", child(path, k.name))
 		}
+
 		fallback := ""
 		if k.required {
 			fallback = "required"
 		} else if k.fallback != "" {
 			fallback = "`" + k.fallback + "`"
 		}
+
 		fmt.Fprintf(out, "| `%s` | %s | %s | %s |\n", k.name, valueName(k, path), fallback, strings.ReplaceAll(k.doc, "$", `\$`))
 	}
+
 	for _, k := range keysOf(section) {
 		if k.section() != nil && k.typ != tlsType {
 			writeReference(t, out, k.section(), child(path, k.name))
@@ -178,6 +196,7 @@ func valueName(k key, path string) string {
 		if kind == reflect.Slice {
 			return "list of " + link
 		}
+
 		return link
 	case kind == reflect.Map && k.enum != nil:
 		return "map to " + choices
@@ -192,8 +211,10 @@ func valueName(k key, path string) string {
 	case k.typ == reflect.TypeFor[Secret]():
 		return "secret"
 	}
+
 	if name := map[reflect.Kind]string{reflect.Int: "number", reflect.Bool: "boolean", reflect.Map: "map", reflect.Slice: "list"}[k.typ.Kind()]; name != "" {
 		return name
 	}
+
 	return "text"
 }

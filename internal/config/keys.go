@@ -28,6 +28,7 @@ func keysOf(section reflect.Type) []key {
 	for i := range keys {
 		field := section.Field(i)
 		is := strings.Split(field.Tag.Get("is"), ",")
+
 		keys[i] = key{
 			name:     field.Tag.Get("yaml"),
 			doc:      field.Tag.Get("doc"),
@@ -40,10 +41,12 @@ func keysOf(section reflect.Type) []key {
 			index:    i,
 			typ:      field.Type,
 		}
+
 		if enum := field.Tag.Get("enum"); enum != "" {
 			keys[i].enum = strings.Split(enum, ",")
 		}
 	}
+
 	return keys
 }
 
@@ -53,9 +56,11 @@ func (k key) section() reflect.Type {
 	if t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()
 	}
+
 	if t.Kind() != reflect.Struct || t == startFromType {
 		return nil
 	}
+
 	return t
 }
 
@@ -66,10 +71,12 @@ func placesOf(name string, section reflect.Type, path string) []string {
 		if k.name == name {
 			places = append(places, child(path, name))
 		}
+
 		if inner := k.section(); inner != nil {
 			places = append(places, placesOf(name, inner, child(path, k.name))...)
 		}
 	}
+
 	return places
 }
 
@@ -100,5 +107,6 @@ func DefaultKafka() Kafka { return defaults[Kafka]() }
 func defaults[T Config | Kafka | Pipeline | Parquet]() T {
 	var section T
 	setDefaults(reflect.ValueOf(&section).Elem())
+
 	return section
 }

@@ -30,6 +30,7 @@ func Load(path string) (*Config, error) {
 			Remedy: "name a readable YAML file with -c",
 		}}}
 	}
+
 	return Parse(data, path)
 }
 
@@ -53,6 +54,7 @@ func (h Host) Parse(data []byte, path string) (*Config, error) {
 	if err != nil {
 		dir = filepath.Dir(path)
 	}
+
 	d := &decoder{report: report{lines: map[string]int{}}, host: h, dir: dir}
 
 	cfg := defaults[Config]()
@@ -60,6 +62,7 @@ func (h Host) Parse(data []byte, path string) (*Config, error) {
 	if limit, err := h.CgroupLimit(); err == nil && limit > 0 {
 		cfg.MemoryLimit = Size(min(limit/2, uint64(defaultMemoryLimit)))
 	}
+
 	if listen, set := h.LookupEnv(ListenVariable); set {
 		cfg.HTTP.Listen = listen
 	}
@@ -68,13 +71,16 @@ func (h Host) Parse(data []byte, path string) (*Config, error) {
 		d.lines[""] = root.Line
 		d.section(root, reflect.ValueOf(&cfg).Elem(), "")
 	}
+
 	// Rules between keys would only echo a key that failed to decode.
 	if len(d.problems) == 0 {
 		d.validate(&cfg)
 	}
+
 	if err := d.err(path); err != nil {
 		return nil, err
 	}
+
 	return &cfg, nil
 }
 
@@ -88,11 +94,13 @@ func (c *Config) Select(names ...string) ([]Pipeline, error) {
 			selected = append(selected, p)
 		}
 	}
+
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("no pipeline is called %q; the configuration has %s", name, strings.Join(known, ", "))
 		}
 	}
+
 	return selected, nil
 }
 
@@ -108,10 +116,12 @@ func checkPath(path string, dir bool) error {
 	case !info.Mode().IsRegular():
 		return nil // opening a pipe would block, or use it up
 	}
+
 	f, err := os.Open(path)
 	if err != nil {
 		return withoutPath(err)
 	}
+
 	return f.Close()
 }
 
@@ -119,5 +129,6 @@ func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
 	}
+
 	return err
 }

@@ -21,10 +21,12 @@ func testHost(env map[string]string) Host {
 
 func mustParse(t *testing.T, text string, env map[string]string) *Config {
 	t.Helper()
+
 	cfg, err := testHost(env).Parse([]byte(text), "/etc/sinkd/sinkd.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return cfg
 }
 
@@ -63,6 +65,7 @@ func TestDefaults(t *testing.T) {
 			ClickHouse: &ClickHouse{DSN: "clickhouse://localhost:9000/shop", CreateTables: true},
 		}},
 	})
+
 	equal(t, DefaultParquet(), Parquet{
 		Rotate: Rotate{MaxRows: 5_000_000, MaxBytes: 128 * MiB, MaxAge: 5 * time.Minute}, Compression: "zstd", MaxOpenFiles: 128,
 	})
@@ -162,6 +165,7 @@ pipelines:
     topics: [t]
     clickhouse: {dsn: "http://localhost", table: "$$1${ODD}"}
 `, env)
+
 	equal(t, cfg.Kafka.Brokers, []string{"a:1", "b:2"})
 	equal(t, cfg.Kafka.InstanceID, "one-two")
 	a := cfg.Pipelines[0]
@@ -186,13 +190,16 @@ func TestDefaultsFromTheHost(t *testing.T) {
 	for limit, want := range map[Size]Size{256 * MiB: 128 * MiB, 8 * GiB: 512 * MiB} {
 		host := testHost(map[string]string{"SINKD_HTTP_LISTEN": ":9480"})
 		host.CgroupLimit = func() (uint64, error) { return uint64(limit), nil }
+
 		cfg, err := host.Parse([]byte(minimal), "sinkd.yaml")
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		equal(t, cfg.MemoryLimit, want)
 		equal(t, cfg.HTTP.Listen, ":9480")
 	}
+
 	cfg := mustParse(t, minimal+"http: {listen: '127.0.0.1:1'}", map[string]string{"SINKD_HTTP_LISTEN": ":9480"})
 	equal(t, cfg.HTTP.Listen, "127.0.0.1:1")
 }
@@ -204,20 +211,26 @@ func TestFilesBesideTheConfiguration(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+
 	path := filepath.Join(dir, "sinkd.yaml")
 	write("sinkd.yaml", minimal+"      password_file: password\n")
+
 	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "line 8: pipelines[0].clickhouse.password_file: cannot read "+dir) {
 		t.Fatalf("missing file: %v", err)
 	}
+
 	write("password", "first")
+
 	_, err := Parse([]byte(minimal+"      tls: {ca_file: password}\n"), path)
 	if err == nil || !strings.Contains(err.Error(), "line 8") || !strings.Contains(err.Error(), "holds no PEM certificate") {
 		t.Fatalf("not a certificate: %v", err)
 	}
+
 	cfg, err := Load(path)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	write("password", " second \r\n")
 	ch := cfg.Pipelines[0].ClickHouse
 	got, _ := ch.Password.OrFile(ch.PasswordFile)

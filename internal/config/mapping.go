@@ -24,7 +24,9 @@ func (d *decoder) entries(mapping *yaml.Node, path string) []entry {
 		if visited[n] {
 			return
 		}
+
 		visited[n] = true
+
 		own, merged := d.ownEntries(n, path)
 		for _, e := range own {
 			if !taken[e.name] {
@@ -32,11 +34,14 @@ func (d *decoder) entries(mapping *yaml.Node, path string) []entry {
 				all = append(all, e)
 			}
 		}
+
 		for _, source := range merged {
 			visit(source)
 		}
 	}
+
 	visit(mapping)
+
 	return all
 }
 
@@ -56,6 +61,7 @@ func (d *decoder) ownEntries(n *yaml.Node, path string) (own []entry, merged []*
 			own = append(own, entry{name: name.Value, line: line, value: value, inFlow: n.Style&yaml.FlowStyle != 0})
 		}
 	}
+
 	return own, merged
 }
 
@@ -64,13 +70,16 @@ func (d *decoder) mergeSources(value *yaml.Node, line int, path string) (sources
 	if value.Kind == yaml.SequenceNode {
 		candidates = value.Content
 	}
+
 	for _, candidate := range candidates {
-		if candidate = resolve(candidate); candidate.Kind == yaml.MappingNode {
+		candidate = resolve(candidate)
+		if candidate.Kind == yaml.MappingNode {
 			sources = append(sources, candidate)
 		} else {
 			d.addAt(line, path, "<< cannot merge "+describe(candidate), "give it the alias of a mapping")
 		}
 	}
+
 	return sources
 }
 
@@ -78,6 +87,7 @@ func resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}
+
 	return n
 }
 
@@ -93,5 +103,6 @@ func describe(n *yaml.Node) string {
 	case isNull(n):
 		return "nothing"
 	}
+
 	return "a single value"
 }

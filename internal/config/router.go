@@ -19,14 +19,17 @@ func (p Pipeline) Router() (*Router, error) {
 	if p.TopicPattern == "" {
 		return r, nil
 	}
+
 	// Compiled bare first: "a)(b" is only valid inside the anchors' brackets.
 	_, err := regexp.Compile(p.TopicPattern)
 	if err == nil {
 		r.pattern, err = regexp.Compile("^(?:" + p.TopicPattern + ")$")
 	}
+
 	if err != nil {
 		return nil, fmt.Errorf("topic_pattern: %w", err)
 	}
+
 	return r, nil
 }
 
@@ -38,6 +41,7 @@ func (r *Router) Matches(topic string) bool {
 	if r.pattern != nil {
 		return r.pattern.MatchString(topic)
 	}
+
 	return slices.Contains(r.pipeline.Topics, topic)
 }
 
@@ -46,11 +50,13 @@ func (r *Router) Expand(template, topic string) string {
 	if r.pattern == nil {
 		return template
 	}
+
 	captures := r.pattern.FindStringSubmatch(topic)
 	return fillCaptures(template, func(n int) string {
 		if n >= len(captures) {
 			return ""
 		}
+
 		return captures[n]
 	})
 }
@@ -61,9 +67,11 @@ func (r *Router) Table(topic string) string {
 	if ch := r.pipeline.ClickHouse; ch != nil && ch.Table != "" {
 		return r.Expand(ch.Table, topic)
 	}
+
 	if r.pipeline.Envelope == EnvelopeDebezium {
 		return topic[strings.LastIndexByte(topic, '.')+1:]
 	}
+
 	return topic
 }
 
@@ -72,13 +80,16 @@ func (r *Router) Captures(template, topic string) string {
 	if r.pattern == nil {
 		return ""
 	}
+
 	var used []string
 	captures := r.pattern.FindStringSubmatch(topic)
 	fillCaptures(template, func(n int) string {
 		if n < len(captures) {
 			used = append(used, captures[n])
 		}
+
 		return ""
 	})
+
 	return strings.Join(used, ".")
 }

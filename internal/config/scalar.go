@@ -27,6 +27,7 @@ func (s Size) String() string {
 	for s != 0 && s%KiB == 0 && len(units) > 1 {
 		s, units = s/KiB, units[1:]
 	}
+
 	return strconv.FormatInt(int64(s), 10) + units[0]
 }
 
@@ -36,6 +37,7 @@ func ParseSize(text string) (Size, error) {
 	if bad != nil {
 		return 0, fmt.Errorf("%s; %s", bad.cause, bad.remedy)
 	}
+
 	return Size(n), nil
 }
 
@@ -49,12 +51,14 @@ func setScalar(v reflect.Value, text string, k key) *mistake {
 	case v.Type() == startFromType:
 		start, bad := parseStartFrom(strings.TrimSpace(text))
 		v.Set(reflect.ValueOf(start))
+
 		return bad
 	case v.Kind() == reflect.Bool:
 		on, ok := parseBool(text)
 		if !ok {
 			return &mistake{fmt.Sprintf("%q is not a boolean", text), "write true or false"}
 		}
+
 		v.SetBool(on)
 	case v.CanInt():
 		return setNumber(v, strings.TrimSpace(text), k)
@@ -65,10 +69,12 @@ func setScalar(v reflect.Value, text string, k key) *mistake {
 				return nil
 			}
 		}
+
 		return &mistake{fmt.Sprintf("unknown value %q", text), "write one of " + strings.Join(k.enum, ", ")}
 	default:
 		v.SetString(text)
 	}
+
 	return nil
 }
 
@@ -79,6 +85,7 @@ func parseBool(text string) (on, ok bool) {
 	case "false", "no", "off":
 		return false, true
 	}
+
 	return false, false
 }
 
@@ -90,14 +97,18 @@ func setNumber(v reflect.Value, text string, k key) *mistake {
 	case sizeType:
 		parse = parseSize
 	}
+
 	n, bad := parse(text)
 	if bad != nil {
 		return bad
 	}
+
 	if least, _ := parse(k.min); n < least {
 		return &mistake{text + " is too small", "write at least " + k.min}
 	}
+
 	v.SetInt(n)
+
 	return nil
 }
 
@@ -109,7 +120,9 @@ func splitQuantity(text string) (n *big.Rat, unit string, ok bool) {
 	if m == nil {
 		return nil, "", false
 	}
+
 	n, ok = new(big.Rat).SetString(strings.ReplaceAll(m[1], "_", ""))
+
 	return n, strings.ToLower(m[2]), ok
 }
 
@@ -119,6 +132,7 @@ func scale(text string, n *big.Rat, unit int64) (int64, *mistake) {
 	if !whole.IsInt64() {
 		return 0, &mistake{text + " is too large", "write a smaller value"}
 	}
+
 	return whole.Int64(), nil
 }
 
@@ -130,6 +144,7 @@ func parseCount(text string) (int64, *mistake) {
 	if !ok || unit != "" || !n.IsInt() || dottedThousands.MatchString(text) {
 		return 0, &mistake{fmt.Sprintf("%q is not a whole number", text), "write digits only, such as 100000"}
 	}
+
 	return scale(text, n, 1)
 }
 
@@ -145,6 +160,7 @@ func parseSize(text string) (int64, *mistake) {
 	if bytes := sizeUnits[unit]; ok && bytes > 0 && (bytes > 1 || n.IsInt()) && !dottedThousands.MatchString(text) {
 		return scale(text, n, int64(bytes))
 	}
+
 	return 0, &mistake{fmt.Sprintf("%q is not a size", text), "write a number and one of B, KiB, MiB, GiB, KB, MB, GB, such as 64MiB"}
 }
 
@@ -156,10 +172,12 @@ func parseDuration(text string) (int64, *mistake) {
 	case ok && unit == "" && n.Sign() != 0:
 		return 0, &mistake{text + " has no unit", fmt.Sprintf("write %sms, %[1]ss or %[1]sm", text)}
 	}
+
 	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	if err != nil {
 		return 0, &mistake{fmt.Sprintf("%q is not a duration", text), "write a number and one of ms, s, m, h, d, such as 30s or 1m30s"}
 	}
+
 	return int64(d), nil
 }
 
@@ -169,15 +187,18 @@ func parseStartFrom(text string) (StartFrom, *mistake) {
 	if kind := StartKind(strings.ToLower(text)); kind == StartEarliest || kind == StartLatest {
 		return StartFrom{Kind: kind}, nil
 	}
+
 	stamp := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", time.DateOnly} {
 		if t, err := time.Parse(layout, stamp); err == nil {
 			return StartFrom{Kind: StartTime, Time: t.UTC()}, nil
 		}
 	}
+
 	if _, err := time.Parse("2006-01-02T15:04:05", stamp); err == nil {
 		return StartFrom{}, &mistake{fmt.Sprintf("%q names no time zone", text), "add Z for UTC, or an offset such as +02:00"}
 	}
+
 	return StartFrom{}, &mistake{fmt.Sprintf("unknown value %q", text), startFromForms}
 }
 
@@ -203,5 +224,6 @@ func splitList(text string) (items []string) {
 			items, start = append(items, strings.TrimSpace(text[start:i])), i+1
 		}
 	}
+
 	return append(items, strings.TrimSpace(text[start:]))
 }

@@ -22,10 +22,12 @@ func (s Secret) OrFile(file string) (string, error) {
 	if file == "" {
 		return string(s), nil
 	}
+
 	data, err := os.ReadFile(file)
 	if err != nil {
 		return "", fmt.Errorf("read secret: %w", err)
 	}
+
 	return strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"), nil
 }
 
@@ -33,6 +35,7 @@ func (s Secret) String() string {
 	if s == "" {
 		return ""
 	}
+
 	return redacted
 }
 
@@ -61,6 +64,7 @@ func formatMasked(f fmt.State, verb rune, masked string) {
 	if verb == 'q' {
 		masked = strconv.Quote(masked)
 	}
+
 	_, _ = f.Write([]byte(masked))
 }
 
@@ -70,17 +74,21 @@ var secretParameter = regexp.MustCompile(`(?i)([?&;](?:[\w.-]*(?:password|passwd
 // address, because the ones that get reported are often those that do not parse; in doubt it masks more.
 func Redact(address string) string {
 	address = secretParameter.ReplaceAllString(address, "${1}"+redacted)
+
 	start := 0
 	if i := strings.Index(address, "://"); i >= 0 {
 		start = i + len("://")
 	}
+
 	at := strings.LastIndexByte(address, '@')
 	if at < start {
 		return address
 	}
+
 	colon := strings.IndexByte(address[start:at], ':')
 	if colon < 0 {
 		return address
 	}
+
 	return address[:start+colon+1] + redacted + address[at:]
 }

@@ -26,6 +26,7 @@ func (d *decoder) document(data []byte) *yaml.Node {
 	default:
 		return documents[0]
 	}
+
 	return nil
 }
 
@@ -38,6 +39,7 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, err
 		}
+
 		if len(doc.Content) > 0 && !isNull(doc.Content[0]) {
 			documents = append(documents, doc.Content[0])
 		}
@@ -56,6 +58,7 @@ func (d *decoder) syntaxError(data []byte, err error) {
 	line := failingLine(lines, err)
 	text := lines[line-1]
 	cause := errorPrefix.ReplaceAllString(err.Error(), "")
+
 	remedy := "check the indentation and brackets here, and quote a value that holds any of : # { } [ ] , & * ! % @"
 	switch {
 	case strings.Contains(cause, "unknown anchor"):
@@ -74,6 +77,7 @@ func (d *decoder) syntaxError(data []byte, err error) {
 	case variableInFlow.Match(text):
 		cause, remedy = "a variable inside [ ] or { } is not quoted", `write "${NAME}"`
 	}
+
 	d.addAt(line, "", "invalid YAML: "+cause, remedy)
 }
 
@@ -81,6 +85,7 @@ func (d *decoder) syntaxError(data []byte, err error) {
 // number is often that of the enclosing block, and some errors have none.
 func failingLine(lines [][]byte, err error) int {
 	const maxLines = 2000 // the search is quadratic
+
 	var prefix []byte
 	for i, line := range lines[:min(len(lines), maxLines)] {
 		prefix = append(prefix, line...)
@@ -88,5 +93,6 @@ func failingLine(lines [][]byte, err error) int {
 			return i + 1
 		}
 	}
+
 	return min(len(lines), maxLines)
 }

@@ -22,27 +22,33 @@ func (t *TLS) Build() (*tls.Config, error) {
 	if t == nil {
 		return nil, nil
 	}
+
 	cfg := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		ServerName:         t.ServerName,
 		InsecureSkipVerify: t.InsecureSkipVerify,
 	}
+
 	if t.CAFile != "" {
 		pem, err := os.ReadFile(t.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("tls.ca_file: %w", err)
 		}
+
 		cfg.RootCAs = x509.NewCertPool()
 		if !cfg.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("tls.ca_file: %s holds no PEM certificate; export a JKS, PKCS#12 or DER file as PEM", t.CAFile)
 		}
 	}
+
 	if t.CertFile != "" {
 		if _, err := t.clientCertificate(nil); err != nil {
 			return nil, err
 		}
+
 		cfg.GetClientCertificate = t.clientCertificate
 	}
+
 	return cfg, nil
 }
 
@@ -51,5 +57,6 @@ func (t *TLS) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certificate, 
 	if err != nil {
 		return nil, fmt.Errorf("tls.cert_file and key_file: %w; give a PEM certificate and its unencrypted PEM key", err)
 	}
+
 	return &cert, nil
 }

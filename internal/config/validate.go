@@ -21,11 +21,13 @@ func (d *decoder) validate(cfg *Config) {
 	for i := range cfg.Pipelines {
 		p, path := &cfg.Pipelines[i], element("pipelines", i)
 		d.validatePipeline(p, path, cfg.SchemaRegistry != nil)
+
 		if other, taken := names[p.Name]; taken {
 			d.add(path+".name", fmt.Sprintf("the pipeline on line %d is called %q too", d.lines[other], p.Name), "give each pipeline its own name")
 		} else if other, taken := groups[p.Group]; taken {
 			d.add(path+".group", fmt.Sprintf("the pipeline on line %d uses the group %q too", d.lines[other], p.Group), "give each pipeline its own group, or each would get only some records")
 		}
+
 		names[p.Name], groups[p.Group] = path, path
 	}
 }
@@ -40,16 +42,20 @@ func (d *decoder) validateBrokers(k *Kafka) {
 				d.add(at, fmt.Sprintf("%q is a URL", Redact(broker)), "write host:port; kafka.tls and kafka.sasl choose the protocol")
 				continue
 			}
+
 			address := broker
 			if !strings.Contains(broker, ":") || strings.HasSuffix(broker, "]") {
 				address += ":9092"
 			}
+
 			if host, port, ok := splitAddress(address); !ok || host == "" || port == 0 {
 				d.add(at, fmt.Sprintf("%q is not a broker's address", broker), "write host:port, such as localhost:9092")
 			}
+
 			brokers = append(brokers, address)
 		}
 	}
+
 	k.Brokers = brokers
 }
 
@@ -58,7 +64,9 @@ func splitAddress(address string) (host string, port uint64, ok bool) {
 	if err != nil || strings.ContainsAny(host, " /;") {
 		return "", 0, false
 	}
+
 	port, err = strconv.ParseUint(digits, 10, 16)
+
 	return host, port, err == nil
 }
 
@@ -67,13 +75,16 @@ func (d *decoder) validateHTTP(h HTTP) {
 		if h.Pprof {
 			d.add("http.pprof", "needs the HTTP port, which is off", "set http.listen, or remove pprof")
 		}
+
 		return
 	}
+
 	if _, _, ok := splitAddress(h.Listen); !ok {
 		cause := fmt.Sprintf("%q is not an address", h.Listen)
 		if !d.has("http.listen") {
 			cause += " (it comes from " + ListenVariable + ")"
 		}
+
 		d.add("http.listen", cause, `write host:port such as 127.0.0.1:9480, ":9480" for all interfaces, or "" for none`)
 	}
 }
@@ -98,6 +109,7 @@ func (d *decoder) secretGiven(secret Secret, file, path string) bool {
 		name := path[strings.LastIndexByte(path, '.')+1:]
 		d.add(path+"_file", "is set together with "+name, "keep one of them")
 	}
+
 	return secret != "" || file != ""
 }
 
@@ -112,21 +124,26 @@ func (d *decoder) refuse(path, cause, remedy string, names ...string) {
 
 func (d *decoder) validateSASL(k *Kafka) {
 	const path = "kafka.sasl"
+
 	s := k.SASL
 	if s == nil {
 		return
 	}
+
 	passwordKeys := []string{"username", "password", "password_file"}
 	clientKeys := []string{"client_id", "client_secret", "client_secret_file", "scopes"}
 	oauthKeys := append([]string{"token", "token_file", "token_url", "extensions"}, clientKeys...)
+
 	unused, remove := "is not used by the mechanism "+string(s.Mechanism), "remove it, or change the mechanism"
 
 	switch s.Mechanism {
 	case MechanismPlain, MechanismScramSHA256, MechanismScramSHA512:
 		d.refuse(path, unused, remove, oauthKeys...)
+
 		if s.Username == "" {
 			d.add(path+".username", "is missing", "add the key username")
 		}
+
 		if !d.secretGiven(s.Password, s.PasswordFile, path+".password") {
 			d.add(path+".password", "is missing or empty", "add password or password_file")
 		}
@@ -152,15 +169,20 @@ func (d *decoder) validateSASL(k *Kafka) {
 
 func (d *decoder) validateRegistry(r *SchemaRegistry) {
 	const path = "schema_registry"
+
 	if r == nil {
 		return
 	}
+
 	scheme := d.validateURL(r.URL, path+".url", "http://localhost:8081", "http", "https")
 	d.validateTLS(r.TLS, path+".tls")
+
 	if r.TLS != nil && scheme == "http" {
 		d.add(path+".tls", "has no effect on an http:// address", "write https:// in url, or remove tls")
 	}
+
 	password := d.secretGiven(r.Password, r.PasswordFile, path+".password")
+
 	token := d.secretGiven(r.Token, r.TokenFile, path+".token")
 	switch {
 	case token && (password || r.Username != ""):
@@ -174,12 +196,15 @@ func (d *decoder) validateRegistry(r *SchemaRegistry) {
 // quotes the password.
 func (d *decoder) validateURL(address URL, path, example string, schemes ...string) string {
 	scheme, rest, found := strings.Cut(address.Reveal(), "://")
-	if scheme = strings.ToLower(scheme); !found || !slices.Contains(schemes, scheme) {
+	scheme = strings.ToLower(scheme)
+	if !found || !slices.Contains(schemes, scheme) {
 		d.add(path, fmt.Sprintf("%q does not start with %s://", address, strings.Join(schemes, ":// or ")), "write it like "+example)
 		return ""
 	}
+
 	end := strings.IndexAny(rest+"/", "/?#")
 	at := strings.LastIndexByte(rest[:end], '@') + 1
+
 	// A ClickHouse DSN may list several hosts, which url.Parse does not take.
 	for host := range strings.SplitSeq(rest[at:end], ",") {
 		if u, err := url.Parse(scheme + "://" + rest[:at] + host + rest[end:]); err != nil || u.Hostname() == "" || u.Fragment != "" {
@@ -187,5 +212,6 @@ func (d *decoder) validateURL(address URL, path, example string, schemes ...stri
 			return ""
 		}
 	}
+
 	return scheme
 }

@@ -22,19 +22,24 @@ func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 	if !pipelineName.MatchString(p.Name) {
 		d.add(path+".name", fmt.Sprintf("%q is not a valid name", p.Name), "use up to 200 letters, digits, dots, dashes and underscores, starting with a letter or digit")
 	}
+
 	if p.Group == "" {
 		p.Group = "sinkd-" + p.Name
 	}
+
 	if p.StartFrom.Group == p.Group {
 		d.add(path+".start_from", "names the pipeline's own group", "name the group whose place this pipeline takes, or remove start_from")
 	}
+
 	if p.Envelope != EnvelopeDebezium {
 		const cause, remedy = "only applies to change events", "add envelope: debezium, or remove it"
 		d.refuse(path, cause, remedy, "debezium")
+
 		if p.Mode == ModeHistory {
 			d.add(path+".mode", "history "+cause, remedy)
 		}
 	}
+
 	d.validateFormat(p, path, hasRegistry)
 	d.validateSchema(p.Schema, path+".schema")
 
@@ -61,6 +66,7 @@ func (d *decoder) validateTopics(p *Pipeline, path string) *Router {
 		d.add(path+".topic_pattern", "is set together with topics", "keep one of them")
 		return nil
 	}
+
 	for i, topic := range p.Topics {
 		at := element(path+".topics", i)
 		if strings.ContainsAny(topic, `*+?|^\`) {
@@ -71,20 +77,24 @@ func (d *decoder) validateTopics(p *Pipeline, path string) *Router {
 			d.validateTopicName(topic, at)
 		}
 	}
+
 	router, err := p.Router()
 	if err != nil {
 		d.add(path+".topic_pattern", errors.Unwrap(err).Error(), `write an RE2 expression, such as 'shop\.(.+)'`)
 		return nil
 	}
+
 	if dead := p.DeadLetter.Topic; dead != "" {
 		d.validateTopicName(dead, path+".dead_letter.topic")
 		if router.Matches(dead) {
 			d.add(path+".dead_letter.topic", fmt.Sprintf("the pipeline reads %q, so it would consume its own dead letters", dead), "choose a topic outside topics and topic_pattern")
 		}
 	}
+
 	if topic := p.Debezium.SchemaTopic; topic != "" {
 		d.validateTopicName(topic, path+".debezium.schema_topic")
 	}
+
 	return router
 }
 
@@ -101,6 +111,7 @@ func (d *decoder) validateFormat(p *Pipeline, path string, hasRegistry bool) {
 	case p.Format != FormatJSON && !hasRegistry && p.Schema.File == "":
 		d.add(path+".format", string(p.Format)+" needs a schema", "add schema_registry at the top level, or schema.file to this pipeline")
 	}
+
 	if p.Format != FormatProtobuf && p.Schema.Message != "" {
 		d.add(path+".schema.message", "is only used by format protobuf", "set format: protobuf, or remove it")
 	}
@@ -111,12 +122,15 @@ func (d *decoder) validateSchema(s Schema, path string) {
 	if _, err := s.Location(); err != nil || s.Timezone == "Local" {
 		d.add(path+".timezone", fmt.Sprintf("unknown time zone %q", s.Timezone), "write an IANA name, such as UTC or Europe/Berlin")
 	}
+
 	if s.KeyColumn != "" && s.KeyColumn == s.HeadersColumn {
 		d.add(path+".headers_column", "is the same column as key_column", "give each its own")
 	}
+
 	for _, column := range slices.Sorted(maps.Keys(s.Columns)) {
 		d.validateType(s.Columns[column], path+".columns."+column)
 	}
+
 	for _, column := range slices.Sorted(maps.Keys(s.Fields)) {
 		if field := s.Fields[column]; field == "" {
 			d.add(path+".fields."+column, "names no field", "write column: field")
@@ -124,6 +138,7 @@ func (d *decoder) validateSchema(s Schema, path string) {
 			d.add(path+".fields."+column, fmt.Sprintf("takes %q, which exclude lists", field), "remove it from one of them")
 		}
 	}
+
 	for _, old := range slices.Sorted(maps.Keys(s.Renames)) {
 		if s.Renames[old] == "" {
 			d.add(path+".renames."+old, "has no new name", "write old: new")
@@ -147,21 +162,25 @@ func unsupportedPart(t schema.Type) string {
 	if t.Kind == schema.Unsupported {
 		return t.Spelling
 	}
+
 	for _, field := range t.Fields {
 		if part := unsupportedPart(field.Type); part != "" {
 			return part
 		}
 	}
+
 	return ""
 }
 
 func renamesLoop(renames map[string]string, start string) bool {
 	name := start
 	for range renames {
-		if name = renames[name]; name == start {
+		name = renames[name]
+		if name == start {
 			return true
 		}
 	}
+
 	return false
 }
 
@@ -171,6 +190,7 @@ func (d *decoder) validateTemplate(template *string, path string, router *Router
 	if router == nil {
 		return
 	}
+
 	highest := -1
 	plain := fillCaptures(*template, func(n int) string { highest = max(highest, n); return "" })
 	switch {
@@ -187,9 +207,11 @@ func (d *decoder) validateClickHouse(c *ClickHouse, path string, router *Router)
 	scheme := d.validateURL(c.DSN, path+".dsn", "clickhouse://default@localhost:9000/default", "clickhouse", "tcp", "http", "https")
 	d.secretGiven(c.Password, c.PasswordFile, path+".password")
 	d.validateTLS(c.TLS, path+".tls")
+
 	if c.TLS != nil && scheme == "http" {
 		d.add(path+".tls", "has no effect on an http:// address", "write https:// in dsn, or remove tls")
 	}
+
 	d.validateTemplate(&c.Database, path+".database", router)
 	d.validateTemplate(&c.Table, path+".table", router)
 }
@@ -204,5 +226,6 @@ func (d *decoder) validateParquet(p *Parquet, path string, router *Router) {
 	case !strings.Contains(p.URL, "://") && !filepath.IsAbs(p.URL):
 		p.URL = filepath.Join(escapeTemplate(d.dir), p.URL)
 	}
+
 	d.validateTemplate(&p.URL, path+".url", router)
 }

@@ -11,5 +11,6 @@ import (
 var decodingCores = sync.OnceValue(func() int {
 	cores := runtime.GOMAXPROCS(0)
 	runtime.GOMAXPROCS(cores + 1)
+
 	return cores
 })

@@ -52,6 +52,7 @@ func New(cfg *config.Config, options Options) (*Daemon, error) {
 		options: options, config: cfg, registry: prometheus.NewRegistry(),
 		decoders: make(chan struct{}, decodingCores()), ended: make(chan struct{}, 1),
 	}
+
 	d.limitMemory(cfg.MemoryLimit)
 	d.registry.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
@@ -62,13 +63,16 @@ func New(cfg *config.Config, options Options) (*Daemon, error) {
 				if d.ReloadError() != nil {
 					return 1
 				}
+
 				return 0
 			}),
 	)
+
 	var err error
 	if d.pipelines, _, err = d.plan(cfg); err != nil {
 		return nil, err
 	}
+
 	return d, nil
 }
 
@@ -85,13 +89,16 @@ func (d *Daemon) Run(drain, abort context.Context) error {
 		d.mu.Lock()
 		timeout := d.config.ShutdownTimeout
 		d.mu.Unlock()
+
 		select {
 		case <-time.After(timeout):
 			cutShort(fmt.Errorf("shutdown_timeout (%s) passed", timeout))
 		case <-abort.Done():
 		}
 	})()
+
 	d.start(drain, abort, d.pipelines)
+
 	for slices.ContainsFunc(d.pipelines, (*assembled).isRunning) {
 		select {
 		case <-d.ended:
@@ -99,16 +106,19 @@ func (d *Daemon) Run(drain, abort context.Context) error {
 			d.reload(drain, abort)
 		}
 	}
+
 	var failures []error
 	for _, p := range d.pipelines {
 		failures = append(failures, p.failure)
 	}
+
 	switch {
 	case abort.Err() != nil:
 		failures = append(failures, fmt.Errorf("stopped before all that was read was delivered, which the next start will do: %w", context.Cause(abort)))
 	case drain.Err() != nil && d.options.UntilCaughtUp:
 		failures = append(failures, errors.New("stopped by a signal before catching up"))
 	}
+
 	return errors.Join(failures...)
 }
 
@@ -129,9 +139,11 @@ func (d *Daemon) start(drain, abort context.Context, pipelines []*assembled) {
 			if p.failure != nil && !d.options.UntilCaughtUp {
 				p.Log.Error("the pipeline has ended", zap.Error(p.failure))
 			}
+
 			beginDrain()
 			cutShort()
 			close(p.ended)
+
 			select {
 			case d.ended <- struct{}{}:
 			default:
@@ -152,6 +164,7 @@ func (a *assembled) isRunning() bool {
 func (d *Daemon) current() []*assembled {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+
 	return d.pipelines
 }
 
@@ -161,6 +174,7 @@ func (d *Daemon) Gatherer() prometheus.Gatherer {
 	for _, p := range d.current() {
 		all = append(all, p.registry)
 	}
+
 	return all
 }
 
@@ -170,6 +184,7 @@ func (d *Daemon) Status() []pipeline.Status {
 	for _, p := range d.current() {
 		statuses = append(statuses, p.Status())
 	}
+
 	return statuses
 }
 
@@ -177,5 +192,6 @@ func (d *Daemon) Status() []pipeline.Status {
 func (d *Daemon) ReloadError() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+
 	return d.reloadError
 }

@@ -27,13 +27,16 @@ func LimitGarbage(limit config.Size) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(garbagePercent)
 	}
+
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
+
 	cgroup, err := memlimit.FromCgroup()
 	if err != nil {
 		cgroup = 0
 	}
+
 	debug.SetMemoryLimit(runtimeLimit(limit, cgroup))
 }
 
@@ -43,5 +46,6 @@ func runtimeLimit(configured config.Size, cgroup uint64) int64 {
 	if cgroup > 0 {
 		limit = min(limit, cgroup/10*9)
 	}
+
 	return int64(min(limit, 1<<63-1))
 }

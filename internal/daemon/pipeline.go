@@ -42,48 +42,60 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 			err = fmt.Errorf("pipeline %s: %w", cfg.Name, err)
 		}
 	}()
+
 	options := pipeline.Options{
 		Config: cfg, SessionTimeout: all.Kafka.SessionTimeout, UntilCaughtUp: d.options.UntilCaughtUp,
 		Decoders: d.decoders, Memory: d.budget.NewShare(), Log: d.options.Log.With(zap.String("pipeline", cfg.Name)),
 	}
+
 	a.closers = append(a.closers, options.Memory.Close)
+
 	if options.Metrics, err = metrics.NewPipeline(a.registry, cfg.Name); err != nil {
 		return nil, err
 	}
+
 	if options.Codec, err = decode.NewCodec(cfg, all.SchemaRegistry); err != nil {
 		return nil, err
 	}
+
 	tables, err := destination.Open(cfg, options.Metrics, options.Log)
 	if err != nil {
 		return nil, err
 	}
+
 	options.Destination, a.closers = tables, append(a.closers, func() { _ = tables.Close() })
 
 	client, err := kafka.Options(all.Kafka)
 	if err != nil {
 		return nil, err
 	}
+
 	client = append(client, kafka.WithLogger(options.Log))
 	if topic := cfg.DeadLetter.Topic; topic != "" {
 		letters, err := deadletter.NewWriter(client, cfg.Name, topic)
 		if err != nil {
 			return nil, err
 		}
+
 		options.DeadLetters, a.closers = letters, append(a.closers, letters.Close)
 	}
+
 	router, err := cfg.Router()
 	if err != nil {
 		return nil, err
 	}
+
 	options.NewMember = func() (pipeline.Member, error) {
 		return consumer.NewMember(consumer.Membership{
 			Group: cfg.Group, InstanceID: all.Kafka.InstanceID, Topics: cfg.Topics, Pattern: router.Pattern(),
 			Client: client, GroupClient: kafka.GroupOptions(all.Kafka),
 		})
 	}
+
 	if a.Pipeline, err = pipeline.New(options); err != nil {
 		return nil, err
 	}
+
 	return a, a.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "sinkd_waiting", Help: "1 while the pipeline waits out a failure of Kafka, the registry or a destination.",
 		ConstLabels: prometheus.Labels{"pipeline": cfg.Name},
@@ -98,5 +110,6 @@ func (a *assembled) waiting() float64 {
 			return 1
 		}
 	}
+
 	return 0
 }

@@ -26,22 +26,27 @@ type inputs struct {
 
 func inputsOf(all *config.Config, cfg config.Pipeline) inputs {
 	in := inputs{pipeline: cfg, kafka: all.Kafka}
+
 	paths := []string{cfg.Schema.File, authority(all.Kafka.TLS)}
 	if all.SchemaRegistry != nil && cfg.UsesRegistry() {
 		in.registry, paths = all.SchemaRegistry, append(paths, authority(all.SchemaRegistry.TLS))
 	}
+
 	if cfg.ClickHouse != nil {
 		paths = append(paths, authority(cfg.ClickHouse.TLS))
 	} else if dir := cfg.Parquet.HadoopConfDir; dir != "" {
 		paths = append(paths, filepath.Join(dir, "core-site.xml"), filepath.Join(dir, "hdfs-site.xml"))
 	}
+
 	for _, path := range paths {
 		var data []byte
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // reading a pipe would use it up
 			data, _ = os.ReadFile(path) // assembling reports what cannot be read
 		}
+
 		in.files = append(in.files, sha256.Sum256(data))
 	}
+
 	return in
 }
 
@@ -49,6 +54,7 @@ func authority(tls *config.TLS) string {
 	if tls == nil {
 		return ""
 	}
+
 	return tls.CAFile
 }
 
@@ -60,13 +66,16 @@ func (d *Daemon) plan(cfg *config.Config) (all, fresh []*assembled, err error) {
 			all = append(all, d.pipelines[i])
 			continue
 		}
+
 		p, err := d.assemble(cfg, entry)
 		if err != nil {
 			closeAll(fresh)
 			return nil, nil, err
 		}
+
 		p.inputs, all, fresh = in, append(all, p), append(fresh, p)
 	}
+
 	return all, fresh, nil
 }
 
@@ -77,19 +86,24 @@ func (d *Daemon) reload(drain, abort context.Context) {
 		log.Warn("the reload is ignored, as this process is about to end")
 		return
 	}
+
 	cfg, err := d.options.Load()
 	var all, fresh []*assembled
 	if err == nil {
 		all, fresh, err = d.plan(cfg)
 	}
+
 	if err != nil {
 		d.mu.Lock()
 		d.reloadError = err
 		d.mu.Unlock()
 		log.Error("the reload was refused, and the configuration before it keeps running", zap.Error(err))
+
 		return
 	}
+
 	d.applyProcessKeys(cfg)
+
 	// All stop before any starts, because a group may have passed from one name to another.
 	retired := slices.DeleteFunc(slices.Clone(d.pipelines), func(p *assembled) bool { return slices.Contains(all, p) })
 	stop(retired, cfg.ShutdownTimeout)
@@ -107,6 +121,7 @@ func (d *Daemon) applyProcessKeys(cfg *config.Config) {
 		d.options.Log.Warn("a change to http or log.format waits for a restart")
 		cfg.HTTP, cfg.Log.Format = d.config.HTTP, d.config.Log.Format
 	}
+
 	d.options.Level.SetLevel(logging.Level(cfg.Log))
 	d.limitMemory(cfg.MemoryLimit)
 }
@@ -117,6 +132,7 @@ func stop(pipelines []*assembled, timeout time.Duration) {
 		p.drain()
 		defer time.AfterFunc(timeout, p.abort).Stop()
 	}
+
 	for _, p := range pipelines {
 		<-p.ended
 	}
@@ -132,5 +148,6 @@ func names(pipelines []*assembled) (list []string) {
 	for _, p := range pipelines {
 		list = append(list, p.Config.Name)
 	}
+
 	return list
 }

@@ -39,6 +39,7 @@ func TestObjectsBindToTheirColumnElseToDottedNames(t *testing.T) {
 		`{"n":[{"a":1,"a":2}]}`, "!two values",
 		`{"n":[5]}`, "!entries are objects",
 	)
+
 	if want := []string{"t.more", "user.age"}; !slices.Equal(m.ignored, want) {
 		t.Errorf("ignored %v, want %v", m.ignored, want)
 	}
@@ -46,7 +47,9 @@ func TestObjectsBindToTheirColumnElseToDottedNames(t *testing.T) {
 
 func TestFieldsAndExclude(t *testing.T) {
 	const keys = "schema: {fields: {user_id: user.id, label: name}, exclude: [card, user.card, items.secret]}"
+
 	const record = `{"user":{"id":7,"card":"4111","age":3},"name":"n","card":"4111","items":[{"secret":1,"sku":"a"}]}`
+
 	newTable(t, "user_id Int8, label String, card String", keys).expect(record, "user_id=7 label='n'", `{"label":"own","CARD":"4111"}`, "")
 	newTable(t, "user_id Int8, user String, name String, items String", keys).expect(
 		record, `user_id=7 user='{"id":7,"age":3}' name='n' items='[{"sku":"a"}]'`)
@@ -71,6 +74,7 @@ func TestKafkaColumns(t *testing.T) {
 		kmsg.Record{Key: []byte("key")},
 		kmsg.Record{Value: []byte(`{"_offset":99}`)},
 	))
+
 	formattest.Equal(t, strings.Join(got, "\n"), "_topic='events' _partition=3 _offset=0 k='key' h={'a':'1'}\nskipped\n"+
 		"_topic='events' _partition=3 _offset=99 k=NULL h={}")
 }

@@ -20,7 +20,9 @@ func (c *Codec) LayoutAfter(lineage cdc.Lineage, table sink.Description, dialect
 		l.Events = c.events.Table(table, dialect, lineage)
 		table = l.Events.Description
 	}
+
 	l.target = bind.NewTarget(table, dialect, c.mapping)
+
 	return l
 }
 
@@ -34,21 +36,26 @@ func (d *decoder) event(ctx context.Context, r *records.Record) error {
 	if len(r.Value) <= int(d.codec.maxRecordBytes) && d.events.Quick(ctx, r) && !d.row.Seen.HasNew && d.endRow(r) == nil {
 		return nil
 	}
+
 	d.row.Builder.Rollback()
+
 	body, err := d.open(ctx, r)
 	if _, blocked := errors.AsType[*sink.BlockedError](err); blocked || d.stopAtEarlyTruncate && errors.Is(err, cdc.ErrNoTable) {
 		return halt{err}
 	} else if err != nil {
 		return err
 	}
+
 	if due := d.events.Due(); due != nil {
 		return changesNeededError(due)
 	}
+
 	err = d.store(body, r)
 	if _, refused := errors.AsType[*batch.ValueError](err); refused && d.events.KeyAlone() {
 		d.row.Builder.Rollback()
 		return d.store(body, r)
 	}
+
 	return err
 }
 
@@ -57,6 +64,7 @@ func (d *decoder) finishEvents(ctx context.Context, segment records.Segment, res
 	if result.Changes == nil {
 		return
 	}
+
 	// Looking ahead may have left another record open.
 	segment.From, segment.To = result.To, result.To+1
 	var err error
@@ -64,9 +72,12 @@ func (d *decoder) finishEvents(ctx context.Context, segment records.Segment, res
 		if _, err = d.open(ctx, r); err == nil {
 			result.Changes, result.MayBeRename, err = d.events.Complete(result.Changes)
 		}
+
 		return false
 	})
-	if result.Err = errors.Join(failure, err); result.Err != nil {
+
+	result.Err = errors.Join(failure, err)
+	if result.Err != nil {
 		result.Changes = nil
 	}
 }

@@ -39,19 +39,23 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 	if cfg.Envelope == config.EnvelopeDebezium && cfg.Schema.NewFields == config.NewFieldsUnset {
 		cfg.Schema.NewFields = config.NewFieldsAdd
 	}
+
 	mapping, err := bind.NewMapping(cfg.Schema)
 	if err != nil {
 		return nil, err
 	}
+
 	f, err := newFormat(cfg, registry)
 	if err != nil {
 		return nil, err
 	}
+
 	c := &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](maxPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}
 	if cfg.Envelope == config.EnvelopeDebezium {
 		c.events, c.jsonKeys = cdc.NewSettings(cfg), connect.New(cfg.Limits.MaxDepth)
 		c.History, err = cdc.NewHistory(cfg, f)
 	}
+
 	return c, err
 }
 
@@ -145,6 +149,7 @@ func (r *Result) Size() int {
 	for i := range r.Bad {
 		size += r.Bad[i].Size()
 	}
+
 	return size
 }
 
@@ -160,13 +165,17 @@ func (l *Layout) Decode(ctx context.Context, segment records.Segment, options Op
 	if last := len(l.idle) - 1; last >= 0 {
 		d, l.idle = l.idle[last], l.idle[:last]
 	}
+
 	l.mu.Unlock()
+
 	if d == nil {
 		d = newDecoder(l)
 	}
+
 	result := d.decode(ctx, segment, options)
 	l.mu.Lock()
 	l.idle = append(l.idle, d)
 	l.mu.Unlock()
+
 	return result
 }

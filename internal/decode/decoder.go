@@ -47,9 +47,11 @@ func newDecoder(l *Layout) *decoder {
 		Layout: l, reader: l.codec.format.NewReader(), row: row, own: newOwnColumns(l.target, row.Builder),
 		shapes: map[format.Shape]*boundShape{}, last: new(boundShape),
 	}
+
 	if l.Events != nil {
 		d.events = l.Events.NewReader(row, l.codec.format, l.codec.jsonKeys)
 	}
+
 	return d
 }
 
@@ -57,6 +59,7 @@ func (d *decoder) decode(ctx context.Context, segment records.Segment, options O
 	builder := d.row.Builder
 	builder.Wake()
 	defer builder.Rest()
+
 	d.own.begin(segment.Partition)
 	d.stopAtEarlyTruncate = options.StopAtEarlyTruncate
 	result := &Result{Partition: segment.Partition, From: segment.From, To: segment.To}
@@ -67,30 +70,40 @@ func (d *decoder) decode(ctx context.Context, segment records.Segment, options O
 		} else {
 			err = d.unlessOverruled(ctx, r, options.Overruled)
 		}
+
 		if err == nil {
 			result.Ignored += d.row.Seen.Ignored
 			result.Unsure = result.Unsure || d.row.Seen.Unsure
+
 			return true
 		}
+
 		builder.Rollback()
+
 		return result.setAside(r, err, options.StopAtBad)
 	})
+
 	result.Rows, result.Clamped = builder.Seal()
 	result.Rows.Topic, result.Rows.Partition, result.Rows.Shadowed = segment.Partition.Topic, segment.Partition.Index, d.own.shadowed
+
 	if d.events != nil {
 		result.Rows.Changes = d.events.Seal()
 	}
+
 	if err != nil {
 		result.Rows.Release()
 		return Failed(segment, err)
 	}
+
 	if result.Changes != nil && d.last.shape.Schema() == nil {
 		segment.From = result.To
 		result.Changes = d.lookAhead(ctx, segment, result.Changes)
 	}
+
 	if d.events != nil {
 		d.finishEvents(ctx, segment, result)
 	}
+
 	return result
 }
 
@@ -111,6 +124,7 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 		r.Skipped = append(r.Skipped, record.Offset)
 		return true
 	}
+
 	if changes, ok := errors.AsType[changesNeededError](err); ok {
 		r.Changes = changes
 	} else if halted, ok := errors.AsType[halt](err); ok {
@@ -123,7 +137,9 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 		r.Bad, r.Unsure = append(r.Bad, Bad{Record: record.Clone(), Err: err}), true
 		return true
 	}
+
 	r.To = record.Offset
+
 	return false
 }
 
@@ -132,10 +148,12 @@ func (d *decoder) record(ctx context.Context, r *records.Record) error {
 	if d.events != nil {
 		return d.event(ctx, r)
 	}
+
 	body, err := d.open(ctx, r)
 	if err != nil {
 		return err
 	}
+
 	return d.store(body, r)
 }
 
@@ -146,15 +164,19 @@ func (d *decoder) store(body []byte, r *records.Record) (err error) {
 	} else if len(plan.Changes) > 0 {
 		return changesNeededError(plan.Changes)
 	}
+
 	if err = d.last.walker.Walk(body, d.row); err == nil {
 		if d.row.Seen.HasNew || !d.Exists {
 			return d.extend(body)
 		}
+
 		err = d.endRow(r)
 	}
+
 	if err != nil {
 		return d.mend(body, err)
 	}
+
 	return nil
 }
 
@@ -163,12 +185,15 @@ func (d *decoder) endRow(r *records.Record) error {
 	if err == nil && d.events != nil {
 		err = d.events.Fill()
 	}
+
 	if err == nil {
 		err = d.row.Builder.EndRow(r.Offset, r.Timestamp)
 	}
+
 	if err == nil && d.events != nil {
 		d.events.Stored()
 	}
+
 	return err
 }
 
@@ -177,24 +202,30 @@ func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err
 	if r.Value == nil && d.events == nil {
 		return nil, bind.ErrNoRow
 	}
+
 	if limit := d.codec.maxRecordBytes; len(r.Value) > int(limit) {
 		return nil, fmt.Errorf("the record has %d bytes, more than limits.max_record_bytes (%s); raise that to accept it", len(r.Value), limit)
 	}
+
 	var shape format.Shape
 	if d.events != nil {
 		shape, body, err = d.events.Open(ctx, r)
 	} else {
 		shape, body, err = d.reader.Open(ctx, r.Value)
 	}
+
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, &format.OutageError{Err: ctx.Err()}
 		}
+
 		return nil, err
 	}
+
 	if shape != d.last.shape {
 		d.last = d.bind(shape)
 	}
+
 	return body, nil
 }
 
@@ -202,13 +233,17 @@ func (d *decoder) bind(shape format.Shape) *boundShape {
 	if bound := d.shapes[shape]; bound != nil {
 		return bound
 	}
+
 	if len(d.shapes) == maxShapes {
 		clear(d.shapes)
 	}
+
 	plan := d.codec.plans.Get(d.target.Key(shape.Schema()), func() *bind.Plan {
 		d.observer.PlanBuilt()
 		return d.target.Plan(shape.Schema())
 	})
+
 	d.shapes[shape] = &boundShape{shape: shape, plan: plan, walker: shape.NewWalker()}
+
 	return d.shapes[shape]
 }

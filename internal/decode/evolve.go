@@ -21,6 +21,7 @@ func (d *decoder) extend(body []byte) error {
 	if err := d.infer(body, values); err != nil {
 		return err
 	}
+
 	changes, err := d.target.Extend(values)
 	switch {
 	case err != nil:
@@ -38,18 +39,27 @@ func (d *decoder) mend(body []byte, err error) error {
 	if !ok || refused.Column == "" || !d.target.Evolves() {
 		return err
 	}
+
 	var changes []ddl.Change
-	if values := new(infer.Value); d.last.shape.Schema() != nil {
+	if d.last.shape.Schema() != nil {
 		changes = d.last.plan.Mend(refused)
-	} else if malformed := d.infer(body, values); malformed != nil {
-		return malformed
-	} else if changes = d.target.Mend(values, refused); changes == nil && refused.Twice {
-		// Two keys that differ in case alone need a column each.
-		changes, _ = d.target.Extend(values)
+	} else {
+		values := new(infer.Value)
+		if malformed := d.infer(body, values); malformed != nil {
+			return malformed
+		}
+
+		changes = d.target.Mend(values, refused)
+		if changes == nil && refused.Twice {
+			// Two keys that differ in case alone need a column each.
+			changes, _ = d.target.Extend(values)
+		}
 	}
+
 	if len(changes) > 0 {
 		return changesNeededError(changes)
 	}
+
 	return err
 }
 
@@ -67,13 +77,17 @@ func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first 
 			if err == nil && (d.row.Seen.HasNew || !d.Exists) && d.infer(body, values) == nil {
 				sampled++
 			}
+
 			d.row.Builder.Rollback()
 		}
+
 		// If the first record needs no new field, it needs something that this search would not find.
 		return sampled > 0 && sampled < sampleSize
 	})
+
 	if changes, err := d.target.Extend(values); sampled > 0 && err == nil && len(changes) > 0 {
 		return changes
 	}
+
 	return first
 }

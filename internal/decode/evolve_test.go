@@ -21,10 +21,14 @@ func TestInference(t *testing.T) {
 		for value := range strings.FieldsSeq(values) {
 			records = append(records, `{"v":`+value+`}`)
 		}
+
 		m := newTable(t, "", "")
-		if m.deliver(segmentOf(records...)); want != "" {
+		m.deliver(segmentOf(records...))
+
+		if want != "" {
 			want = "v " + want
 		}
+
 		m.expectColumns(want)
 	}
 }
@@ -39,7 +43,9 @@ func TestNewFieldsShareOneBarrier(t *testing.T) {
 		`{"id":4,"u":{"p":1}}`, "id=4 u=(1,NULL)",
 		`{"id":5,"A":null,"u":{"q":2}}`, "id=5 a=NULL u=(NULL,2)",
 	)
+
 	m.expectColumns("id ?(Int64), a ?(String), price Decimal(9, 2), u ?(Tuple(p ?(Int64), q ?(Int64)))")
+
 	if m.barriers != 2 {
 		t.Errorf("%d barriers, want one to create and one to add", m.barriers)
 	}
@@ -81,6 +87,7 @@ func TestRecordsFieldTakesTheNameOfSinkdsColumn(t *testing.T) {
 	m := newTable(t, "", "")
 	m.expect(`{"_topic":"mine"}`, "_topic='mine'")
 	m.expect(`{"_offset":"mine too"}`, "_offset='mine too'")
+
 	for name, want := range map[string]schema.Role{"__topic": schema.RoleTopic, "__offset": schema.RoleOffset, "_partition": schema.RolePartition} {
 		if i := schema.Find(m.columns, name); i < 0 || m.columns[i].Role != want {
 			t.Errorf("no column %s with the role %s in %v", name, want, m.columns)
@@ -96,6 +103,7 @@ func TestConfiguredRenameWorksInEitherOrder(t *testing.T) {
 		m.expect(records[1-first]...)
 		m.expectColumns("town ?(String)")
 	}
+
 	m := newTable(t, "city String", "schema: {renames: {city: town}, new_fields: add}")
 	m.expect(`{"city":"Bern"}`, "city='Bern'", `{"town":"Lima"}`, "town='Lima'", `{"city":"Oslo"}`, "town='Oslo'")
 }
@@ -108,9 +116,13 @@ func TestEverNewKeysStopAtTheColumnCap(t *testing.T) {
 		if i >= 6 {
 			want = "!more than schema.max_columns (10)"
 		}
+
 		pairs = append(pairs, fmt.Sprintf(`{"k%d":%d}`, i, i), want)
 	}
-	if m.expect(append(pairs, `{"k0":1}`, "k0=1")...); len(m.columns) != 10 {
+
+	m.expect(append(pairs, `{"k0":1}`, "k0=1")...)
+
+	if len(m.columns) != 10 {
 		t.Errorf("%d columns", len(m.columns))
 	}
 }
@@ -122,6 +134,7 @@ func connect(fields, payload string) string {
 		name, typ, _ := strings.Cut(strings.TrimSuffix(field, "?"), ":")
 		declared = append(declared, fmt.Sprintf(`{"field":%q,"type":%q,"optional":%t}`, name, typ, strings.HasSuffix(field, "?")))
 	}
+
 	return `{"schema":{"type":"struct","fields":[` + strings.Join(declared, ",") + `]},"payload":` + payload + `}`
 }
 
@@ -132,6 +145,7 @@ func TestDeclaredTypesWidenAsTheTableAllows(t *testing.T) {
 		connect("n:int64 note:string?", `{"n":2,"note":null}`), "n=2 note=NULL",
 		connect("n:int32 note:string", `{"n":3,"note":"b"}`), "n=3 note='b'",
 	)
+
 	managed.expectColumns("n Int64, note ?(String)")
 
 	// In somebody else's table, a type is kept for as long as the values fit it.

@@ -24,12 +24,15 @@ func newFormat(cfg config.Pipeline, settings *config.SchemaRegistry) (format.For
 	case settings == nil:
 		return nil, fmt.Errorf("format %s needs schema_registry or schema.file", cfg.Format)
 	}
+
 	client, err := registry.New(*settings)
 	if err != nil {
 		return nil, err
 	}
+
 	if isAvro {
 		return avro.New(client, depth), nil
 	}
+
 	return protobuf.New(client, cfg.Schema.Message, depth), nil
 }

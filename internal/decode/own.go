@@ -41,6 +41,7 @@ func newOwnColumns(target *bind.Target, builder *batch.Builder) ownColumns {
 			o.columns = append(o.columns, ownColumn{i, builder.Column(i), fill})
 		}
 	}
+
 	return o
 }
 
@@ -56,6 +57,7 @@ func (o *ownColumns) fill(r *records.Record) error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -64,10 +66,12 @@ func fillTimestamp(o *ownColumns, r *records.Record, a batch.Appender) error {
 	if r.Timestamp < 0 {
 		return a.Null()
 	}
+
 	if a.Time(r.Timestamp, batch.Millis) != nil {
 		o.shadowed = true
 		return a.Null()
 	}
+
 	return nil
 }
 
@@ -75,6 +79,7 @@ func bytesOrNull(v []byte, a batch.Appender) error {
 	if v == nil {
 		return a.Null()
 	}
+
 	return a.Text(v)
 }
 
@@ -84,10 +89,12 @@ func fillHeaders(_ *ownColumns, r *records.Record, a batch.Appender) error {
 		if err != nil {
 			return err
 		}
+
 		var member batch.Appender
 		if member, _, err = a.Member(name); err == nil {
 			err = bytesOrNull(value, member)
 		}
 	}
+
 	return cmp.Or(err, a.EndObject())
 }

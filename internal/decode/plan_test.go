@@ -21,6 +21,7 @@ func TestOnePlanForEachSchema(t *testing.T) {
 	segment := segmentOf(slices.Repeat([]string{
 		`{"a":1,"b":2}`, `{"b":2,"a":1}`, connect("a:int32", `{"a":1}`), connect("a:int64 b:int8", `{"a":1,"b":2}`),
 	}, 250)...)
+
 	for range 2 {
 		layout := m.layout()
 		var decoders sync.WaitGroup
@@ -31,8 +32,10 @@ func TestOnePlanForEachSchema(t *testing.T) {
 				}
 			})
 		}
+
 		decoders.Wait()
 	}
+
 	if builds := m.builds.Load(); builds != 3 {
 		t.Errorf("%d plans for bare JSON and two schemas", builds)
 	}
@@ -43,9 +46,12 @@ func TestNewPlanWhenColumnsChangeUnderOneIdentity(t *testing.T) {
 	record := connect("a:int64 b:int64", `{"a":1,"b":2}`)
 	m.expect(record, "a=1 b=2")
 	m.columns[1].DefaultKind = schema.Alias
-	if m.expect(record, "a=1"); m.builds.Load() != 2 {
+	m.expect(record, "a=1")
+
+	if m.builds.Load() != 2 {
 		t.Errorf("%d plans for two definitions", m.builds.Load())
 	}
+
 	m.columns = m.columns[:1]
 	m.expect(record, "a=1 b=2")
 	m.expectColumns("a Int64, b Int64")
@@ -58,6 +64,7 @@ func workloadSegment(w workload.Workload) (segment records.Segment, size int) {
 	for value := range w.Records(0, segmentRows) {
 		entries, size = append(entries, kmsg.Record{Value: bytes.Clone(value)}), size+len(value)
 	}
+
 	return recordstest.Segment(kgo.Lz4Compression(), entries...), size
 }
 
@@ -67,6 +74,7 @@ func TestDecodingAllocatesAlmostNothing(t *testing.T) {
 	for _, w := range workloads {
 		layout := newTable(t, w.Columns+", _topic String, _offset UInt64", "").layout()
 		segment, _ := workloadSegment(w)
+
 		// The race detector makes pools lose what they are given, so the best run counts.
 		least := float64(segmentRows)
 		for range 10 {
@@ -75,9 +83,11 @@ func TestDecodingAllocatesAlmostNothing(t *testing.T) {
 				if result.Rows.Len() != segmentRows {
 					t.Fatalf("%s: %d rows: %v", w.Name, result.Rows.Len(), result.Bad[0].Err)
 				}
+
 				result.Rows.Release()
 			}))
 		}
+
 		if least/segmentRows >= 0.05 {
 			t.Errorf("%s: %g allocations a row", w.Name, least/segmentRows)
 		}
@@ -99,6 +109,7 @@ func BenchmarkDecode(b *testing.B) {
 					if result.Rows.Len() != segmentRows {
 						b.Errorf("%d rows", result.Rows.Len())
 					}
+
 					result.Rows.Release()
 				}
 			})

@@ -42,18 +42,22 @@ func (m *table) FieldIgnored(path, _ string)      { m.ignored = append(m.ignored
 // newTable has the given columns, or does not exist. keys are a pipeline's keys in flow style.
 func newTable(t testing.TB, columns, keys string) *table {
 	t.Helper()
+
 	cfg, err := config.Parse([]byte("kafka: {brokers: [b]}\npipelines: [{name: p, topics: [t], parquet: {url: /lake}, "+keys+"}]"), "sinkd.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	m := &table{t: t, managed: columns == ""}
 	if m.codec, err = decode.NewCodec(cfg.Pipelines[0], nil); err != nil {
 		t.Fatal(err)
 	}
+
 	if columns != "" {
 		m.columns = formattest.Tuple(t, columns).Fields
 		schema.AssignRoles(m.columns)
 	}
+
 	return m
 }
 
@@ -66,12 +70,14 @@ func segmentOf(values ...string) records.Segment {
 	for _, value := range values {
 		entries = append(entries, kmsg.Record{Value: []byte(value)})
 	}
+
 	return recordstest.Segment(kgo.NoCompression(), entries...)
 }
 
 // deliver returns, for each record, its values as name=value, "skipped", or "!" and why it was refused.
 func (m *table) deliver(segment records.Segment) []string {
 	m.t.Helper()
+
 	outcomes := make([]string, segment.To)
 	for segment.From < segment.To {
 		result := m.layout().Decode(m.t.Context(), segment, decode.Options{})
@@ -82,31 +88,42 @@ func (m *table) deliver(segment records.Segment) []string {
 					values = append(values, field.Name+"="+logical.Spell(field.Type, &column, row))
 				}
 			}
+
 			outcomes[offset] = strings.Join(values, " ")
 		}
+
 		for _, bad := range result.Bad {
 			outcomes[bad.Record.Offset] = "!" + bad.Err.Error()
 		}
+
 		for _, offset := range result.Skipped {
 			outcomes[offset] = "skipped"
 		}
-		if segment.From = result.To; result.To < segment.To {
-			if m.barriers++; result.Changes == nil || m.barriers > 100 {
+
+		segment.From = result.To
+
+		if result.To < segment.To {
+			m.barriers++
+			if result.Changes == nil || m.barriers > 100 {
 				m.t.Fatalf("stopped at %d: %v, %v, %v", result.To, result.Err, result.Blocker, result.Changes)
 			}
+
 			m.columns = ddl.Apply(m.columns, result.Changes)
 		}
 	}
+
 	return outcomes
 }
 
 // expect takes pairs of a record and its outcome; of a refusal, only part need be given.
 func (m *table) expect(pairs ...string) {
 	m.t.Helper()
+
 	var values []string
 	for i := 0; i < len(pairs); i += 2 {
 		values = append(values, pairs[i])
 	}
+
 	for i, got := range m.deliver(segmentOf(values...)) {
 		want := pairs[2*i+1]
 		if reason, refusal := strings.CutPrefix(want, "!"); got != want && (!refusal || !strings.HasPrefix(got, "!") || !strings.Contains(got, reason)) {
@@ -117,11 +134,13 @@ func (m *table) expect(pairs ...string) {
 
 func (m *table) expectColumns(want string) {
 	m.t.Helper()
+
 	var columns []string
 	for _, column := range m.columns {
 		if column.Role == "" {
 			columns = append(columns, fmt.Sprint(column.Name, " ", column.Type))
 		}
 	}
+
 	formattest.Equal(m.t, strings.NewReplacer("`", "", "Nullable(", "?(").Replace(strings.Join(columns, ", ")), want)
 }

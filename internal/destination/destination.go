@@ -32,9 +32,11 @@ func Open(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (
 	if err != nil {
 		return nil, err
 	}
+
 	if cfg.ClickHouse != nil {
 		return openClickHouse(cfg, router, log)
 	}
+
 	return openParquet(cfg, router, instruments, log)
 }
 
@@ -50,6 +52,7 @@ func openClickHouse(cfg config.Pipeline, router *config.Router, log *zap.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse.%w", err)
 	}
+
 	opened, err := clickhouse.Open(clickhouse.Options{
 		DSN: ch.DSN.Reveal(), Password: func() (string, error) { return ch.Password.OrFile(ch.PasswordFile) }, TLS: tls,
 		Cluster: ch.Cluster, Engine: ch.Engine, OrderBy: ch.OrderBy, PartitionBy: ch.PartitionBy, TTL: ch.TTL, Settings: ch.Settings,
@@ -58,9 +61,11 @@ func openClickHouse(cfg config.Pipeline, router *config.Router, log *zap.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse: %w", err)
 	}
+
 	if ch.Database == "" && strings.Count(ch.Table, ".") == 1 && !strings.Contains(ch.Table, "$") {
 		log.Warn("the dot in clickhouse.table is part of the table's name; name a database in clickhouse.database", zap.String("table", ch.Table))
 	}
+
 	return &clickHouseTables{Sink: opened, router: router, database: ch.Database}, nil
 }
 
@@ -68,6 +73,7 @@ func (d *clickHouseTables) Name(topic string) string {
 	if database := d.router.Expand(d.database, topic); database != d.database {
 		return database + "." + d.router.Table(topic)
 	}
+
 	return d.router.Table(topic)
 }
 
@@ -85,10 +91,12 @@ type parquetTables struct {
 
 func openParquet(cfg config.Pipeline, router *config.Router, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
 	files := cfg.Parquet
+
 	zone, err := cfg.Schema.Location()
 	if err != nil {
 		return nil, err
 	}
+
 	opened, err := parquet.Open(parquet.Options{
 		Group: cfg.Group, PartitionBy: files.PartitionBy, Compression: files.Compression, MaxOpenFiles: files.MaxOpenFiles,
 		MaxRows: files.Rotate.MaxRows, MaxBytes: int64(files.Rotate.MaxBytes), MaxAge: files.Rotate.MaxAge,
@@ -97,10 +105,12 @@ func openParquet(cfg config.Pipeline, router *config.Router, instruments *metric
 	if err != nil {
 		return nil, fmt.Errorf("parquet: %w", err)
 	}
+
 	d := &parquetTables{Sink: opened, router: router, url: files.URL, shared: cfg.Name}
 	if len(cfg.Topics) == 1 {
 		d.shared = router.Table(cfg.Topics[0])
 	}
+
 	if instruments != nil {
 		// This starts the series before any partition is assigned. Any other failure comes again when the table is needed.
 		for _, topic := range cfg.Topics {
@@ -109,6 +119,7 @@ func openParquet(cfg config.Pipeline, router *config.Router, instruments *metric
 			}
 		}
 	}
+
 	return d, nil
 }
 
@@ -116,6 +127,7 @@ func (d *parquetTables) Name(topic string) string {
 	if captures := d.router.Captures(d.url, topic); captures != "" {
 		return captures
 	}
+
 	return d.shared
 }
 
@@ -124,5 +136,6 @@ func (d *parquetTables) Open(topic string) (sink.Table, error) {
 	if errors.Is(err, storage.ErrBadURL) {
 		err = &sink.BlockedError{Reason: "configuration", Err: err, Remedy: "correct parquet.url"}
 	}
+
 	return table, err
 }

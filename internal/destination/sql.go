@@ -26,33 +26,42 @@ func OpenSQL(cfg *config.ClickHouse) (*SQL, error) {
 		if !strings.Contains(dsn, "?") {
 			dsn += "?"
 		}
+
 		dsn += "&secure=true"
 	}
+
 	options, err := clickhouse.ParseDSN(dsn)
 	if err != nil {
 		// The parser's error may quote the password.
 		return nil, fmt.Errorf("%s is not a ClickHouse DSN", cfg.DSN)
 	}
+
 	password, err := cfg.Password.OrFile(cfg.PasswordFile)
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse.password_file: %w", err)
 	}
+
 	secure, err := cfg.TLS.Build()
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse.%w", err)
 	}
+
 	if secure != nil && options.TLS != nil {
 		secure.ServerName = cmp.Or(secure.ServerName, options.TLS.ServerName)
 		secure.InsecureSkipVerify = secure.InsecureSkipVerify || options.TLS.InsecureSkipVerify
 	}
+
 	options.TLS, options.Auth.Password = cmp.Or(secure, options.TLS), cmp.Or(password, options.Auth.Password)
+
 	for i, address := range options.Addr {
 		if _, _, err := net.SplitHostPort(address); err != nil {
 			options.Addr[i] = net.JoinHostPort(strings.Trim(address, "[]"), defaultPort(options))
 		}
 	}
+
 	database := options.Auth.Database
 	options.Auth.Database = ""
+
 	return &SQL{DB: clickhouse.OpenDB(options), Database: database}, nil
 }
 

@@ -18,8 +18,10 @@ func Text(s string) string {
 		} else {
 			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
 		}
+
 		s = s[size:]
 	}
+
 	return out.String()
 }
 
@@ -29,6 +31,7 @@ func Count(n int64) string {
 	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
 		digits = digits[:i] + "," + digits[i:]
 	}
+
 	return digits
 }
 
@@ -37,13 +40,16 @@ func Plural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
+
 	return Count(int64(n)) + " " + noun
 }
 
 // Duration keeps no more detail than its size calls for.
 func Duration(d time.Duration) string {
-	if d = max(d, 0).Round(time.Second); d < time.Hour {
+	d = max(d, 0).Round(time.Second)
+	if d < time.Hour {
 		return d.String()
 	}
+
 	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }

@@ -12,5 +12,6 @@ func NameOf(shape Shape) string {
 	if named, ok := shape.(Named); ok {
 		return named.Name()
 	}
+
 	return ""
 }

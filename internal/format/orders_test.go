@@ -37,12 +37,15 @@ func encodings(t testing.TB) (all []*encoding) {
 		for message := range w.Records(0, orders) {
 			e.messages = append(e.messages, bytes.Clone(message))
 		}
+
 		shape, _ := formattest.Open(t, f, e.messages[0])
 		e.walker, all = shape.NewWalker(), append(all, e)
 	}
+
 	add(workload.Orders(1), connect.New(64))
 	add(workload.Avro(1, server.Register("a", registry.Avro, workload.OrderAvroSchema)), avro.New(client, 64))
 	add(workload.Protobuf(1, server.Register("p", registry.Protobuf, workload.OrderProtoSchema)), protobuf.New(client, "", 64))
+
 	return all
 }
 
@@ -51,9 +54,11 @@ func (e *encoding) store(t testing.TB, i int) {
 	if err == nil {
 		err = e.walker.Walk(body, e.builder.Column(0))
 	}
+
 	if err == nil {
 		err = e.builder.EndRow(0, 0)
 	}
+
 	if err != nil {
 		t.Fatalf("%s, order %d: %v", e.name, i, err)
 	}
@@ -65,15 +70,18 @@ func TestEveryFormatGivesTheSameOrders(t *testing.T) {
 		for i := range orders {
 			e.store(t, i)
 		}
+
 		rows, _ := e.builder.Seal()
 		if want == nil {
 			want = rows.Columns[0].Children
 		}
+
 		for i, column := range rows.Columns[0].Children {
 			if column.Len != orders || !reflect.DeepEqual(column, want[i]) {
 				t.Errorf("%s: column %d differs from JSON's", e.name, i)
 			}
 		}
+
 		next := 0
 		if n := testing.AllocsPerRun(orders-1, func() { e.store(t, next); next++ }); n != 0 {
 			t.Errorf("%s allocates %v times a record", e.name, n)
@@ -90,6 +98,7 @@ func BenchmarkOrder(b *testing.B) {
 					e.builder.Rest()
 					e.builder.Wake()
 				}
+
 				e.store(b, i%orders)
 			}
 		})

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 func connect(t *testing.T, cfg config.Kafka, extra ...kgo.Opt) (context.Context, *kgo.Client) {
 	t.Helper()
+
 	opts, err := Options(cfg)
 	harness.Must(t, err)
 	client, err := kgo.NewClient(append(opts, extra...)...)
@@ -31,6 +32,7 @@ func connect(t *testing.T, cfg config.Kafka, extra ...kgo.Opt) (context.Context,
 	t.Cleanup(client.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 	t.Cleanup(cancel)
+
 	return ctx, client
 }
 
@@ -44,6 +46,7 @@ func unsignedToken(life time.Duration) string {
 	encode := func(s string) string { return base64.RawURLEncoding.EncodeToString([]byte(s)) }
 	now := time.Now()
 	claims := fmt.Sprintf(`{"sub":%q,"iat":%d,"exp":%d}`, harness.KafkaUser, now.Add(-2*time.Hour).Unix(), now.Add(life).Unix())
+
 	return encode(`{"alg":"none"}`) + "." + encode(claims) + "."
 }
 
@@ -51,14 +54,18 @@ func unsignedToken(life time.Duration) string {
 func tokenEndpoint(t *testing.T, issued *atomic.Int32) config.URL {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
+
 		if id, secret, _ := r.BasicAuth(); id != "sinkd" || secret != "right" || r.FormValue("scope") != "kafka" {
 			w.WriteHeader(http.StatusUnauthorized)
 			fmt.Fprintf(w, `{"error":"invalid_client","error_description":%q}`, secret+r.FormValue("client_secret"))
+
 			return
 		}
+
 		issued.Add(1)
 		fmt.Fprintf(w, `{"access_token":%q,"token_type":"bearer","expires_in":3600}`, unsignedToken(time.Hour))
 	}))
+
 	t.Cleanup(server.Close)
 	return config.URL(server.URL)
 }
@@ -71,6 +78,7 @@ func TestAgainstApacheKafka(t *testing.T) {
 		"super.users=User:ANONYMOUS",
 		"allow.everyone.if.no.acl.found=true",
 	}})
+
 	server := broker.Server
 	harness.Must(t, server.CreateTopic("open", 1))
 	harness.Must(t, server.Produce(&kgo.Record{Topic: "open", Value: []byte("hello")}))
@@ -79,14 +87,17 @@ func TestAgainstApacheKafka(t *testing.T) {
 	at := func(address string, tls *config.TLS, sasl *config.SASL) config.Kafka {
 		return config.Kafka{Brokers: []string{address}, TLS: tls, SASL: sasl}
 	}
+
 	login := func(mechanism config.Mechanism, password config.Secret) *config.SASL {
 		return &config.SASL{Mechanism: mechanism, Username: harness.KafkaUser, Password: password}
 	}
+
 	var issued atomic.Int32
 	endpoint := tokenEndpoint(t, &issued)
 	clientCredentials := func(secret config.Secret) *config.SASL {
 		return &config.SASL{Mechanism: config.MechanismOAuthBearer, TokenURL: endpoint, ClientID: "sinkd", ClientSecret: secret, Scopes: []string{"kafka"}}
 	}
+
 	scram := at(server.SASLAddr, trust, login(config.MechanismScramSHA512, harness.KafkaPassword))
 
 	for name, cfg := range map[string]config.Kafka{
@@ -103,18 +114,22 @@ func TestAgainstApacheKafka(t *testing.T) {
 			harness.Must(t, client.Ping(ctx))
 			fetches := client.PollRecords(ctx, 1)
 			harness.Must(t, fetches.Err())
+
 			if got := string(fetches.Records()[0].Value); got != "hello" {
 				t.Errorf("read %q", got)
 			}
 		})
 	}
+
 	if got := issued.Load(); got != 1 {
 		t.Errorf("one client's connections asked for %d tokens, want 1", got)
 	}
 
 	staticAWSCredentials(t)
 	stranger := harness.GenerateCerts(t)
+
 	const wrong = "wrong-hunter2"
+
 	for _, c := range []struct {
 		name   string
 		cfg    config.Kafka
@@ -137,14 +152,18 @@ func TestAgainstApacheKafka(t *testing.T) {
 	} {
 		t.Run("explains "+c.name, func(t *testing.T) {
 			ctx, client := connect(t, c.cfg)
+
 			// A refusal sometimes arrives as a bare reset, which says nothing. The next attempt tells.
 			var got string
 			for range 5 {
-				if got = fmt.Sprint(Explain(client.Ping(ctx))); strings.Contains(got, c.remedy) {
+				got = fmt.Sprint(Explain(client.Ping(ctx)))
+				if strings.Contains(got, c.remedy) {
 					break
 				}
 			}
+
 			t.Log(got)
+
 			if !strings.Contains(got, c.remedy) || strings.Contains(got, "\n") || strings.Contains(got, wrong) {
 				t.Errorf("want one line with %q and no secret", c.remedy)
 			}
@@ -156,8 +175,10 @@ func TestAgainstApacheKafka(t *testing.T) {
 			deny := kadm.NewACLs().Deny("User:" + harness.KafkaUser).DenyHosts().Topics("closed").Groups("closed").
 				Operations(kadm.OpAll).ResourcePatternType(kadm.ACLPatternLiteral)
 			_, err := admin.CreateACLs(ctx, deny)
+
 			return err
 		}))
+
 		ctx, client := connect(t, scram)
 		for remedy, attempt := range map[string]func() error{
 			"create it":                      func() error { return describeTopic(ctx, client, "absent") },
@@ -168,6 +189,7 @@ func TestAgainstApacheKafka(t *testing.T) {
 				if got := fmt.Sprint(Explain(attempt())); !strings.Contains(got, remedy) {
 					return fmt.Errorf("%s lacks %q", got, remedy)
 				}
+
 				return nil
 			})
 		}
@@ -176,10 +198,12 @@ func TestAgainstApacheKafka(t *testing.T) {
 	t.Run("reads a rotated password", func(t *testing.T) {
 		sasl := login(config.MechanismScramSHA512, "")
 		sasl.PasswordFile = harness.WriteFile(t, "password", wrong)
+
 		ctx, client := connect(t, at(server.SASLAddr, trust, sasl))
 		if client.Ping(ctx) == nil {
 			t.Fatal("the wrong password was accepted")
 		}
+
 		harness.Must(t, os.WriteFile(sasl.PasswordFile, []byte(harness.KafkaPassword+"\n"), 0o600))
 		harness.Must(t, client.Ping(ctx))
 	})

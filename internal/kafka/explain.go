@@ -22,8 +22,10 @@ func (e *explainedError) Error() string {
 	if code, ok := errors.AsType[*kerr.Error](e.err); ok {
 		cause = strings.Replace(cause, ": "+code.Description, "", 1) // the remedy says it better
 	}
+
 	cause = closedGuess.ReplaceAllString(cause, "the broker closed the connection at once")
 	cause = sizeGuess.ReplaceAllString(cause, "the reply is not in Kafka's protocol")
+
 	return strings.TrimRight(cause, ".?") + "; " + e.remedy
 }
 
@@ -42,9 +44,11 @@ func Explain(err error) error {
 	if _, done := errors.AsType[*explainedError](err); done {
 		return err
 	}
+
 	if remedy := Remedy(err); remedy != "" {
 		return &explainedError{err, remedy}
 	}
+
 	return err
 }
 
@@ -53,6 +57,7 @@ func ExplainIfOwn(err error) error {
 	if _, refused := errors.AsType[*kerr.Error](err); refused || err != nil && ownConnection.MatchString(err.Error()) {
 		return Explain(err)
 	}
+
 	return err
 }
 
@@ -64,15 +69,19 @@ func Remedy(err error) string {
 	if err == nil {
 		return ""
 	}
+
 	if explained, ok := errors.AsType[*explainedError](err); ok {
 		return explained.remedy
 	}
+
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return brokerRemedy(code)
 	}
+
 	if remedy := tlsRemedy(err); remedy != "" {
 		return remedy
 	}
+
 	return connectionRemedy(err)
 }
 
@@ -105,6 +114,7 @@ func brokerRemedy(code *kerr.Error) string {
 	case kerr.OffsetMetadataTooLarge.Code:
 		return "set the brokers' offset.metadata.max.bytes to at least its default, 4096"
 	}
+
 	return ""
 }
 
@@ -112,19 +122,24 @@ func tlsRemedy(err error) string {
 	if _, ok := errors.AsType[x509.HostnameError](err); ok {
 		return "the broker's certificate is for another name: use that name in kafka.brokers, or set kafka.tls.server_name"
 	}
+
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return "renew the broker's certificate, or correct this host's clock"
 	}
+
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "set kafka.tls.ca_file to the authority that signed the broker's certificate"
 	}
+
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return remedyNoTLS
 	}
+
 	// crypto/tls does not export the alerts that it receives.
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
 		return "the broker refused the handshake: for mutual TLS, set kafka.tls.cert_file and key_file to a certificate that it trusts"
 	}
+
 	return ""
 }
 
@@ -137,6 +152,7 @@ const (
 // Kafka fail if that changes.
 func connectionRemedy(err error) string {
 	text := err.Error()
+
 	_, closedAtOnce := errors.AsType[*kgo.ErrFirstReadEOF](err)
 	switch {
 	case closedAtOnce && strings.Contains(text, "after a dial"):
@@ -153,11 +169,14 @@ func connectionRemedy(err error) string {
 	case strings.Contains(text, "OAUTHBEARER authentication failed"):
 		return brokerRemedy(kerr.SaslAuthenticationFailed)
 	}
+
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		return "the broker's name does not resolve here: check kafka.brokers, and the brokers' advertised.listeners"
 	}
+
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" || strings.Contains(text, "unable to dial") {
 		return "no broker answers there: check that Kafka is up, then kafka.brokers and the brokers' advertised.listeners"
 	}
+
 	return ""
 }

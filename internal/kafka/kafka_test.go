@@ -39,6 +39,7 @@ func TestMSKIAMSignsWithTheSDKsCredentials(t *testing.T) {
 	harness.Must(t, err)
 	var signed map[string]string
 	harness.Must(t, json.Unmarshal(message, &signed))
+
 	credential := signed["x-amz-credential"]
 	if !strings.HasPrefix(credential, "AKIDTEST/") || !strings.HasSuffix(credential, "/eu-west-1/kafka-cluster/aws4_request") ||
 		signed["x-amz-security-token"] != "session" {
@@ -51,10 +52,12 @@ func TestExplain(t *testing.T) {
 	if Explain(nil) != nil || Explain(other).Error() != "other" {
 		t.Error("changed an error that it cannot explain")
 	}
+
 	err := Explain(Explain(fmt.Errorf("topic a: %w", kerr.UnknownTopicOrPartition)))
 	if !errors.Is(err, kerr.UnknownTopicOrPartition) || strings.Count(err.Error(), "create it") != 1 {
 		t.Errorf("explained twice: %v", err)
 	}
+
 	if got := Remedy(&net.OpError{Op: "dial", Err: &net.DNSError{Name: "kafka"}}); !strings.Contains(got, "does not resolve") {
 		t.Errorf("unknown host: %q", got)
 	}
@@ -67,8 +70,10 @@ func TestExplainAnHTTPPort(t *testing.T) {
 			fmt.Fprint(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
 		}
 	}
+
 	web.Start()
 	t.Cleanup(web.Close)
+
 	ctx, client := connect(t, config.Kafka{Brokers: []string{web.Listener.Addr().String()}})
 	if err := client.Ping(ctx); !strings.Contains(Remedy(err), "not Kafka") {
 		t.Error(err)
@@ -90,6 +95,7 @@ func TestBadCertificateFilesNameTheirKey(t *testing.T) {
 func TestGroupOptions(t *testing.T) {
 	cfg := config.Kafka{Brokers: []string{harness.FreeAddr(t)}, SessionTimeout: 6 * time.Second, InstanceID: "pod-0"}
 	_, client := connect(t, cfg, GroupOptions(cfg)...)
+
 	got := fmt.Sprint(client.OptValue(kgo.SessionTimeout), client.OptValue(kgo.HeartbeatInterval), client.OptValues(kgo.InstanceID))
 	if want := "6s 1s [pod-0 true]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
@@ -104,10 +110,12 @@ func TestTheClientWarnsOnceAndOnlyOfTheUnknown(t *testing.T) {
 			t.Fatal("reached a broker")
 		}
 	}
+
 	logger := newLogger(zap.New(core))
 	for range 3 {
 		logger.Log(kgo.LogLevelWarn, "trouble", "err", errors.New("unheard of"))
 	}
+
 	if all := logs.All(); len(all) != 1 || !strings.Contains(fmt.Sprint(all[0].ContextMap()["error"]), "unheard of") {
 		t.Errorf("logged %v", all)
 	}

@@ -31,6 +31,7 @@ func (l *logger) Level() kgo.LogLevel {
 	if l.log.Core().Enabled(zap.DebugLevel) {
 		return kgo.LogLevelInfo
 	}
+
 	return kgo.LogLevelWarn
 }
 
@@ -45,6 +46,7 @@ func (l *logger) Log(level kgo.LogLevel, msg string, keyvals ...any) {
 			fields = append(fields, zap.Any(fmt.Sprint(keyvals[i]), keyvals[i+1]))
 		}
 	}
+
 	// The client retries what it calls errors, so they too are warnings.
 	if level <= kgo.LogLevelWarn && remedy == "" && l.due(msg) {
 		l.log.Warn(msg, fields...)
@@ -56,15 +58,19 @@ func (l *logger) Log(level kgo.LogLevel, msg string, keyvals ...any) {
 func (l *logger) due(warning string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	now := time.Now()
 	for earlier, at := range l.warned {
 		if now.Sub(at) >= repeatAfter {
 			delete(l.warned, earlier)
 		}
 	}
+
 	if _, recent := l.warned[warning]; recent {
 		return false
 	}
+
 	l.warned[warning] = now
+
 	return true
 }

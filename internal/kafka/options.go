@@ -17,20 +17,25 @@ func Options(cfg config.Kafka) ([]kgo.Opt, error) {
 	if cfg.ClientID != "" {
 		opts = append(opts, kgo.ClientID(cfg.ClientID))
 	}
+
 	tlsConfig, err := cfg.TLS.Build()
 	if err != nil {
 		return nil, fmt.Errorf("kafka.%w", err)
 	}
+
 	if tlsConfig != nil {
 		opts = append(opts, kgo.DialTLSConfig(tlsConfig))
 	}
+
 	if cfg.SASL != nil {
 		mechanism, err := newMechanism(*cfg.SASL)
 		if err != nil {
 			return nil, fmt.Errorf("kafka.sasl: %w", err)
 		}
+
 		opts = append(opts, kgo.SASL(mechanism))
 	}
+
 	return opts, nil
 }
 
@@ -42,8 +47,10 @@ func GroupOptions(cfg config.Kafka) []kgo.Opt {
 		heartbeat := min(cfg.SessionTimeout/6, 3*time.Second)
 		opts = append(opts, kgo.SessionTimeout(cfg.SessionTimeout), kgo.HeartbeatInterval(heartbeat))
 	}
+
 	if cfg.InstanceID != "" {
 		opts = append(opts, kgo.InstanceID(cfg.InstanceID))
 	}
+
 	return opts
 }

@@ -28,6 +28,7 @@ func newMechanism(cfg config.SASL) (sasl.Mechanism, error) {
 		password, err := readSecret(cfg.Password, cfg.PasswordFile, "password")
 		return scram.Auth{User: cfg.Username, Pass: password}, err
 	}
+
 	switch cfg.Mechanism {
 	case config.MechanismPlain:
 		return plain.Plain(func(context.Context) (plain.Auth, error) {
@@ -47,6 +48,7 @@ func newMechanism(cfg config.SASL) (sasl.Mechanism, error) {
 	case config.MechanismAWSMSKIAM:
 		return newMSKIAM()
 	}
+
 	return nil, fmt.Errorf("unknown mechanism %q", cfg.Mechanism)
 }
 
@@ -55,9 +57,11 @@ func readSecret(secret config.Secret, file, key string) (string, error) {
 	if err == nil && value == "" {
 		err = fmt.Errorf("the %s is empty", key)
 	}
+
 	if err != nil {
 		return "", &explainedError{err, "check kafka.sasl." + key + "_file"}
 	}
+
 	return value, nil
 }
 
@@ -75,23 +79,30 @@ func (s *tokenSource) get(ctx context.Context) (string, error) {
 	if s.cfg.TokenURL == "" {
 		return readSecret(s.cfg.Token, s.cfg.TokenFile, "token")
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if time.Now().Before(s.renewAt) {
 		return s.token, nil
 	}
+
 	secret, err := readSecret(s.cfg.ClientSecret, s.cfg.ClientSecretFile, "client_secret")
 	if err != nil {
 		return "", err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, credentialTimeout)
 	defer cancel()
+
 	client := clientcredentials.Config{ClientID: s.cfg.ClientID, ClientSecret: secret, TokenURL: s.cfg.TokenURL.Reveal(), Scopes: s.cfg.Scopes}
 	token, err := client.Token(ctx)
 	if err != nil {
 		return "", s.explain(err)
 	}
+
 	s.token, s.renewAt = token.AccessToken, time.Now().Add(time.Until(token.Expiry)/2)
+
 	return s.token, nil
 }
 
@@ -102,6 +113,7 @@ func (s *tokenSource) explain(err error) error {
 	} else if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}
+
 	return &explainedError{
 		fmt.Errorf("get an OAuth token from %s: %w", s.cfg.TokenURL, err),
 		"check kafka.sasl.token_url, client_id, client_secret and scopes",
@@ -114,9 +126,11 @@ func newMSKIAM() (sasl.Mechanism, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the AWS configuration: %w", err)
 	}
+
 	return aws.ManagedStreamingIAM(func(ctx context.Context) (aws.Auth, error) {
 		ctx, cancel := context.WithTimeout(ctx, credentialTimeout)
 		defer cancel()
+
 		c, err := sdk.Credentials.Retrieve(ctx)
 		if err != nil {
 			return aws.Auth{}, &explainedError{
@@ -124,6 +138,7 @@ func newMSKIAM() (sasl.Mechanism, error) {
 				"attach an IAM role, or set AWS_PROFILE or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
 			}
 		}
+
 		return aws.Auth{AccessKey: c.AccessKeyID, SecretKey: c.SecretAccessKey, SessionToken: c.SessionToken}, nil
 	}), nil
 }

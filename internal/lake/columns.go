@@ -54,15 +54,18 @@ func InFolders(fields []schema.Field, folders []string) Columns {
 	for _, f := range fields {
 		taken[strings.ToLower(f.Name)] = true // some readers ignore case
 	}
+
 	for _, f := range fields {
 		if slices.Contains(folders, f.Name) {
 			name := f.Name
 			for taken[strings.ToLower(name)] {
 				name = "_" + name
 			}
+
 			c.StoredAs[f.Name] = name
 		}
 	}
+
 	return c
 }
 
@@ -73,6 +76,7 @@ func (c Columns) ColumnOf(field string) string {
 			return column
 		}
 	}
+
 	return field
 }
 
@@ -86,6 +90,7 @@ func mustMarshal[T any](v T) []byte {
 	if err != nil {
 		panic(err) // the stored forms hold only text and finite numbers
 	}
+
 	return data
 }
 
@@ -94,14 +99,17 @@ func storeFields(fields []schema.Field) []storedField {
 	for i, f := range fields {
 		bare := f.Type
 		bare.Nullable, bare.Fields = false, nil
+
 		stored[i] = storedField{
 			Name: f.Name, Type: bare.String(), Binary: bare.Content == schema.Binary,
 			Fields: storeFields(f.Type.Fields), Aliases: f.Aliases, Role: f.Role, Key: f.Key,
 		}
+
 		if bare.Kind == schema.Tuple {
 			stored[i].Type = "Tuple"
 		}
 	}
+
 	return stored
 }
 
@@ -111,10 +119,12 @@ func DecodeColumns(data []byte) (Columns, error) {
 	if err := unmarshal(data, columnsVersion, &stored); err != nil {
 		return Columns{}, err
 	}
+
 	fields, err := loadFields(stored.Columns)
 	for i := range fields {
 		fields[i] = StorableField(fields[i])
 	}
+
 	return Columns{Fields: fields, Includes: stored.Includes, StoredAs: stored.StoredAs}, err
 }
 
@@ -123,6 +133,7 @@ func unmarshal[T any](data []byte, newest int, into *T) error {
 	var head struct {
 		Version int `json:"version"`
 	}
+
 	switch err := json.Unmarshal(data, &head); {
 	case err != nil:
 		return err
@@ -131,6 +142,7 @@ func unmarshal[T any](data []byte, newest int, into *T) error {
 	case head.Version > newest:
 		return fmt.Errorf("%w (format %d)", ErrNewerFormat, head.Version)
 	}
+
 	return json.Unmarshal(data, into)
 }
 
@@ -142,16 +154,21 @@ func loadFields(stored []storedField) (fields []schema.Field, err error) {
 		} else {
 			t.Fields, err = loadFields(s.Fields)
 		}
+
 		if err != nil {
 			return nil, err
 		}
+
 		if t.Kind == schema.Unsupported || t.Kind == schema.Array && len(t.Fields) != 1 || t.Kind == schema.Map && len(t.Fields) != 2 {
 			return nil, fmt.Errorf("column %q has the unknown or incomplete type %s", s.Name, s.Type)
 		}
+
 		if s.Binary {
 			t.Content = schema.Binary
 		}
+
 		fields = append(fields, schema.Field{Name: s.Name, Type: t, Aliases: s.Aliases, Role: s.Role, Key: s.Key})
 	}
+
 	return fields, nil
 }

@@ -30,6 +30,7 @@ func AppendText(dst []byte, t *schema.Type, raw []byte) []byte {
 		if t.Size == 4 {
 			return strconv.AppendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(raw))), 'g', -1, 32)
 		}
+
 		return strconv.AppendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(raw)), 'g', -1, 64)
 	case schema.UUID:
 		return append(dst, uuid.UUID(raw).String()...)
@@ -48,6 +49,7 @@ func AppendText(dst []byte, t *schema.Type, raw []byte) []byte {
 		if t.Kind == schema.FixedString || t.Content == schema.Binary {
 			return hex.AppendEncode(dst, raw)
 		}
+
 		return append(dst, raw...)
 	}
 }
@@ -88,14 +90,18 @@ func appendExact(dst, raw []byte, signed bool, scale int) []byte {
 	if signed && raw[len(raw)-1] >= 0x80 {
 		dst, flip, carry = append(dst, '-'), 0xFF, 1
 	}
+
 	var size [4]uint64
 	for i, b := range raw {
 		size[i/8] |= uint64(b^flip) << (i % 8 * 8)
 	}
+
 	for i := range size {
 		size[i], carry = bits.Add64(size[i], 0, carry)
 	}
+
 	const digitsPerWord = 19
+
 	var digits [5 * digitsPerWord]byte
 	first := len(digits)
 	for size != [4]uint64{} || len(digits)-first <= scale {
@@ -103,18 +109,22 @@ func appendExact(dst, raw []byte, signed bool, scale int) []byte {
 		for i := len(size) - 1; i >= 0; i-- {
 			size[i], rest = bits.Div64(rest, size[i], 1e19)
 		}
+
 		for range digitsPerWord {
 			first--
 			digits[first], rest = byte('0'+rest%10), rest/10
 		}
 	}
+
 	point := len(digits) - scale
 	for first < point-1 && digits[first] == '0' {
 		first++
 	}
+
 	dst = append(dst, digits[first:point]...)
 	if scale > 0 {
 		dst = append(append(dst, '.'), digits[point:]...)
 	}
+
 	return dst
 }

@@ -17,6 +17,7 @@ func TestExactNumbersAreSpelledAsMathBigDoes(t *testing.T) {
 		typ := schema.Type{Kind: schema.UInt}
 		bigEndian := slices.Clone(raw)
 		slices.Reverse(bigEndian)
+
 		n := new(big.Int).SetBytes(bigEndian)
 		if rapid.Bool().Draw(t, "signed") {
 			typ = schema.Type{Kind: schema.Decimal, Scale: rapid.IntRange(0, 76).Draw(t, "scale")}
@@ -24,6 +25,7 @@ func TestExactNumbersAreSpelledAsMathBigDoes(t *testing.T) {
 				n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*width)))
 			}
 		}
+
 		want := new(big.Rat).SetFrac(n, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(typ.Scale)), nil)).FloatString(typ.Scale)
 		if got := string(AppendText(nil, &typ, raw)); got != want {
 			t.Fatalf("got %s, want %s", got, want)

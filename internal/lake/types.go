@@ -24,20 +24,25 @@ func Storable(t schema.Type) schema.Type {
 		}
 	default:
 	}
+
 	t.Nullable, t.LowCardinality = true, false
 	t.FullRange = t.Kind == schema.Date32 || t.Kind == schema.DateTime64
+
 	if t.Kind != schema.String {
 		t.Content = schema.AnyBytes
 	} else if t.Content != schema.Binary {
 		t.Content = schema.UTF8
 	}
+
 	t.Fields = slices.Clone(t.Fields)
 	for i, part := range t.Fields {
 		t.Fields[i] = StorableField(part)
 	}
+
 	if t.Kind == schema.Map {
 		t.Fields[0].Type.Nullable = false
 	}
+
 	return t
 }
 

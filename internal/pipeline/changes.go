@@ -37,6 +37,7 @@ func (l *lane) lineage(ctx context.Context, since time.Time) (cdc.Lineage, error
 	if !l.hasChangeData() {
 		return cdc.Lineage{}, nil
 	}
+
 	return l.pipeline.Codec.History.Lineage(ctx, l.kafka, l.dataTopic, since)
 }
 
@@ -48,6 +49,7 @@ func (l *lane) serve(member Member, partitions []records.Partition) {
 			l.dataTopic = p.Topic
 		}
 	}
+
 	if ch := l.pipeline.Config.ClickHouse; l.hasChangeData() && ch != nil && ch.Table == "" {
 		l.warnOfNamesakes(partitions)
 	}
@@ -74,12 +76,15 @@ func (l *lane) followSource(ctx context.Context) error {
 			for _, warning := range l.layout.Events.Warnings() {
 				l.warnOnce("the table does not simply equal its source", zap.String("reason", warning))
 			}
+
 			break
 		}
+
 		if err := l.alter(ctx, changes); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -88,10 +93,12 @@ func (r *run) tend(ctx context.Context) error {
 	if err := r.releaseHolds(ctx); err != nil {
 		return err
 	}
+
 	lineage, err := r.lineage(ctx, time.Now().Add(-lineageLife))
 	if err != nil || lineage.Equal(r.layout.Lineage) {
 		return err
 	}
+
 	return r.barrier(ctx, nil)
 }
 
@@ -101,12 +108,14 @@ func (r *run) awaitStatement(ctx context.Context) error {
 		if lineage, err := r.lineage(ctx, time.Now()); err != nil || !lineage.Equal(r.layout.Lineage) {
 			return err
 		}
+
 		select {
 		case <-time.After(100 * time.Millisecond):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
+
 	r.log.Warn("a field is new and another is gone, and the schema-change topic does not say why; it is taken for a new column")
 	return nil
 }
@@ -117,11 +126,13 @@ func (c *courier) checkLineage(ctx context.Context, u *unit) error {
 	if !u.layout.Lineage.Known {
 		since = since.Add(-lineageLife)
 	}
+
 	lineage, err := c.lineage(ctx, since)
 	if err == nil && !lineage.Equal(u.layout.Lineage) {
 		c.advanced.Store(true)
 		return sink.ErrStale
 	}
+
 	return err
 }
 
@@ -133,17 +144,22 @@ func (r *run) createForTruncate(ctx context.Context, at position) error {
 	if err := r.barrier(ctx, nil); err != nil || r.layout.Exists {
 		return err
 	}
+
 	partitions, starts, ends, err := r.extent(ctx, r.member, at.partition.Topic)
 	if err != nil {
 		return err
 	}
+
 	for _, p := range partitions {
 		var found *decode.Result
 		err := r.member.Read(ctx, p, starts[p], ends[p], func(segment records.Segment) error {
 			found = r.pipeline.decode(ctx, r.layout, segment, decode.Options{}, func() bool { return true })
-			if found.Rows.Release(); found.Changes != nil {
+			found.Rows.Release()
+
+			if found.Changes != nil {
 				return errFound
 			}
+
 			return found.Err
 		})
 		if errors.Is(err, errFound) {
@@ -152,12 +168,16 @@ func (r *run) createForTruncate(ctx context.Context, at position) error {
 			return err
 		}
 	}
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
+
 	if r.skipped == nil {
 		r.skipped = map[position]bool{}
 	}
+
 	r.skipped[at] = true
+
 	return nil
 }
 
@@ -166,9 +186,11 @@ func (l *lane) extent(ctx context.Context, member Member, topic string) (partiti
 	if partitions, _, err = member.Partitions(ctx, []string{topic}, nil); err != nil {
 		return nil, nil, nil, err
 	}
+
 	if starts, err = member.Edges(ctx, partitions, consumer.Start); err == nil {
 		ends, err = member.Edges(ctx, partitions, consumer.End)
 	}
+
 	return partitions, starts, ends, err
 }
 
@@ -183,8 +205,10 @@ func (r *run) startClocks(ctx context.Context) error {
 	if r.layout.Events == nil {
 		return nil
 	}
+
 	r.clocks = map[records.Partition]uint64{}
 	table, canTell := r.table.(versioned)
+
 	column, stored := r.layout.Events.VersionColumn(), map[string]map[int32]uint64{}
 	for _, p := range r.partitions {
 		entry := r.courier.resting[p]
@@ -195,24 +219,32 @@ func (r *run) startClocks(ctx context.Context) error {
 					return &stageError{"describe", err}
 				}
 			}
-			if entry.Clock = max(stored[p.Topic][p.Index], stored[p.Topic][-1]); entry.Clock > cdc.HighestVersion {
+
+			entry.Clock = max(stored[p.Topic][p.Index], stored[p.Topic][-1])
+			if entry.Clock > cdc.HighestVersion {
 				return &sink.BlockedError{
 					Reason: "version", Err: fmt.Errorf("its max(%s) is %d, and no later change could get above that", column, entry.Clock),
 					Remedy: "copy its FINAL rows into a new table with a low version, or drop it and take a new snapshot",
 				}
 			}
+
 			r.courier.resting[p] = entry
 		}
+
 		r.clocks[p] = entry.Clock
 	}
+
 	return nil
 }
 
 // rewindClocks makes a rebuilt unit give the versions that it gave when it was intended.
 func (u *unit) rewindClocks(intents map[records.Partition]*ledger.Intent) {
-	if u.rebuilt = true; u.layout.Events == nil {
+	u.rebuilt = true
+
+	if u.layout.Events == nil {
 		return
 	}
+
 	u.clocks = map[records.Partition]uint64{}
 	for p, intent := range intents {
 		u.clocks[p], u.opened = intent.Clock.From, time.UnixMilli(intent.Clock.Now)
@@ -225,6 +257,7 @@ func (u *unit) stamp(p records.Partition, rows batch.Rows, letters []deadletter.
 	if clock.Now == 0 {
 		clock.From, clock.Now = version, u.opened.UnixMilli()
 	}
+
 	for i := rows.From; i < rows.To || len(letters) > 0; {
 		if len(letters) > 0 && (i == rows.To || letters[0].Record.Offset < rows.Batch.Offsets[i]) {
 			version = cdc.NextVersion(version, letters[0].Record.Timestamp, clock.Now)
@@ -235,5 +268,6 @@ func (u *unit) stamp(p records.Partition, rows batch.Rows, letters []deadletter.
 			i++
 		}
 	}
+
 	clock.To, u.clocks[p] = version, version
 }

@@ -48,12 +48,14 @@ func (c *courier) deliverAll(ctx context.Context) error {
 				return context.Cause(ctx)
 			}
 		}
+
 		var err error
 		if u == nil {
 			err = c.commit(ctx, nil)
 		} else {
 			err = c.deliver(ctx, u)
 		}
+
 		if err != nil {
 			return err
 		}
@@ -62,28 +64,36 @@ func (c *courier) deliverAll(ctx context.Context) error {
 
 func (c *courier) deliver(ctx context.Context, u *unit) error {
 	defer u.close()
+
 	if err := c.stageUnit(ctx, u); err != nil {
 		return err
 	}
+
 	if u.count == 0 {
 		if err := c.commit(ctx, nil); err != nil {
 			return err
 		}
+
 		c.uncommitted = u
 		return nil
 	}
+
 	inDoubt := false
 	for p, span := range u.spans {
 		span.Partitions, span.At = len(u.spans), time.Now().UnixMilli()
 		inDoubt = inDoubt || span.From < c.resting[p].DoubtUntil
 	}
+
 	if err := c.commit(ctx, u); err != nil {
 		return err
 	}
+
 	if err := c.publish(ctx, u, inDoubt); err != nil {
 		return err
 	}
+
 	c.uncommitted = u
+
 	return nil
 }
 
@@ -95,15 +105,18 @@ func (c *courier) stageUnit(ctx context.Context, u *unit) error {
 		if err != nil {
 			return err
 		}
+
 		if !u.layout.Matches(table) {
 			return sink.ErrStale
 		}
 	}
+
 	if u.count > 0 {
 		if err := c.stageRows(ctx, u); err != nil {
 			return err
 		}
 	}
+
 	return c.sendLetters(ctx, u.letters)
 }
 
@@ -111,10 +124,13 @@ func (c *courier) sendLetters(ctx context.Context, letters []deadletter.Letter) 
 	if len(letters) == 0 {
 		return nil
 	}
+
 	if err := c.stage("dead_letter", func() error { return c.pipeline.DeadLetters.Send(ctx, letters) }); err != nil {
 		return err
 	}
+
 	c.noteLetters(letters)
+
 	return nil
 }
 
@@ -125,38 +141,50 @@ func (c *courier) commit(ctx context.Context, intended *unit) error {
 	for p, span := range ended {
 		entry := c.resting[p]
 		entry.Offset, entry.Clock = span.To, max(entry.Clock, span.Clock.To)
+
 		if span.Partitions > 0 {
 			// Needed only if this request succeeds in part, so the next one drops it.
 			entry.Done = append(slices.Clone(entry.Done), finished.id)
 		}
+
 		entries[p] = entry
 	}
+
 	for p, span := range intended.owned(c.resting) {
 		entry, ok := entries[p]
 		if !ok {
 			entry = c.resting[p]
 		}
+
 		entry.Open = span
 		entries[p] = entry
 	}
+
 	if err := c.store(ctx, entries); err != nil {
 		return err
 	}
+
 	for p, span := range ended {
 		entry := c.resting[p]
 		entry.Offset, entry.Clock = span.To, max(entry.Clock, span.Clock.To)
+
 		if len(ended) < span.Partitions {
 			// Another instance has the unit open, and must be able to learn its fate.
 			entry.Done = entries[p].Done
 		}
+
 		c.resting[p] = entry
 	}
+
 	c.noteCommits(ended)
-	if c.uncommitted = nil; finished != nil {
+	c.uncommitted = nil
+
+	if finished != nil {
 		c.advanced.Store(true)
 		c.stalls.clear(tableStall)
 		signal(c.pipeline.progressed)
 	}
+
 	return nil
 }
 
@@ -165,11 +193,13 @@ func (u *unit) owned(entries ledger.Group) map[records.Partition]*ledger.Intent 
 	if u == nil {
 		return nil
 	}
+
 	spans := maps.Clone(u.spans)
 	maps.DeleteFunc(spans, func(p records.Partition, _ *ledger.Intent) bool {
 		_, ok := entries[p]
 		return !ok
 	})
+
 	return spans
 }
 
@@ -177,11 +207,14 @@ func (c *courier) store(ctx context.Context, entries ledger.Group) error {
 	if len(entries) == 0 {
 		return nil
 	}
+
 	sent := time.Now()
+
 	err := c.stage("commit", func() error { return c.member.Commit(ctx, entries) })
 	if err == nil {
 		c.confirmed = sent
 	}
+
 	return err
 }
 
@@ -195,26 +228,34 @@ func (c *courier) publish(ctx context.Context, u *unit, inDoubt bool) error {
 				return err
 			}
 		}
+
 		return nil
 	}
+
 	for {
 		err := c.stage("publish", func() error { return u.rows.Publish(ctx, sink.Attempt{InDoubt: inDoubt, Fence: fence}) })
 		refused, ok := errors.AsType[*sink.RefusedError](err)
 		if !ok {
 			err = c.afterPublish(u, err)
+
 			// An insert this late may have been dropped for a token that a successor used up. The commit
 			// then fails, and the next run must look for the rows.
 			if !inDoubt && time.Since(c.confirmed) >= c.pipeline.SessionTimeout/2 {
 				c.published = ""
 			}
+
 			return err
 		}
-		if inDoubt = inDoubt || refused.Written; c.pipeline.DeadLetters == nil {
+
+		inDoubt = inDoubt || refused.Written
+		if c.pipeline.DeadLetters == nil {
 			return c.blockOnRefusal(ctx, u, refused, inDoubt)
 		}
+
 		if err := c.setAside(ctx, u, refused.Rows); err != nil {
 			return err
 		}
+
 		if err := c.commit(ctx, u); err != nil {
 			return err
 		}
@@ -231,6 +272,7 @@ func (c *courier) afterPublish(u *unit, err error) error {
 		if limit := c.rowLimit.Load(); limit > 0 && c.tooLargeSince.IsZero() && u.count >= limit {
 			c.rowLimit.Store(limit + limit/100 + 1)
 		}
+
 		c.published, c.tooLargeSince = u.id, time.Time{}
 	case !errors.Is(err, sink.ErrTooLarge):
 	case c.tooLargeSince.IsZero():
@@ -240,5 +282,6 @@ func (c *courier) afterPublish(u *unit, err error) error {
 		return &sink.BlockedError{Reason: "too_large", Err: err, Remedy: fmt.Sprintf(
 			"give the destination more memory until these %d rows are in, since they cannot be split; then lower batch.max_rows", u.count)}
 	}
+
 	return err
 }

@@ -42,29 +42,36 @@ func (c *courier) stageRows(ctx context.Context, u *unit) error {
 	if u.layout.Events == nil {
 		return stage()
 	}
+
 	if err := c.checkLineage(ctx, u); err != nil {
 		return err
 	}
+
 	err := stage()
 	if errors.Is(err, sink.ErrTooLarge) && !u.rebuilt {
 		c.rowLimit.Store(max(u.count/2, 1))
 		c.advanced.Store(true)
+
 		return errRestart
 	}
+
 	rows, mayWait := u.rows.(waiter)
 	if errors.Is(err, sink.ErrTooLarge) {
 		return nil // an intended unit cannot be split
 	} else if err != nil || u.rebuilt || !mayWait || len(rows.Waits()) == 0 {
 		return err
 	}
+
 	horizons, err := c.horizons(ctx, u)
 	if err != nil {
 		return err
 	}
+
 	// The table must be read after the horizons, or it might lack what they count as delivered.
 	if err := stage(); err != nil && !errors.Is(err, sink.ErrTooLarge) {
 		return err
 	}
+
 	return c.holdEarly(rows.Waits(), horizons)
 }
 
@@ -76,15 +83,18 @@ func (c *courier) horizons(ctx context.Context, u *unit) (map[records.Partition]
 	if err != nil {
 		return nil, err
 	}
+
 	horizons := map[records.Partition]int64{}
 	for member := range u.spans {
 		if _, done := horizons[member]; done {
 			continue
 		}
+
 		partitions, starts, ends, err := c.extent(ctx, c.member, member.Topic)
 		if err != nil {
 			return nil, err
 		}
+
 		for _, p := range partitions {
 			next, end := max(starts[p], group[p].Offset), ends[p]
 			for _, holder := range []*unit{c.uncommitted, u} {
@@ -92,14 +102,17 @@ func (c *courier) horizons(ctx context.Context, u *unit) (map[records.Partition]
 					next = max(next, holder.spans[p].To)
 				}
 			}
+
 			if c.pipeline.UntilCaughtUp {
 				end = min(end, c.pipeline.goal[p])
 			}
+
 			if horizons[p], err = c.firstTimestamp(ctx, p, next, end); err != nil {
 				return nil, err
 			}
 		}
 	}
+
 	return horizons, nil
 }
 
@@ -113,11 +126,13 @@ func (c *courier) firstTimestamp(ctx context.Context, p records.Partition, from,
 		if err == nil && first != caughtUp {
 			return errFound
 		}
+
 		return err
 	})
 	if errors.Is(err, errFound) {
 		err = nil
 	}
+
 	return first, err
 }
 
@@ -125,46 +140,58 @@ func (c *courier) firstTimestamp(ctx context.Context, p records.Partition, from,
 func (c *courier) holdEarly(waits []mirror.Wait, horizons map[records.Partition]int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	early := map[records.Partition]int64{}
 	for _, w := range waits {
 		p := records.Partition{Topic: w.Topic, Index: w.Partition}
 		last := c.holds[p]
+
 		// Waiting only for earlier records cannot deadlock, so a move falls back on that.
 		patient := w.Moved && (last.offset != w.Offset || last.since.IsZero() || time.Since(last.since) < moveDelay)
 		for other, horizon := range horizons {
 			if other == p || other.Topic != p.Topic {
 				continue
 			}
+
 			mayFollow := horizon < w.Timestamp+moveDelay.Milliseconds() || horizon == caughtUp && time.Since(time.UnixMilli(w.Timestamp)).Abs() < moveDelay
 			if first, found := early[p]; (horizon < w.Timestamp || patient && mayFollow) && (!found || w.Offset < first) {
 				early[p] = w.Offset
 			}
 		}
 	}
+
 	if len(early) == 0 {
 		return nil
 	}
+
 	if c.holds == nil {
 		c.holds = map[records.Partition]hold{}
 	}
+
 	failure := errRestart
 	for p, offset := range early {
 		h := c.holds[p]
 		if h.offset != offset || h.since.IsZero() {
 			h = hold{offset: offset, since: time.Now()}
 		}
+
 		if horizon := earliestBesides(p, horizons); horizon != h.horizon || h.advanced.IsZero() {
 			h.horizon, h.advanced = horizon, time.Now()
 		}
+
 		h.active = true
-		if c.holds[p] = h; time.Since(h.advanced) > longestHold {
+		c.holds[p] = h
+
+		if time.Since(h.advanced) > longestHold {
 			failure = &sink.BlockedError{
 				Reason: "partition_order", Remedy: "see why the topic's other partitions lag",
 				Err: fmt.Errorf("%s offset %d takes an unchanged value from a change that another partition has yet to deliver", p, offset),
 			}
 		}
 	}
+
 	c.advanced.Store(true)
+
 	return failure
 }
 
@@ -175,6 +202,7 @@ func earliestBesides(p records.Partition, horizons map[records.Partition]int64) 
 			earliest = min(earliest, horizon)
 		}
 	}
+
 	return earliest
 }
 
@@ -182,9 +210,11 @@ func earliestBesides(p records.Partition, horizons map[records.Partition]int64) 
 func (l *lane) heldAt(p records.Partition) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	if h := l.holds[p]; h.active {
 		return h.offset
 	}
+
 	return math.MaxInt64
 }
 
@@ -198,12 +228,15 @@ func (r *run) releaseHolds(ctx context.Context) error {
 			return nil
 		}
 	}
+
 	if len(held) == 0 {
 		return nil
 	}
+
 	if err := r.flush(ctx); err != nil {
 		return err
 	}
+
 	for _, p := range held {
 		r.mu.Lock()
 		h := r.holds[p]
@@ -214,5 +247,6 @@ func (r *run) releaseHolds(ctx context.Context) error {
 		r.unfollow(p)
 		r.follow(p, from)
 	}
+
 	return nil
 }

@@ -40,30 +40,36 @@ func (in *inbox) Room() int {
 	in.mu.Lock()
 	parked := in.use == memory.Parked
 	in.mu.Unlock()
+
 	share := in.pipeline.Memory
 	if parked || share.Held(memory.Queued) >= in.readAhead() || in.pipeline.backedUp() {
 		return 0
 	}
+
 	if share.Spent() {
 		in.pipeline.squeeze()
 		return 0
 	}
+
 	return int(in.readAhead() / 3)
 }
 
 func (in *inbox) Put(segments []records.Segment) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	for _, segment := range segments {
 		in.items = append(in.items, item{segment: segment})
 		in.grow(segment.Size)
 	}
+
 	signal(in.ready)
 }
 
 func (in *inbox) Fail(p records.Partition, err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	in.items = append(in.items, item{segment: records.Segment{Partition: p}, err: err})
 	signal(in.ready)
 }
@@ -76,11 +82,14 @@ func (in *inbox) grow(bytes int) {
 func (in *inbox) pop() (first item, ok bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	if len(in.items) == 0 {
 		return item{}, false
 	}
+
 	first, in.items[0] = in.items[0], item{}
 	in.items = in.items[1:]
+
 	return first, true
 }
 
@@ -88,6 +97,7 @@ func (in *inbox) pop() (first item, ok bool) {
 func (in *inbox) unpop(it item) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	in.items = slices.Insert(in.items, 0, it)
 }
 
@@ -96,6 +106,7 @@ func (in *inbox) requeue(it item) {
 	in.unpop(it)
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	in.grow(it.segment.Size)
 }
 
@@ -103,18 +114,22 @@ func (in *inbox) requeue(it item) {
 func (in *inbox) done(it item) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	in.grow(-it.segment.Size)
 	short := in.readAhead() - in.pipeline.Memory.Held(memory.Queued)
+
 	return short > 0 && short <= int64(it.segment.Size)
 }
 
 func (in *inbox) drop(p records.Partition) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	in.items = slices.DeleteFunc(in.items, func(it item) bool {
 		if it.segment.Partition == p {
 			in.grow(-it.segment.Size)
 		}
+
 		return it.segment.Partition == p
 	})
 }
@@ -124,9 +139,11 @@ func (in *inbox) park() (unpark func()) {
 	move := func(to memory.Use) {
 		in.mu.Lock()
 		defer in.mu.Unlock()
+
 		in.pipeline.Memory.Move(in.use, to, in.size)
 		in.use = to
 	}
+
 	move(memory.Parked)
 	return func() { move(memory.Queued) }
 }
@@ -148,14 +165,17 @@ func (r *run) startJob(ctx context.Context, it item) *job {
 		close(j.done)
 		return j
 	}
+
 	layout, options := r.layout, r.decodeOptions(it.segment.Partition)
 	options.StopAtEarlyTruncate = true
 	go func() {
 		defer close(j.done)
+
 		j.result = r.pipeline.decode(ctx, layout, it.segment, options, r.pipeline.hasMemory)
 		j.size = j.result.Size()
 		j.share.Add(memory.Decoded, j.size)
 	}()
+
 	return j
 }
 
@@ -179,6 +199,7 @@ func (p *Pipeline) hasMemory() bool {
 	if !p.Memory.Spent() || p.Memory.Held(memory.Filling)+p.Memory.Held(memory.Delivering) == 0 {
 		return true
 	}
+
 	p.squeeze()
 	return false
 }
@@ -191,19 +212,24 @@ func (p *Pipeline) decode(ctx context.Context, layout *decode.Layout, segment re
 		case <-ctx.Done():
 			return decode.Failed(segment, context.Cause(ctx))
 		}
+
 		if ready() {
 			break
 		}
+
 		<-p.Decoders
+
 		select {
 		case <-time.After(10 * time.Millisecond):
 		case <-ctx.Done():
 			return decode.Failed(segment, context.Cause(ctx))
 		}
 	}
+
 	defer func(start time.Time) {
 		<-p.Decoders
 		p.Metrics.Stage("decode", time.Since(start))
 	}(time.Now())
+
 	return layout.Decode(ctx, segment, options)
 }

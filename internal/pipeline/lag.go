@@ -39,11 +39,13 @@ func (p *Pipeline) watchLag(ctx context.Context, member Member) {
 		case <-ctx.Done():
 			return
 		}
+
 		// With no partitions, measuring asks Kafka nothing, and so cannot show that an outage is over.
 		failed := err != nil
 		if err = p.measureLag(ctx, member); err == nil && (failed || round%5 == 0) {
 			_, err = p.findPartitions(ctx, member)
 		}
+
 		if err == nil {
 			p.stalls.clear(kafkaStall)
 		} else if ctx.Err() == nil {
@@ -57,18 +59,22 @@ func (p *Pipeline) measureLag(ctx context.Context, member Member) error {
 	var owned, unread []records.Partition
 	for _, l := range lanes {
 		l.mu.Lock()
+
 		for _, partition := range l.progress.owned {
 			owned = append(owned, partition)
 			if _, known := l.progress.committed[partition]; !known {
 				unread = append(unread, partition)
 			}
 		}
+
 		l.mu.Unlock()
 	}
+
 	ends, err := member.Edges(ctx, owned, consumer.End)
 	if err != nil {
 		return err
 	}
+
 	// A lane whose destination has been down from the start has not read its offsets.
 	stored, err := member.Edges(ctx, unread, consumer.Start)
 	if err == nil && len(unread) > 0 {
@@ -78,14 +84,17 @@ func (p *Pipeline) measureLag(ctx context.Context, member Member) error {
 			stored[partition] = max(start, group[partition].Offset)
 		}
 	}
+
 	if err != nil {
 		return err
 	}
+
 	for _, l := range lanes {
 		for _, wanted := range l.sampleLag(ends, stored) {
 			l.peek(ctx, member, wanted)
 		}
 	}
+
 	return nil
 }
 
@@ -94,22 +103,27 @@ func (p *Pipeline) measureLag(ctx context.Context, member Member) error {
 func (l *lane) sampleLag(ends, stored map[records.Partition]int64) []position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	before := l.progress.lag
 	sample := lagSample{
 		at: time.Now(), committed: l.progress.Committed, ends: map[records.Partition]int64{},
 		offsets: map[records.Partition]int64{}, oldest: map[records.Partition]stampedOffset{},
 	}
+
 	var wanted []position
 	var furthest position
+
 	var most int64
 	for _, p := range l.progress.owned {
 		offset, known := l.progress.committed[p]
 		if !known {
 			offset, known = stored[p]
 		}
+
 		if !known {
 			continue
 		}
+
 		sample.ends[p], sample.offsets[p] = ends[p], offset
 		if oldest, ok := before.oldest[p]; ok && oldest.offset == offset {
 			sample.oldest[p] = oldest
@@ -119,18 +133,23 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64) []position {
 			furthest, most = position{p, offset}, ends[p]-offset
 		}
 	}
+
 	if most > 0 {
 		wanted = append(wanted, furthest)
 	}
+
 	if !before.at.IsZero() {
 		// Smoothed, since a unit may be committed less often than this is sampled.
 		latest := float64(sample.committed-before.committed) / sample.at.Sub(before.at).Seconds()
-		if l.progress.Rate += (latest - l.progress.Rate) / 3; l.progress.Rate < 0.01 {
+		l.progress.Rate += (latest - l.progress.Rate) / 3
+		if l.progress.Rate < 0.01 {
 			l.progress.Rate = 0
 		}
 	}
+
 	l.progress.lag = sample
 	l.updateLag()
+
 	return wanted
 }
 
@@ -138,6 +157,7 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64) []position {
 func (l *lane) peek(ctx context.Context, member Member, at position) {
 	// The offset itself may be a transaction's marker, or compacted away.
 	const reach = 8
+
 	var stamp time.Time
 	l.mu.Lock()
 	to := min(at.offset+reach, l.progress.lag.ends[at.partition])
@@ -147,12 +167,15 @@ func (l *lane) peek(ctx context.Context, member Member, at position) {
 			if stamp.IsZero() && r.Timestamp >= 0 {
 				stamp = time.UnixMilli(r.Timestamp)
 			}
+
 			return false
 		})
 	})
+
 	if !stamp.IsZero() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
+
 		l.progress.lag.oldest[at.partition] = stampedOffset{at.offset, stamp}
 		l.updateLag()
 	}
@@ -162,17 +185,21 @@ func (l *lane) peek(ctx context.Context, member Member, at position) {
 func (l *lane) updateLag() {
 	sample := &l.progress.lag
 	var behind int64
+
 	var age time.Duration
 	for p, end := range sample.ends {
 		lag := end - max(sample.offsets[p], l.progress.committed[p])
 		if lag <= 0 {
 			continue
 		}
+
 		behind += lag
+
 		if oldest, ok := sample.oldest[p]; ok {
 			age = max(age, time.Since(oldest.at))
 		}
 	}
+
 	l.progress.LagRecords, l.progress.LagSeconds = behind, age.Seconds()
 	l.metrics.Lag(behind, age)
 }

@@ -66,6 +66,7 @@ func newLane(p *Pipeline, name, topic string) *lane {
 		pipeline: p, name: name, topic: topic, log: p.Log.With(zap.String("table", name)), metrics: p.Metrics.Table(name),
 		squeezed: make(chan struct{}, 1), overruled: map[records.Partition]map[int64]error{}, warned: map[string]bool{},
 	}
+
 	l.stalls = stalls{log: l.log, gauge: l.metrics.Blocked}
 	return l
 }
@@ -74,6 +75,7 @@ func newLane(p *Pipeline, name, topic string) *lane {
 func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, partitions []records.Partition) {
 	stopped, stop := context.WithCancel(ctx)
 	defer stop()
+
 	go func() {
 		select {
 		case <-drain:
@@ -81,20 +83,25 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 		case <-stopped.Done():
 		}
 	}()
+
 	l.forgetSkips()
 	l.serve(member, partitions)
+
 	var delay backoff
 	for stopped.Err() == nil {
 		err := newRun(l, member, partitions).run(ctx, drain)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
+
 		if l.skipIfAsked(ctx, member, err) {
 			continue
 		}
+
 		if l.advanced.Swap(false) {
 			delay = backoff{}
 		}
+
 		l.fail(err, delay.next > time.Second)
 		delay.wait(stopped.Done(), l.pipeline.Random())
 	}
@@ -117,9 +124,11 @@ func (l *lane) stage(name string, do func() error) error {
 	start := time.Now()
 	err := do()
 	l.pipeline.Metrics.Stage(name, time.Since(start))
+
 	if _, labelled := errors.AsType[*stageError](err); err != nil && !labelled {
 		return &stageError{name, err}
 	}
+
 	return err
 }
 
@@ -128,10 +137,12 @@ func (l *lane) fail(err error, repeated bool) {
 	if failed, ok := errors.AsType[*stageError](err); ok {
 		stage = failed.stage
 	}
+
 	if !repeated && (errors.Is(err, sink.ErrStale) || errors.Is(err, errRestart)) {
 		l.log.Debug("starting again from the last commit", zap.Error(err))
 		return
 	}
+
 	l.metrics.Retried(stage)
 	l.stalls.set(tableStall, stage, fmt.Errorf("table %s: %w", l.name, err))
 	signal(l.pipeline.progressed)
@@ -148,8 +159,10 @@ func (l *lane) FieldIgnored(path, why string) {
 // warnOnce logs a warning that it has not logged before, up to a number that keeps ever-new fields from flooding the log.
 func (l *lane) warnOnce(message string, subject zap.Field, details ...zap.Field) {
 	const maxWarnings = 1000
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	if key := message + subject.String; !l.warned[key] && len(l.warned) < maxWarnings {
 		l.warned[key] = true
 		l.log.Warn(message, append(details, subject)...)
@@ -160,11 +173,13 @@ func (l *lane) warnOnce(message string, subject zap.Field, details ...zap.Field)
 func (l *lane) overrule(p records.Partition, reasons map[int64]error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	l.overruled[p] = reasons
 }
 
 func (l *lane) decodeOptions(p records.Partition) decode.Options {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	return decode.Options{StopAtBad: l.pipeline.DeadLetters == nil, Overruled: l.withSkips(p, l.overruled[p])}
 }

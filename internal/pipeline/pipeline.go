@@ -43,17 +43,22 @@ func New(options Options) (*Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	if options.Random == nil {
 		options.Random = rand.Uint64 // ChaCha8, seeded by the system
 	}
+
 	p := &Pipeline{
 		Options: options, router: router, lanes: map[string]*lane{},
 		progressed: make(chan struct{}, 1), rebuilds: make(chan struct{}, 2),
 	}
+
 	p.stalls = stalls{log: p.Log, gauge: func(reason string, blocked bool) { p.Metrics.Table("").Blocked(reason, blocked) }}
+
 	for _, topic := range p.Config.Topics {
 		p.lane(topic)
 	}
+
 	return p, nil
 }
 
@@ -70,13 +75,16 @@ func (p *Pipeline) Run(drain, abort context.Context) error {
 		if err != nil {
 			return err
 		}
+
 		if err = p.prepare(drain, member, former); err == nil {
 			former, delay = "", backoff{}
 			err = p.runSession(drain, abort, member)
 		}
+
 		if id := member.Leave(); id != "" {
 			former = id
 		}
+
 		switch {
 		case errors.Is(err, errCaughtUp):
 			return p.blockage()
@@ -87,6 +95,7 @@ func (p *Pipeline) Run(drain, abort context.Context) error {
 			delay.wait(drain.Done(), p.Random())
 		}
 	}
+
 	return nil
 }
 
@@ -101,23 +110,28 @@ func (p *Pipeline) blockage() error {
 			}
 		}
 	}
+
 	return errors.Join(causes...)
 }
 
 // lane returns the lane of a topic's table, which outlives memberships.
 func (p *Pipeline) lane(topic string) *lane {
 	name := p.Destination.Name(topic)
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	if p.lanes[name] == nil {
 		p.lanes[name] = newLane(p, name, topic)
 	}
+
 	return p.lanes[name]
 }
 
 func (p *Pipeline) allLanes() []*lane {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	return slices.SortedFunc(maps.Values(p.lanes), func(a, b *lane) int { return strings.Compare(a.name, b.name) })
 }
 
@@ -127,12 +141,15 @@ func (p *Pipeline) squeeze() {
 	if filling <= p.Memory.Held(memory.Delivering) {
 		return
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	var open int64
 	for _, l := range p.lanes {
 		open += min(l.filling.Load(), 1)
 	}
+
 	for _, l := range p.lanes {
 		if size := l.filling.Load(); size > 0 && size*open >= filling {
 			signal(l.squeezed)
@@ -152,10 +169,12 @@ type backoff struct{ next time.Duration }
 
 func (b *backoff) wait(interrupt <-chan struct{}, random uint64) {
 	const first, longest = 100 * time.Millisecond, 5 * time.Second
+
 	select {
 	case <-time.After(b.next/2 + time.Duration(random>>1)%(b.next/2+1)):
 	case <-interrupt:
 	}
+
 	b.next = min(max(2*b.next, first), longest)
 }
 

@@ -25,22 +25,27 @@ func (c *courier) recover(ctx context.Context, partitions []records.Partition) (
 	if err != nil {
 		return nil, err
 	}
+
 	starts, err := c.member.Edges(ctx, partitions, consumer.Start)
 	if err != nil {
 		return nil, err
 	}
+
 	var open []string
 	emptied := ledger.Group{}
 	for _, p := range partitions {
 		entry, ok := group[p]
+
 		topicID, err := c.member.TopicID(ctx, p)
 		if err != nil {
 			return nil, err
 		}
+
 		if recreated := entry.TopicID != "" && entry.TopicID != topicID; recreated || !ok {
 			if recreated {
 				c.log.Warn("the topic was recreated, and is read from its start", partitionField(p))
 			}
+
 			entry.Offset, entry.DoubtUntil, entry.TopicID = starts[p], 0, topicID
 			if was := entry.Open; was != nil {
 				// Its records are gone, but the unit's other partitions still count on this intent.
@@ -48,35 +53,45 @@ func (c *courier) recover(ctx context.Context, partitions []records.Partition) (
 				emptied[p] = entry
 			}
 		}
+
 		if entry.Open != nil && !slices.Contains(open, entry.Open.ID) {
 			open = append(open, entry.Open.ID)
 		}
+
 		entry.TopicID, entry.Open, entry.Done = topicID, nil, group.StillOpen(entry.Done)
 		c.resting[p] = entry
 	}
+
 	if len(emptied) > 0 {
 		return nil, cmp.Or(c.store(ctx, emptied), errRestart)
 	}
+
 	c.notePositions(c.resting, false)
+
 	for _, id := range open {
 		if err := c.settle(ctx, group, id); err != nil {
 			return nil, err
 		}
 	}
+
 	if err := c.stage("sweep", func() error { return c.sweep(ctx) }); err != nil {
 		return nil, err
 	}
+
 	return c.readable(ctx, partitions, starts)
 }
 
 // settle finishes or discards a unit that an earlier run, here or elsewhere, left open.
 func (c *courier) settle(ctx context.Context, group ledger.Group, id string) error {
 	verdict, open := group.Judge(id)
+
 	u := c.newUnit(id, memory.Delivering)
 	defer u.close()
+
 	for _, p := range open {
 		u.spans[p] = new(*group[p].Open)
 	}
+
 	if verdict == ledger.Discard {
 		c.log.Info("discarding a unit that was never published", zap.String("unit", id))
 		cleared := ledger.Group{}
@@ -85,14 +100,18 @@ func (c *courier) settle(ctx context.Context, group ledger.Group, id string) err
 			entry.DoubtUntil = max(entry.DoubtUntil, span.To)
 			cleared[p], c.resting[p] = entry, entry
 		}
+
 		return c.store(ctx, cleared)
 	}
+
 	if verdict == ledger.Publish && c.published != id {
 		if err := c.republish(ctx, group, u); err != nil {
 			return err
 		}
 	}
+
 	c.uncommitted = u
+
 	return c.commit(ctx, nil)
 }
 
@@ -103,30 +122,38 @@ func (c *courier) republish(ctx context.Context, judged ledger.Group, u *unit) e
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+
 	c.log.Info("publishing a unit that may have been published", zap.String("unit", u.id), zap.Int("partitions", len(u.spans)))
+
 	err := c.stage("publish", func() error { return c.table.Resume(ctx, u.id) })
 	if !errors.Is(err, sink.ErrRebuild) {
 		return c.afterPublish(u, err)
 	}
+
 	if err := c.checkTopics(ctx, judged, u); err != nil {
 		return err
 	}
+
 	if err := c.rebuild(ctx, u); err != nil {
 		return err
 	}
+
 	// Rebuilding takes time, in which the owner of another of its partitions may have finished the unit.
 	if err := c.commit(ctx, u); err != nil {
 		return err
 	}
+
 	group, err := c.member.Ledger(ctx)
 	if err != nil {
 		return err
 	}
+
 	if verdict, _ := group.Judge(u.id); verdict == ledger.Finish || u.count == 0 {
 		return nil
 	} else if verdict == ledger.Discard {
 		return errRestart
 	}
+
 	return c.publish(ctx, u, true)
 }
 
@@ -137,10 +164,12 @@ func (c *courier) checkTopics(ctx context.Context, group ledger.Group, u *unit) 
 		if err != nil {
 			return err
 		}
+
 		if was := group[p].TopicID; was != "" && was != id {
 			return fmt.Errorf("unit %s waits for the owner of %s: %w", u.id, p, consumer.ErrTopicChanged)
 		}
 	}
+
 	return nil
 }
 
@@ -149,39 +178,48 @@ func (c *courier) rebuild(ctx context.Context, u *unit) error {
 	intents := u.spans
 	u.spans = map[records.Partition]*ledger.Intent{}
 	u.rewindClocks(intents)
+
 	starts, err := c.member.Edges(ctx, sortedPartitions(intents), consumer.Start)
 	if err != nil {
 		return err
 	}
+
 	for _, p := range sortedPartitions(intents) {
 		// The table may take by now what it refused, and only it can say.
 		c.overrule(p, nil)
+
 		from, to := intents[p].From, intents[p].To
 		if min(starts[p], to) > from {
 			if err := c.reportMissing(p, from, min(starts[p], to)); err != nil {
 				return err
 			}
 		}
+
 		err := c.member.Read(ctx, p, max(from, starts[p]), to, func(segment records.Segment) error { return c.refill(ctx, u, segment) })
 		if err != nil {
 			return err
 		}
 	}
+
 	// Dead letters were durable before the intent, unless the table has changed what is refused.
 	u.letters = slices.DeleteFunc(u.letters, func(letter deadletter.Letter) bool {
 		return u.spans[letter.Partition].DeadSum == intents[letter.Partition].DeadSum
 	})
+
 	// Rows that the destination refused are rows again, until it refuses them again.
 	for p, span := range u.spans {
 		intents[p].Tally = span.Tally
 	}
+
 	u.spans = intents
+
 	return c.stageUnit(ctx, u)
 }
 
 func (c *courier) refill(ctx context.Context, u *unit, segment records.Segment) error {
 	result := c.pipeline.decode(ctx, u.layout, segment, c.decodeOptions(segment.Partition), func() bool { return true })
 	defer result.Rows.Release()
+
 	switch {
 	case result.Err != nil:
 		return &stageError{"decode", result.Err}
@@ -189,14 +227,18 @@ func (c *courier) refill(ctx context.Context, u *unit, segment records.Segment) 
 		return badRecord(segment.Partition, result.Blocker, c.pipeline.DeadLetters != nil)
 	case result.Changes != nil:
 		u.close()
+
 		if err := c.alter(ctx, result.Changes); err != nil {
 			return err
 		}
+
 		c.advanced.Store(true)
+
 		return errRestart
 	case result.Rows.Len() > 0 && u.rows == nil:
 		u.begin(segment.Partition)
 	}
+
 	return u.add(ctx, result, batch.Rows{Batch: result.Rows, To: result.Rows.Len()}, result.From, result.To)
 }
 
@@ -210,16 +252,19 @@ func (c *courier) sweep(ctx context.Context) error {
 	if err != nil || len(staged) == 0 {
 		return err
 	}
+
 	// Owning the partitions after the listing proves that nothing in it is a later owner's.
 	if err := c.store(ctx, c.resting); err != nil {
 		return err
 	}
+
 	group, err := c.member.Ledger(ctx)
 	for _, id := range staged {
 		if verdict, _ := group.Judge(id.ID); err == nil && verdict != ledger.Publish {
 			err = c.table.Discard(ctx, id)
 		}
 	}
+
 	return err
 }
 
@@ -229,6 +274,7 @@ func (c *courier) readable(ctx context.Context, partitions []records.Partition, 
 	if err != nil {
 		return nil, err
 	}
+
 	readable, moved := map[records.Partition]int64{}, ledger.Group{}
 	for _, p := range partitions {
 		entry := c.resting[p]
@@ -239,21 +285,26 @@ func (c *courier) readable(ctx context.Context, partitions []records.Partition, 
 				Err: fmt.Errorf("%s is committed at offset %d, but ends at %d", p, entry.Offset, ends[p]),
 			}
 		} else if entry.Offset < starts[p] {
-			if blocked = c.reportMissing(p, entry.Offset, starts[p]); blocked == nil {
+			blocked = c.reportMissing(p, entry.Offset, starts[p])
+			if blocked == nil {
 				entry.Offset = starts[p]
 				moved[p], c.resting[p] = entry, entry
 			}
 		}
+
 		if blocked != nil {
 			c.stalls.set(p.String(), "", blocked)
 		} else {
 			readable[p] = entry.Offset
 		}
 	}
+
 	if err := c.store(ctx, moved); err != nil {
 		return nil, err
 	}
+
 	c.notePositions(c.resting, true)
+
 	return readable, nil
 }
 
@@ -265,7 +316,9 @@ func (c *courier) reportMissing(p records.Partition, from, to int64) error {
 			Err: fmt.Errorf("Kafka removed offsets %d-%d of %s before they were delivered", from, to-1, p),
 		}
 	}
+
 	c.log.Error(fmt.Sprintf("Kafka removed offsets %d-%d before they were delivered; resuming after them", from, to-1), partitionField(p))
 	c.metrics.Missing(to - from)
+
 	return nil
 }

@@ -55,34 +55,45 @@ func (r *run) run(ctx context.Context, drain <-chan struct{}) error {
 	if _, err := r.readTable(ctx); err != nil {
 		return err
 	}
+
 	if err := r.followSource(ctx); err != nil {
 		return err
 	}
+
 	starts, err := r.courier.recover(ctx, r.partitions)
 	if err != nil {
 		return err
 	}
+
 	if err := r.startClocks(ctx); err != nil {
 		return err
 	}
+
 	ctx, fail := context.WithCancelCause(ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
+
 		fail(r.courier.deliverAll(ctx))
 	}()
+
 	r.due = time.NewTimer(math.MaxInt64)
 	defer func() {
 		fail(nil)
 		<-stopped
 		r.release()
 	}()
+
 	for p, start := range starts {
 		r.follow(p, start)
 	}
-	if err = r.stream(ctx, drain); ctx.Err() != nil {
+
+	err = r.stream(ctx, drain)
+
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+
 	return err
 }
 
@@ -91,10 +102,13 @@ func (r *run) release() {
 	for p := range r.next {
 		r.unfollow(p)
 	}
+
 	r.due.Stop()
+
 	if r.open != nil {
 		r.open.close()
 	}
+
 	r.filling.Store(0)
 }
 
@@ -102,6 +116,7 @@ func (r *run) until(p records.Partition) int64 {
 	if r.pipeline.UntilCaughtUp {
 		return r.pipeline.goal[p]
 	}
+
 	return math.MaxInt64
 }
 
@@ -122,18 +137,23 @@ func (r *run) stream(ctx context.Context, drain <-chan struct{}) error {
 	// A run that lasts this long has outlived the failure before it.
 	r.retry.Reset(retryBlocked)
 	defer r.retry.Stop()
+
 	var tend <-chan time.Time
 	if r.hasChangeData() {
 		tend = time.Tick(tendEvery)
 	}
+
 	for {
 		var decoded <-chan struct{}
 		var err error
-		if r.dispatch(ctx); len(r.decoding) > 0 {
+		r.dispatch(ctx)
+
+		if len(r.decoding) > 0 {
 			decoded = r.decoding[0].done
 		} else if r.open != nil && r.atGoal() {
 			r.due.Reset(0)
 		}
+
 		select {
 		case <-r.inbox.ready:
 		case <-decoded:
@@ -152,6 +172,7 @@ func (r *run) stream(ctx context.Context, drain <-chan struct{}) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
+
 		if err != nil {
 			return err
 		}
@@ -164,6 +185,7 @@ func (r *run) atGoal() bool {
 			return false
 		}
 	}
+
 	return r.pipeline.UntilCaughtUp
 }
 
@@ -174,6 +196,7 @@ func (r *run) dispatch(ctx context.Context) {
 		if !ok {
 			return
 		}
+
 		r.decoding = append(r.decoding, r.startJob(ctx, item))
 	}
 }
@@ -186,6 +209,7 @@ func (r *run) recall() {
 		j.release()
 		r.inbox.unpop(j.item)
 	}
+
 	r.decoding = nil
 }
 
@@ -194,24 +218,30 @@ func (r *run) absorb(ctx context.Context) error {
 	j := r.decoding[0]
 	r.decoding = slices.Delete(r.decoding, 0, 1)
 	defer j.release()
+
 	p, result := j.segment.Partition, j.result
+
 	if r.inbox.done(j.item) {
 		r.member.Wake()
 	}
+
 	if j.err != nil {
 		return r.fetchFailed(ctx, p, j.err)
 	}
+
 	if result.To > result.From {
 		r.stalls.clear(p.String())
 		if err := r.take(ctx, result); err != nil {
 			return err
 		}
 	}
+
 	switch {
 	case result.Err != nil && !errors.Is(result.Err, cdc.ErrNoTable):
 		if err := r.flush(ctx); err != nil {
 			return err
 		}
+
 		return &stageError{"decode", result.Err}
 	case result.Blocker != nil:
 		if cause := badRecord(p, result.Blocker, r.pipeline.DeadLetters != nil); !r.skipIfAsked(ctx, r.member, cause) {
@@ -225,16 +255,20 @@ func (r *run) absorb(ctx context.Context) error {
 		rest.segment.From = result.To
 		r.recall()
 		r.inbox.requeue(rest)
+
 		if result.Err != nil {
 			return r.createForTruncate(ctx, position{p, result.To})
 		}
+
 		if result.MayBeRename {
 			if err := r.awaitStatement(ctx); err != nil {
 				return err
 			}
 		}
+
 		return r.barrier(ctx, result.Changes)
 	}
+
 	return nil
 }
 
@@ -243,6 +277,7 @@ func badRecord(p records.Partition, bad *decode.Bad, hasDeadLetters bool) error 
 	if hasDeadLetters {
 		remedy = "the partition waits until then"
 	}
+
 	return &sink.BlockedError{Reason: "bad_record", Remedy: remedy, Err: &records.Error{Partition: p, Offset: bad.Record.Offset, Err: bad.Err}}
 }
 
@@ -251,10 +286,12 @@ func (r *run) fetchFailed(ctx context.Context, p records.Partition, cause error)
 		r.block(p, "fetch", cause)
 		return nil
 	}
+
 	// What is in the open unit may be gone from Kafka too, so it goes first.
 	if err := r.flush(ctx); err != nil {
 		return err
 	}
+
 	return fmt.Errorf("%w: %w", errRestart, cause)
 }
 
@@ -262,6 +299,7 @@ func (r *run) block(p records.Partition, reason string, cause error) {
 	if len(r.waiting) == 0 {
 		r.retry.Reset(retryBlocked)
 	}
+
 	r.waiting[p] = r.next[p]
 	r.unfollow(p)
 	r.stalls.set(p.String(), reason, cause)
@@ -272,36 +310,47 @@ func (r *run) retryWaiting(ctx context.Context) error {
 	if len(r.waiting) == 0 {
 		return nil
 	}
+
 	if table, err := r.describe(ctx); err == nil && !r.layout.Matches(table) {
 		if err := r.barrier(ctx, nil); err != nil {
 			return err
 		}
 	}
+
 	for p, from := range r.waiting {
 		r.overrule(p, nil)
 		r.follow(p, from)
 	}
+
 	clear(r.waiting)
+
 	return nil
 }
 
 // barrier drains the lane, changes the table and reads it back. Other lanes keep flowing.
 func (r *run) barrier(ctx context.Context, changes []ddl.Change) error {
 	r.recall()
+
 	if err := r.flush(ctx); err != nil {
 		return err
 	}
+
 	defer r.inbox.park()()
+
 	if changes == nil {
 		if _, err := r.readTable(ctx); err != nil {
 			return err
 		}
+
 		return r.followSource(ctx)
 	}
+
 	if err := r.alter(ctx, changes); err != nil {
 		return err
 	}
+
 	r.stalls.clear(tableStall)
+
 	return r.followSource(ctx)
 }
 
@@ -309,6 +358,7 @@ func (r *run) barrier(ctx context.Context, changes []ddl.Change) error {
 func (r *run) take(ctx context.Context, result *decode.Result) error {
 	r.metrics.Ignored(int64(result.Ignored))
 	r.metrics.Clamped(int64(result.Clamped))
+
 	rows := batch.Rows{Batch: result.Rows, To: result.Rows.Len()}
 	for p := result.Partition; r.next[p] < result.To; {
 		if r.open == nil {
@@ -316,46 +366,60 @@ func (r *run) take(ctx context.Context, result *decode.Result) error {
 			r.open.clocks = r.clocks
 			r.due.Reset(r.pipeline.Config.Batch.MaxWait)
 		}
+
 		u := r.open
 		if rows.Len() > 0 && u.rows == nil {
 			u.begin(p)
 			r.due.Reset(u.rows.MaxAge() - time.Since(u.opened))
 		}
+
 		taken, to := rows, result.To
 		if room := u.room(rows); room < rows.Len() {
 			taken.To = rows.From + room
 			to = result.Rows.Offsets[taken.To]
 		}
+
 		if err := u.add(ctx, result, taken, r.next[p], to); err != nil {
 			return &stageError{"stage", err}
 		}
+
 		r.filling.Store(int64(u.size))
-		if rows.From, r.next[p] = taken.To, to; rows.Len() > 0 || u.full() {
+		rows.From, r.next[p] = taken.To, to
+
+		if rows.Len() > 0 || u.full() {
 			if err := r.cut(ctx); err != nil {
 				return err
 			}
 		}
 	}
+
 	return nil
 }
 
 // cut hands the open unit to the courier, waiting if that is busy.
 func (r *run) cut(ctx context.Context) error {
 	u := r.open
-	if r.due.Stop(); u == nil {
+	r.due.Stop()
+
+	if u == nil {
 		return nil
 	}
+
 	u.seal()
 	r.filling.Store(0)
+
 	if err := r.handOver(ctx, u); err != nil {
 		return err
 	}
+
 	r.open = nil
+
 	return nil
 }
 
 func (r *run) handOver(ctx context.Context, u *unit) error {
 	defer r.inbox.park()()
+
 	select {
 	case r.courier.units <- u:
 		return nil
@@ -369,9 +433,11 @@ func (r *run) flush(ctx context.Context) error {
 	if err := r.cut(ctx); err != nil {
 		return err
 	}
+
 	// The courier commits on getting no unit, so it has done so by the time it takes a second.
 	if err := r.handOver(ctx, nil); err != nil {
 		return err
 	}
+
 	return r.handOver(ctx, nil)
 }

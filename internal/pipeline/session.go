@@ -40,10 +40,12 @@ func (p *Pipeline) runSession(drain, abort context.Context, member Member) error
 	ctx, cancel := context.WithCancel(member.Context())
 	defer cancel()
 	defer context.AfterFunc(abort, cancel)()
+
 	s := &session{Pipeline: p, member: member, ctx: ctx, turn: make(chan struct{}, 1), workers: map[*lane]*worker{}}
 	if err := member.Join(s); err != nil {
 		return err
 	}
+
 	var watching sync.WaitGroup
 	watching.Go(func() { p.watchLag(ctx, member) })
 	defer watching.Wait()
@@ -56,8 +58,10 @@ func (p *Pipeline) runSession(drain, abort context.Context, member Member) error
 			if p.reachedGoal(ctx, member) {
 				return errCaughtUp
 			}
+
 			poll = time.After(250 * time.Millisecond)
 		}
+
 		select {
 		case <-p.progressed:
 		case <-poll:
@@ -73,21 +77,26 @@ func (p *Pipeline) runSession(drain, abort context.Context, member Member) error
 func (s *session) close() {
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
+
 	s.closed = true
 	s.setJoined(false)
+
 	for _, w := range s.workers {
 		close(w.drain)
 	}
+
 	for l, w := range s.workers {
 		<-w.ended
 		l.own(nil, false)
 	}
+
 	clear(s.workers)
 }
 
 func (p *Pipeline) setJoined(joined bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	p.joined = joined
 }
 
@@ -98,14 +107,18 @@ func (s *session) Trouble(err error) {
 
 func (s *session) Assigned(partitions []records.Partition) {
 	s.stalls.clear(groupStall)
+
 	if len(partitions) > 0 {
 		s.Log.Info("partitions assigned", zap.Int("count", len(partitions)))
 	}
+
 	s.reassign(partitions, false, func(owned, given []records.Partition) []records.Partition {
 		owned = slices.Concat(owned, given)
 		slices.SortFunc(owned, records.Partition.Compare)
+
 		return slices.Compact(owned)
 	})
+
 	s.setJoined(s.ctx.Err() == nil)
 }
 
@@ -113,6 +126,7 @@ func (s *session) Revoked(partitions []records.Partition, lost bool) {
 	if len(partitions) > 0 && s.ctx.Err() == nil {
 		s.Log.Info("partitions revoked", zap.Int("count", len(partitions)), zap.Bool("lost", lost))
 	}
+
 	s.reassign(partitions, lost, func(owned, taken []records.Partition) []records.Partition {
 		return slices.DeleteFunc(slices.Clone(owned), func(p records.Partition) bool { return slices.Contains(taken, p) })
 	})
@@ -122,22 +136,29 @@ func (s *session) Revoked(partitions []records.Partition, lost bool) {
 func (s *session) reassign(partitions []records.Partition, atOnce bool, change func(owned, moved []records.Partition) []records.Partition) {
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
+
 	if s.closed {
 		return
 	}
+
 	moved := map[*lane][]records.Partition{}
 	for _, p := range partitions {
 		l := s.lane(p.Topic)
 		moved[l] = append(moved[l], p)
 	}
+
 	for l := range moved {
 		if w := s.workers[l]; w != nil {
-			if close(w.drain); atOnce {
+			close(w.drain)
+
+			if atOnce {
 				w.cancel()
 			}
+
 			defer time.AfterFunc(revokeTimeout, w.cancel).Stop()
 		}
 	}
+
 	for l, partitions := range moved {
 		var owned []records.Partition
 		if w := s.workers[l]; w != nil {
@@ -145,8 +166,11 @@ func (s *session) reassign(partitions []records.Partition, atOnce bool, change f
 			owned = w.partitions
 			delete(s.workers, l)
 		}
+
 		owned = change(owned, partitions)
-		if l.own(owned, true); len(owned) > 0 {
+		l.own(owned, true)
+
+		if len(owned) > 0 {
 			s.workers[l] = s.startWorker(l, owned)
 		}
 	}
@@ -158,7 +182,9 @@ func (s *session) startWorker(l *lane, partitions []records.Partition) *worker {
 	go func() {
 		defer close(w.ended)
 		defer cancel()
+
 		l.work(ctx, w.drain, s.member, partitions)
 	}()
+
 	return w
 }

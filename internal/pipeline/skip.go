@@ -18,26 +18,34 @@ func (l *lane) skipIfAsked(ctx context.Context, member Member, failure error) bo
 	if !ok {
 		return false
 	}
+
 	p := blocker.Partition
 	requests, err := skip.Read(ctx, member, l.pipeline.Config.Group, p)
 	if err != nil && ctx.Err() == nil {
 		l.warnOnce("cannot read the requests of sinkd skip", zap.String("group", skip.Group(l.pipeline.Config.Group)), zap.Error(err))
 	}
+
 	request, asked := requests.Find(p, blocker.Offset)
 	if !asked {
 		return false
 	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	if l.skipped[position{p, blocker.Offset}] {
 		return false // skipping has not helped, so the failure stands
 	}
+
 	l.log.Warn("skipping a record, as an operator asked", partitionField(p), zap.Int64("offset", blocker.Offset),
 		zap.String("by", request.By), zap.String("reason", request.Reason), zap.String("cause", blocker.Err.Error()))
+
 	if l.skipped == nil {
 		l.skipped = map[position]bool{}
 	}
+
 	l.skipped[position{p, blocker.Offset}] = true
+
 	return true
 }
 
@@ -45,6 +53,7 @@ func (l *lane) skipIfAsked(ctx context.Context, member Member, failure error) bo
 func (l *lane) forgetSkips() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	l.skipped = nil
 }
 
@@ -53,12 +62,15 @@ func (l *lane) withSkips(p records.Partition, overruled map[int64]error) map[int
 	if len(l.skipped) == 0 {
 		return overruled
 	}
+
 	all := map[int64]error{}
 	maps.Copy(all, overruled)
+
 	for at := range l.skipped {
 		if at.partition == p {
 			all[at.offset] = nil
 		}
 	}
+
 	return all
 }

@@ -59,7 +59,9 @@ func classify(reason string, err error) Stall {
 	} else if reason == "kafka" || reason == "fetch" || reason == "commit" || reason == "dead_letter" {
 		err = kafka.Explain(err)
 	}
+
 	stall.Cause = strings.Join(strings.Fields(err.Error()), " ")
+
 	return stall
 }
 
@@ -75,13 +77,18 @@ func isKafkaRefusal(err error) bool {
 // set records a failure, and reports whether it needs an operator.
 func (s *stalls) set(subject, reason string, err error) (blocked bool) {
 	const remind = time.Minute
+
 	stall := classify(reason, err)
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	before, ongoing := s.current[subject]
-	if stall.Since, stall.logged = before.Since, before.logged; !ongoing {
+	stall.Since, stall.logged = before.Since, before.logged
+	if !ongoing {
 		stall.Since = time.Now()
 	}
+
 	if stall.Reason != before.Reason || stall.Blocked != before.Blocked || time.Since(stall.logged) > remind {
 		stall.logged = time.Now()
 		if stall.Blocked {
@@ -90,11 +97,14 @@ func (s *stalls) set(subject, reason string, err error) (blocked bool) {
 			s.log.Warn("waiting out a failure", zap.String("reason", stall.Reason), zap.String("cause", stall.Cause))
 		}
 	}
+
 	if s.current == nil {
 		s.current = map[string]Stall{}
 	}
+
 	s.current[subject] = stall
 	s.publish(before, stall)
+
 	return stall.Blocked
 }
 
@@ -109,9 +119,11 @@ func (s *stalls) clear(subject string) {
 func (s *stalls) forget(subject string) (Stall, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	stall, ok := s.current[subject]
 	delete(s.current, subject)
 	s.publish(stall)
+
 	return stall, ok
 }
 
@@ -128,15 +140,18 @@ func (s *stalls) publish(changed ...Stall) {
 func (s *stalls) blocked(subject string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	return s.current[subject].Blocked
 }
 
 func (s *stalls) list() []Stall {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	var list []Stall
 	for _, subject := range slices.Sorted(maps.Keys(s.current)) {
 		list = append(list, s.current[subject])
 	}
+
 	return list
 }

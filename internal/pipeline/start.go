@@ -20,25 +20,31 @@ func (p *Pipeline) prepare(ctx context.Context, member Member, formerMemberID st
 	if err != nil {
 		return err
 	}
+
 	if err := member.Evict(ctx, formerMemberID); err != nil {
 		return err
 	}
+
 	// Reading the offsets also shows a missing right on the group now, and clearly.
 	commits, err := member.GroupCommits(ctx, p.Config.Group)
 	if err != nil {
 		return err
 	}
+
 	if len(commits) == 0 && len(partitions) > 0 && p.Config.StartFrom.Kind != config.StartEarliest {
 		if commits, err = p.seed(ctx, member, partitions); err != nil {
 			return err
 		}
 	}
+
 	if p.UntilCaughtUp {
 		if err := p.setGoal(ctx, member, partitions, commits); err != nil {
 			return err
 		}
 	}
+
 	p.stalls.clear(kafkaStall)
+
 	return nil
 }
 
@@ -48,6 +54,7 @@ func (p *Pipeline) findPartitions(ctx context.Context, member Member) ([]records
 	if err != nil {
 		return nil, err
 	}
+
 	for _, topic := range p.Config.Topics {
 		if cause := unreadable[topic]; cause != nil {
 			p.lane(topic).stalls.set("topic "+topic, "topic", cause)
@@ -55,11 +62,13 @@ func (p *Pipeline) findPartitions(ctx context.Context, member Member) ([]records
 			p.lane(topic).stalls.clear("topic " + topic)
 		}
 	}
+
 	if pattern := p.Config.TopicPattern; pattern != "" && len(partitions) == 0 {
 		p.stalls.set(patternStall, "topic", fmt.Errorf("no topic matches %s; check topic_pattern, and that this user may describe the topics", pattern))
 	} else {
 		p.stalls.clear(patternStall)
 	}
+
 	return partitions, nil
 }
 
@@ -70,14 +79,17 @@ func (p *Pipeline) seed(ctx context.Context, member Member, partitions []records
 	if err != nil {
 		return nil, err
 	}
+
 	commits := map[records.Partition]ledger.Commit{}
 	for partition, offset := range offsets {
 		commits[partition] = ledger.Commit{Offset: offset}
 	}
+
 	// Members of the group have seeded it before joining.
 	if err := member.SetGroupCommits(ctx, p.Config.Group, commits); err != nil && !errors.Is(err, consumer.ErrGroupActive) {
 		return nil, err
 	}
+
 	return commits, nil
 }
 
@@ -85,27 +97,33 @@ func (p *Pipeline) startingOffsets(ctx context.Context, member Member, partition
 	from := p.Config.StartFrom
 	if from.Kind == config.StartGroup {
 		commits, err := member.GroupCommits(ctx, from.Group)
+
 		offsets := map[records.Partition]int64{}
 		for _, partition := range partitions {
 			if commit, ok := commits[partition]; ok {
 				offsets[partition] = commit.Offset
 			}
 		}
+
 		if err == nil && len(offsets) == 0 {
 			err = &sink.BlockedError{
 				Reason: "start_from", Remedy: "check the group's name, or choose another start_from",
 				Err: fmt.Errorf("group %s has no offsets for the pipeline's topics", from.Group),
 			}
 		}
+
 		return offsets, err
 	}
+
 	offsets, err := member.Edges(ctx, partitions, consumer.End)
 	if err != nil || from.Kind != config.StartTime {
 		return offsets, err
 	}
+
 	later, err := member.Edges(ctx, partitions, consumer.Edge(max(from.Time.UnixMilli(), 0)))
 	maps.DeleteFunc(later, func(_ records.Partition, offset int64) bool { return offset < 0 })
 	maps.Copy(offsets, later)
+
 	return offsets, err
 }
 
@@ -115,19 +133,24 @@ func (p *Pipeline) setGoal(ctx context.Context, member Member, partitions []reco
 	if err != nil {
 		return err
 	}
+
 	ends, err := member.Edges(ctx, partitions, consumer.End)
 	if err != nil {
 		return err
 	}
+
 	for partition, end := range ends {
 		if p.goal != nil {
 			ends[partition] = min(end, p.goal[partition])
 		}
+
 		if _, committed := commits[partition]; !committed && starts[partition] >= ends[partition] {
 			delete(ends, partition)
 		}
 	}
+
 	p.goal = ends
+
 	return nil
 }
 
@@ -142,13 +165,17 @@ func (p *Pipeline) reachedGoal(ctx context.Context, member Member) bool {
 			return false
 		}
 	}
+
 	if len(elsewhere) == 0 || p.stalls.blocked(groupStall) {
 		return true
 	}
+
 	group, err := member.Ledger(ctx)
+
 	return err == nil && !slices.ContainsFunc(elsewhere, func(partition records.Partition) bool {
 		entry, ok := group[partition]
 		id, err := member.TopicID(ctx, partition)
+
 		// An offset beyond the goal may be beyond the partition's end too, which only its owner can tell.
 		return !ok || err != nil || entry.Offset < p.goal[partition] || entry.TopicID != "" && entry.TopicID != id ||
 			entry.Offset > p.goal[partition] && !p.Status().Joined

@@ -67,9 +67,12 @@ func (p *Pipeline) Status() Status {
 		table.Name, table.Stalls = l.name, l.stalls.list()
 		status.Tables = append(status.Tables, table)
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	status.Joined = p.joined
+
 	return status
 }
 
@@ -80,12 +83,15 @@ func (l *lane) own(partitions []records.Partition, moved bool) {
 	l.progress.owned, l.progress.positioned = partitions, false
 	maps.DeleteFunc(l.progress.committed, func(p records.Partition, _ int64) bool { return !slices.Contains(partitions, p) })
 	l.mu.Unlock()
+
 	if !moved {
 		return
 	}
+
 	for _, p := range slices.Concat(before, partitions) {
 		l.stalls.forget(p.String())
 	}
+
 	if len(partitions) == 0 {
 		l.stalls.forget(tableStall)
 	}
@@ -97,16 +103,19 @@ func (l *lane) settled(p records.Partition, goal int64) (owned, settled bool) {
 	owned = slices.Contains(l.progress.owned, p)
 	reached := l.progress.positioned && l.progress.committed[p] >= goal
 	l.mu.Unlock()
+
 	return owned, reached || l.stalls.blocked(tableStall) || l.stalls.blocked(p.String())
 }
 
 func (l *lane) notePositions(entries ledger.Group, checked bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	l.progress.committed, l.progress.positioned = map[records.Partition]int64{}, checked
 	for p, entry := range entries {
 		l.progress.committed[p] = entry.Offset
 	}
+
 	signal(l.pipeline.progressed)
 }
 
@@ -114,13 +123,16 @@ func (l *lane) noteCommits(spans map[records.Partition]*ledger.Intent) {
 	if len(spans) == 0 {
 		return
 	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	var total ledger.Tally
 	for p, span := range spans {
 		l.progress.committed[p] = span.To
 		total.Rows, total.Dead, total.Skipped = total.Rows+span.Rows, total.Dead+span.Dead, total.Skipped+span.Skipped
 	}
+
 	l.progress.LastCommit = time.Now()
 	l.progress.Committed += total.Rows
 	l.progress.DeadLetters += total.Dead
@@ -142,6 +154,7 @@ func (l *lane) noteChange(kind, text string) {
 	l.metrics.SchemaChanged(kind)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	l.progress.RecentChanges = remember(l.progress.RecentChanges, text)
 }
 
@@ -150,6 +163,7 @@ func (l *lane) noteLetters(letters []deadletter.Letter) {
 	l.log.Warn("records sent to the dead-letter topic", zap.Int("count", len(letters)), zap.Stringer("first", letters[0]))
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	for _, letter := range letters[max(len(letters)-recentEvents, 0):] {
 		l.progress.RecentDeadLetters = remember(l.progress.RecentDeadLetters, letter.String())
 	}

@@ -17,6 +17,7 @@ func TestAUnitThatNeverFitsBlocksWithTheRemedy(t *testing.T) {
 			time.Sleep(wait)
 			return errors.AsType[*sink.BlockedError](c.afterPublish(u, sink.ErrTooLarge))
 		}
+
 		// The second round shows that a success starts the wait afresh.
 		for range 2 {
 			for _, wait := range []time.Duration{time.Hour, 10 * time.Second} {
@@ -24,10 +25,12 @@ func TestAUnitThatNeverFitsBlocksWithTheRemedy(t *testing.T) {
 					t.Fatalf("a short lack of memory blocked: %v", err)
 				}
 			}
+
 			err, blocked := failAfter(time.Minute)
 			if !blocked || err.Reason != "too_large" || !strings.Contains(err.Remedy, "more memory until these 1000 rows are in") {
 				t.Fatalf("got %v", err)
 			}
+
 			if err := c.afterPublish(u, nil); err != nil || c.rowLimit.Load() != 500 {
 				t.Fatalf("later units have %d rows, %v", c.rowLimit.Load(), err)
 			}

@@ -53,10 +53,12 @@ func (u *unit) room(rows batch.Rows) int {
 	if rows.Len() == 0 {
 		return 0
 	}
+
 	room := u.rows.Room(rows)
 	if limit := u.lane.rowLimit.Load(); limit > 0 {
 		room = min(room, int(max(limit-u.count, 0)))
 	}
+
 	return room
 }
 
@@ -72,20 +74,25 @@ func (u *unit) add(ctx context.Context, result *decode.Result, rows batch.Rows, 
 	if from == to {
 		return nil
 	}
+
 	p := result.Partition
 	span := u.spans[p]
 	if span == nil {
 		span = &ledger.Intent{ID: u.id, From: from}
 		u.spans[p] = span
 	}
+
 	span.To, span.Rows, u.count = to, span.Rows+int64(rows.Len()), u.count+int64(rows.Len())
 	u.unsure = u.unsure || result.Unsure
+
 	for _, offset := range result.Skipped {
 		if offset >= from && offset < to {
 			span.Skipped++
 		}
 	}
+
 	earlier := len(u.letters)
+
 	for _, bad := range result.Bad {
 		if offset := bad.Record.Offset; offset >= from && offset < to {
 			span.AddDead(offset)
@@ -93,19 +100,24 @@ func (u *unit) add(ctx context.Context, result *decode.Result, rows batch.Rows, 
 			u.lettersSize += bad.Size()
 		}
 	}
+
 	if u.clocks != nil {
 		u.stamp(p, rows, u.letters[earlier:])
 	}
+
 	var err error
 	if rows.Len() > 0 {
 		err = u.rows.Append(ctx, rows)
 	}
+
 	size := u.lettersSize
 	if u.rows != nil {
 		size += u.rows.Size()
 	}
+
 	u.lane.pipeline.Memory.Add(u.heldFor, size-u.size)
 	u.size = size
+
 	return err
 }
 
@@ -121,10 +133,13 @@ func (u *unit) close() {
 	if u.rows != nil {
 		u.rows.Close()
 	}
+
 	u.lane.pipeline.Memory.Add(u.heldFor, -u.size)
+
 	if u.sealed {
 		u.lane.pipeline.undelivered.Add(-1)
 	}
+
 	u.rows, u.letters, u.size, u.sealed = nil, nil, 0, false
 }
 
@@ -133,6 +148,7 @@ func (u *unit) sinkSpans() []sink.Span {
 	for _, p := range sortedPartitions(u.spans) {
 		spans = append(spans, sink.Span{Topic: p.Topic, Partition: p.Index, From: u.spans[p].From, To: u.spans[p].To})
 	}
+
 	return spans
 }
 

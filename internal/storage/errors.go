@@ -38,6 +38,7 @@ func (e *Error) Error() string {
 	if e.Remedy != "" {
 		text = strings.TrimSuffix(text, ".") + "; " + e.Remedy
 	}
+
 	return text
 }
 
@@ -52,5 +53,6 @@ func FileURL(s Store, name string) string {
 	if name == "" {
 		return s.URL()
 	}
+
 	return strings.TrimSuffix(s.URL(), "/") + "/" + name
 }

@@ -48,6 +48,7 @@ func KindOf(name string) Kind {
 	if InMetaDir(name) && !strings.HasSuffix(name, StagedSuffix) {
 		return Meta
 	}
+
 	return Data
 }
 
@@ -70,9 +71,11 @@ type Tables struct {
 func (t *Tables) Add(table, base string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	if t.byBase == nil {
 		t.byBase = map[string]string{}
 	}
+
 	t.byBase[strings.Trim(base, "/")] = table
 }
 
@@ -81,12 +84,15 @@ func (t *Tables) Of(name string) string {
 	if t == nil {
 		return ""
 	}
+
 	t.mu.RLock()
 	defer t.mu.RUnlock()
+
 	for {
 		if table, ok := t.byBase[name]; ok || name == "" {
 			return table
 		}
+
 		name, _ = Split(name)
 	}
 }
@@ -119,6 +125,7 @@ func (t *Tally) Track(s Store) Store { return Meter(s, nil, t.Observe) }
 func (t *Tally) Observe(e Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	sum := &t.totals[e.Op][e.Kind]
 	sum.count++
 	sum.bytes += e.Bytes
@@ -129,6 +136,7 @@ func (t *Tally) Observe(e Event) {
 func (t *Tally) Take() []Cost {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	var costs []Cost
 	for op := range NumOps {
 		for kind := range NumKinds {
@@ -137,6 +145,8 @@ func (t *Tally) Take() []Cost {
 			}
 		}
 	}
+
 	clear(t.totals[:])
+
 	return costs
 }

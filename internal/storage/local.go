@@ -25,10 +25,12 @@ func NewLocal(dir string) (Store, error) {
 	if dir == "" {
 		return nil, fmt.Errorf("%w: the path is empty", ErrBadURL)
 	}
+
 	root, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, fmt.Errorf("resolve %s: %w", dir, err)
 	}
+
 	return &local{root: root}, nil
 }
 
@@ -41,9 +43,11 @@ func (l *local) Create(ctx context.Context, name string) (Writer, error) {
 	if err := errors.Join(ctx.Err(), CheckChild(name)); err != nil {
 		return nil, err
 	}
+
 	dir, _ := Split(name)
 	temp := l.path(TempName(dir))
 	var file *os.File
+
 	err := inFolder(filepath.Dir(temp), func() (err error) {
 		file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666) // the umask decides who reads the lake
 		return err
@@ -51,6 +55,7 @@ func (l *local) Create(ctx context.Context, name string) (Writer, error) {
 	if err != nil {
 		return nil, l.fail(OpCreate, name, err)
 	}
+
 	return &localWriter{ctx: ctx, store: l, name: name, file: file}, nil
 }
 
@@ -58,18 +63,22 @@ func (l *local) Open(ctx context.Context, name string) (Reader, error) {
 	if err := errors.Join(ctx.Err(), CheckName(name)); err != nil {
 		return nil, err
 	}
+
 	file, err := os.Open(l.path(name))
 	if err != nil {
 		return nil, l.fail(OpRead, name, err)
 	}
+
 	info, err := file.Stat()
 	if err == nil && info.IsDir() {
 		err = syscall.EISDIR
 	}
+
 	if err != nil {
 		_ = file.Close()
 		return nil, l.fail(OpRead, name, err)
 	}
+
 	return localReader{file, info.Size()}, nil
 }
 
@@ -77,6 +86,7 @@ func (l *local) Rename(ctx context.Context, from, to string) error {
 	if err := errors.Join(ctx.Err(), CheckChild(from, to)); err != nil {
 		return err
 	}
+
 	source, target := l.path(from), l.path(to)
 	err := os.Rename(source, target)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -84,13 +94,16 @@ func (l *local) Rename(ctx context.Context, from, to string) error {
 			err = inFolder(filepath.Dir(target), func() error { return os.Rename(source, target) })
 		}
 	}
+
 	if errors.Is(err, fs.ErrNotExist) {
 		_, err = os.Lstat(target)
 	}
+
 	if err == nil {
 		// Also on a repeat: the crash may have come between the rename and this.
 		err = syncDir(filepath.Dir(target))
 	}
+
 	return l.fail(OpRename, from+" to "+to, err)
 }
 
@@ -98,9 +111,11 @@ func (l *local) Delete(ctx context.Context, name string) error {
 	if err := errors.Join(ctx.Err(), CheckChild(name)); err != nil {
 		return err
 	}
+
 	if err := os.Remove(l.path(name)); !errors.Is(err, fs.ErrNotExist) {
 		return l.fail(OpDelete, name, err)
 	}
+
 	return nil
 }
 
@@ -108,10 +123,12 @@ func (l *local) Stat(ctx context.Context, name string) (Entry, error) {
 	if err := errors.Join(ctx.Err(), CheckName(name)); err != nil {
 		return Entry{}, err
 	}
+
 	info, err := os.Stat(l.path(name))
 	if err != nil {
 		return Entry{}, l.fail(OpStat, name, err)
 	}
+
 	return l.entry(name, info), nil
 }
 
@@ -119,6 +136,7 @@ func (l *local) Mkdir(ctx context.Context, dir string) error {
 	if err := errors.Join(ctx.Err(), CheckName(dir)); err != nil {
 		return err
 	}
+
 	return l.fail(OpMkdir, dir, mkdirSynced(l.path(dir)))
 }
 
@@ -127,6 +145,7 @@ func (l *local) List(ctx context.Context, dir string, depth Depth) iter.Seq2[Ent
 		if err := CheckName(dir); err != nil {
 			return err
 		}
+
 		return l.fail(OpList, dir, l.listLevel(ctx, dir, visit))
 	})
 }
@@ -139,6 +158,7 @@ func (l *local) listLevel(ctx context.Context, dir string, visit func(Entry) boo
 		return err
 	}
 	defer func() { _ = folder.Close() }()
+
 	for ctx.Err() == nil {
 		page, err := folder.Readdir(localPage)
 		for _, info := range page {
@@ -149,18 +169,22 @@ func (l *local) listLevel(ctx context.Context, dir string, visit func(Entry) boo
 				if err != nil || target.IsDir() {
 					continue
 				}
+
 				info = target
 			}
+
 			if (info.IsDir() || info.Mode().IsRegular()) && !visit(l.entry(name, info)) {
 				return nil
 			}
 		}
+
 		if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
+
 	return ctx.Err()
 }
 
@@ -169,7 +193,9 @@ func (l *local) entry(name string, info fs.FileInfo) Entry {
 	if !e.IsDir {
 		e.Size = info.Size()
 	}
+
 	e.Owner, e.Group = l.owners.of(info)
+
 	return e
 }
 
@@ -178,10 +204,12 @@ func (l *local) fail(op Op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
+
 	e := &Error{Op: op, URL: FileURL(l, name), Cause: err}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		e.Cause = errno // without the path, which may be a temporary file's
 	}
+
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		e.Class, e.Remedy = ErrNotFound, "check the path"
@@ -198,39 +226,47 @@ func (l *local) fail(op Op, name string, err error) error {
 	case errors.Is(err, syscall.EMFILE):
 		e.Remedy = "raise the limit on open files (ulimit -n)"
 	}
+
 	return e
 }
 
 // inFolder runs do, and makes dir only if do turns out to need it.
 func inFolder(dir string, do func() error) error {
 	err := do()
+
 	// More than one try, as another instance may delete the folder while it is still empty.
 	for try := 0; try < 3 && errors.Is(err, fs.ErrNotExist); try++ {
 		if err = mkdirSynced(dir); err == nil {
 			err = do()
 		}
 	}
+
 	return err
 }
 
 // mkdirSynced is os.MkdirAll that survives a power cut.
 func mkdirSynced(dir string) error {
 	const perm = 0o777 // the umask decides who reads the lake
+
 	parent := filepath.Dir(dir)
+
 	err := os.Mkdir(dir, perm)
 	if errors.Is(err, fs.ErrNotExist) && parent != dir {
 		if err = mkdirSynced(parent); err == nil {
 			err = os.Mkdir(dir, perm)
 		}
 	}
+
 	if errors.Is(err, fs.ErrExist) {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return syscall.ENOTDIR
 		}
+
 		return nil
 	} else if err != nil {
 		return err
 	}
+
 	return syncDir(parent)
 }
 
@@ -239,10 +275,12 @@ func syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
+
 	err = folder.Sync()
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 		err = nil // some network and FUSE file systems cannot sync a folder
 	}
+
 	return errors.Join(err, folder.Close())
 }
 
@@ -266,25 +304,32 @@ func (w *localWriter) Write(p []byte) (n int, err error) {
 		if err = w.ctx.Err(); err == nil {
 			n, err = w.file.Write(p)
 		}
+
 		w.err = w.store.fail(OpWrite, w.name, err)
 	}
+
 	return n, w.err
 }
 
 func (w *localWriter) Commit() error {
 	defer w.Abort()
+
 	if w.err != nil {
 		return w.err
 	}
+
 	target := w.store.path(w.name)
+
 	err := errors.Join(w.ctx.Err(), w.file.Sync(), w.file.Close())
 	if err == nil {
 		err = os.Rename(w.file.Name(), target)
 	}
+
 	if err == nil {
 		w.file = nil
 		err = syncDir(filepath.Dir(target))
 	}
+
 	return w.store.fail(OpWrite, w.name, err)
 }
 
@@ -293,5 +338,6 @@ func (w *localWriter) Abort() {
 		_ = w.file.Close()
 		_ = os.Remove(w.file.Name())
 	}
+
 	w.file, w.err = nil, ErrFinished
 }

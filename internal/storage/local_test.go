@@ -23,6 +23,7 @@ func must(t *testing.T, err error) {
 func disk(t *testing.T) storage.Store {
 	s, err := storage.NewLocal(filepath.Join(t.TempDir(), "lake"))
 	must(t, err)
+
 	return s
 }
 
@@ -31,17 +32,20 @@ func TestLocalStore(t *testing.T) { storagetest.RunSuite(t, disk) }
 func TestLocalListingPagesAndNamesOwners(t *testing.T) {
 	s := disk(t)
 	must(t, s.Mkdir(t.Context(), ""))
+
 	var names []string
 	for i := range 1100 {
 		names = append(names, fmt.Sprint(i))
 		must(t, os.WriteFile(storage.FileURL(s, names[i]), nil, 0o600))
 	}
+
 	must(t, os.Symlink("0", storage.FileURL(s, "link")))
 	must(t, os.Symlink(".", storage.FileURL(s, "loop")))
 	storagetest.WantOnly(t, s, append(names, "link")...)
 
 	me, err := user.Current()
 	must(t, err)
+
 	for e, err := range s.List(t.Context(), "", storage.Deep) {
 		must(t, err)
 		if e.Owner != me.Username || e.Group == "" || e.Perm != 0o600 {
@@ -53,11 +57,13 @@ func TestLocalListingPagesAndNamesOwners(t *testing.T) {
 func TestLocalFileInTheWayNeedsAnOperator(t *testing.T) {
 	s := disk(t)
 	storagetest.Put(t, s, "file", "other")
+
 	for _, err := range []error{storage.WriteFile(t.Context(), s, "file/f", nil), s.Rename(t.Context(), "other", "file/f"), s.Mkdir(t.Context(), "file")} {
 		if !storage.IsDenied(err) || !strings.Contains(err.Error(), "in the way") {
 			t.Errorf("got %v", err)
 		}
 	}
+
 	storagetest.WantOnly(t, s, "file", "other")
 }
 
@@ -74,6 +80,7 @@ func TestParseURL(t *testing.T) {
 			t.Errorf("ParseURL(%q) = %q, %v; want %q", raw, loc, err, want)
 		}
 	}
+
 	for _, raw := range []string{
 		"", "s3:/bucket", "s3://", "ftp://host/SECRET", "file://relative/path", "file:///a?token=SECRET", "s3://bucket/a/../b",
 		"s3://key:SECRET@bucket", "s3://key:SEC/SECRET@bucket", "hdfs://ann:SECRET@host/a", "hdfs://ann:SECRET/x@host/a", "s3://bucket?a=%SECRET",

@@ -28,6 +28,7 @@ func stage(t *testing.T, s storage.Store, base string, size int) {
 // wantStaged checks that tally holds exactly what so many calls of stage cost.
 func wantStaged(t *testing.T, tally *storage.Tally, units, bytes int) {
 	t.Helper()
+
 	want := []storage.Cost{
 		{Op: "create", Kind: "data", Count: int64(units)},
 		{Op: "create", Kind: "meta", Count: int64(units)},
@@ -35,13 +36,16 @@ func wantStaged(t *testing.T, tally *storage.Tally, units, bytes int) {
 		{Op: "write", Kind: "meta", Count: int64(2 * units), Bytes: int64(2 * units)},
 		{Op: "rename", Kind: "data", Count: int64(units)},
 	}
+
 	got := tally.Take()
 	for i := range got {
 		if got[i].Seconds <= 0 {
 			t.Errorf("%+v took no time", got[i])
 		}
+
 		got[i].Seconds = 0
 	}
+
 	if !slices.Equal(got, want) {
 		t.Errorf("costs are %v, want %v", got, want)
 	}
@@ -50,13 +54,16 @@ func wantStaged(t *testing.T, tally *storage.Tally, units, bytes int) {
 func TestTablesShareNoCounts(t *testing.T) {
 	bases := []string{"", "orders", "orders/eu", "orders_old"}
 	var tables storage.Tables
+
 	tallies := map[string]*storage.Tally{}
 	for _, base := range bases {
 		tables.Add("table "+base, base)
 		tallies["table "+base] = &storage.Tally{}
 	}
+
 	s := storage.Meter(disk(t), &tables, func(e storage.Event) { tallies[e.Table].Observe(e) })
 	var running sync.WaitGroup
+
 	inTurn := func(do func()) { do() }
 	for _, run := range []func(func()){inTurn, running.Go} {
 		for i, base := range bases {
@@ -66,7 +73,9 @@ func TestTablesShareNoCounts(t *testing.T) {
 				}
 			})
 		}
+
 		running.Wait()
+
 		for i, base := range bases {
 			wantStaged(t, tallies["table "+base], i+1, (i+1)*(100+i))
 		}
@@ -87,13 +96,16 @@ func TestTwoStoresOnOneURLReportOnlyTheirOwn(t *testing.T) {
 func TestTallyHoldsOnlyItsOwnUnit(t *testing.T) {
 	var all, unit storage.Tally
 	s := all.Track(disk(t))
+
 	view := unit.Track(s)
 	for size := 1; size <= 10; size++ {
 		stage(t, s, "other", 1000)
 		stage(t, view, "", size)
 		wantStaged(t, &unit, 1, size)
 	}
+
 	wantStaged(t, &all, 20, 10_055)
+
 	if n := testing.AllocsPerRun(100, func() { unit.Observe(storage.Event{Table: "any", Bytes: 1}) }); n != 0 {
 		t.Errorf("an event allocates %v times", n)
 	}
@@ -104,10 +116,13 @@ func TestFailedAttemptsAreMetered(t *testing.T) {
 	faulty := storagetest.NewFaulty(disk(t))
 	s := tally.Track(faulty)
 	faulty.FailAt(3, storagetest.Before)
+
 	if storage.WriteFile(t.Context(), s, "f", []byte("f")) == nil {
 		t.Fatal("the fault did not strike")
 	}
+
 	storagetest.Put(t, s, "f")
+
 	if got := tally.Take(); len(got) != 2 || got[0].Count != 2 || got[1].Bytes != 2 {
 		t.Errorf("costs are %v, want two creates and two bytes", got)
 	}
@@ -118,11 +133,14 @@ func TestListTimeLeavesOutTheCaller(t *testing.T) {
 	storagetest.Put(t, s, "f")
 	var listing time.Duration
 	const pause = 20 * time.Millisecond
+
 	start := time.Now()
+
 	for _, err := range storage.Meter(s, nil, func(e storage.Event) { listing = e.Elapsed }).List(t.Context(), "", storage.Deep) {
 		must(t, err)
 		time.Sleep(pause)
 	}
+
 	if whole := time.Since(start); listing <= 0 || listing > whole-pause {
 		t.Errorf("booked %v of %v, of which the caller took %v", listing, whole, pause)
 	}

@@ -23,11 +23,13 @@ func CheckName(name string) error {
 	if name == "" {
 		return nil
 	}
+
 	for part := range strings.SplitSeq(name, "/") {
 		if part == "" || part == "." || part == ".." || strings.IndexByte(part, 0) >= 0 {
 			return fmt.Errorf(`%w %q: use a relative path with no empty, "." or ".." part`, ErrBadName, name)
 		}
 	}
+
 	return nil
 }
 
@@ -37,10 +39,12 @@ func CheckChild(names ...string) error {
 		if name == "" {
 			return fmt.Errorf("%w: the name is empty", ErrBadName)
 		}
+
 		if err := CheckName(name); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -53,6 +57,7 @@ func Join(dir, name string) string {
 	case name == "":
 		return dir
 	}
+
 	return dir + "/" + name
 }
 
@@ -79,10 +84,12 @@ func InMetaDir(name string) bool {
 	if !strings.Contains(name, MetaDir) {
 		return false
 	}
+
 	for part := range strings.SplitSeq(name, "/") {
 		if part == MetaDir {
 			return true
 		}
 	}
+
 	return false
 }

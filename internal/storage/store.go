@@ -96,9 +96,11 @@ func WriteFile(ctx context.Context, s Store, name string, data []byte) error {
 		return err
 	}
 	defer w.Abort()
+
 	if _, err := w.Write(data); err != nil {
 		return err
 	}
+
 	return w.Commit()
 }
 
@@ -109,10 +111,12 @@ func ReadFile(ctx context.Context, s Store, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = r.Close() }()
+
 	data := make([]byte, r.Size())
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, r.Size()), data); err != nil {
 		return nil, err
 	}
+
 	return data, nil
 }
 
@@ -129,6 +133,7 @@ func ListByLevel(dir string, depth Depth, level func(dir string, visit func(Entr
 				} else {
 					more = yield(e, nil)
 				}
+
 				return more
 			})
 			if err != nil && more {
@@ -136,6 +141,7 @@ func ListByLevel(dir string, depth Depth, level func(dir string, visit func(Entr
 				yield(Entry{}, err)
 			}
 		}
+
 		list(dir)
 	}
 }

@@ -11,6 +11,7 @@ func Sub(s Store, dir string) (Store, error) {
 	if err := CheckName(dir); err != nil {
 		return nil, err
 	}
+
 	return &sub{s, dir}, nil
 }
 
@@ -26,6 +27,7 @@ func (s *sub) Create(ctx context.Context, name string) (Writer, error) {
 	if err := CheckChild(name); err != nil {
 		return nil, err
 	}
+
 	return s.parent.Create(ctx, Join(s.dir, name))
 }
 
@@ -37,6 +39,7 @@ func (s *sub) Rename(ctx context.Context, from, to string) error {
 	if err := CheckChild(from, to); err != nil {
 		return err
 	}
+
 	return s.parent.Rename(ctx, Join(s.dir, from), Join(s.dir, to))
 }
 
@@ -44,6 +47,7 @@ func (s *sub) Delete(ctx context.Context, name string) error {
 	if err := CheckChild(name); err != nil {
 		return err
 	}
+
 	return s.parent.Delete(ctx, Join(s.dir, name))
 }
 
@@ -55,7 +59,9 @@ func (s *sub) Stat(ctx context.Context, name string) (Entry, error) {
 			return Entry{IsDir: true}, err
 		}
 	}
+
 	e.Path = name
+
 	return e, err
 }
 

@@ -79,6 +79,7 @@ func (b *Binder) Bind(parent Appender) (Appender, error) {
 	if b.parentWords == *(*interfaceWords)(unsafe.Pointer(&parent)) {
 		return b.member, nil
 	}
+
 	return b.lookUp(parent)
 }
 
@@ -87,6 +88,7 @@ func (b *Binder) lookUp(parent Appender) (Appender, error) {
 	if stable && err == nil {
 		b.parentWords, b.member = *(*interfaceWords)(unsafe.Pointer(&parent)), member
 	}
+
 	return member, err
 }
 
@@ -105,6 +107,7 @@ func (e *ValueError) Error() string {
 	if e.Column == "" {
 		return e.Reason
 	}
+
 	return fmt.Sprintf("column %s: %s", e.Column, e.Reason)
 }
 
@@ -132,6 +135,7 @@ func excerpt(v []byte) string {
 	if len(v) > most {
 		return strconv.Quote(string(v[:most])) + "..."
 	}
+
 	return strconv.Quote(string(v))
 }
 
@@ -216,6 +220,7 @@ func (c *cell) Null() error {
 	} else {
 		c.appendEmpty(Absent)
 	}
+
 	return nil
 }
 
@@ -224,5 +229,6 @@ func (c *cell) mayClamp() bool {
 	if c.builder.rules.Clamp {
 		c.builder.clampedInRow++
 	}
+
 	return c.builder.rules.Clamp
 }

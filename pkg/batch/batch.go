@@ -42,6 +42,7 @@ func (c *Column) Mark(i int) Mark {
 	if len(c.Marks) == 0 {
 		return Present
 	}
+
 	return c.Marks[i]
 }
 
@@ -50,6 +51,7 @@ func (c *Column) Start(i int) int {
 	if i == 0 {
 		return 0
 	}
+
 	return int(c.Ends[i-1])
 }
 
@@ -120,6 +122,7 @@ func newBuffer(t *schema.Type) *buffer {
 	for i := range t.Fields {
 		b.parts = append(b.parts, newBuffer(&t.Fields[i].Type))
 	}
+
 	return b
 }
 
@@ -136,6 +139,7 @@ func (b *buffer) padMarks() {
 func (b *buffer) appendEmpty(mark Mark) {
 	b.padMarks()
 	b.Marks = append(b.Marks, mark)
+
 	switch b.typ.Kind {
 	case schema.String, schema.JSON, schema.Array, schema.Map:
 		b.Ends = append(b.Ends, uint32(b.Start(b.Len)))
@@ -149,8 +153,10 @@ func (b *buffer) appendEmpty(mark Mark) {
 		if b.putInt(0) {
 			return
 		}
+
 		b.Data = append(b.Data, make([]byte, b.width)...)
 	}
+
 	b.Len++
 }
 
@@ -158,6 +164,7 @@ func (b *buffer) appendEmpty(mark Mark) {
 func (b *buffer) truncate(n int) {
 	b.Len = n
 	b.Marks = b.Marks[:min(n, len(b.Marks))]
+
 	switch b.typ.Kind {
 	case schema.String, schema.JSON:
 		b.Data, b.Ends = b.Data[:b.Start(n)], b.Ends[:n]
@@ -167,6 +174,7 @@ func (b *buffer) truncate(n int) {
 	default:
 		b.Data = b.Data[:n*b.width]
 	}
+
 	for _, part := range b.parts {
 		part.truncate(n)
 	}

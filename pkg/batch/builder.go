@@ -32,12 +32,15 @@ func (b *Builder) Column(i int) Appender {
 		field := &b.table.Fields()[i]
 		buf := newBuffer(&field.Type)
 		buf.each(b.borrow)
+
 		for range b.Len() {
 			buf.appendEmpty(Absent)
 		}
+
 		b.buffers[i], b.appenders[i] = buf, b.newAppender(field.Name, buf)
 		b.active = append(b.active, &cell{Refuser: Refuser{Column: field.Name}, buffer: buf})
 	}
+
 	return b.appenders[i]
 }
 
@@ -57,9 +60,11 @@ func (b *Builder) EndRow(offset, timestamp int64) error {
 			}
 		}
 	}
+
 	b.offsets, b.timestamps = append(b.offsets, offset), append(b.timestamps, timestamp)
 	b.clamped += b.clampedInRow
 	b.clampedInRow = 0
+
 	return nil
 }
 
@@ -68,9 +73,11 @@ func (c *cell) complete(n int) error {
 	if c.Len > n {
 		return &ValueError{Column: c.Refuser.Column, Twice: true, Reason: "the record gives it two values; remove or exclude one of the fields"}
 	}
+
 	if c.Len < n {
 		c.appendEmpty(Absent)
 	}
+
 	return nil
 }
 
@@ -79,6 +86,7 @@ func (b *Builder) Rollback() {
 	for _, column := range b.active {
 		column.truncate(b.Len())
 	}
+
 	b.clampedInRow = 0
 }
 
@@ -91,22 +99,27 @@ func (b *Builder) Seal() (sealed *Batch, clamped int) {
 			if len(buf.Marks) > 0 {
 				buf.padMarks()
 			}
+
 			size += footprint(buf.Data) + footprint(buf.Ends) + footprint(buf.Marks)
 		})
 	}
+
 	s := newSlab(size)
 	sealed = &Batch{
 		Columns: make([]Column, len(b.buffers)), slab: s, size: size,
 		Offsets: place(s, b.offsets), Timestamps: place(s, b.timestamps),
 	}
+
 	for i, buf := range b.buffers {
 		if buf != nil && !buf.allAbsent() {
 			sealed.Columns[i] = buf.copyTo(s)
 		}
 	}
+
 	clamped, b.clamped = b.clamped, 0
 	b.offsets, b.timestamps = b.offsets[:0], b.timestamps[:0]
 	b.Rollback()
+
 	return sealed, clamped
 }
 
@@ -116,6 +129,7 @@ func (b *buffer) allAbsent() bool {
 			return false
 		}
 	}
+
 	return len(b.Marks) > 0
 }
 
@@ -127,6 +141,7 @@ func (b *buffer) copyTo(s *slab) Column {
 			c.Children[i] = part.copyTo(s)
 		}
 	}
+
 	return c
 }
 
@@ -143,6 +158,7 @@ var sparePool = sync.Pool{New: func() any { return new(spareBuffers) }}
 func (b *Builder) Wake() {
 	b.spare, _ = sparePool.Get().(*spareBuffers)
 	b.offsets, b.timestamps = b.spare.offsets, b.spare.timestamps
+
 	for _, column := range b.active {
 		column.each(b.borrow)
 	}
@@ -161,16 +177,19 @@ func (b *Builder) Rest() {
 	if spare == nil {
 		spare = new(spareBuffers)
 	}
+
 	var mine []*buffer
 	for _, column := range b.active {
 		column.each(func(buf *buffer) { mine = append(mine, buf) })
 	}
+
 	// In reverse, so that the next builder of this shape gets each buffer back for the same column.
 	for i := len(mine) - 1; i >= 0; i-- {
 		buf := mine[i]
 		spare.columns = append(spare.columns, Column{Data: buf.Data[:0], Ends: buf.Ends[:0], Marks: buf.Marks[:0]})
 		buf.Column = Column{}
 	}
+
 	spare.offsets, spare.timestamps = b.offsets[:0], b.timestamps[:0]
 	b.offsets, b.timestamps, b.spare, b.clamped, b.clampedInRow = nil, nil, nil, 0, 0
 	sparePool.Put(spare)
@@ -208,6 +227,7 @@ func (b *Builder) newAppender(path string, buf *buffer) Appender {
 	default:
 		c.Holds += ", which sinkd cannot write; change the column's type or exclude the field"
 		c.unsupported = true
+
 		return &unsupportedAppender{c}
 	}
 }

@@ -15,10 +15,12 @@ import (
 
 func parse(t testing.TB, name string) schema.Type {
 	t.Helper()
+
 	parsed, err := schema.ParseType(name)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return parsed
 }
 
@@ -34,6 +36,7 @@ func check(t *testing.T, rules batch.Rules, conversions ...conversion) {
 	for _, c := range conversions {
 		typ := parse(t, c.typ)
 		column, err := store(typ, c.value, rules)
+
 		refused, _ := errors.AsType[*batch.ValueError](err)
 		switch reason, wantRefusal := strings.CutPrefix(c.want, "!"); {
 		case wantRefusal && (refused == nil || !strings.HasPrefix(refused.Column, "r") || !strings.Contains(err.Error(), reason)):
@@ -86,16 +89,20 @@ func TestTextAndNestedValues(t *testing.T) {
 
 func instant(t *testing.T, typ, value string, rules batch.Rules) string {
 	t.Helper()
+
 	parsed := parse(t, typ)
 	column, err := store(parsed, value, rules)
 	if err != nil {
 		return "!" + err.Error()
 	}
+
 	ticks := integerAt(column.Data, parsed.Kind != schema.Date && parsed.Kind != schema.DateTime).Int64()
 	if parsed.Kind == schema.Date || parsed.Kind == schema.Date32 {
 		return time.Unix(ticks*86400, 0).UTC().Format(time.DateOnly)
 	}
+
 	perSecond := pow10(parsed.Scale).Int64()
+
 	return time.Unix(ticks/perSecond, ticks%perSecond*(1e9/perSecond)).UTC().Format("2006-01-02 15:04:05.999999999")
 }
 
@@ -104,6 +111,7 @@ func TestTimes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	inBerlin, inSeconds := batch.Rules{Zone: berlin}, batch.Rules{EpochUnits: map[string]batch.Unit{"r": batch.Millis}}
 	for _, c := range []struct {
 		conversion

@@ -11,6 +11,7 @@ var powersOfTen = func() (powers [19]int64) {
 	for i := 1; i < len(powers); i++ {
 		powers[i] = 10 * powers[i-1]
 	}
+
 	return powers
 }()
 
@@ -20,10 +21,12 @@ func appendInt(data []byte, v int64, width int) []byte {
 		// One wide store is cheaper than choosing among narrow ones.
 		return binary.LittleEndian.AppendUint64(data, uint64(v))[:len(data)+width]
 	}
+
 	data = binary.LittleEndian.AppendUint64(data, uint64(v))
 	for range width/8 - 1 {
 		data = binary.LittleEndian.AppendUint64(data, uint64(v>>63))
 	}
+
 	return data
 }
 
@@ -36,15 +39,18 @@ func (b *buffer) putInt(v int64) bool {
 	if cap(b.Data)-end < 8 || b.width > 8 {
 		return false
 	}
+
 	binary.LittleEndian.PutUint64(b.Data[end:end+8], uint64(v))
 	b.Data = b.Data[:end+b.width]
 	b.Len++
+
 	return true
 }
 
 func (b *buffer) addInt(v int64) error {
 	b.Data = appendInt(b.Data, v, b.width)
 	b.Len++
+
 	return nil
 }
 
@@ -54,14 +60,17 @@ func appendDecimal(text []byte, unscaled int64, scale int) []byte {
 	if unscaled < 0 {
 		text, size = append(text, '-'), -size
 	}
+
 	unit := uint64(powersOfTen[scale])
 	text = strconv.AppendUint(text, size/unit, 10)
 	if scale == 0 {
 		return text
 	}
+
 	point := len(text)
 	text = strconv.AppendUint(text, unit+size%unit, 10)
 	text[point] = '.'
+
 	return text
 }
 
@@ -77,6 +86,7 @@ func (m *magnitude) push(digit uint64) bool {
 		m[i], overflow = bits.Add64(low, carry, 0)
 		carry = high + overflow
 	}
+
 	return carry == 0
 }
 
@@ -86,6 +96,7 @@ func (m *magnitude) exceeds(limit *magnitude) bool {
 			return m[i] > limit[i]
 		}
 	}
+
 	return false
 }
 
@@ -101,6 +112,7 @@ func lowBits(n int) (m magnitude) {
 	for i := range n {
 		m[i/64] |= 1 << (i % 64)
 	}
+
 	return m
 }
 
@@ -116,6 +128,7 @@ func leadingDigits(text []byte) (digits, rest []byte) {
 	for i < len(text) && text[i]-'0' <= 9 {
 		i++
 	}
+
 	return text[:i], text[i:]
 }
 
@@ -123,6 +136,7 @@ func cutSign(text []byte) (negative bool, rest []byte) {
 	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
 		return text[0] == '-', text[1:]
 	}
+
 	return false, text
 }
 
@@ -133,37 +147,47 @@ func parseNumeral(text []byte) (n numeral, ok bool) {
 	if len(text) > 0 && text[0] == '.' {
 		n.fraction, text = leadingDigits(text[1:])
 	}
+
 	if len(text) > 0 && text[0]|0x20 == 'e' {
 		negative, rest := cutSign(text[1:])
 		var digits []byte
-		if digits, text = leadingDigits(rest); len(digits) == 0 {
+
+		digits, text = leadingDigits(rest)
+		if len(digits) == 0 {
 			return n, false
 		}
+
 		for _, digit := range digits {
 			n.exponent = min(n.exponent*10+int(digit-'0'), 1<<27)
 		}
+
 		if negative {
 			n.exponent = -n.exponent
 		}
 	}
+
 	return n, len(text) == 0 && len(n.whole)+len(n.fraction) > 0
 }
 
 // scaled returns the whole part of |n| * 10^scale, whether that is all of it, and whether it fits.
 func (n *numeral) scaled(scale int) (m magnitude, exact, fits bool) {
 	exact, fits = true, true
+
 	wanted := len(n.whole) + n.exponent + scale
 	for _, digits := range [2][]byte{n.whole, n.fraction} {
 		for _, digit := range digits {
-			if wanted--; wanted >= 0 {
+			wanted--
+			if wanted >= 0 {
 				fits = fits && m.push(uint64(digit-'0'))
 			} else if digit != '0' {
 				exact = false
 			}
 		}
 	}
+
 	for ; wanted > 0 && fits && m != (magnitude{}); wanted-- {
 		fits = m.push(0)
 	}
+
 	return m, exact, fits
 }

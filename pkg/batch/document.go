@@ -34,6 +34,7 @@ func (d *document) close(bracket byte) error {
 	if text := d.Data[d.Start(d.Len):]; d.typ.Content == schema.UTF8 && !utf8.Valid(text) {
 		return d.notUTF8(text)
 	}
+
 	return d.end(append(d.Data, bracket))
 }
 
@@ -45,6 +46,7 @@ func (a *jsonAppender) BeginList() error {
 	if a.typ.Content != schema.UTF8 {
 		return a.Refuser.BeginList()
 	}
+
 	return a.open('[')
 }
 
@@ -63,6 +65,7 @@ func (a *jsonAppender) Text(v []byte) error {
 	if !json.Valid(v) {
 		return a.fail("%s is not JSON, which %s needs", excerpt(v), a.Holds)
 	}
+
 	return a.JSON(bytes.TrimSpace(v))
 }
 
@@ -79,12 +82,14 @@ func (v *documentValue) Element() (Appender, error) {
 	if last := v.Data[len(v.Data)-1]; last != '[' && last != '{' {
 		v.Data = append(v.Data, ',')
 	}
+
 	return v, nil
 }
 
 func (v *documentValue) Member(name []byte) (Appender, bool, error) {
 	member, err := v.Element()
 	v.Data = append(appendQuoted(v.Data, name), ':')
+
 	return member, false, err
 }
 
@@ -106,6 +111,7 @@ func (v *documentValue) Float(f float64, bits int) error {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return v.set(append(appendFloat(append(v.Data, '"'), f, bits), '"'))
 	}
+
 	return v.set(appendFloat(v.Data, f, bits))
 }
 
@@ -123,6 +129,7 @@ func (v *documentValue) Clock(ticks int64, unit Unit) error {
 
 func appendQuoted(data, text []byte) []byte {
 	const hex = "0123456789abcdef"
+
 	data = append(data, '"')
 	for _, c := range text {
 		switch {
@@ -136,5 +143,6 @@ func appendQuoted(data, text []byte) []byte {
 			data = append(data, c)
 		}
 	}
+
 	return append(data, '"')
 }

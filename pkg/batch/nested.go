@@ -14,6 +14,7 @@ func (a *arrayAppender) EndList() error             { return a.endEntries() }
 func (c *cell) endEntries() error {
 	c.Ends = append(c.Ends, uint32(c.parts[0].Len))
 	c.Len++
+
 	return nil
 }
 
@@ -43,14 +44,17 @@ func newTupleAppender(c cell) *tupleAppender {
 	if picks := c.builder.rules.ByNameOnly; picks != nil && len(c.parts) > 0 && c.typ.Fields[0].Name != "" {
 		a.byNameOnly = picks(c.Refuser.Column)
 	}
+
 	for i, part := range c.parts {
 		path := c.Refuser.Column
 		if name := c.typ.Fields[i].Name; name != "" {
 			path += "." + name
 		}
+
 		a.members = append(a.members, c.builder.newAppender(path, part))
 		a.cells = append(a.cells, cell{Refuser: Refuser{Column: path}, buffer: part})
 	}
+
 	return a
 }
 
@@ -58,6 +62,7 @@ func (a *tupleAppender) BeginObject() error {
 	if len(a.members) > 0 && a.typ.Fields[0].Name == "" {
 		return a.fail("an object does not fit %s, whose members have no names", a.Holds)
 	}
+
 	return nil
 }
 
@@ -65,9 +70,11 @@ func (a *tupleAppender) Member(name []byte) (Appender, bool, error) {
 	if i := schema.Find(a.typ.Fields, string(name)); i >= 0 {
 		return a.members[i], true, nil
 	}
+
 	if unknown := a.builder.rules.Unknown; unknown != nil {
 		return unknown(a.Refuser.Column + "." + string(name)), true, nil
 	}
+
 	return nil, false, a.fail("%s has no member %s", a.Holds, excerpt(name))
 }
 
@@ -78,6 +85,7 @@ func (a *tupleAppender) EndObject() error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -85,6 +93,7 @@ func (a *tupleAppender) BeginList() error {
 	if a.byNameOnly {
 		return a.Refuser.BeginList()
 	}
+
 	a.next = 0
 	return nil
 }
@@ -93,6 +102,7 @@ func (a *tupleAppender) Element() (Appender, error) {
 	if a.next == len(a.members) {
 		return nil, a.fail("a list of more than %d values does not fit %s", a.next, a.Holds)
 	}
+
 	a.next++
 	return a.members[a.next-1], nil
 }
@@ -101,6 +111,7 @@ func (a *tupleAppender) EndList() error {
 	if a.next != len(a.members) {
 		return a.fail("a list of %d values does not fit %s", a.next, a.Holds)
 	}
+
 	a.Len++
 	return nil
 }

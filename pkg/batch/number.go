@@ -33,14 +33,18 @@ func newExactAppender(c cell) *exactAppender {
 		for range c.typ.Precision {
 			a.maxPositive.push(9)
 		}
+
 		a.maxNegative = a.maxPositive
 	}
+
 	if limit := lowBits(63); !a.maxPositive.exceeds(&limit) {
 		a.most = int64(a.maxPositive[0])
 	}
+
 	if limit := lowBits(63); !a.maxNegative.exceeds(&limit) {
 		a.least = -int64(a.maxNegative[0])
 	}
+
 	return a
 }
 
@@ -48,9 +52,11 @@ func (a *exactAppender) Int(v int64) error {
 	if a.scale != 0 || v < a.least || v > a.most {
 		return a.Decimal(v, 0)
 	}
+
 	if a.putInt(v) {
 		return nil
 	}
+
 	return a.addInt(v)
 }
 
@@ -61,9 +67,11 @@ func (a *exactAppender) Decimal(unscaled int64, scale int) error {
 			if a.putInt(v) {
 				return nil
 			}
+
 			return a.addInt(v)
 		}
 	}
+
 	var text [48]byte
 	return a.Number(appendDecimal(text[:0], unscaled, scale))
 }
@@ -73,29 +81,38 @@ func (a *exactAppender) Number(text []byte) error {
 	if !ok {
 		return a.fail("%s is not a number, which %s needs", excerpt(text), a.Holds)
 	}
+
 	m, exact, fits := n.scaled(a.scale)
 	if !exact {
 		return a.fail("%s has more digits after the point than %s holds", excerpt(text), a.Holds)
 	}
+
 	limit := &a.maxPositive
 	if n.negative {
 		limit = &a.maxNegative
 	}
+
 	if !fits || m.exceeds(limit) {
 		if !a.mayClamp() {
 			return a.fail("%s is out of range for %s", excerpt(text), a.Holds)
 		}
+
 		m = *limit
 	}
+
 	if n.negative {
 		m.negate()
 	}
+
 	end := len(a.Data) + a.width
+
 	for _, word := range m {
 		a.Data = binary.LittleEndian.AppendUint64(a.Data, word)
 	}
+
 	a.Data = a.Data[:end]
 	a.Len++
+
 	return nil
 }
 
@@ -107,6 +124,7 @@ func (a *exactAppender) Float(v float64, size int) error {
 		// The shortest spelling of a large float is not its exact value.
 		return a.Number(strconv.AppendFloat(text[:0], v, 'f', 0, 64))
 	}
+
 	return a.Number(strconv.AppendFloat(text[:0], v, 'g', -1, size))
 }
 
@@ -114,6 +132,7 @@ func (a *exactAppender) Bool(v bool) error {
 	if v {
 		return a.Int(1)
 	}
+
 	return a.Int(0)
 }
 
@@ -131,8 +150,10 @@ func (a *floatAppender) Float(v float64, _ int) error {
 		if math.IsInf(float64(narrow), 0) && !math.IsInf(v, 0) {
 			return a.overflow(v, strconv.FormatFloat(v, 'g', -1, 64))
 		}
+
 		a.Data = binary.LittleEndian.AppendUint32(a.Data, math.Float32bits(narrow))
 	}
+
 	a.Len++
 	return nil
 }
@@ -141,9 +162,11 @@ func (a *floatAppender) overflow(sign float64, value string) error {
 	if !a.mayClamp() {
 		return a.fail("%s is out of range for %s", value, a.Holds)
 	}
+
 	if a.width == 8 {
 		return a.Float(math.Copysign(math.MaxFloat64, sign), 64)
 	}
+
 	return a.Float(math.Copysign(math.MaxFloat32, sign), 32)
 }
 
@@ -151,6 +174,7 @@ func (a *floatAppender) Int(v int64) error {
 	if a.width == 4 {
 		return a.Float(float64(float32(v)), 32)
 	}
+
 	return a.Float(float64(v), 64)
 }
 
@@ -159,10 +183,13 @@ func (a *floatAppender) Decimal(unscaled int64, scale int) error {
 	if a.width == 8 && unscaled < 1<<53 && unscaled > -1<<53 {
 		return a.Float(float64(unscaled)/float64(powersOfTen[scale]), 64)
 	}
+
 	if a.width == 4 && unscaled < 1<<24 && unscaled > -1<<24 && scale <= 10 {
 		return a.Float(float64(float32(unscaled)/float32(powersOfTen[scale])), 32)
 	}
+
 	var text [48]byte
+
 	return a.Number(appendDecimal(text[:0], unscaled, scale))
 }
 
@@ -183,6 +210,7 @@ func (a *floatAppender) Text(v []byte) error {
 	if bytes.ContainsAny(v, "xX_") {
 		return a.Refuser.Text(v)
 	}
+
 	return a.Number(bytes.TrimSpace(v))
 }
 
@@ -190,6 +218,7 @@ func (a *floatAppender) Bool(v bool) error {
 	if v {
 		return a.Int(1)
 	}
+
 	return a.Int(0)
 }
 
@@ -200,8 +229,10 @@ func (a *boolAppender) Bool(v bool) error {
 	if v {
 		b = 1
 	}
+
 	a.Data = append(a.Data, b)
 	a.Len++
+
 	return nil
 }
 
@@ -209,6 +240,7 @@ func (a *boolAppender) Int(v int64) error {
 	if v != 0 && v != 1 {
 		return a.Refuser.Int(v)
 	}
+
 	return a.Bool(v == 1)
 }
 
@@ -216,6 +248,7 @@ func (a *boolAppender) Decimal(unscaled int64, scale int) error {
 	if unscaled != 0 && unscaled != powersOfTen[scale] {
 		return a.Refuser.Decimal(unscaled, scale)
 	}
+
 	return a.Bool(unscaled != 0)
 }
 

@@ -25,10 +25,12 @@ func pow2(n int) *big.Int { return new(big.Int).Lsh(big.NewInt(1), uint(n)) }
 func integerAt(data []byte, signed bool) *big.Int {
 	reversed := slices.Clone(data)
 	slices.Reverse(reversed)
+
 	n := new(big.Int).SetBytes(reversed)
 	if signed && reversed[0] >= 0x80 {
 		n.Sub(n, pow2(8*len(data)))
 	}
+
 	return n
 }
 
@@ -41,16 +43,20 @@ func randomNumber(random *rand.Rand) string {
 	case 1:
 		n = pow10(random.IntN(1 + random.IntN(79)))
 	}
+
 	text := n.Add(n, big.NewInt(random.Int64N(3)-1)).Abs(n).String()
 	if point := random.IntN(2 * len(text)); point > 0 && point < len(text) {
 		text = text[:point] + "." + text[point:]
 	}
+
 	if random.IntN(6) == 0 {
 		text += "e" + strconv.Itoa(random.IntN(21)-10)
 	}
+
 	if random.IntN(2) == 0 {
 		text = "-" + text
 	}
+
 	return text
 }
 
@@ -61,6 +67,7 @@ func TestExactNumbersAgreeWithBigArithmetic(t *testing.T) {
 	for size := 8; size <= 256; size *= 2 {
 		names = append(names, fmt.Sprint("Int", size), fmt.Sprint("UInt", size))
 	}
+
 	for _, name := range names {
 		typ := parse(t, name)
 		low, high := new(big.Int).Neg(pow10(typ.Precision)), pow10(typ.Precision)
@@ -69,10 +76,12 @@ func TestExactNumbersAgreeWithBigArithmetic(t *testing.T) {
 		} else if typ.Kind == schema.Int {
 			low, high = new(big.Int).Not(pow2(8*typ.Size-1)), pow2(8*typ.Size-1)
 		}
+
 		for range 500 {
 			text := randomNumber(random)
 			want, _ := new(big.Rat).SetString(text)
 			want.Mul(want, new(big.Rat).SetInt(pow10(typ.Scale)))
+
 			fits := want.IsInt() && want.Num().Cmp(low) > 0 && want.Num().Cmp(high) < 0
 			for _, spelling := range []string{text, `"` + text + `"`} {
 				column, err := store(typ, spelling, batch.Rules{})
@@ -89,11 +98,14 @@ func TestFloatsAgreeWithStrconv(t *testing.T) {
 	for range 5000 {
 		text := randomNumber(random)
 		wide, _ := strconv.ParseFloat(text, 64)
+
 		column, err := store(parse(t, "Float64"), text, batch.Rules{})
 		if err != nil || binary.LittleEndian.Uint64(column.Data) != math.Float64bits(wide) {
 			t.Fatalf("%s into Float64 gave %v, %v", text, column, err)
 		}
+
 		narrow, overflow := strconv.ParseFloat(text, 32)
+
 		column, err = store(parse(t, "Float32"), text, batch.Rules{})
 		if (err == nil) != (overflow == nil) || err == nil && binary.LittleEndian.Uint32(column.Data) != math.Float32bits(float32(narrow)) {
 			t.Fatalf("%s into Float32 gave %v, %v", text, column, err)
@@ -107,18 +119,23 @@ func TestTextTimesAgreeWithPackageTime(t *testing.T) {
 	builder := formattest.NewBuilder(typ, batch.Rules{})
 	layouts := []string{time.RFC3339Nano, "2006-01-02 15:04:05.000000-0700", "2006-01-02T15:04:05.000000000Z07:00:00", "2006/01/02 15:04:05.999999 -07:00"}
 	var want []byte
+
 	moment := time.Unix(0, 0)
 	for i := range 20000 {
 		// Neighbours often share their date, which the appender remembers.
-		if moment = moment.Add(time.Duration(random.Int64N(1e12))); i%3 == 0 {
+		moment = moment.Add(time.Duration(random.Int64N(1e12)))
+		if i%3 == 0 {
 			moment = time.Unix(random.Int64N(315e9)-62e9, random.Int64N(1e9))
 		}
+
 		text := moment.In(time.FixedZone("", 900*(random.IntN(97)-48))).Format(layouts[i%len(layouts)])
 		if err := builder.Column(0).Text([]byte(text)); err != nil || builder.EndRow(0, 0) != nil {
 			t.Fatal(text, err)
 		}
+
 		want = binary.LittleEndian.AppendUint64(want, uint64(moment.UnixMicro()))
 	}
+
 	if rows, _ := builder.Seal(); !slices.Equal(rows.Columns[0].Data, want) {
 		t.Error("the instants differ")
 	}
@@ -131,18 +148,23 @@ func TestRollbackLeavesNoTrace(t *testing.T) {
 		`{"s":null,"a":[{"m":{"k":[1,null]},"e":"x"},null],"j":{"z":1}}`,
 		`{"s":"text","a":[{"m":{"k":[],"l":[null,2]}}],"u":"3210bc50-e007-42ce-a80f-ac08907677c6"}`,
 	}
+
 	build := func(between string) []batch.Column {
 		builder, walker := formattest.NewBuilder(typ, batch.Rules{}), (&json.Bare{MaxDepth: 9}).NewWalker()
 		builder.Wake()
 		defer builder.Rest()
+
 		for _, text := range []string{between, good[0], between, good[1], between} {
 			if walker.Walk([]byte(text), builder.Column(0)) != nil || builder.EndRow(0, 0) != nil {
 				builder.Rollback()
 			}
 		}
+
 		rows, _ := builder.Seal()
+
 		return rows.Columns
 	}
+
 	want := build("")
 	for _, text := range good {
 		for cut := range len(text) {

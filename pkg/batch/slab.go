@@ -23,11 +23,13 @@ func newSlab(size int) *slab {
 	words := max(size/8, 64)
 	shift := bits.Len(uint(words)) - bits.Len(classSteps)
 	steps := words>>shift + 1
+
 	class := shift*classSteps + steps
 	if s, ok := slabPools[class].Get().(*slab); ok {
 		s.used = 0
 		return s
 	}
+
 	return &slab{words: make([]uint64, steps<<shift), class: class}
 }
 
@@ -45,9 +47,11 @@ func place[T plain](s *slab, values []T) []T {
 	if len(values) == 0 {
 		return nil
 	}
+
 	room := s.words[s.used : s.used+footprint(values)/8]
 	s.used += len(room)
 	placed := unsafe.Slice((*T)(unsafe.Pointer(&room[0])), len(values))
 	copy(placed, values)
+
 	return placed
 }

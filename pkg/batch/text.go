@@ -25,15 +25,19 @@ func (a *stringAppender) Text(v []byte) error {
 	if a.mustBeUTF8 && !utf8.Valid(v) {
 		return a.notUTF8(v)
 	}
+
 	// A copy of fixed size needs no call, and no branch on the length.
 	const short = 32
+
 	if end := len(a.Data); len(v) <= short && cap(v) >= short && cap(a.Data)-end >= short {
 		*(*[short]byte)(a.Data[end : end+short]) = *(*[short]byte)(v[:short])
 		a.Data = a.Data[:end+len(v)]
 	} else {
 		a.Data = append(a.Data, v...)
 	}
+
 	a.endBytes()
+
 	return nil
 }
 
@@ -44,6 +48,7 @@ func (c *cell) notUTF8(v []byte) error {
 func (c *cell) end(data []byte) error {
 	c.Data = data
 	c.endBytes()
+
 	return nil
 }
 
@@ -74,6 +79,7 @@ func appendFloat(text []byte, v float64, bits int) []byte {
 	if size := math.Abs(v); size != 0 && size < 1e-6 || size >= 1e21 {
 		return strconv.AppendFloat(text, v, 'e', -1, bits)
 	}
+
 	return strconv.AppendFloat(text, v, 'f', -1, bits)
 }
 
@@ -84,8 +90,10 @@ func (a *fixedStringAppender) Text(v []byte) error {
 	if len(v) > a.width {
 		return a.fail("%s has %d bytes, more than %s holds", excerpt(v), len(v), a.Holds)
 	}
+
 	a.Data = append(append(a.Data, v...), make([]byte, a.width-len(v))...)
 	a.Len++
+
 	return nil
 }
 
@@ -109,6 +117,7 @@ func unhex(word uint64) (value uint32, bad uint64) {
 	word = word&(eachByte*0x0f) + 9*(word>>6&eachByte)
 	word = (word<<4 | word>>8) & 0x00ff00ff00ff00ff
 	word = (word | word>>8) & 0x0000ffff0000ffff
+
 	return uint32(word | word>>16), bad
 }
 
@@ -125,6 +134,7 @@ func (a *uuidAppender) Text(v []byte) error {
 	default:
 		return a.Refuser.Text(v)
 	}
+
 	data := slices.Grow(a.Data, 16)[:len(a.Data)+16]
 	id := (*[16]byte)(data[len(a.Data):])
 	for i := range words {
@@ -132,10 +142,13 @@ func (a *uuidAppender) Text(v []byte) error {
 		if bad != 0 {
 			return a.Refuser.Text(v)
 		}
+
 		le.PutUint32(id[4*i:], value)
 	}
+
 	a.Data = data
 	a.Len++
+
 	return nil
 }
 
@@ -143,8 +156,10 @@ func (a *uuidAppender) Bytes(v []byte) error {
 	if len(v) != 16 {
 		return a.Text(v)
 	}
+
 	a.Data = append(a.Data, v...)
 	a.Len++
+
 	return nil
 }
 
@@ -155,6 +170,7 @@ func (a *addressAppender) Text(v []byte) error {
 	if address, err := netip.ParseAddr(string(v)); err == nil && a.store(address) {
 		return nil
 	}
+
 	return a.Refuser.Text(v)
 }
 
@@ -162,6 +178,7 @@ func (a *addressAppender) Bytes(v []byte) error {
 	if address, ok := netip.AddrFromSlice(v); ok && a.store(address) {
 		return nil
 	}
+
 	return a.Refuser.Bytes(v)
 }
 
@@ -169,6 +186,7 @@ func (a *addressAppender) Int(v int64) error {
 	if a.width != 4 || v < 0 || v > math.MaxUint32 {
 		return a.Refuser.Int(v)
 	}
+
 	return a.addInt(v)
 }
 
@@ -176,13 +194,16 @@ func (a *addressAppender) store(address netip.Addr) bool {
 	if address.Zone() != "" || a.width == 4 && !address.Unmap().Is4() {
 		return false
 	}
+
 	full := address.As16()
 	if a.width == 4 {
 		a.Data = binary.LittleEndian.AppendUint32(a.Data, binary.BigEndian.Uint32(full[12:]))
 	} else {
 		a.Data = append(a.Data, full[:]...)
 	}
+
 	a.Len++
+
 	return true
 }
 
@@ -197,6 +218,7 @@ func newEnumAppender(c cell) *enumAppender {
 	for _, label := range c.typ.Labels {
 		a.values[label.Name] = label.Value
 	}
+
 	return a
 }
 
@@ -205,6 +227,7 @@ func (a *enumAppender) Text(v []byte) error {
 	if !ok {
 		return a.fail("%s is not a label of %s", excerpt(v), a.Holds)
 	}
+
 	return a.addInt(int64(value))
 }
 
@@ -214,5 +237,6 @@ func (a *enumAppender) Int(v int64) error {
 	}); !ok {
 		return a.Refuser.Int(v)
 	}
+
 	return a.addInt(v)
 }

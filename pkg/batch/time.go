@@ -38,9 +38,11 @@ func newTimeAppender(c cell) *timeAppender {
 	if a.zone == nil && t.Zone != "" {
 		a.zone, a.zoneErr = time.LoadLocation(t.Zone)
 	}
+
 	if a.zone == time.UTC {
 		a.zone = nil
 	}
+
 	switch {
 	case t.Kind == schema.Date:
 		a.first, a.last = 0, (math.MaxUint16+1)*secondsPerDay-1
@@ -49,10 +51,12 @@ func newTimeAppender(c cell) *timeAppender {
 	case t.FullRange:
 		a.first, a.last = startOfYear1, endOf9999
 	}
+
 	if t.Kind == schema.DateTime64 {
 		reach := math.MaxInt64/powersOfTen[t.Scale] - 1
 		a.first, a.last = max(a.first, -reach), min(a.last, reach)
 	}
+
 	return a
 }
 
@@ -63,21 +67,25 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 			return a.fail("%s is out of range for %s, which holds %s to %s; give the column another type, or set schema.on_out_of_range to clamp it",
 				spellOutlier(seconds), a.Holds, dayOf(a.first), dayOf(a.last))
 		}
+
 		if seconds < a.first {
 			seconds, nanos = a.first, 0
 		} else {
 			seconds, nanos = a.last, 999_999_999
 		}
 	}
+
 	var ticks int64
 	if a.isDate {
 		ticks, _ = floorDivide(seconds, secondsPerDay)
 	} else {
 		ticks = seconds*powersOfTen[a.scale] + int64(uint32(nanos)/uint32(powersOfTen[9-a.scale]))
 	}
+
 	if a.putInt(ticks) {
 		return nil
 	}
+
 	return a.addInt(ticks)
 }
 
@@ -85,6 +93,7 @@ func spellOutlier(seconds int64) []byte {
 	if seconds <= -farthest || seconds >= farthest {
 		return []byte("an infinite or zero date")
 	}
+
 	return appendTime(nil, seconds, Seconds)
 }
 
@@ -94,6 +103,7 @@ func (a *timeAppender) instant(seconds, nanos int64) error {
 	if a.isDate && a.zone != nil {
 		seconds += zoneOffset(seconds, a.zone)
 	}
+
 	return a.store(seconds, nanos)
 }
 
@@ -101,18 +111,22 @@ func (a *timeAppender) Time(ticks int64, unit Unit) error {
 	if unit == Days {
 		return a.store(splitTicks(ticks, unit))
 	}
+
 	if a.width == 8 && unit.scale() == a.scale {
 		if perSecond := powersOfTen[a.scale]; ticks >= a.first*perSecond && ticks <= a.last*perSecond {
 			if a.putInt(ticks) {
 				return nil
 			}
+
 			return a.addInt(ticks)
 		}
 	}
+
 	// Dividing by a constant is several times faster.
 	if unit == Nanos && ticks >= 0 {
 		return a.instant(ticks/1e9, ticks%1e9)
 	}
+
 	return a.instant(splitTicks(ticks, unit))
 }
 
@@ -120,6 +134,7 @@ func (a *timeAppender) Text(v []byte) error {
 	if seconds, nanos, ok := a.calendar.parseUTC(v); ok {
 		return a.instant(seconds, nanos)
 	}
+
 	t, ok := a.calendar.parse(v)
 	switch {
 	case !ok:
@@ -129,10 +144,12 @@ func (a *timeAppender) Text(v []byte) error {
 	case a.zoneErr != nil:
 		return a.fail("its time zone is unknown (%v); set schema.timezone", a.zoneErr)
 	case a.zone != nil && !a.isDate:
-		if t.seconds, ok = fromWallClock(t.seconds, a.zone); !ok {
+		t.seconds, ok = fromWallClock(t.seconds, a.zone)
+		if !ok {
 			return a.fail("clocks in %s skipped %s; send the time with its offset", a.zone, excerpt(v))
 		}
 	}
+
 	return a.store(t.seconds, t.nanos)
 }
 
@@ -140,14 +157,17 @@ func (a *timeAppender) otherText(v []byte) error {
 	if trimmed := bytes.TrimSpace(v); len(trimmed) < len(v) {
 		return a.Text(trimmed)
 	}
+
 	if seconds, ok := beyondCalendar(v); ok {
 		return a.store(seconds, 0)
 	}
+
 	if a.epochUnit == 0 && (len(v) == 8 || len(v) == 14) && (v[0] == '1' || v[0] == '2') {
 		if _, err := time.Parse("20060102150405"[:len(v)], string(v)); err == nil {
 			return a.ambiguous(string(v))
 		}
 	}
+
 	return a.Number(v)
 }
 
@@ -177,6 +197,7 @@ func (a *timeAppender) Int(v int64) error {
 	if a.isDate && a.epochUnit == 0 && v >= 1e7 && v < 1e8 {
 		return a.ambiguous(strconv.FormatInt(v, 10))
 	}
+
 	return a.Time(v, a.unitOf(uint64(max(v, -v))))
 }
 
@@ -188,29 +209,37 @@ func (a *timeAppender) Number(text []byte) error {
 				return a.Text(usual)
 			}
 		}
+
 		return a.fail("%s is not a time; %s takes YYYY-MM-DD[ hh:mm:ss[.fraction]][zone] or an epoch number", excerpt(text), a.Holds)
 	}
+
 	sign := int64(1)
 	if n.negative {
 		sign = -1
 	}
+
 	whole, exact, fits := n.scaled(0)
 	if limit := lowBits(63); !fits || whole.exceeds(&limit) {
 		return a.store(sign*farthest, 0)
 	}
+
 	unit := a.unitOf(whole[0])
 	if exact || unit == Days {
 		return a.Int(sign * int64(whole[0]))
 	}
+
 	// Only the fraction is left to scale, and it is less than one tick.
 	digits := 9 - unit.scale()
 	all, exact, _ := n.scaled(digits)
+
 	fraction := int64(all[0] - whole[0]*uint64(powersOfTen[digits]))
 	if n.negative && !exact {
 		fraction++
 	}
+
 	seconds, nanos := splitTicks(sign*int64(whole[0]), unit)
 	carry, nanos := floorDivide(nanos+sign*fraction, 1e9)
+
 	return a.instant(seconds+carry, nanos)
 }
 
@@ -223,6 +252,7 @@ func (a *timeAppender) Float(v float64, bits int) error {
 	if math.IsInf(v, 0) {
 		return a.store(int64(math.Copysign(farthest, v)), 0)
 	}
+
 	var text [48]byte
 	return a.Number(strconv.AppendFloat(text[:0], v, 'g', -1, bits))
 }

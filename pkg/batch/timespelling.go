@@ -23,6 +23,7 @@ func beyondCalendar(text []byte) (seconds int64, ok bool) {
 	case bytes.EqualFold(text, []byte("-infinity")), len(text) >= len(time.DateOnly) && text[4] == '-' && zeroDate.Match(text):
 		return -farthest, true
 	}
+
 	return 0, false
 }
 
@@ -32,16 +33,19 @@ func respellTime(text []byte) []byte {
 	if len(text) > longest {
 		return nil
 	}
+
 	switch {
 	case namedZone.Match(text):
 		return namedZone.ReplaceAll(text, []byte("$1$2"))
 	case basicISO.Match(text):
 		return basicISO.ReplaceAll(text, []byte("$1-$2-${3}T$4:$5:$6"))
 	}
+
 	for _, layout := range mailLayouts {
 		if t, err := time.Parse(layout, string(text)); err == nil {
 			return t.AppendFormat(nil, time.RFC3339Nano)
 		}
 	}
+
 	return nil
 }

@@ -16,6 +16,7 @@ func floorDivide(n, d int64) (quotient, remainder int64) {
 	if remainder < 0 {
 		return quotient - 1, remainder + d
 	}
+
 	return quotient, remainder
 }
 
@@ -26,6 +27,7 @@ func splitTicks(ticks int64, unit Unit) (seconds, nanos int64) {
 	if unit == Days {
 		return max(min(ticks, farthest>>17), -farthest>>17) * secondsPerDay, 0
 	}
+
 	seconds, rest := floorDivide(ticks, powersOfTen[unit.scale()])
 	return max(min(seconds, farthest), -farthest), rest * powersOfTen[9-unit.scale()]
 }
@@ -45,11 +47,13 @@ func appendClock(text []byte, ticks int64, unit Unit) []byte {
 	if ticks < 0 {
 		text, size = append(text, '-'), -size
 	}
+
 	perSecond := uint64(powersOfTen[unit.scale()])
 	seconds := size / perSecond
 	if seconds < 10*3600 {
 		text = append(text, '0')
 	}
+
 	text = strconv.AppendUint(text, seconds/3600, 10)
 	text = append(text, ':', byte('0'+seconds/600%6), byte('0'+seconds/60%10), ':', byte('0'+seconds/10%6), byte('0'+seconds%10))
 	if perSecond > 1 {
@@ -57,6 +61,7 @@ func appendClock(text []byte, ticks int64, unit Unit) []byte {
 		text = strconv.AppendUint(text, perSecond+size%perSecond, 10)
 		text[point] = '.'
 	}
+
 	return text
 }
 
@@ -78,6 +83,7 @@ func twoDigits(text []byte) int64 {
 	if tens > 9 || ones > 9 {
 		return -1 << 20
 	}
+
 	return int64(tens)*10 + int64(ones)
 }
 
@@ -92,21 +98,26 @@ func (c *calendar) date(text []byte) (days int64, ok bool) {
 	if head == c.head && tail == c.tail && head != 0 {
 		return c.days, true
 	}
+
 	year, month, day := twoDigits(text)*100+twoDigits(text[2:]), twoDigits(text[5:]), twoDigits(text[8:])
 	if text[4] != '-' && text[4] != '/' || text[7] != text[4] || year < 0 || month < 1 || month > 12 || day < 1 {
 		return 0, false
 	}
+
 	leap := year%4 == 0 && (year%100 != 0 || year%400 == 0)
 	if day > daysInMonth[month] && (!leap || month != 2 || day != 29) {
 		return 0, false
 	}
+
 	// Counting from 400 years earlier keeps the divisions positive for year 0.
 	before := year + 399
 	days = before*365 + before/4 - before/100 + before/400 + daysBeforeMonth[month] + day - 1 - 146097 - 719162
 	if leap && month > 2 {
 		days++
 	}
+
 	c.head, c.tail, c.days = head, tail, days
+
 	return days, true
 }
 
@@ -116,6 +127,7 @@ func (c *calendar) parseUTC(text []byte) (seconds, nanos int64, ok bool) {
 	if last < 19 || last > 28 || last == 20 || text[last] != 'Z' || text[10] != 'T' {
 		return 0, 0, false
 	}
+
 	// The bytes of "00:00:00" become 0, and adding the second constant carries any that is too large into its high bit.
 	clock := binary.LittleEndian.Uint64(text[11:]) ^ 0x30303a30303a3030
 	bad := (clock + 0x767a7f767a7f767d) | clock
@@ -123,19 +135,25 @@ func (c *calendar) parseUTC(text []byte) (seconds, nanos int64, ok bool) {
 		// The word that ends the fraction, less the bytes before that, is the same number with leading zeros.
 		before := uint(8 * (28 - last) & 63)
 		word := (binary.LittleEndian.Uint64(text[last-8:]) ^ eachByte*'0') >> before << before
-		if bad |= (word + eachByte*0x76) | word; text[19] != '.' {
+		bad |= (word + eachByte*0x76) | word
+
+		if text[19] != '.' {
 			return 0, 0, false
 		}
+
 		word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
 		word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
 		nanos = int64(word*(10000<<32+1)>>32) * powersOfTen[29-last]
 	}
+
 	clock = clock*10 + clock>>8
 	hour, minute, second := int64(uint8(clock)), int64(uint8(clock>>24)), int64(uint8(clock>>48))
 	if bad&(eachByte*0x80) != 0 || hour > 23 {
 		return 0, 0, false
 	}
+
 	days, ok := c.date(text)
+
 	return days*secondsPerDay + hour*3600 + minute*60 + second, nanos, ok
 }
 
@@ -144,29 +162,38 @@ func (c *calendar) parse(text []byte) (t civilTime, ok bool) {
 	if len(text) < 10 {
 		return t, false
 	}
+
 	days, ok := c.date(text)
 	if !ok {
 		return t, false
 	}
+
 	t.seconds, text = days*secondsPerDay, text[10:]
 	if len(text) >= 6 && (text[0]|0x20 == 't' || text[0] == ' ') && text[3] == ':' {
 		hour, minute, second := twoDigits(text[1:]), twoDigits(text[4:]), int64(0)
-		if text = text[6:]; len(text) >= 3 && text[0] == ':' {
+
+		text = text[6:]
+		if len(text) >= 3 && text[0] == ':' {
 			second, text = twoDigits(text[1:]), text[3:]
 			if len(text) > 1 && (text[0] == '.' || text[0] == ',') && text[1]-'0' <= 9 {
 				t.nanos, text = parseNanos(text[1:])
 			}
 		}
+
 		if uint64(hour) > 23 || uint64(minute) > 59 || uint64(second) > 59 {
 			return t, false
 		}
+
 		t.seconds += hour*3600 + minute*60 + second
 	}
+
 	if len(text) == 0 {
 		return t, true
 	}
+
 	offset, ok := parseZone(text)
 	t.seconds, t.zoned = t.seconds-offset, true
+
 	return t, ok
 }
 
@@ -177,6 +204,7 @@ func parseNanos(text []byte) (nanos int64, rest []byte) {
 			nanos = nanos*10 + int64(text[i]-'0')
 		}
 	}
+
 	return nanos * powersOfTen[9-min(i, 9)], text[i:]
 }
 
@@ -185,30 +213,38 @@ func parseZone(text []byte) (offset int64, ok bool) {
 	if text[0] == ' ' {
 		text = text[1:]
 	}
+
 	switch string(text) {
 	case "Z", "z", "UTC", "GMT":
 		return 0, true
 	}
+
 	if len(text) < 3 || text[0] != '+' && text[0] != '-' {
 		return 0, false
 	}
+
 	rest := text[1:]
 	for _, unit := range [...]int64{3600, 60, 1} {
 		if unit != 3600 && len(rest) > 2 && rest[0] == ':' {
 			rest = rest[1:]
 		}
+
 		if len(rest) < 2 {
 			break
 		}
+
 		n := twoDigits(rest)
 		if n < 0 || n > 59 || unit == 3600 && n > 23 {
 			return 0, false
 		}
+
 		offset, rest = offset+n*unit, rest[2:]
 	}
+
 	if text[0] == '-' {
 		offset = -offset
 	}
+
 	return offset, len(rest) == 0
 }
 
@@ -221,6 +257,7 @@ func fromWallClock(wall int64, zone *time.Location) (int64, bool) {
 			return wall - offset, true
 		}
 	}
+
 	return 0, false
 }
 

@@ -68,6 +68,7 @@ func Apply(columns []schema.Field, changes []Change) []schema.Field {
 			columns[i] = change.To
 		}
 	}
+
 	return columns
 }
 

@@ -10,10 +10,12 @@ import (
 
 func parse(t *testing.T, name string) schema.Type {
 	t.Helper()
+
 	parsed, err := schema.ParseType(name)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return parsed
 }
 
@@ -50,10 +52,12 @@ func TestJoin(t *testing.T) {
 	} {
 		have := parse(t, c.have)
 		got, ok := ddl.Join(have, parse(t, c.want), c.growth)
+
 		want := have
 		if c.joined != "" {
 			want = parse(t, c.joined)
 		}
+
 		if got.String() != want.String() || ok != (c.joined != "") || have.String() != parse(t, c.have).String() {
 			t.Errorf("%s and %s joined as %s (%t), want %q", c.have, c.want, got, ok, c.joined)
 		}
@@ -71,6 +75,7 @@ func TestJoinCommutesAndSettles(t *testing.T) {
 			for _, b := range family {
 				ab, _ := ddl.Join(parse(t, a), parse(t, b), ddl.AnyGrowth)
 				ba, _ := ddl.Join(parse(t, b), parse(t, a), ddl.AnyGrowth)
+
 				again, _ := ddl.Join(ab, parse(t, b), ddl.AnyGrowth)
 				if ab.String() != ba.String() || again.String() != ab.String() {
 					t.Errorf("%s and %s give %s, the other way %s, and again %s", a, b, ab, ba, again)
@@ -91,17 +96,21 @@ func TestDiff(t *testing.T) {
 	wanted := parse(t, "Tuple(id Int64, town Nullable(String), extra UUID, n String, case Int8, unknown Nothing)").Fields
 	wanted[1].Aliases = []string{"city"}
 	changes := ddl.Diff(columns, wanted, growth, anyType{})
+
 	want := "[widen id from Int32 to Int64 rename city to town widen town from String to Nullable(String) add extra UUID retype n from Int8 to String]"
 	if got := fmt.Sprint(changes); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
+
 	after := ddl.Apply(columns, changes)
 	if again := ddl.Diff(after, wanted, growth, anyType{}); again != nil {
 		t.Errorf("changes remain: %v", again)
 	}
+
 	if late := ddl.Diff(after, parse(t, "Tuple(city String)").Fields, growth, anyType{}); late != nil {
 		t.Errorf("a record from before the rename needs %v", late)
 	}
+
 	if got := fmt.Sprint(ddl.Diff(after, parse(t, "Tuple(city String, town String)").Fields, growth, anyType{})); got != "[add city String]" {
 		t.Errorf("a new field with a former name needs %s", got)
 	}

@@ -14,13 +14,15 @@ func Diff(columns, wanted []schema.Field, growth func(column schema.Field) Growt
 	for _, want := range wanted {
 		i := match(columns, wanted, want)
 		if i < 0 {
-			if i = formerColumn(columns, wanted, want); i >= 0 {
+			i = formerColumn(columns, wanted, want)
+			if i >= 0 {
 				renamed := columns[i]
 				renamed.Name, renamed.Aliases = want.Name, append(slices.Clone(renamed.Aliases), renamed.Name)
 				changes = append(changes, Change{Kind: Rename, From: columns[i], To: renamed})
 				columns = Apply(columns, changes[len(changes)-1:])
 			}
 		}
+
 		if i < 0 {
 			if want.Type.Kind != schema.Nothing {
 				want.Type = dialect.Storable(want.Type)
@@ -30,6 +32,7 @@ func Diff(columns, wanted []schema.Field, growth func(column schema.Field) Growt
 			changes = append(changes, change)
 		}
 	}
+
 	return changes
 }
 
@@ -39,6 +42,7 @@ func match(columns, siblings []schema.Field, want schema.Field) int {
 	if i >= 0 && columns[i].Name != want.Name && indexOf(siblings, columns[i].Name) >= 0 {
 		return -1
 	}
+
 	return i
 }
 
@@ -49,6 +53,7 @@ func formerColumn(columns, siblings []schema.Field, want schema.Field) int {
 			return i
 		}
 	}
+
 	return -1
 }
 
@@ -56,14 +61,18 @@ func fit(column schema.Field, want schema.Type, growth Growth, dialect Dialect) 
 	if column.Computed() || growth == 0 {
 		return Change{}, false
 	}
+
 	wider, holds := Join(column.Type, want, growth)
+
 	change := Change{Kind: Widen, From: column, To: column}
 	if wider.String() != column.Type.String() {
 		change.To.Type = dialect.Storable(wider)
 	}
+
 	if change.To.Type.String() == column.Type.String() && !holds {
 		want.Nullable = want.Nullable || column.Type.Nullable
 		change.Kind, change.To.Type = Retype, dialect.Storable(want)
 	}
+
 	return change, change.To.Type.String() != column.Type.String()
 }

@@ -27,6 +27,7 @@ const (
 // The result is false if some part of have has no such type; that part is left as it is.
 func Join(have, want schema.Type, growth Growth) (schema.Type, bool) {
 	have.Nullable = have.Nullable || want.Nullable && growth&Nulls != 0
+
 	switch {
 	case want.Kind == schema.Nothing || have.Kind == schema.Unsupported:
 		return have, true
@@ -39,12 +40,15 @@ func Join(have, want schema.Type, growth Growth) (schema.Type, bool) {
 	case have.Kind == want.Kind && (have.Kind == schema.Array || have.Kind == schema.Map || have.Kind == schema.Tuple):
 		return widenParts(have, want, growth)
 	}
+
 	wider, needs, ok := widenScalar(have, want)
 	if !ok || growth&needs == 0 {
 		return have, ok
 	}
+
 	wider.Nullable = have.Nullable
 	wider.LowCardinality = have.LowCardinality && wider.Kind == have.Kind
+
 	return wider, true
 }
 
@@ -55,6 +59,7 @@ func widenParts(have, want schema.Type, growth Growth) (schema.Type, bool) {
 		if byName {
 			i = match(have.Fields, want.Fields, part)
 		}
+
 		switch {
 		case i >= len(have.Fields) || byName && part.Name == "":
 			holds = false
@@ -68,6 +73,7 @@ func widenParts(have, want schema.Type, growth Growth) (schema.Type, bool) {
 			have.Fields = append(have.Fields, schema.Field{Name: part.Name, Type: part.Type})
 		}
 	}
+
 	return have, holds
 }
 
@@ -81,11 +87,13 @@ func widenScalar(have, want schema.Type) (schema.Type, Growth, bool) {
 		if want.Size > 2 && (want.Kind != schema.Float || want.Size == 8) {
 			have.Size = 8
 		}
+
 		return have, Precision, true
 	case want.Kind == schema.Float && isExact(have):
 		if have.Size > 2 {
 			want.Size = 8
 		}
+
 		return want, Range, have.Kind != schema.Decimal && have.Size <= 4
 	case timeRank(have) > 0 && timeRank(want) > 0:
 		return joinTimes(have, want)
@@ -107,9 +115,11 @@ func wholeDigits(t schema.Type) int {
 	if t.Kind == schema.Decimal {
 		return t.Precision - t.Scale
 	}
+
 	if t.Kind == schema.UInt && t.Size == 8 {
 		return 20
 	}
+
 	return map[int]int{0: 1, 1: 3, 2: 5, 4: 10, 8: 19, 16: 39, 32: 78}[t.Size]
 }
 
@@ -120,12 +130,14 @@ func joinExact(a, b schema.Type) (schema.Type, bool) {
 	case a.Kind == schema.Decimal || b.Kind == schema.Decimal:
 		scale := max(a.Scale, b.Scale)
 		precision := max(wholeDigits(a), wholeDigits(b)) + scale
+
 		return schema.Type{Kind: schema.Decimal, Precision: precision, Scale: scale}, precision <= maxDigits
 	case a.Kind == b.Kind || a.Kind == schema.Bool:
 		return schema.Type{Kind: b.Kind, Size: max(a.Size, b.Size)}, true
 	case a.Kind == schema.UInt:
 		a, b = b, a
 	}
+
 	size := max(a.Size, 2*b.Size)
 	return schema.Type{Kind: schema.Int, Size: size}, size <= 32
 }
@@ -158,14 +170,18 @@ func joinEnums(have, want schema.Type) (schema.Type, bool) {
 		if slices.ContainsFunc(have.Labels, func(l schema.Label) bool { return l.Name == label.Name }) {
 			continue
 		}
+
 		next := int(have.Labels[len(have.Labels)-1].Value) + 1
 		if next >= 1<<15 {
 			return have, false
 		}
+
 		if next >= 1<<7 {
 			have.Size = 2
 		}
+
 		have.Labels = append(have.Labels, schema.Label{Name: label.Name, Value: int16(next)})
 	}
+
 	return have, true
 }

@@ -36,13 +36,17 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		vec := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help, ConstLabels: own}, append(labels, "table"))
 		p.collectors = append(p.collectors, vec)
+
 		return vec
 	}
+
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: own}, append(labels, "table"))
 		p.collectors = append(p.collectors, vec)
+
 		return vec
 	}
+
 	p.records = counter("sinkd_records_total", "Records whose offsets were committed, by what became of them.", "outcome")
 	p.planBuilds = counter("sinkd_plan_builds_total", "Plans built: one for each pair of record schema and table columns.")
 	p.schemaChanges = counter("sinkd_schema_changes_total", "Changes applied to the table.", "kind")
@@ -61,14 +65,17 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 		Name: "sinkd_stage_seconds", Help: "Time taken by each stage of delivery.", ConstLabels: own,
 		Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
 	}, []string{"stage"})
+
 	p.collectors = append(p.collectors, p.stages)
 	for i, collector := range p.collectors {
 		if err := registry.Register(collector); err != nil {
 			p.collectors = p.collectors[:i]
 			p.Close()
+
 			return nil, err
 		}
 	}
+
 	return p, nil
 }
 
@@ -96,13 +103,16 @@ func (p *Pipeline) Table(name string) Table {
 	for _, outcome := range []Outcome{Committed, DeadLetter, Skipped} {
 		t.Records(outcome, 0)
 	}
+
 	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.ignored, p.clamped} {
 		vec.WithLabelValues(name)
 	}
+
 	p.schemaChanges.WithLabelValues("add", name)
 	p.blocked.WithLabelValues("bad_record", name)
 	p.lagRecords.WithLabelValues(name)
 	p.lagSeconds.WithLabelValues(name)
+
 	return t
 }
 
@@ -146,6 +156,7 @@ func (t Table) Blocked(reason string, blocked bool) {
 	if blocked {
 		value = 1
 	}
+
 	t.p.blocked.WithLabelValues(reason, t.name).Set(value)
 }
 

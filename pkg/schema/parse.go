@@ -16,6 +16,7 @@ func ParseType(name string) (Type, error) {
 	if err != nil {
 		return Type{}, fmt.Errorf("type %q: %w", name, err)
 	}
+
 	return t, nil
 }
 
@@ -24,13 +25,16 @@ var simpleTypes = func() map[string]Type {
 		"Float32": {Kind: Float, Size: 4}, "Float64": {Kind: Float, Size: 8}, "Boolean": {Kind: Bool},
 		"Decimal": {Kind: Decimal, Precision: 10}, "DateTime64": {Kind: DateTime64, Scale: 3},
 	}
+
 	for _, kind := range []Kind{Nothing, Bool, String, UUID, Date, Date32, DateTime, IPv4, IPv6, JSON} {
 		types[plainNames[kind]] = Type{Kind: kind}
 	}
+
 	for size := 1; size <= 32; size *= 2 {
 		types["Int"+strconv.Itoa(size*8)] = Type{Kind: Int, Size: size}
 		types["UInt"+strconv.Itoa(size*8)] = Type{Kind: UInt, Size: size}
 	}
+
 	return types
 }()
 
@@ -39,20 +43,25 @@ var decimalPrecisions = map[string]string{"Decimal32": "9", "Decimal64": "18", "
 func parseType(text string) (Type, error) {
 	text = strings.TrimSpace(text)
 	name, rest, hasArgs := strings.Cut(text, "(")
+
 	name = strings.TrimSpace(name)
 	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }) {
 		return Type{}, fmt.Errorf("%q is not a type name", name)
 	}
+
 	if !hasArgs {
 		if t, ok := simpleTypes[name]; ok {
 			return t, nil
 		}
+
 		return Type{Kind: Unsupported, Spelling: text}, nil
 	}
+
 	args, err := splitArguments(rest)
 	if err != nil {
 		return Type{}, err
 	}
+
 	switch name {
 	case "Nullable", "LowCardinality", "Array":
 		return parseWrapper(name, args)
@@ -60,12 +69,14 @@ func parseType(text string) (Type, error) {
 		if len(args) != 2 {
 			return Type{}, errors.New("SimpleAggregateFunction takes a function and a type")
 		}
+
 		return parseType(args[1])
 	case "Map":
 		fields, err := parseFields(args)
 		if err == nil && len(fields) != 2 {
 			err = errors.New("a Map takes a key type and a value type")
 		}
+
 		return Type{Kind: Map, Fields: fields}, err
 	case "Tuple":
 		fields, err := parseFields(args)
@@ -106,6 +117,7 @@ func splitArguments(text string) ([]string, error) {
 			if err != nil {
 				return nil, err
 			}
+
 			i = len(text) - len(rest) - 1
 		case '(':
 			depth++
@@ -115,18 +127,23 @@ func splitArguments(text string) ([]string, error) {
 				start = i + 1
 			}
 		case ')':
-			if depth--; depth >= 0 {
+			depth--
+			if depth >= 0 {
 				continue
 			}
+
 			if i != len(text)-1 {
 				return nil, fmt.Errorf("unexpected %q after the closing parenthesis", text[i+1:])
 			}
+
 			if last := strings.TrimSpace(text[start:i]); last != "" || len(args) > 0 {
 				args = append(args, last)
 			}
+
 			return args, nil
 		}
 	}
+
 	return nil, errors.New("a parenthesis is not closed")
 }
 
@@ -137,6 +154,7 @@ func unquote(s string) (text, rest string, err error) {
 	if s == "" || !strings.ContainsRune("'`\"", rune(s[0])) {
 		return "", "", fmt.Errorf("%q must be quoted", s)
 	}
+
 	var out []byte
 	for i := 1; i < len(s); i++ {
 		c := s[i]
@@ -155,8 +173,10 @@ func unquote(s string) (text, rest string, err error) {
 				i += 2
 			}
 		}
+
 		out = append(out, c)
 	}
+
 	return "", "", errors.New("a quote is not closed")
 }
 
@@ -164,6 +184,7 @@ func parseWrapper(name string, args []string) (Type, error) {
 	if len(args) != 1 {
 		return Type{}, fmt.Errorf("%s takes one type", name)
 	}
+
 	t, err := parseType(args[0])
 	switch name {
 	case "Nullable":
@@ -173,6 +194,7 @@ func parseWrapper(name string, args []string) (Type, error) {
 	default:
 		t = ArrayOf(t)
 	}
+
 	return t, err
 }
 
@@ -184,11 +206,13 @@ func parseFields(args []string) ([]Field, error) {
 		} else if end := strings.IndexAny(arg, " \n\t("); end > 0 && !strings.HasPrefix(strings.TrimSpace(arg[end:]), "(") {
 			fields[i].Name, arg = arg[:end], arg[end:]
 		}
+
 		var err error
 		if fields[i].Type, err = parseType(arg); err != nil {
 			return nil, err
 		}
 	}
+
 	return fields, nil
 }
 
@@ -197,6 +221,7 @@ func parseBounded(text, what string, low, high int) (int, error) {
 	if err != nil || n < low || n > high {
 		return 0, fmt.Errorf("the %s must be a whole number from %d to %d", what, low, high)
 	}
+
 	return n, nil
 }
 
@@ -204,10 +229,13 @@ func parseDecimal(args []string) (t Type, err error) {
 	if len(args) == 0 || len(args) > 2 {
 		return t, errors.New("a Decimal takes a precision and a scale")
 	}
+
 	t.Kind = Decimal
+
 	if t.Precision, err = parseBounded(args[0], "precision", 1, 76); err == nil && len(args) == 2 {
 		t.Scale, err = parseBounded(args[1], "scale", 0, t.Precision)
 	}
+
 	return t, err
 }
 
@@ -217,14 +245,18 @@ func parseDateTime(name string, args []string) (t Type, err error) {
 		if t.Scale, err = parseBounded(args[0], "precision", 0, 9); err != nil {
 			return t, err
 		}
+
 		args = args[1:]
 	}
+
 	if len(args) > 1 {
 		return t, fmt.Errorf("%s has too many arguments", name)
 	}
+
 	if len(args) == 1 {
 		t.Zone, _, err = unquote(args[0])
 	}
+
 	return t, err
 }
 
@@ -233,26 +265,33 @@ func parseEnum(name string, args []string) (Type, error) {
 	if len(args) == 0 {
 		return t, errors.New("an Enum needs a label")
 	}
+
 	value := 0
 	for _, arg := range args {
 		label, rest, err := unquote(arg)
 		if err != nil {
 			return t, err
 		}
+
 		value++
 		if number, numbered := strings.CutPrefix(strings.TrimSpace(rest), "="); numbered {
 			if value, err = parseBounded(number, "value of a label", -1<<15, 1<<15-1); err != nil {
 				return t, err
 			}
 		}
+
 		if name == "Enum16" || value != int(int8(value)) {
 			t.Size = 2
 		}
+
 		t.Labels = append(t.Labels, Label{Name: label, Value: int16(value)})
 	}
+
 	if name == "Enum8" && t.Size == 2 {
 		return t, errors.New("an Enum8 holds values from -128 to 127")
 	}
+
 	slices.SortFunc(t.Labels, func(a, b Label) int { return cmp.Compare(a.Value, b.Value) })
+
 	return t, nil
 }

@@ -73,6 +73,7 @@ type Schema struct {
 func New(identity string, fields []Field) *Schema {
 	digest := xxhash.New()
 	describe(digest, fields)
+
 	return &Schema{identity: identity, fields: fields, fingerprint: digest.Sum64()}
 }
 
@@ -103,18 +104,22 @@ func Find(fields []Field, name string) int {
 	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name }); i >= 0 {
 		return i
 	}
+
 	if i := slices.IndexFunc(fields, func(f Field) bool { return slices.Contains(f.Aliases, name) }); i >= 0 {
 		return i
 	}
+
 	found := -1
 	for i := range fields {
 		if fields[i].Role == "" && strings.EqualFold(fields[i].Name, name) {
 			if found >= 0 {
 				return -1
 			}
+
 			found = i
 		}
 	}
+
 	return found
 }
 
@@ -126,14 +131,17 @@ func AssignRoles(columns []Field) {
 		if slices.ContainsFunc(columns, func(f Field) bool { return f.Role == role }) {
 			continue
 		}
+
 		last := -1
 		for name := "_" + string(role); ; name = "_" + name {
 			i := slices.IndexFunc(columns, func(f Field) bool { return f.Name == name && !f.Computed() })
 			if i < 0 {
 				break
 			}
+
 			last = i
 		}
+
 		if last >= 0 {
 			columns[last].Role = role
 		}

@@ -24,6 +24,7 @@ func TestTypesAreSpelledAsTheyWereRead(t *testing.T) {
 		if want == "" {
 			want = name
 		}
+
 		for _, spelling := range []string{name, want} {
 			if got, err := schema.ParseType(spelling); err != nil || got.String() != want {
 				t.Errorf("%q read as %s, %v; want %s", spelling, got, err, want)
@@ -61,10 +62,12 @@ func TestFingerprintCoversEveryProperty(t *testing.T) {
 	} {
 		field := schema.Field{Name: "a", Type: schema.ArrayOf(schema.Type{Kind: schema.String})}
 		change(&field)
+
 		fingerprint := schema.New("t", []schema.Field{field}).Fingerprint()
 		if earlier, ok := seen[fingerprint]; ok {
 			t.Errorf("changes %d and %d have one fingerprint", earlier, i)
 		}
+
 		seen[fingerprint] = i
 	}
 }
@@ -81,6 +84,7 @@ func TestFind(t *testing.T) {
 func TestRolesGoToTheLongestName(t *testing.T) {
 	columns := []schema.Field{{Name: "_offset"}, {Name: "__offset"}, {Name: "__topic"}, {Name: "_partition", DefaultKind: schema.Alias}}
 	schema.AssignRoles(columns)
+
 	for i, want := range []schema.Role{"", schema.RoleOffset, "", ""} {
 		if columns[i].Role != want {
 			t.Errorf("%s has the role %q, want %q", columns[i].Name, columns[i].Role, want)

@@ -130,9 +130,11 @@ func (t Type) String() string {
 	if t.Nullable {
 		name = "Nullable(" + name + ")"
 	}
+
 	if t.LowCardinality {
 		name = "LowCardinality(" + name + ")"
 	}
+
 	return name
 }
 
@@ -147,6 +149,7 @@ func (t Type) bareName() string {
 	if t.Spelling != "" {
 		return t.Spelling
 	}
+
 	name := plainNames[t.Kind]
 	var args []string
 	switch t.Kind {
@@ -160,12 +163,15 @@ func (t Type) bareName() string {
 		args = []string{strconv.Itoa(t.Scale)}
 	default:
 	}
+
 	if t.Zone != "" {
 		args = append(args, QuoteText(t.Zone))
 	}
+
 	for _, label := range t.Labels {
 		args = append(args, QuoteText(label.Name)+" = "+strconv.Itoa(int(label.Value)))
 	}
+
 	for _, field := range t.Fields {
 		if field.Name == "" {
 			args = append(args, field.Type.String())
@@ -173,9 +179,11 @@ func (t Type) bareName() string {
 			args = append(args, QuoteName(field.Name)+" "+field.Type.String())
 		}
 	}
+
 	if len(args) == 0 && t.Kind != Tuple {
 		return name
 	}
+
 	return name + "(" + strings.Join(args, ", ") + ")"
 }
 
@@ -187,6 +195,7 @@ func QuoteText(text string) string { return quote(text, '\'') }
 
 func quote(s string, mark byte) string {
 	const hex = "0123456789ABCDEF"
+
 	out := append(make([]byte, 0, len(s)+2), mark)
 	for i := range len(s) {
 		switch c := s[i]; {
@@ -198,5 +207,6 @@ func quote(s string, mark byte) string {
 			out = append(out, c)
 		}
 	}
+
 	return string(append(out, mark))
 }

@@ -29,6 +29,7 @@ func NewKey(record, table *schema.Schema, settings string) Key {
 	if record != nil {
 		key.record = schemaKey{record.Identity(), record.Fingerprint()}
 	}
+
 	return key
 }
 
@@ -55,16 +56,21 @@ func NewMemo[Plan any](limit int) *Memo[Plan] {
 func (m *Memo[Plan]) Get(key Key, build func() Plan) Plan {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+
 	element, ok := m.entries[key]
 	if !ok {
 		element = m.byUse.PushFront(entry[Plan]{key, build()})
 		m.entries[key] = element
 	}
+
 	m.byUse.MoveToFront(element)
+
 	if len(m.entries) > m.limit {
 		oldest, _ := m.byUse.Remove(m.byUse.Back()).(entry[Plan])
 		delete(m.entries, oldest.key)
 	}
+
 	found, _ := element.Value.(entry[Plan])
+
 	return found.plan
 }

@@ -36,11 +36,15 @@ func TestMemoIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	get := func(id string) {
 		memo.Get(template.NewKey(oneColumn(id, "a"), oneColumn("t", "a"), ""), func() int { builds[id]++; return 0 })
 	}
+
 	for i := range 100 {
 		get("hot")
 		get(strconv.Itoa(i))
 	}
-	if get("96"); builds["hot"] != 1 || builds["96"] != 2 {
+
+	get("96")
+
+	if builds["hot"] != 1 || builds["96"] != 2 {
 		t.Errorf("the plan in use was built %d times, and one beyond the bound %d", builds["hot"], builds["96"])
 	}
 }

@@ -32,14 +32,18 @@ type idleProjection[Projection any] struct {
 // Lease takes the projection for a key out of the pool, or builds one.
 func (p *Pool[Projection]) Lease(key Key, build func() (Projection, error)) (Projection, error) {
 	p.mu.Lock()
+
 	for i, idle := range slices.Backward(p.idle) {
 		if idle.key == key {
 			p.idle = slices.Delete(p.idle, i, i+1)
 			p.mu.Unlock()
+
 			return idle.projection, nil
 		}
 	}
+
 	p.mu.Unlock()
+
 	return build()
 }
 
@@ -48,12 +52,16 @@ func (p *Pool[Projection]) Return(key Key, projection Projection, largestRow int
 	if largestRow > largestKeptRow {
 		return
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	if len(p.idle) == maxIdle {
 		p.idle = slices.Delete(p.idle, 0, 1)
 	}
+
 	p.idle = append(p.idle, idleProjection[Projection]{key, projection, time.Now()})
+
 	if p.sweeper == nil {
 		p.sweeper = time.AfterFunc(idleLife, p.sweep)
 	}
@@ -62,8 +70,11 @@ func (p *Pool[Projection]) Return(key Key, projection Projection, largestRow int
 func (p *Pool[Projection]) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	p.idle = slices.DeleteFunc(p.idle, func(idle idleProjection[Projection]) bool { return time.Since(idle.since) >= idleLife })
-	if p.sweeper = nil; len(p.idle) > 0 {
+
+	p.sweeper = nil
+	if len(p.idle) > 0 {
 		p.sweeper = time.AfterFunc(idleLife-time.Since(p.idle[0].since), p.sweep)
 	}
 }

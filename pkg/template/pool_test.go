@@ -44,6 +44,7 @@ func TestAFailedBuildIsNotKept(t *testing.T) {
 	if _, err := pool.Lease(keyOf(0), func() (int, error) { return -1, failure }); !errors.Is(err, failure) {
 		t.Fatalf("got %v", err)
 	}
+
 	pool.expect(t, 0, 1)
 }
 
@@ -52,7 +53,9 @@ func TestAtMost16ProjectionsStayIdle(t *testing.T) {
 	for key := range 17 {
 		pool.Return(keyOf(key), 100+key, 0)
 	}
+
 	pool.expect(t, 0, 1)
+
 	for key := 1; key < 17; key++ {
 		pool.expect(t, key, 100+key)
 	}
@@ -73,6 +76,7 @@ func TestAProjectionIdleForAMinuteIsDropped(t *testing.T) {
 			time.Sleep(time.Duration(seconds) * time.Second)
 			synctest.Wait()
 		}
+
 		pool.Return(keyOf(0), 100, 0)
 		pool.Return(keyOf(1), 101, 0)
 		pass(59)

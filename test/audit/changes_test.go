@@ -34,6 +34,7 @@ func (r *rig) withChanges() *rig {
 // change is a Debezium event at a position of the source's log, which also sets its timestamp. fields follow the row's id.
 func change(op string, at, id int, fields string) *kgo.Record {
 	r := &kgo.Record{Key: fmt.Appendf(nil, `{"id":%d}`, id), Timestamp: time.Unix(1704067200+int64(at), 0)}
+
 	before, after := "null", fmt.Sprintf(`{"id":%d%s}`, id, fields)
 	switch op {
 	case "d":
@@ -41,7 +42,9 @@ func change(op string, at, id int, fields string) *kgo.Record {
 	case "t":
 		r.Key, after = nil, "null"
 	}
+
 	r.Value = fmt.Appendf(nil, `{"before":%s,"after":%s,"source":{"connector":"postgresql","ts_ms":1704067200000,"lsn":%d},"op":%q}`, before, after, at, op)
+
 	return r
 }
 
@@ -51,6 +54,7 @@ func (r *rig) send(partition int32, changes ...*kgo.Record) {
 	for _, c := range changes {
 		c.Topic, c.Partition = r.topic, partition
 	}
+
 	r.kafka.ProduceRecords(changes...)
 }
 
@@ -71,10 +75,12 @@ func TestVerifyComparesAMirrorByKey(t *testing.T) {
 	r.send(0, change("c", 1, 1, row(1, "a")), change("c", 2, 2, row(1, "b")), change("c", 3, 3, row(1, "c")), change("c", 4, 4, row(1, "d")),
 		change("u", 5, 1, row(2, asBefore)), change("d", 6, 2, ""), &kgo.Record{Key: []byte(`{"id":2}`)}, change("u", 7, 1, row(3, asBefore)),
 		change("u", 11, 5, row(2, asBefore)), change("c", 12, 6, row(1, "f")))
+
 	// Keys 4 and 5 change partitions, as they do when some are added.
 	r.send(1, change("u", 9, 4, row(2, "D")), change("c", 10, 5, row(1, "e")))
 	r.deliver()
 	r.expect(final, "1|3|a", "3|1|c", "4|2|D", "5|2|e", "6|1|f")
+
 	for range 2 {
 		report := r.verify("--strict")
 		same(t, report.Method, verify.ByKey)
@@ -90,6 +96,7 @@ func TestVerifyComparesAMirrorByKey(t *testing.T) {
 	r.overwrite(6, "7 AS id")
 	same(t, r.verify("", "missing: 0 offset 2", "different: 0 offset 5: its key was deleted, but still has a row",
 		"different: 0 offset 7, in body", "different: 1 offset 0, in n").RowsWithoutRecord, 1)
+
 	// An unchanged value is known from before the range, and a key that changes after it is not judged.
 	r.verify("--partition 0 --from-offset 6", "different: 0 offset 7, in body")
 	same(t, r.verify("--partition 0 --to-offset 2").Superseded, 2)
@@ -108,6 +115,7 @@ func TestVerifyPlacesATruncateBySourcePosition(t *testing.T) {
 	same(t, []int64{report.Matched, report.Superseded}, []int64{3, 3})
 	r.overwrite(2, "0 AS is_deleted")
 	r.verify("", "different: 1 offset 0: a truncate came after it, but its key still has a row")
+
 	// The table remembers a truncate that Kafka has forgotten.
 	r.expire(0, 2)
 	same(t, r.verify("").Superseded, 1)
@@ -119,6 +127,7 @@ func TestVerifyComparesAFlattenedMirrorWithASign(t *testing.T) {
 	flat := func(id, n int) *kgo.Record {
 		return &kgo.Record{Key: fmt.Appendf(nil, `{"id":%d}`, id), Value: fmt.Appendf(nil, `{"id":%d,"n":%d}`, id, n)}
 	}
+
 	r.send(0, flat(1, 1), flat(2, 1), flat(1, 2), &kgo.Record{Key: []byte(`{"id":2}`)})
 	r.deliver()
 	same(t, r.verify("--strict").Matched, 2)
@@ -129,9 +138,12 @@ func TestVerifyComparesAFlattenedMirrorWithASign(t *testing.T) {
 func TestAHistoryIsReplayedAndVerified(t *testing.T) {
 	t.Parallel()
 	forBothSinks(t, 1, func(t *testing.T, r *rig) {
-		if r.withChanges(); r.dir == "" {
+		r.withChanges()
+
+		if r.dir == "" {
 			r.keys["mode"] = "history"
 		}
+
 		r.send(0, change("t", 1, 0, ""))
 		r.deliver()
 		r.keys["limits"] = "{max_record_bytes: 300}"
@@ -145,6 +157,7 @@ func TestAHistoryIsReplayedAndVerified(t *testing.T) {
 		r.expect("SELECT _op, n FROM t ORDER BY _version", "c|1", "u|2", "u|3", `d|\N`, `t|\N`)
 		same(t, r.verify("--strict").Matched, 5)
 		same(t, r.verify("--ignore-positions").Matched, 5)
+
 		if r.dir == "" {
 			r.mutate("UPDATE is_deleted = 0 WHERE _op = 'd'")
 			r.mutate("DELETE WHERE _op = 't'")
@@ -170,6 +183,7 @@ func TestReplayKeepsTheVersionOfAChange(t *testing.T) {
 		change("c", 5, 3, row(1, strings.Repeat("deleted", 50))), change("d", 6, 3, ""),
 		// The unchanged value is that of the stored change, not of the letter before it.
 		change("c", 7, 4, row(-1, "older")), change("u", 8, 4, row(2, "newer")), change("u", 9, 4, row(-3, asBefore)))
+
 	r.deliver()
 	r.expect(final, "1|2|newer", "2|1|older", "4|2|newer")
 	same(t, r.verify("").DeadLetters, 5)
@@ -188,6 +202,7 @@ func TestReplayAfterARewindAndATruncate(t *testing.T) {
 	mend := r.refuseNegative()
 	r.send(0, change("c", 1, 1, row(-1, "truncated")), change("c", 3, 2, row(1, "older")), change("u", 4, 2, row(-2, "newer")))
 	r.deliver()
+
 	// A new group starts above the table's versions, as a rewound one does.
 	r.keys["group"] = r.group + "-again"
 	r.deliver()
@@ -231,6 +246,7 @@ func TestReplayAndVerifyFollowTheSourcesRenames(t *testing.T) {
 		r.kafka.Produce("shop", 0, fmt.Sprintf(
 			`{"source":{"connector":"postgresql","ts_ms":1704067200000,"lsn":%d},"databaseName":"db","ddl":%q,"tableChanges":[]}`, at, statement))
 	}
+
 	announce(1, "CREATE TABLE t (id int, city text)")
 	r.send(0, change("c", 2, 1, `,"city":"Rome"`), change("c", 3, 2, `,"city":"Oslo"`+strings.Repeat(" ", 300)))
 	r.deliver()
@@ -240,6 +256,7 @@ func TestReplayAndVerifyFollowTheSourcesRenames(t *testing.T) {
 	delete(r.keys, "limits")
 	r.replay(replay.Summary{Replayed: 1})
 	r.expect("SELECT town, city FROM t FINAL ORDER BY id", `Rome|\N`, `Oslo|\N`, "Lima|other")
+
 	// The statements' own topic needs no table.
 	contains(t, r.sinkd(0, "verify", "--strict").Stdout(), "by position: 0 matched, 2 skipped", "3 records, compared by key: 3 matched\n")
 	r.db.Exec("DROP TABLE t")
@@ -256,8 +273,10 @@ func TestVerifyBesideARunningMirror(t *testing.T) {
 		op := []string{"c", "u", "d", "c", "u", "c", "u", "d", "u", "c", "t"}[i%11]
 		c := change(op, i+2, i%6, row(i, "b"))
 		c.Topic, c.Partition = r.topic, int32(i%2)
+
 		return c
 	})
+
 	for range 4 {
 		same(t, r.verify("").RowsWithoutRecord, 0)
 	}

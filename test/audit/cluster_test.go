@@ -18,6 +18,7 @@ func TestTwoShardsGetEachRecordOnceThoughOneIsKilled(t *testing.T) {
 		" ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100"
 	harness.Must(t, errors.Join(second.Exec("", "CREATE DATABASE "+r.db.Name), second.Exec("", local)))
 	r.db.Exec(local, "CREATE TABLE t AS local ENGINE = Distributed(two, currentDatabase(), local, rand())")
+
 	// The shard that is killed is also the first address.
 	r.useDSN(strings.Replace(r.db.DSN, first.TCPAddr, second.TCPAddr+","+first.TCPAddr, 1))
 	second.Kill()

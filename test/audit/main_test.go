@@ -41,6 +41,7 @@ func newRig(t *testing.T, kafka *harness.Broker, partitions int) *rig {
 	r := &rig{t: t, kafka: kafka, db: harness.ClickHouse(t), topic: kafka.Topic(partitions), group: harness.UniqueName("group")}
 	r.keys = map[string]string{"topics": "[" + r.topic + "]", "group": r.group, "batch": "{max_wait: 50ms}"}
 	r.useDSN(r.db.DSN)
+
 	return r
 }
 
@@ -52,12 +53,14 @@ func (r *rig) toParquet(more string) *rig {
 	delete(r.keys, "clickhouse")
 	delete(r.keys, "batch")
 	r.keys["parquet"] = fmt.Sprintf("{url: %q, %s}", r.dir, more)
+
 	return r
 }
 
 func (r *rig) withDeadLetters(configs ...string) *rig {
 	r.kafka.CreateTopic(r.topic+".dead", 2, configs...)
 	r.keys["dead_letter"] = "{topic: " + r.topic + ".dead}"
+
 	return r
 }
 
@@ -66,20 +69,24 @@ func (r *rig) start(args ...string) *harness.Process {
 	if args[0] == "run" {
 		r.listen = listen
 	}
+
 	text := fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 3s}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n", r.kafka.Addr, listen, r.top)
 	for name, value := range r.keys {
 		text += "    " + name + ": " + value + "\n"
 	}
+
 	return harness.StartSinkd(r.t, append(args, "-c", harness.WriteFile(r.t, "sinkd.yaml", text))...)
 }
 
 // sinkd runs a command to its end, and checks its exit status.
 func (r *rig) sinkd(status int, args ...string) *harness.Process {
 	r.t.Helper()
+
 	p := r.start(args...)
 	if got := p.Wait(); got != status {
 		r.t.Fatalf("sinkd %v: exit status %d, want %d\n%s%s", args, got, status, p.Stdout(), p.Logs())
 	}
+
 	return p
 }
 
@@ -96,32 +103,40 @@ func numbered(format string, from, to int) (values []string) {
 	for i := from; i < to; i++ {
 		values = append(values, fmt.Sprintf(format, i))
 	}
+
 	return values
 }
 
 // verify expects just these differences, as the report spells them with no topic.
 func (r *rig) verify(flags string, want ...string) (report verify.Report) {
 	r.t.Helper()
+
 	p := r.sinkd(3*min(len(want), 1), append([]string{"verify", "--json"}, strings.Fields(flags)...)...)
 	harness.Must(r.t, json.Unmarshal([]byte(p.Stdout()), &report))
+
 	var got []string
 	for _, d := range report.Differences {
 		got = append(got, strings.Replace(d.String(), r.topic+"/", "", 1))
 	}
+
 	same(r.t, got, want)
 	same(r.t, report.Records, report.Matched+report.DeadLetters+report.Skipped+report.Superseded+report.BeforeFirstRow+report.Missing+report.Different)
+
 	return report
 }
 
 // rows returns a query's rows, each with its values joined by "|". In it, t is the table or the files.
 func (r *rig) rows(query string) (rows []string) {
 	r.t.Helper()
+
 	if r.dir != "" {
 		query = strings.Replace(query, "FROM t", "FROM file('"+r.dir+"/**.parquet', Parquet)", 1) + " SETTINGS schema_inference_mode = 'union'"
 	}
+
 	for _, row := range r.db.Query(query) {
 		rows = append(rows, strings.Join(row, "|"))
 	}
+
 	return rows
 }
 
@@ -134,6 +149,7 @@ func (r *rig) expect(query string, want ...string) {
 func (r *rig) files(except ...string) []string {
 	files, err := filepath.Glob(r.dir + "/*.parquet")
 	harness.Must(r.t, err)
+
 	return slices.DeleteFunc(files, func(name string) bool { return slices.Contains(except, name) })
 }
 
@@ -153,24 +169,29 @@ func (r *rig) interceptInserts(intercept func(forward func())) string {
 		forward := func() {
 			out, _ := http.NewRequest(in.Method, target+in.URL.RequestURI(), bytes.NewReader(body)) //nolint:noctx // it must outlive its sender
 			out.Header = in.Header
+
 			response, err := http.DefaultClient.Do(out)
 			if err != nil {
 				w.WriteHeader(http.StatusBadGateway)
 				return
 			}
 			defer response.Body.Close()
+
 			w.Header().Set("X-ClickHouse-Exception-Code", response.Header.Get("X-ClickHouse-Exception-Code"))
 			w.WriteHeader(response.StatusCode)
 			_, _ = io.Copy(w, response.Body)
 		}
+
 		if bytes.HasPrefix(body, []byte("INSERT")) {
 			intercept(forward)
 		} else {
 			forward()
 		}
 	}))
+
 	r.t.Cleanup(proxy.Close)
 	dsn.Host = proxy.Listener.Addr().String()
+
 	return dsn.String()
 }
 
@@ -182,9 +203,11 @@ func (r *rig) waitMetric(series string) {
 			return err
 		}
 		defer response.Body.Close()
+
 		if text, _ := io.ReadAll(response.Body); !strings.Contains(string(text), series+"\n") {
 			return fmt.Errorf("the metrics lack %s", series)
 		}
+
 		return nil
 	})
 }
@@ -211,6 +234,7 @@ func forBothSinks(t *testing.T, partitions int, test func(t *testing.T, r *rig))
 		t.Parallel()
 		test(t, newRig(t, harness.FakeKafka(t), partitions))
 	})
+
 	t.Run("parquet", func(t *testing.T) {
 		t.Parallel()
 		test(t, newRig(t, harness.FakeKafka(t), partitions).toParquet("rotate: {max_age: 50ms}"))

@@ -29,13 +29,16 @@ func newReleasedRig(t *testing.T) (r *rig, produce func()) {
 			r.kafka.ProduceRecords(&kgo.Record{Topic: r.topic, Timestamp: time.UnixMilli(1767225600123), Value: []byte(value)})
 		}
 	}
+
 	produce()
+
 	return r, produce
 }
 
 func (r *rig) golden(name string) string {
 	text, err := os.ReadFile("testdata/v1/" + name)
 	harness.Must(r.t, err)
+
 	return strings.TrimSpace(string(text))
 }
 
@@ -46,12 +49,17 @@ func isDue(golden string) bool {
 
 func TestReleasedParquetFilesAreReadAndContinued(t *testing.T) {
 	const golden = "testdata/v1/lake"
+
 	r, produce := newReleasedRig(t)
-	if r.toParquet("partition_by: [dt=day(_timestamp)]"); isDue(golden) {
+	r.toParquet("partition_by: [dt=day(_timestamp)]")
+
+	if isDue(golden) {
 		r.deliver()
 		harness.Must(t, os.CopyFS(golden, os.DirFS(r.dir)))
+
 		return
 	}
+
 	harness.Must(t, os.CopyFS(r.dir, os.DirFS(golden)))
 	var delivered kadm.Offsets
 	delivered.AddOffset(r.topic, 0, 2, -1)
@@ -62,30 +70,38 @@ func TestReleasedParquetFilesAreReadAndContinued(t *testing.T) {
 	same(t, strings.TrimSpace(r.cat()), r.golden("rows.jsonl"))
 
 	produce()
+
 	if log := r.sinkd(0, "run", "--until-caught-up").Logs(); strings.Contains(log, "table c") {
 		t.Errorf("the table was changed or created:\n%s", log)
 	}
+
 	same(t, r.verify("--strict").Matched, 4)
+
 	// Another reader finds the same types and values in the old file as in the new.
 	r.expect("SELECT count(), uniqExact(formatRow('TSV', * EXCEPT _offset)) FROM file('"+r.dir+"/dt=*/*.parquet', Parquet)", "4|2")
 }
 
 func TestReleasedTableIsContinued(t *testing.T) {
 	const golden = "testdata/v1/table.sql"
+
 	r, _ := newReleasedRig(t)
 	definition := func() string {
 		return strings.Replace(r.db.Value("SHOW CREATE TABLE t"), r.db.Name+".", "", 1)
 	}
+
 	if isDue(golden) {
 		r.deliver()
 		harness.Must(t, os.WriteFile(golden, fmt.Appendln(nil, definition()), 0o600))
+
 		return
 	}
+
 	r.db.Exec(r.golden("table.sql"))
 	before := definition()
 	r.keys["delivery"] = "exactly_once"
 	r.deliver()
 	same(t, definition(), before)
+
 	// Only a table that is known for sinkd's own gains a column unasked.
 	r.produce(0, `{"added":"x"}`)
 	r.deliver()
@@ -96,5 +112,6 @@ func TestReleasedTableIsContinued(t *testing.T) {
 func (r *rig) cat() string {
 	p := harness.StartSinkd(r.t, "files", "cat", r.dir)
 	same(r.t, p.Wait(), 0)
+
 	return p.Stdout()
 }

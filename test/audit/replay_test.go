@@ -21,6 +21,7 @@ import (
 
 func (r *rig) replay(want replay.Summary) {
 	r.t.Helper()
+
 	var got replay.Summary
 	harness.Must(r.t, json.Unmarshal([]byte(r.sinkd(int(min(want.Failed, 1)), "dead-letter", "replay", "--json").Stdout()), &got))
 	same(r.t, got, want)
@@ -51,21 +52,25 @@ func TestListShowsEachRecordOnceAndEscaped(t *testing.T) {
 		Topic: r.topic, Key: []byte("k"), Value: []byte("\x1b[2J\n\xff\u202e"), Timestamp: time.UnixMilli(1700000000123),
 		Headers: []kgo.RecordHeader{{Key: "sinkd.pipeline", Value: []byte("another")}, {Key: "raw", Value: []byte{0xff}}},
 	})
+
 	r.deliver()
 	r.repeatLetters()
 	r.kafka.Produce(r.topic+".dead", 0, "no letter")
 
 	text := r.sinkd(0, "dead-letter", "list").Stdout()
 	contains(t, text, "p  "+r.topic+"/0 offset 0  column qty: ", `{"qty":"many"}`, `\x1b[2J\n\xff\u202e`)
+
 	if strings.Count(text, "\n") != 5 || strings.ContainsAny(text, "\x1b\u202e") {
 		t.Errorf("want five lines of plain text, got %q", text)
 	}
+
 	contains(t, r.sinkd(0, "dead-letter", "list", "--json").Stdout(), `"offset":5,"timestamp":"2023-11-14T22:13:20.123Z"`, `"column":"qty"`,
 		`"key":"k","value_base64":"G1sySgr/4oCu","headers":[{"name":"sinkd.pipeline","value":"another"},{"name":"raw","value_base64":"/w=="}]}`)
 	var counts string
 	for line := range strings.Lines(r.sinkd(0, "dead-letter", "list", "--by-reason").Stdout()) {
 		counts += line[:2]
 	}
+
 	same(t, counts, "2 2 1 ")
 	delete(r.keys, "dead_letter")
 	contains(t, r.sinkd(2, "dead-letter", "list").Logs(), "dead_letter.topic")
@@ -136,6 +141,7 @@ func TestReplayLeavesWhatThePipelineDelivers(t *testing.T) {
 
 func TestReplaySurvivesAKillAtEachStep(t *testing.T) {
 	t.Parallel()
+
 	// The first write to Kafka is the claim, and the second says that the unit is done.
 	for name, at := range map[string]struct {
 		writes int32
@@ -148,6 +154,7 @@ func TestReplaySurvivesAKillAtEachStep(t *testing.T) {
 					// With no position columns, only the journal and the token can prevent a repeat.
 					r.db.Exec("CREATE TABLE t (id Int32, note String) ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
 				}
+
 				mend := r.withDeadLetters().refuseLong()
 				r.produce(0, numbered(long, 0, 3)...)
 				r.deliver()
@@ -164,20 +171,24 @@ func TestReplaySurvivesAKillAtEachStep(t *testing.T) {
 						dropping.Store(true)
 						close(reached)
 					}
+
 					return nil, errors.New("dropped"), dropping.Load()
 				})
+
 				p := r.start("dead-letter", "replay")
 				select {
 				case <-reached:
 				case <-p.Done():
 					t.Fatal("the replay ended before the step")
 				}
+
 				p.Kill()
 				dropping.Store(false)
 
 				r.replay(replay.Summary{Replayed: 3})
 				r.replay(replay.Summary{AlreadyDelivered: 3})
 				r.expect("SELECT id, note FROM t ORDER BY id", "0|the long one 0", "1|the long one 1", "2|the long one 2")
+
 				if r.dir != "" {
 					staged, err := filepath.Glob(r.dir + "/_sinkd/staged/*/*/*")
 					harness.Must(t, err)
@@ -192,16 +203,19 @@ func TestReplaysAtOnceDeliverEachLetterOnce(t *testing.T) {
 	t.Parallel()
 	forBothSinks(t, 1, func(t *testing.T, r *rig) {
 		const letters = 5500 // more than one unit takes
+
 		mend := r.withDeadLetters().refuseLong()
 		r.produce(0, numbered(long, 0, letters)...)
 		r.deliver()
 		mend()
+
 		for _, p := range []*harness.Process{r.start("dead-letter", "replay"), r.start("dead-letter", "replay"), r.start("dead-letter", "replay")} {
 			// One may find its staged files swept away by another, which is an error that loses nothing.
 			if status := p.Wait(); status != 0 {
 				t.Logf("exit status %d: %s", status, p.Logs())
 			}
 		}
+
 		r.sinkd(0, "dead-letter", "replay")
 		same(t, r.verify("--strict").Matched, letters)
 	})
@@ -216,10 +230,12 @@ func TestACreatedDeadLetterTopicKeepsTheLettersOfOldRecords(t *testing.T) {
 	r.deliver()
 	described, err := kadm.NewClient(r.kafka.Client()).DescribeTopicConfigs(t.Context(), r.topic+".dead")
 	harness.Must(t, err)
+
 	settings := map[string]string{}
 	for _, setting := range described[0].Configs {
 		settings[setting.Key] = setting.MaybeValue()
 	}
+
 	same(t, []string{settings["retention.ms"], settings["retention.bytes"], settings["cleanup.policy"]}, []string{"-1", "-1", "delete"})
 }
 
@@ -235,8 +251,10 @@ func TestADeadLetterTopicThatMayNotKeepItsLettersIsLeftToTheOperator(t *testing.
 		fake.KeepControl()
 		response := request.ResponseKind().(*kmsg.CreateTopicsResponse)
 		response.Topics = []kmsg.CreateTopicsResponseTopic{{Topic: r.topic + ".dead", ErrorCode: kerr.PolicyViolation.Code}}
+
 		return response, nil, refusing.Load()
 	})
+
 	contains(t, r.sinkd(1, "run", "--until-caught-up").Logs(), "retention.ms=-1", "create the topic")
 	refusing.Store(false)
 	r.withDeadLetters().deliver()
@@ -258,12 +276,14 @@ func TestAnInterruptedReplayIsNotRepeatedAfterARunThatRefusesItsLetters(t *testi
 		close(stored)
 		<-killed
 	}))
+
 	p := r.start("dead-letter", "replay")
 	select {
 	case <-stored:
 	case <-p.Done():
 		t.Fatal("the replay ended before its insert")
 	}
+
 	p.Kill()
 	close(killed)
 	r.useDSN(r.db.DSN)

@@ -52,6 +52,7 @@ func TestSkipHoldsWhenItsUnitIsRebuilt(t *testing.T) {
 		intended <- struct{}{}
 		panic(http.ErrAbortHandler)
 	}))
+
 	r.keys["batch"] = "{max_rows: 4, max_wait: 1m}"
 	p := r.start("run")
 	<-intended
@@ -69,10 +70,12 @@ func TestSkipHoldsWhenItsUnitIsRebuilt(t *testing.T) {
 func TestSkipPassesARecordTooLargeForTheDeadLetters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.Kafka(t), 1).withDeadLetters("max.message.bytes=2000")
+
 	var large string
 	for range 300 {
 		large += rand.Text()
 	}
+
 	r.produce(0, `{"id":0}`, "bad 1", large, "bad 3", `{"id":4}`)
 	r.db.Exec("CREATE TABLE t (id Int32" + positions + ") ENGINE MergeTree ORDER BY id")
 	p := r.start("run")
@@ -93,7 +96,9 @@ func TestALetterTooLargeBlocksUntilItsTopicTakesIt(t *testing.T) {
 		_, err := kadm.NewClient(r.kafka.Client()).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("8000000")}}, topic)
 		harness.Must(t, err)
 	}
+
 	allow(r.topic)
+
 	// It is twice what a topic takes by default, and does not compress.
 	large := make([]byte, 2<<20)
 	_, _ = rand.Read(large)
@@ -102,6 +107,7 @@ func TestALetterTooLargeBlocksUntilItsTopicTakesIt(t *testing.T) {
 	harness.Eventually(t, func() error {
 		return producer.ProduceSync(t.Context(), &kgo.Record{Topic: r.topic, Value: large}).FirstErr()
 	})
+
 	r.produce(0, `{"id":2}`)
 	contains(t, r.sinkd(1, "run", "--until-caught-up").Logs(), r.topic+"/0 offset 1", "raise the topic's max.message.bytes")
 
@@ -109,6 +115,7 @@ func TestALetterTooLargeBlocksUntilItsTopicTakesIt(t *testing.T) {
 	allow(r.topic + ".dead")
 	r.kafka.WaitCaughtUp(r.group, r.topic)
 	r.expect("SELECT id FROM t ORDER BY id", "0", "2")
+
 	if letters := r.letters(); len(letters) != 1 || !bytes.Equal(letters[0].Value, large) {
 		t.Errorf("%d letters, or one that is not the record", len(letters))
 	}

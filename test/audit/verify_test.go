@@ -38,22 +38,28 @@ func TestVerifyNamesWhatDiffersInClickHouse(t *testing.T) {
 		"missing: 0 offset 0", "missing: 0 offsets 7-9", "repeated: 0 offset 20: 2 rows",
 		"different: 1 offset 0, in name", "different: 1 offset 10, in price, tags",
 	}
+
 	r.verify("", all...)
 	r.useDSN(r.db.HTTPDSN)
 	r.verify("--partition 0 --from-offset 8 --to-offset 20", "missing: 0 offsets 8-9")
-	if report = r.verify("--limit 1", all[0]); !report.Truncated || report.Missing != 4 || report.Different != 2 || report.Repeated != 1 {
+
+	report = r.verify("--limit 1", all[0])
+	if !report.Truncated || report.Missing != 4 || report.Different != 2 || report.Repeated != 1 {
 		t.Errorf("the limit changed the counts: %+v", report)
 	}
+
 	contains(t, r.sinkd(3, "verify").Stdout(), "table t: DIFFERENT", "94 matched", "missing: "+r.topic+"/0 offsets 7-9")
 	contains(t, r.sinkd(2, "verify", "--topic", "other").Logs(), "nothing was compared")
 }
 
 func TestVerifyNamesWhatDiffersInParquet(t *testing.T) {
 	t.Parallel()
+
 	// The forgery is the same topic on another broker, with one value changed.
 	r, forged := newRig(t, harness.FakeKafka(t), 1).toParquet(""), newRig(t, harness.FakeKafka(t), 1).toParquet("")
 	forged.topic, forged.keys["topics"] = r.topic, r.keys["topics"]
 	forged.kafka.CreateTopic(r.topic, 1)
+
 	var files, forgeries []string
 	for round := range 3 {
 		for _, value := range numbered(event, 5*round, 5*round+5) {
@@ -61,10 +67,12 @@ func TestVerifyNamesWhatDiffersInParquet(t *testing.T) {
 			r.kafka.ProduceRecords(&kgo.Record{Topic: r.topic, Timestamp: at, Value: []byte(value)})
 			forged.kafka.ProduceRecords(&kgo.Record{Topic: r.topic, Timestamp: at, Value: []byte(strings.Replace(value, "n12", "n21", 1))})
 		}
+
 		r.deliver()
 		forged.deliver()
 		files, forgeries = append(files, r.files(files...)...), append(forgeries, forged.files(forgeries...)...)
 	}
+
 	same(t, r.verify("").Matched, 15)
 
 	harness.Must(t, os.Remove(files[0]))
@@ -98,11 +106,13 @@ func TestVerifyComparesEveryType(t *testing.T) {
 			columns, members = append(columns, fmt.Sprintf("%s: %q", name, c[0])), append(members, fmt.Sprintf("%q:%s", name, c[1]))
 			changes, names = append(changes, name+" = "+c[2]), append(names, name)
 		}
+
 		r.keys["schema"] = "{columns: {" + strings.Join(columns, ", ") + "}}"
 		whole := "{" + strings.Join(members, ",") + "}"
 		r.produce(0, whole, `{"c00":1}`, whole)
 		r.deliver()
 		same(t, r.verify("--strict").Matched, 3)
+
 		if r.dir == "" {
 			r.mutate("UPDATE " + strings.Join(changes, ", ") + " WHERE _offset = 2")
 			r.verify("", "different: 0 offset 2, in "+strings.Join(names, ", "))
@@ -116,12 +126,14 @@ func TestVerifyFollowsSchemaChangesThatSinkdMade(t *testing.T) {
 		if r.dir != "" {
 			r.toParquet("partition_by: [country]")
 		}
+
 		for _, value := range []string{
 			`{"n":1,"country":"NO","user":{"id":1},"later":null}`, `{"n":18446744073709551615,"later":"x"}`, `{"user":{"id":2,"name":"b"},"country":"a/b"}`,
 		} {
 			r.produce(0, value)
 			r.deliver()
 		}
+
 		same(t, r.verify("--strict").Matched, 3)
 	})
 }
@@ -137,6 +149,7 @@ func TestVerifyAllowsForDefaultsAndChangesByHand(t *testing.T) {
 			r.db.Exec("CREATE TABLE t (id Int32, tier String DEFAULT 'free', seen DateTime64(9) DEFAULT now64(9), twice Int64 MATERIALIZED id * 2," +
 				" ratio Float32, at DateTime('UTC'), n Int32" + own + ") ENGINE MergeTree ORDER BY id")
 			const value = `{"id":%[1]d,"ratio":0.1,"at":"2024-01-02T03:04:05.678Z","n":null,"extra":"e%[1]d"}`
+
 			r.produce(0, numbered(value, 0, 3)...)
 			r.deliver()
 			r.db.Exec("ALTER TABLE t ADD COLUMN extra String, MODIFY COLUMN ratio Float64, MODIFY COLUMN at DateTime64(3, 'UTC')," +
@@ -165,6 +178,7 @@ func TestVerifyWithoutPositionsComparesMultisets(t *testing.T) {
 	r.deliver()
 	report := r.verify("")
 	same(t, []int64{report.Matched, report.DeadLetters, report.RowsWithoutRecord}, []int64{21, 1, 0})
+
 	// Equal records outside the range account for their own rows.
 	report = r.verify("--partition 1 --to-offset 1")
 	same(t, []int64{report.Matched, report.RowsWithoutRecord}, []int64{1, 0})
@@ -211,6 +225,7 @@ func TestVerifyKnowsWhereDeliveryAndRetentionStart(t *testing.T) {
 			r.kafka.ProduceRecords(&kgo.Record{Topic: r.topic, Timestamp: time.Date(2024, 1, i+1, 0, 0, 0, 0, time.UTC), Value: fmt.Appendf(nil, event, i)})
 		}
 	}
+
 	produce(0, 4)
 	r.deliver()
 	produce(4, 10)
@@ -233,16 +248,20 @@ func TestVerifyFindsTheDuplicatesOfAFrozenOwner(t *testing.T) {
 	r.db.Exec("CREATE TABLE t (id Int32" + positions + ", _timestamp DateTime64(3)) ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 5")
 	r.produce(0, numbered(`{"id":%d}`, 0, 3)...)
 	held, thawed, arrived := make(chan struct{}), make(chan struct{}), make(chan struct{})
+
 	thaw := sync.OnceFunc(func() { close(thawed) })
 	defer thaw()
+
 	r.useDSN(r.interceptInserts(func(forward func()) {
 		close(held)
 		<-thawed
 		forward()
 		close(arrived)
 	}))
+
 	frozen := r.start("run")
 	<-held
+
 	frozen.Signal(syscall.SIGSTOP)
 	defer frozen.Kill()
 
@@ -264,6 +283,7 @@ func TestVerifySortsOnDiskBeyondItsMemory(t *testing.T) {
 		for i := 0; i < 45_000 && yield(fmt.Appendf(nil, event, i)); i++ {
 		}
 	})
+
 	r.deliver()
 	r.mutate("DELETE WHERE id = 30001")
 	r.verify("", "missing: 1 offset 10000")
@@ -279,6 +299,7 @@ func TestVerifyBesideARunningPipeline(t *testing.T) {
 		r.keepProducing(func(i int) *kgo.Record {
 			return &kgo.Record{Topic: r.topic, Partition: int32(i % 2), Value: fmt.Appendf(nil, `{"id":%d,"f%d":1}`, i, i/10)}
 		})
+
 		for _, flags := range []string{"", "--ignore-positions", "", "--ignore-positions"} {
 			if report := r.verify(flags); report.Matched < 10 || report.RowsWithoutRecord > 0 {
 				t.Errorf("verify %s: %+v", flags, report)
@@ -292,6 +313,7 @@ func (r *rig) keepProducing(record func(i int) *kgo.Record) {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
+
 		for i := 0; ; i++ {
 			select {
 			case <-r.t.Context().Done():
@@ -301,6 +323,7 @@ func (r *rig) keepProducing(record func(i int) *kgo.Record) {
 			}
 		}
 	}()
+
 	r.t.Cleanup(func() { <-stopped })
 }
 
@@ -312,13 +335,16 @@ func TestVerifyAndReplayNameTheServerThatIsDown(t *testing.T) {
 	down := harness.StartProxy(t, r.db.Server.TCPAddr)
 	down.Refuse()
 	r.useDSN(strings.Replace(r.db.DSN, r.db.Server.TCPAddr, down.Addr, 1))
+
 	commands := [][]string{{"verify"}, {"dead-letter", "replay"}}
 	for _, command := range commands {
 		if log := r.sinkd(1, command...).Logs(); !strings.Contains(log, "check that ClickHouse is up") || strings.Contains(log, "kafka.brokers") {
 			t.Errorf("%v: %s", command, log)
 		}
 	}
+
 	r.kafka = &harness.Broker{Addr: down.Addr}
+
 	for _, command := range commands {
 		contains(t, r.sinkd(1, command...).Logs(), "kafka.brokers")
 	}
@@ -344,6 +370,7 @@ func TestVerifyAndReplayExitWithTwoForABadConfiguration(t *testing.T) {
 		contains(t, r.sinkd(2, "verify").Logs(), said)
 		contains(t, r.sinkd(2, "dead-letter", "replay").Logs(), said)
 	}
+
 	r.useDSN(r.db.DSN + "?dial_timeout=soon")
 	refuse("soon")
 	r.useDSN(r.db.DSN)

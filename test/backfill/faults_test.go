@@ -40,18 +40,21 @@ const (
 // startHeld starts a backfill through a proxy, and returns once its nth unit has reached a step. All units wait there until release.
 func (r *rig) startHeld(at step, nth int32, flags ...string) (p *harness.Process, release func()) {
 	r.t.Helper()
+
 	var seen atomic.Int32
 	reached, released := make(chan struct{}), make(chan struct{})
 	pass := func(now step, request *http.Request) bool {
 		if now != at {
 			return true
 		}
+
 		switch n := seen.Add(1); {
 		case n < nth:
 			return true
 		case n == nth:
 			close(reached)
 		}
+
 		select {
 		case <-released:
 			return true
@@ -59,11 +62,13 @@ func (r *rig) startHeld(at step, nth int32, flags ...string) (p *harness.Process
 			return false
 		}
 	}
+
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.db.Server.HTTPAddr})
 	forward.ErrorLog = log.New(io.Discard, "", 0)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, err := io.ReadAll(request.Body)
 		request.Body = io.NopCloser(bytes.NewReader(body))
+
 		var before, after step
 		switch isRecord := bytes.Contains(body, []byte("arrayJoin")); {
 		case request.URL.Query().Has("insert_deduplication_token"):
@@ -73,24 +78,31 @@ func (r *rig) startHeld(at step, nth int32, flags ...string) (p *harness.Process
 		case isRecord && bytes.Contains(body, []byte("'loaded'")):
 			after = afterLoaded
 		}
+
 		if err != nil || !pass(before, request) {
 			return
 		}
+
 		reply := httptest.NewRecorder()
-		if forward.ServeHTTP(reply, request); pass(after, request) {
+		forward.ServeHTTP(reply, request)
+
+		if pass(after, request) {
 			maps.Copy(w.Header(), reply.Header())
 			w.WriteHeader(reply.Code)
 			_, _ = w.Write(reply.Body.Bytes())
 		}
 	}))
+
 	r.t.Cleanup(proxy.Close)
 	r.cut = proxy.CloseClientConnections
+
 	p = r.start(slices.Concat(smallUnits, flags, []string{"--dsn", proxy.URL + "/" + r.db.Name})...)
 	select {
 	case <-reached:
 	case <-p.Done():
 		r.t.Fatalf("the backfill ended with no unit %d", nth)
 	}
+
 	return p, sync.OnceFunc(func() { close(released) })
 }
 
@@ -116,6 +128,7 @@ func TestKilledAtAnyStepItEndsWithEveryRowOnce(t *testing.T) {
 				"CREATE MATERIALIZED VIEW v ENGINE = MergeTree ORDER BY id"+deduplicates+" AS SELECT id FROM t")
 			r.writeMixed()
 			r.killAt(at, 2)
+
 			// This one dies while it finishes the first one's work. The last cuts its units elsewhere.
 			r.killAt(at, 1)
 			r.ends(r.start("--workers", "1"), 0)
@@ -134,6 +147,7 @@ func TestSinkdsOwnRowsInDoubtNeedNoToken(t *testing.T) {
 			for id := range int64(3000) {
 				records = append(records, fmt.Sprintf(`{"id":%d,"key":%d,"text":%q}`, id, id%2, textOf(id)))
 			}
+
 			r.archive("partition_by: [key]", records...)
 			r.killAt(at, 1, "--workers", "1")
 			r.db.Exec("ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 0")
@@ -152,6 +166,7 @@ func TestAUnitInDoubtWaitsForAFileThatIsAway(t *testing.T) {
 			r.killAt(beforeInsert, 1, "--workers", "1")
 			harness.Must(t, os.Remove(filepath.Join(r.from, "b.parquet")))
 			_, remedy, _ := strings.Cut(r.ends(r.start(), 1, "b.parquet", "put the file back").Logs(), "give those rows up with ")
+
 			want := int64(20)
 			if comesBack {
 				r.write("b.parquet", numbers(t, 10, 20))
@@ -159,6 +174,7 @@ func TestAUnitInDoubtWaitsForAFileThatIsAway(t *testing.T) {
 				r.db.Exec(remedy)
 				want = 10
 			}
+
 			r.load(want, 0)
 			r.expectNumbers(0, want)
 		})
@@ -216,10 +232,12 @@ func TestATableThatIsAlteredMeanwhileGetsEveryRowOnce(t *testing.T) {
 
 func (r *rig) expectFailed(p *harness.Process, names ...string) {
 	r.t.Helper()
+
 	var got []string
 	for _, failure := range r.report(r.ends(p, 1, names...)).Failed {
 		got = append(got, strings.TrimPrefix(failure.File, r.from+"/"))
 	}
+
 	if !slices.Equal(got, names) {
 		r.t.Errorf("%q failed, want %q", got, names)
 	}
@@ -236,10 +254,12 @@ func TestADamagedFileIsNamedAndFailsTheRunAndTheRestIsKept(t *testing.T) {
 	r.write("spoiled.parquet", flipped)
 	p := r.start(smallUnits...)
 	r.expectFailed(p, "cut.parquet", "empty.parquet", "spoiled.parquet")
+
 	kept := r.report(r.ends(p, 1, "the file is damaged", "what was loaded is kept")).Rows - 10
 	if kept <= 0 {
 		t.Error("no unit from before the damage was kept")
 	}
+
 	r.expectNumbers(0, 10, 20, 20+kept)
 
 	r.write("cut.parquet", cut)

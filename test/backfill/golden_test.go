@@ -26,6 +26,7 @@ func TestProgressOfFormat1IsContinued(t *testing.T) {
 	fresh := harness.ClickHouse(t)
 	r.load(8, 0, "--dsn", fresh.DSN)
 	const show = "SHOW CREATE TABLE _sinkd_backfill"
+
 	r.expect(show, strings.Replace(fresh.Value(show), fresh.Name, r.db.Name, 1))
 
 	r.db.Exec("ALTER TABLE _sinkd_backfill MODIFY COMMENT 'Progress of sinkd backfill, format 2'")

@@ -14,6 +14,7 @@ func (r *rig) changes(position int, events ...string) {
 	for i, event := range events {
 		parts := append(strings.Fields(event), "", "")
 		id, before, after := parts[1], "null", "null"
+
 		// The time of an event sets its version, whichever pipeline reads it.
 		record := &kgo.Record{Topic: "t", Key: []byte(`{"id":` + id + `}`), Timestamp: time.Unix(int64(1_700_000_000+position+i), 0)}
 		switch parts[0] {
@@ -24,6 +25,7 @@ func (r *rig) changes(position int, events ...string) {
 		default:
 			after = fmt.Sprintf(`{"id":%s,"value":%q}`, id, parts[2])
 		}
+
 		record.Value = fmt.Appendf(nil, `{"before":%s,"after":%s,"source":{"connector":"postgresql","ts_ms":1700000000000,"lsn":%d},"op":%q}`,
 			before, after, position+i, parts[0])
 		r.broker().ProduceRecords(record)

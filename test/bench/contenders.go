@@ -33,10 +33,13 @@ func newBench(s settings) (b *bench, err error) {
 	if b.dir, err = os.MkdirTemp("", "sinkd-bench-"); err != nil {
 		return nil, err
 	}
+
 	if b.kafka, err = harness.NewFakeKafka(); err != nil {
 		return nil, err
 	}
+
 	b.clickhouse, err = harness.NewClickHouse(harness.ClickHouseOptions{Direct: true})
+
 	return b, err
 }
 
@@ -64,6 +67,7 @@ func load(kafka *harness.KafkaServer, w workload.Workload, rows uint64, partitio
 	if err := kafka.CreateTopic(s.topic, partitions); err != nil {
 		return nil, err
 	}
+
 	return s, kafka.LoadKeyed(s.topic, partitions, w.Keyed(0, rows))
 }
 
@@ -73,6 +77,7 @@ func (b *bench) exec(statements ...string) error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -84,14 +89,17 @@ func (b *bench) value(query string) (string, error) {
 // freshTables makes empty tables t_0, t_1 and so on, which deduplicate and do not merge.
 func (b *bench) freshTables(s *stream) error {
 	err := cmp.Or(b.clickhouse.Exec("default", "DROP DATABASE IF EXISTS "+database+" SYNC"), b.clickhouse.Exec("default", "CREATE DATABASE "+database))
+
 	create := s.DDL
 	if s.Name == "cdc" {
 		create = s.MirrorDDL
 	}
+
 	for i := 0; i < s.topics && err == nil; i++ {
 		table := "t_" + strconv.Itoa(i)
 		err = b.exec(create(table)+" SETTINGS non_replicated_deduplication_window = 1000", "SYSTEM STOP MERGES "+table)
 	}
+
 	return err
 }
 
@@ -103,11 +111,13 @@ func (b *bench) checksum() (string, error) {
 // timeProcess runs a process to its end.
 func (b *bench) timeProcess(cmd *exec.Cmd, rows uint64) (sample, error) {
 	start, serverBefore := time.Now(), cpuTime(b.clickhouse.PID())
+
 	process, err := harness.StartProcess(cmd)
 	if err != nil {
 		return sample{}, err
 	}
 	defer process.Close()
+
 	var result sample
 	for running := true; running; {
 		select {
@@ -116,16 +126,20 @@ func (b *bench) timeProcess(cmd *exec.Cmd, rows uint64) (sample, error) {
 		case <-time.After(25 * time.Millisecond):
 			result.peakMiB = max(result.peakMiB, peakMiB(process.PID()))
 		}
+
 		if time.Since(start) > 10*time.Minute {
 			return sample{}, fmt.Errorf("it has not ended:\n%s", process.Logs())
 		}
 	}
+
 	state := process.State()
 	if !state.Success() {
 		return sample{}, fmt.Errorf("%s\n%s", state, process.Logs())
 	}
+
 	result.rowsPerSecond = float64(rows) / time.Since(start).Seconds()
 	result.own, result.server = perRow(state.UserTime()+state.SystemTime(), rows), perRow(cpuTime(b.clickhouse.PID())-serverBefore, rows)
+
 	return result, nil
 }
 
@@ -135,17 +149,21 @@ func (b *bench) sinkdCommand(name string, s *stream, sink string, args ...string
 	if err != nil {
 		return nil, err
 	}
+
 	topics := "topics: [" + s.topic + "]"
 	if s.topics > 1 {
 		topics = "topic_pattern: '" + s.topic + `_(\d+)'`
 	}
+
 	keys := append([]string{"name: " + harness.UniqueName("bench"), topics, sink}, s.keys...)
 	path := filepath.Join(b.dir, "sinkd.yaml")
 	text := fmt.Sprintf("kafka: {brokers: [%q]}\nschema_registry: {url: %q}\nhttp: {listen: '127.0.0.1:%d', pprof: %t}\npipelines:\n  - %s\n",
 		s.kafka.Addr, b.registry.URL, port, b.profiles != "", strings.Join(keys, "\n    "))
+
 	if b.profiles != "" {
 		go saveProfile(port, filepath.Join(b.profiles, strings.NewReplacer(" ", "-", ",", "").Replace(name)+".prof"))
 	}
+
 	return exec.Command(b.binary, append([]string{"run", "-c", path}, args...)...), os.WriteFile(path, []byte(text), 0o600)
 }
 
@@ -154,6 +172,7 @@ func (b *bench) clickHouseSink(s *stream) string {
 	if s.topics > 1 {
 		table = "t_$1"
 	}
+
 	return fmt.Sprintf("clickhouse: {dsn: %q, table: %s}", b.clickhouse.DSN(database), table)
 }
 
@@ -161,10 +180,12 @@ func (b *bench) deliver(name string, s *stream, sink string) (sample, error) {
 	if err := b.freshTables(s); err != nil {
 		return sample{}, err
 	}
+
 	cmd, err := b.sinkdCommand(name, s, sink, "--until-caught-up")
 	if err != nil {
 		return sample{}, err
 	}
+
 	return b.timeProcess(cmd, s.rows)
 }
 
@@ -174,9 +195,11 @@ func (b *bench) sinkd(name string, s *stream) contender {
 		if err == nil {
 			result.checksum, err = b.checksum()
 		}
+
 		if err == nil && !strings.HasPrefix(result.checksum, strconv.FormatUint(s.rows, 10)+" ") {
 			err = fmt.Errorf("rows and checksum are %s for %d records", result.checksum, s.rows)
 		}
+
 		return result, err
 	}}
 }
@@ -186,6 +209,7 @@ func (s *stream) records() string {
 	if s.Name == "shuffled" || s.Name == "wide" {
 		return fmt.Sprint(s.Name, s.rows)
 	}
+
 	return fmt.Sprint("orders", s.rows)
 }
 
@@ -194,24 +218,32 @@ func (b *bench) parquet(name string, s *stream) contender {
 	return contender{name: name, sameAs: s.records(), run: func() (sample, error) {
 		dir := filepath.Join(b.dir, "lake")
 		defer os.RemoveAll(dir)
+
 		if err := b.freshTables(s); err != nil {
 			return sample{}, err
 		}
+
 		columns, err := b.clickhouse.Query(database, "SELECT name, type FROM system.columns WHERE database = currentDatabase() ORDER BY position")
 		if err != nil {
 			return sample{}, err
 		}
+
 		var names, types []string
 		for _, column := range columns {
 			names, types = append(names, column[0]), append(types, fmt.Sprintf("%s: %q", column[0], column[1]))
 		}
+
 		result, err := b.deliver(name, s, fmt.Sprintf("parquet: {url: %q, compression: snappy}\n    schema: {columns: {%s}}", dir, strings.Join(types, ", ")))
 		if err == nil {
 			err = b.exec(fmt.Sprintf("INSERT INTO t_0 SELECT %s FROM file('%s/*.parquet')", strings.Join(names, ", "), dir))
 		}
-		if result.server = 0; err == nil {
+
+		result.server = 0
+
+		if err == nil {
 			result.checksum, err = b.checksum()
 		}
+
 		return result, err
 	}}
 }
@@ -222,26 +254,35 @@ func (b *bench) engine(name string, s *stream) contender {
 		if err := b.freshTables(s); err != nil {
 			return sample{}, err
 		}
+
 		columns, selected := s.engineColumns()
 		err := b.exec(fmt.Sprintf(`CREATE TABLE queue (%s) ENGINE = Kafka SETTINGS kafka_broker_list = '%s', kafka_topic_list = '%s',
 			kafka_group_name = '%s', kafka_num_consumers = 2, kafka_thread_per_consumer = 1, kafka_max_block_size = 100000,
 			kafka_poll_max_batch_size = 100000, kafka_flush_interval_ms = 1000, date_time_input_format = 'best_effort', precise_float_parsing = 1, %s`,
 			columns, s.kafka.Addr, s.topic, harness.UniqueName("engine"), s.engineSettings))
+
 		start, before := time.Now(), cpuTime(b.clickhouse.PID())
+
 		if err == nil {
 			err = b.exec("CREATE MATERIALIZED VIEW pump TO t_0 AS SELECT " + selected + " FROM queue")
 		}
+
 		if err == nil {
 			err = b.waitForRows(s.rows)
 		}
+
 		if err != nil {
 			return sample{}, err
 		}
+
 		result := sample{rowsPerSecond: float64(s.rows) / time.Since(start).Seconds(), server: perRow(cpuTime(b.clickhouse.PID())-before, s.rows)}
+
 		if err := b.exec("DROP TABLE pump SYNC", "DROP TABLE queue SYNC"); err != nil {
 			return sample{}, err
 		}
+
 		result.checksum, err = b.checksum()
+
 		return result, err
 	}}
 }
@@ -253,11 +294,15 @@ func (b *bench) waitForRows(want uint64) error {
 		if n, _ := strconv.ParseUint(rows, 10, 64); err != nil || n >= want {
 			return err
 		}
+
 		if rows != last {
 			last, lastChange = rows, time.Now()
 		}
+
 		time.Sleep(200 * time.Millisecond)
 	}
+
 	cause, _ := b.value("SELECT exceptions.text FROM system.kafka_consumers")
+
 	return errors.New("stuck at " + last + " rows: " + cause[:min(len(cause), 600)])
 }

@@ -22,9 +22,11 @@ func (s *stream) engineColumns() (columns, selected string) {
 		// The engine reads a decimal only into a column of its own scale.
 		return strings.Replace(s.Columns, "Decimal(18,4)", "Decimal(18,2)", 1), "*"
 	}
+
 	if s.Name != "protobuf" {
 		return s.Columns, "*"
 	}
+
 	return strings.NewReplacer(
 			"price Decimal(18,4)", "price_value String",
 			"created_at DateTime64(6)", "created_at_seconds Int64, created_at_nanos Int32",

@@ -17,18 +17,22 @@ func runFloor(args []string) error {
 	if err != nil {
 		return err
 	}
+
 	client, err := kgo.NewClient(kgo.SeedBrokers(args[0]), kgo.ConsumeTopics(args[1]))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+
 	for remaining > 0 {
 		fetches := client.PollFetches(context.Background())
 		if err := fetches.Err(); err != nil {
 			return err
 		}
+
 		remaining -= fetches.NumRecords()
 	}
+
 	return nil
 }
 
@@ -38,8 +42,10 @@ func (b *bench) floor(name string, s *stream) contender {
 		if err != nil {
 			return sample{}, err
 		}
+
 		result, err := b.timeProcess(exec.Command(self, floorCommand, s.kafka.Addr, s.topic, strconv.FormatUint(s.rows, 10)), s.rows)
 		result.server = 0
+
 		return result, err
 	}}
 }

@@ -36,6 +36,7 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == floorCommand {
 		exit(runFloor(os.Args[2:]))
 	}
+
 	var s settings
 	flag.StringVar(&s.binary, "sinkd", "bin/sinkd", "the binary to measure")
 	flag.Uint64Var(&s.records, "records", 3_000_000, "records in the orders workload; the others follow from it")
@@ -53,6 +54,7 @@ func exit(err error) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+
 	os.Exit(0)
 }
 
@@ -61,12 +63,15 @@ func run(s settings, only string) error {
 	if err := os.Setenv(harness.ModeVariable, "process"); err != nil {
 		return err
 	}
+
 	defer harness.CloseShared()
+
 	b, err := newBench(s)
 	if err != nil {
 		return err
 	}
 	defer b.close()
+
 	var failures []error
 	for _, scenario := range scenarios {
 		if only == "" || slices.Contains(strings.Split(only, ","), scenario.name) {
@@ -77,5 +82,6 @@ func run(s settings, only string) error {
 			}
 		}
 	}
+
 	return errors.Join(failures...)
 }

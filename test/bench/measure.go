@@ -35,6 +35,7 @@ func (b *bench) compare(contenders ...contender) (map[string]sample, error) {
 	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
 		return slices.ContainsFunc(b.skip, func(word string) bool { return word != "" && strings.Contains(c.name, word) })
 	})
+
 	samples, checksums := map[string][]sample{}, map[string]string{}
 	for range b.rounds {
 		for _, c := range contenders {
@@ -42,15 +43,19 @@ func (b *bench) compare(contenders ...contender) (map[string]sample, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
+
 			if first, ok := checksums[c.sameAs]; ok && s.checksum != "" && s.checksum != first {
 				return nil, fmt.Errorf("%s gave rows and checksum %s, not %s", c.name, s.checksum, first)
 			} else if s.checksum != "" {
 				checksums[c.sameAs] = s.checksum
 			}
+
 			samples[c.name] = append(samples[c.name], s)
 		}
 	}
+
 	fmt.Println("| | rows/s | own CPU, µs/row | with the server's | peak MiB | rows, checksum |\n|---|---:|---:|---:|---:|---|")
+
 	medians := map[string]sample{}
 	for _, c := range contenders {
 		median := func(figure func(sample) float64) float64 {
@@ -58,17 +63,23 @@ func (b *bench) compare(contenders ...contender) (map[string]sample, error) {
 			for _, s := range samples[c.name] {
 				values = append(values, figure(s))
 			}
+
 			slices.Sort(values)
+
 			return values[len(values)/2]
 		}
+
 		m := sample{
 			rowsPerSecond: median(func(s sample) float64 { return s.rowsPerSecond }), own: median(func(s sample) float64 { return s.own }),
 			server: median(func(s sample) float64 { return s.server }), peakMiB: median(func(s sample) float64 { return s.peakMiB }),
 		}
+
 		medians[c.name] = m
 		fmt.Printf("| %s | %.0f | %.2f | %.2f | %.0f | %s |\n", c.name, m.rowsPerSecond, m.own, m.total(), m.peakMiB, samples[c.name][0].checksum)
 	}
+
 	fmt.Println()
+
 	return medians, nil
 }
 
@@ -79,23 +90,28 @@ func verdict(what string, got float64, bound string, target float64, met bool) {
 	if got == 0 || math.IsInf(got, 0) || math.IsNaN(got) {
 		return // a contender was skipped
 	}
+
 	outcome := "MISSED"
 	if met {
 		outcome = "met"
 	}
+
 	fmt.Printf("- %s: %.2f (%s %g: %s)\n", what, got, bound, target, outcome)
 }
 
 // cpuTime returns the CPU that a running process has used.
 func cpuTime(pid int) time.Duration {
 	const tick = 10 * time.Millisecond
+
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) < 13 {
 		return 0
 	}
+
 	user, _ := strconv.Atoi(fields[11])
 	system, _ := strconv.Atoi(fields[12])
+
 	return time.Duration(user+system) * tick
 }
 
@@ -105,6 +121,7 @@ func peakMiB(pid int) float64 {
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kiB float64
 	_, _ = fmt.Sscan(rest, &kiB) // zero once the process has gone
+
 	return kiB / 1024
 }
 

@@ -24,6 +24,7 @@ func (b *bench) plainOrders() (s *stream, err error) {
 	if b.plain == nil {
 		b.plain, err = load(b.kafka, workload.Orders(seed), b.records, partitions)
 	}
+
 	return b.plain, err
 }
 
@@ -32,10 +33,12 @@ func (b *bench) orders() error {
 	if err != nil {
 		return err
 	}
+
 	m, err := b.againstEngine(s, b.parquet("sinkd to Parquet", s))
 	if err == nil {
 		atMost("Parquet's CPU, in floors", m["sinkd to Parquet"].own/m["floor"].own, 3.5)
 	}
+
 	return err
 }
 
@@ -45,10 +48,12 @@ func (b *bench) apache() error {
 		return err
 	}
 	defer kafka.Close()
+
 	s, err := load(kafka, workload.Orders(seed), b.records, partitions)
 	if err == nil {
 		_, err = b.againstEngine(s)
 	}
+
 	return err
 }
 
@@ -57,10 +62,12 @@ func (b *bench) againstEngine(s *stream, others ...contender) (map[string]sample
 	if err != nil {
 		return nil, err
 	}
+
 	atLeast("rows a second, in engines", m["sinkd"].rowsPerSecond/m["engine"].rowsPerSecond, 7)
 	atLeast("the engine's CPU, in sinkd's with the server's", m["engine"].total()/m["sinkd"].total(), 7)
 	atMost("own CPU, in floors", m["sinkd"].own/m["floor"].own, 2)
 	atMost("peak MiB", m["sinkd"].peakMiB, 256)
+
 	return m, nil
 }
 
@@ -69,23 +76,29 @@ func (b *bench) formats() error {
 	if err != nil {
 		return err
 	}
+
 	avro, avroErr := load(b.kafka, workload.Avro(seed, b.registry.Register("avro", registry.Avro, workload.OrderAvroSchema)), b.records, partitions)
 	proto, protoErr := load(b.kafka, workload.Protobuf(seed, b.registry.Register("proto", registry.Protobuf, workload.OrderProtoSchema)), b.records, partitions)
+
 	protoFile := filepath.Join(b.dir, "order.proto")
 	if err := cmp.Or(avroErr, protoErr, os.WriteFile(protoFile, []byte(engineProtoSchema), 0o600)); err != nil {
 		return err
 	}
+
 	avro.keys, proto.keys = []string{"format: avro"}, []string{"format: protobuf"}
 	avro.engineSettings = fmt.Sprintf("kafka_format = 'AvroConfluent', format_avro_schema_registry_url = '%s'", b.registry.URL)
 	proto.engineSettings = fmt.Sprintf("kafka_format = 'ProtobufSingle', kafka_schema_registry_skip_bytes = 6, kafka_schema = '%s:Order'", protoFile)
+
 	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("avro", avro), b.engine("avro, engine", avro), b.sinkd("protobuf", proto), b.engine("protobuf, engine", proto))
 	if err != nil {
 		return err
 	}
+
 	for _, name := range []string{"avro", "protobuf"} {
 		atMost(name+"'s own CPU, in orders'", m[name].own/m["orders"].own, 1)
 		atLeast(name+"'s rows a second, in engines", m[name].rowsPerSecond/m[name+", engine"].rowsPerSecond, 5)
 	}
+
 	return nil
 }
 
@@ -94,50 +107,63 @@ func (b *bench) shapes() error {
 	if err != nil {
 		return err
 	}
+
 	shuffled, shuffledErr := load(b.kafka, workload.Shuffled(seed), b.records, partitions)
+
 	wide, wideErr := load(b.kafka, workload.Wide(seed), b.records/6, partitions)
 	if err := cmp.Or(shuffledErr, wideErr); err != nil {
 		return err
 	}
+
 	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("shuffled", shuffled), b.sinkd("wide", wide))
 	if err != nil {
 		return err
 	}
+
 	atMost("shuffled's own CPU, in orders'", m["shuffled"].own/m["orders"].own, 1.5)
 	atMost("wide's own CPU a byte, in orders'", m["wide"].own/wide.meanBytes()/(m["orders"].own/plain.meanBytes()), 1.5)
+
 	return nil
 }
 
 func (s *stream) meanBytes() float64 {
 	const sampled = 1000
+
 	total := 0
 	for record := range s.Records(0, sampled) {
 		total += len(record)
 	}
+
 	return float64(total) / sampled
 }
 
 // cdc has a third of the records, each ten times the size. Plain orders supply the checksum.
 func (b *bench) cdc() error {
 	plain, plainErr := load(b.kafka, workload.Orders(seed), b.records/3, partitions)
+
 	changes, changesErr := load(b.kafka, workload.CDC(seed), b.records/3, partitions)
 	if err := cmp.Or(plainErr, changesErr); err != nil {
 		return err
 	}
+
 	changes.keys = []string{"envelope: debezium"}
+
 	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("cdc", changes), b.floor("cdc, floor", changes))
 	if err == nil {
 		atMost("cdc's own CPU, in floors", m["cdc"].own/m["cdc, floor"].own, 2.5)
 	}
+
 	return err
 }
 
 func (b *bench) many() error {
 	const topics = 400
+
 	plain, err := b.plainOrders()
 	if err != nil {
 		return err
 	}
+
 	s := &stream{Workload: plain.Workload, kafka: b.kafka, topic: harness.UniqueName("many"), topics: topics, rows: b.records}
 	for i := range uint64(topics) {
 		topic := s.topic + "_" + strconv.FormatUint(i, 10)
@@ -145,25 +171,32 @@ func (b *bench) many() error {
 			return err
 		}
 	}
+
 	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("many", s))
 	if err != nil {
 		return err
 	}
+
 	atMost("many's own CPU, in orders'", m["many"].own/m["orders"].own, 2)
 	atMost("many's peak MiB", m["many"].peakMiB, 512)
+
 	process, err := b.startSinkd("idle", s)
 	if err != nil {
 		return err
 	}
 	defer process.Close()
+
 	if err := b.waitForRows(s.rows); err != nil {
 		return err
 	}
+
 	const settle, watch = 5 * time.Second, 30 * time.Second
+
 	time.Sleep(settle)
 	before := cpuTime(process.PID())
 	time.Sleep(watch)
 	atMost("idle, in percent of a core", 100*float64(cpuTime(process.PID())-before)/float64(watch), 1)
+
 	return nil
 }
 
@@ -171,10 +204,12 @@ func (b *bench) startSinkd(name string, s *stream) (*harness.Process, error) {
 	if err := b.freshTables(s); err != nil {
 		return nil, err
 	}
+
 	cmd, err := b.sinkdCommand(name, s, b.clickHouseSink(s))
 	if err != nil {
 		return nil, err
 	}
+
 	return harness.StartProcess(cmd)
 }
 
@@ -183,18 +218,23 @@ func (b *bench) scale() error {
 	if err != nil {
 		return err
 	}
+
 	spread, spreadErr := load(b.kafka, plain.Workload, b.records, 10*partitions)
+
 	long, longErr := load(b.kafka, plain.Workload, 10*b.records, partitions)
 	if err := cmp.Or(spreadErr, longErr); err != nil {
 		return err
 	}
+
 	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("ten times the partitions", spread), b.sinkd("ten times the records", long))
 	if err != nil {
 		return err
 	}
+
 	for _, name := range []string{"ten times the partitions", "ten times the records"} {
 		atMost(name+", percent change in own CPU", 100*math.Abs(m[name].own/m["orders"].own-1), 20)
 		atMost(name+", percent change in peak memory", 100*math.Abs(m[name].peakMiB/m["orders"].peakMiB-1), 20)
 	}
+
 	return nil
 }

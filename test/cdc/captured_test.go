@@ -50,17 +50,21 @@ func (s *source) save(t *testing.T, kafka *harness.Broker, dir, name string) (pa
 				r.Partitions[name] = len(topic.Partitions)
 			}
 		}
+
 		return err
 	}))
+
 	for topic := range r.Partitions {
 		for _, record := range kafka.ReadTopic(topic) {
 			m := message{topic, record.Partition, record.Timestamp.UTC(), record.Key, record.Value, map[string]string{}}
 			for _, header := range record.Headers {
 				m.Headers[header.Key] = string(header.Value)
 			}
+
 			r.Messages = append(r.Messages, m)
 		}
 	}
+
 	var file bytes.Buffer
 	zipped, _ := gzip.NewWriterLevel(&file, gzip.BestCompression) // the level is valid
 	encoder := json.NewEncoder(zipped)
@@ -68,6 +72,7 @@ func (s *source) save(t *testing.T, kafka *harness.Broker, dir, name string) (pa
 	harness.Must(t, errors.Join(encoder.Encode(r), zipped.Close()))
 	path = fmt.Sprintf("%s/%s_%s.json.gz", dir, s.dialect(), name)
 	harness.Must(t, os.WriteFile(path, file.Bytes(), 0o600))
+
 	return path
 }
 
@@ -79,14 +84,17 @@ func replay(t *testing.T, path string) (*rig, recording) {
 	harness.Must(t, err)
 	var r recording
 	harness.Must(t, json.NewDecoder(unzipped).Decode(&r))
+
 	kafka := harness.FakeKafka(t)
 	for topic, partitions := range r.Partitions {
 		kafka.CreateTopic(topic, partitions)
 	}
+
 	var last int64
 	for _, m := range r.Messages {
 		last = max(last, m.Time.UnixMilli())
 	}
+
 	shift := time.Since(time.UnixMilli(last)) - time.Minute
 	var records []*kgo.Record
 	for _, m := range r.Messages {
@@ -94,9 +102,12 @@ func replay(t *testing.T, path string) (*rig, recording) {
 		for key, value := range m.Headers {
 			record.Headers = append(record.Headers, kgo.RecordHeader{Key: key, Value: []byte(value)})
 		}
+
 		records = append(records, record)
 	}
+
 	kafka.ProduceRecords(records...)
+
 	return mirrorRig(t, kafka, r.Prefix, strings.Contains(path, "mysql"), true), r
 }
 
@@ -107,12 +118,14 @@ func TestCapturedStreamsGiveTheirSourcesTables(t *testing.T) {
 	if len(paths) == 0 {
 		t.Fatal("nothing is captured")
 	}
+
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".json.gz"), func(t *testing.T) {
 			t.Parallel()
 			r, recorded := replay(t, path)
 			r.run(0)
 			harness.Must(t, r.mirrors(recorded.Tables))
+
 			// Heartbeats, transactions, logical messages and statements make no table.
 			r.expect("SELECT count() FROM system.tables WHERE database = currentDatabase()", fmt.Sprint(len(recorded.Tables)))
 		})
@@ -141,6 +154,7 @@ func TestCaptureEveryHandlingMode(t *testing.T) {
 	if !*capture {
 		t.Skip("records what TestCapturedStreamsGiveTheirSourcesTables checks: pass -capture")
 	}
+
 	kafka := harness.Kafka(t)
 	connect := harness.StartConnect(t, kafka.Addr)
 	for mysql, modes := range map[bool][]handling{false: postgresModes, true: mysqlModes} {
@@ -153,8 +167,10 @@ func TestCaptureEveryHandlingMode(t *testing.T) {
 					if err == nil && len(records) < len(table.ids) {
 						err = fmt.Errorf("%d of %d rows are sent", len(records), len(table.ids))
 					}
+
 					return err
 				}
+
 				kafka.CreateTopic(s.topic(table), 1)
 				s.insertEveryValue(table)
 				harness.Must(t, connect.Register(s.Name, s.connector(kafka, h)))

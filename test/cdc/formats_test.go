@@ -21,14 +21,17 @@ func readParquet(t *testing.T, dir string) (lines []string) {
 		Op        string   `parquet:"_op,optional"`
 		Unchanged []string `parquet:"_unchanged,optional,list"`
 	}
+
 	files, _ := filepath.Glob(filepath.Join(dir, "*.parquet"))
 	for _, file := range files {
 		rows, err := parquet.ReadFile[row](file)
 		harness.Must(t, err)
+
 		for _, r := range rows {
 			lines = append(lines, fmt.Sprintf("%d|%s|%s|%d", r.ID, r.Body, r.Op, len(r.Unchanged)))
 		}
 	}
+
 	return lines
 }
 
@@ -50,18 +53,22 @@ func TestAvroEnvelopesAreMirrored(t *testing.T) {
 	var records []*kgo.Record
 	add := func(op string, id int64, body string) {
 		value := long(registry.AppendHeader(nil, valueID), 0)
+
 		record := &kgo.Record{Topic: topic}
 		if op != "t" {
 			record.Key = long(registry.AppendHeader(nil, keyID), id)
 		}
+
 		if op == "d" || op == "t" {
 			value = long(value, 0)
 		} else {
 			value = long(text(long(long(value, 1), id), body), 365)
 		}
+
 		record.Value = text(long(long(value, 1), int64(1+len(records))), op)
 		records = append(records, record)
 	}
+
 	add("r", 9, "gone")
 	add("t", 0, "")
 	add("c", 1, "one")
@@ -91,6 +98,7 @@ func TestSQLServerAndOracleEnvelopesPass(t *testing.T) {
 			})
 		}
 	}
+
 	r.run(0)
 	r.expect("SELECT ID, NAME, _source_position FROM sqlserver FINAL", "1|c|0")
 	r.expect("SELECT ID, NAME, _source_position FROM oracle FINAL", "1|c|2122187")
@@ -107,12 +115,14 @@ func TestTheDocumentedPatternKeepsSchemasApart(t *testing.T) {
 	other := harness.ClickHouse(t)
 	r.pattern = `shop(?:\.([^.]+)\.(.+))?`
 	r.keys = []string{fmt.Sprintf("clickhouse: {dsn: %q, database: $1}", r.db.Server.DSN(""))}
+
 	for _, database := range []string{r.db.Name, other.Name} {
 		record := change("c", 10, fmt.Sprintf(`{"id":1,"city":%q}`, database)).fromMySQL().record()
 		record.Topic = "shop." + database + ".t"
 		r.kafka.CreateTopic(record.Topic, 1)
 		r.kafka.ProduceRecords(record)
 	}
+
 	r.alter(20, "ALTER TABLE "+other.Name+".t RENAME COLUMN city TO town")
 	r.run(0)
 	r.expect("SELECT city FROM t FINAL", r.db.Name)
@@ -129,6 +139,7 @@ func TestAnAvroDeleteWithABareKeyFindsItsRow(t *testing.T) {
 	id := schemas.Register("value", registry.Avro, `{"type":"record","name":"Envelope","fields":[
 {"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"bytes"}]}]},
 {"name":"after","type":["null","Value"]},{"name":"op","type":"string"}]}`)
+
 	header := string(registry.AppendHeader(nil, id))
 	r.sendText(topic, `{"id":"YWJj"}`, header+"\x00\x02\x06abc\x02c")
 	r.sendText(topic, `{"id":"eHl6"}`, header+"\x00\x02\x06xyz\x02c")

@@ -38,9 +38,11 @@ func (h handling) settings() map[string]string {
 			settings[key] = value
 		}
 	}
+
 	if h.unsigned == "long" {
 		settings["column.propagate.source.type"] = ".*"
 	}
+
 	return settings
 }
 
@@ -49,6 +51,7 @@ func (h handling) micros(digits string) string {
 	if h.time == "connect" {
 		return ""
 	}
+
 	return digits
 }
 
@@ -57,6 +60,7 @@ func (h handling) decimals(sql string, short []string, long ...string) kind {
 	if h.decimal == "double" {
 		long = nil
 	}
+
 	return number(sql, append(short, long...)...)
 }
 
@@ -73,18 +77,22 @@ func postgresKinds(h handling) []kind {
 		// A null list is stored as an empty one.
 		return of(sql, values...).spelled("coalesce(array_to_string($, '|', 'null'), '')", "arrayStringConcat(arrayMap(v -> ifNull(toString(v), 'null'), $), '|')")
 	}
+
 	utc := "($ AT TIME ZONE 'UTC')::text"
+
 	interval := number("interval", "'1 day 02:03:04.5'", "'-5 seconds'", "'0'").spelled("(extract(epoch FROM $) * 1000000)::text", "")
 	if h.interval == "string" || h.time == "structured" {
 		interval = of("interval", "'1 year 2 months 3 days 04:05:06.78'", "'-3 days -00:00:01.5'").
 			spelled(`to_char($, '"P"FMYYYY"Y"FMMM"M"FMDD"DT"FMHH24"H"FMMI"M"') || trim_scale(extract(second FROM $)) || 'S'`, "")
 	}
+
 	hstore := "arrayStringConcat(arrayMap(k -> k || '=' || ifNull(%[1]s[k], 'null'), arraySort(mapKeys(%[1]s))), '|')"
 	if h.hstore == "map" {
 		hstore = fmt.Sprintf(hstore, "$")
 	} else {
 		hstore = fmt.Sprintf(hstore, "JSONExtract(ifNull($, '{}'), 'Map(String, Nullable(String))')")
 	}
+
 	return []kind{
 		of("smallint", "-32768", "32767"), of("integer", "-2147483648", "2147483647"), of("bigint", "-9223372036854775808", "9223372036854775807"),
 		of("oid", "0", "4294967295"), of("boolean", "true", "false"),
@@ -118,16 +126,19 @@ func mysqlKinds(h handling) []kind {
 	bytes := func(sql string, values ...string) kind {
 		return of(sql, values...).spelled("lower(hex($))", h.bytesAsHex())
 	}
+
 	// Only the default mode carries a time outside the day.
 	times := []string{"'00:00:00'", "'23:59:59.999" + h.micros("999") + "'"}
 	if h.time == "" {
 		times = append(times, "'-838:59:58.5'", "'838:59:59'")
 	}
+
 	clock := number("time(6)", times...)
 	if h.time == "structured" {
 		clock = of("time(6)", "'23:59:59.999999'", "'838:01:02.000003'").
 			spelled("concat('P0Y0M0DT', hour($), 'H', minute($), 'M', second($), time_format($, '.%f'), 'S')", "")
 	}
+
 	return []kind{
 		of("tinyint", "-128", "127"), of("tinyint unsigned", "255"), of("smallint", "-32768"), of("smallint unsigned", "65535"),
 		of("mediumint", "-8388608"), of("mediumint unsigned", "16777215"), of("int", "-2147483648"), of("int unsigned", "4294967295"),

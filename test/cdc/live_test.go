@@ -27,6 +27,7 @@ func mirrorRig(t *testing.T, kafka *harness.Broker, prefix string, mysql, drops 
 	if mysql {
 		r.keys = []string{fmt.Sprintf("debezium: {apply_drops: %t}", drops)}
 	}
+
 	return r
 }
 
@@ -35,14 +36,17 @@ func startLive(t *testing.T, kafka *harness.Broker, connect *harness.ConnectServ
 	l.createTables()
 	l.insertEveryValue(l.tables[0])
 	l.churn(15)
+
 	for _, table := range l.tables {
 		kafka.CreateTopic(l.topic(table), 2)
 	}
+
 	config := l.connector(kafka, handling{})
 	maps.Copy(config, map[string]string{"heartbeat.interval.ms": "5000", "provide.transaction.metadata": "true"})
 	harness.Must(t, connect.Register(l.Name, config))
 	l.rig = mirrorRig(t, kafka, l.Name, mysql, *seed%2 == 0)
 	l.instances = [2]*harness.Process{l.rig.start(), l.rig.start()}
+
 	return l
 }
 
@@ -58,6 +62,7 @@ func (l *live) addPartitions(total int) {
 				return fmt.Errorf("add partitions: %v, %w", replies, err)
 			}
 		}
+
 		return nil
 	}))
 }
@@ -82,6 +87,7 @@ func TestMirrorsEqualRealDatabasesThroughFaults(t *testing.T) {
 			do(l)
 		}
 	}
+
 	each("snapshot", (*live).converge)
 	each("stream, and kill sinkd", func(l *live) {
 		l.insertEveryValue(l.tables[0])
@@ -93,6 +99,7 @@ func TestMirrorsEqualRealDatabasesThroughFaults(t *testing.T) {
 		l.addPartitions(3)
 		l.churn(10)
 	})
+
 	// A task that is stopped stores its offsets, and its next producer sees the added partitions.
 	each("restart the connector", func(l *live) {
 		harness.Must(t, connect.Restart(l.Name))
@@ -101,6 +108,7 @@ func TestMirrorsEqualRealDatabasesThroughFaults(t *testing.T) {
 		l.alter(l.tables[1])
 		l.churn(20)
 	})
+
 	each("compare", (*live).converge)
 
 	// One that is killed repeats all since then, here into other partitions.
@@ -110,6 +118,7 @@ func TestMirrorsEqualRealDatabasesThroughFaults(t *testing.T) {
 		l.alter(l.tables[1])
 		l.churn(30)
 	})
+
 	harness.Must(t, connect.Start())
 	each("kill sinkd again", func(l *live) {
 		harness.Eventually(t, func() error { return connect.Running(l.Name) })
@@ -117,6 +126,7 @@ func TestMirrorsEqualRealDatabasesThroughFaults(t *testing.T) {
 		l.kill(1)
 		l.churn(20)
 	})
+
 	each("compare", (*live).converge)
 	each("compare with nothing left to read", func(l *live) {
 		for _, table := range l.tables {
@@ -125,7 +135,9 @@ func TestMirrorsEqualRealDatabasesThroughFaults(t *testing.T) {
 				t.Errorf("the partitions that were added to %s are empty: %v", table.name, err)
 			}
 		}
+
 		harness.Must(t, l.rig.mirrors(l.contents()))
+
 		if *capture {
 			l.save(t, kafka, captured, "workload")
 		}

@@ -36,26 +36,33 @@ type rig struct {
 
 func newRig(t *testing.T, partitions int, keys ...string) *rig {
 	t.Helper()
+
 	t.Parallel()
+
 	r := &rig{t: t, kafka: harness.FakeKafka(t), db: harness.ClickHouse(t), group: "cdc", pattern: "shop.*|__debezium.*", keys: keys}
 	if partitions > 0 {
 		r.kafka.CreateTopic(topic, partitions)
 	}
+
 	return r
 }
 
 func (r *rig) config() string {
 	keys := slices.Clone(r.keys)
+
 	sink := fmt.Sprintf("clickhouse: {dsn: %q}", r.db.DSN)
 	if r.table != "" {
 		sink = fmt.Sprintf("clickhouse: {dsn: %q, table: %q}", r.db.DSN, r.table)
 	}
+
 	for _, fallback := range []string{sink, "batch: {max_wait: 50ms}"} {
 		if !slices.ContainsFunc(keys, func(key string) bool { return key[:5] == fallback[:5] || key[:5] == "parqu" && fallback[0] == 'c' }) {
 			keys = append(keys, fallback)
 		}
 	}
+
 	r.listen = harness.FreeAddr(r.t)
+
 	return harness.WriteFile(r.t, "sinkd.yaml", fmt.Sprintf(
 		"kafka: {brokers: [%q], session_timeout: 3s}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n    topic_pattern: '%s'\n    envelope: debezium\n    %s\n",
 		r.kafka.Addr, r.listen, r.top, r.group, r.pattern, strings.Join(keys, "\n    ")))
@@ -66,12 +73,15 @@ func (r *rig) start() *harness.Process { return harness.StartSinkd(r.t, "run", "
 // run runs until caught up, checks the exit status and what the log must say.
 func (r *rig) run(status int, said ...string) {
 	r.t.Helper()
+
 	cmd := harness.SinkdCommand(r.t, "run", "--until-caught-up", "-c", r.config())
 	cmd.Env = append(cmd.Env, "TZ="+r.zone)
+
 	p := harness.Start(r.t, cmd)
 	if got := p.Wait(); got != status {
 		r.t.Fatalf("exit status %d, want %d", got, status)
 	}
+
 	for _, text := range said {
 		if !strings.Contains(p.Logs(), text) {
 			r.t.Errorf("the log lacks %q", text)
@@ -86,9 +96,11 @@ func (r *rig) compare(query string, want ...string) error {
 	for _, row := range rows {
 		got = append(got, strings.Join(row, "|"))
 	}
+
 	if err == nil && !slices.Equal(got, want) {
 		err = fmt.Errorf("%s\n got %.300q\nwant %.300q", query, got, want)
 	}
+
 	return err
 }
 
@@ -123,6 +135,7 @@ func orNull(text string) string {
 	if text == "" {
 		return "null"
 	}
+
 	return text
 }
 
@@ -132,6 +145,7 @@ func (e event) source() string {
 	if e.mysql {
 		return fmt.Sprintf(`{"connector":"mysql","ts_ms":%d,"file":"binlog.000002","pos":%d}`, sourceTime+e.late.Milliseconds(), e.at)
 	}
+
 	return fmt.Sprintf(`{"connector":"postgresql","ts_ms":%d,"lsn":%d}`, sourceTime+e.late.Milliseconds(), e.at)
 }
 
@@ -142,25 +156,31 @@ func (e event) record() *kgo.Record {
 		value = `{"schema":{"type":"struct","optional":false,"fields":[` + row + `"before"},` + row + `"after"},` +
 			`{"type":"string","optional":false,"field":"op"}]},"payload":` + value + `}`
 	}
+
 	r := &kgo.Record{Topic: topic, Partition: e.partition, Value: []byte(value), Timestamp: e.time}
 	if e.op == "" {
 		r.Value = nil
 	}
+
 	if e.key != "" {
 		r.Key = []byte(e.key)
 	}
+
 	if e.header != "" {
 		r.Headers = []kgo.RecordHeader{{Key: e.header, Value: []byte("{}")}}
 	}
+
 	return r
 }
 
 func (r *rig) send(events ...event) {
 	r.t.Helper()
+
 	var records []*kgo.Record
 	for _, e := range events {
 		records = append(records, e.record())
 	}
+
 	r.kafka.ProduceRecords(records...)
 }
 
@@ -170,10 +190,12 @@ func change(op string, at int, row string) event {
 	if err := json.Unmarshal([]byte(row), &parsed); err != nil {
 		panic(err)
 	}
+
 	e := event{op: op, at: at, key: `{"id":` + string(parsed.ID) + `}`, after: row}
 	if op == "d" {
 		e.before, e.after = row, ""
 	}
+
 	return e
 }
 
@@ -210,6 +232,7 @@ func (e event) typed(fields ...string) event {
 		kind, optional := strings.CutSuffix(parts[1], "?")
 		e.fields += strings.TrimSuffix(fmt.Sprintf(`,{"type":%q,"optional":%t,"field":%q,%s`, kind, optional, parts[0], parts[2]), ",") + "}"
 	}
+
 	return e
 }
 
@@ -230,7 +253,9 @@ func (r *rig) deadLetters() (letters []map[string]string) {
 		for _, header := range record.Headers {
 			headers[header.Key] = string(header.Value)
 		}
+
 		letters = append(letters, headers)
 	}
+
 	return letters
 }

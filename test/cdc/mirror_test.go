@@ -19,12 +19,14 @@ func (r *rig) commit(group string, offset int64, metadata string) {
 	harness.Must(r.t, r.kafka.Server.Admin(func(ctx context.Context, admin *kadm.Client) error {
 		var offsets kadm.Offsets
 		offsets.Add(kadm.Offset{Topic: topic, At: offset, LeaderEpoch: -1, Metadata: metadata})
+
 		return admin.CommitAllOffsets(ctx, group, offsets)
 	}))
 }
 
 func TestTheLastChangeWinsThroughReplaysAndRewinds(t *testing.T) {
 	r := newRig(t, 1)
+
 	// The clock runs backwards, and one timestamp is far ahead.
 	now := time.Now()
 	r.send(change("c", 1, `{"id":1,"n":1}`).when(now), change("d", 2, `{"id":1}`).when(now.Add(48*time.Hour)), event{key: `{"id":1}`},
@@ -43,6 +45,7 @@ func TestTheLastChangeWinsThroughReplaysAndRewinds(t *testing.T) {
 
 func TestARebuiltUnitHasTheVersionsOfItsIntent(t *testing.T) {
 	r := newRig(t, 1)
+
 	// Against the intent's time these timestamps are in the future, and count as none.
 	r.send(change("c", 1, `{"id":1}`), change("c", 2, `{"id":2}`), change("c", 3, `{"id":3}`).when(time.UnixMilli(1)))
 	r.commit(r.group, 0, `{"sinkd":1,"clock":70,"open":{"id":"u","partitions":1,"from":0,"to":2,"rows":2,"clock":{"from":70,"to":72,"now":1300000000000}}}`)
@@ -66,26 +69,33 @@ func TestValuesKeepTheirMeaning(t *testing.T) {
 		`price bytes "name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}`,
 		`hits int64 "parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED"}`, `doc string? "name":"io.debezium.data.Json"`,
 	}
+
 	row := func(op string, id, day int, price, doc string) event {
 		return change(op, id, fmt.Sprintf(`{"id":%d,"wall":1743301800000000,"day":%d,"stock":null,"price":%q,"hits":-1,"doc":%s}`, id, day, price, doc)).typed(fields...)
 	}
+
 	r.send(row("r", 1, -5355, "BNI=", "null"), row("c", 2, 0, "+y4=", `"{\"a\":{\"b\":1}}"`), row("r", 3, 2932896, "AA==", "null"),
 		row("c", 4, -719162, "AA==", "null"), row("c", 5, -2147472692, "AA==", "null"), row("c", 6, 0, "AA==", `"{}"`))
+
 	// The value that a delete carries does not matter.
 	r.send(row("d", 6, 2932896, "AA==", "null"))
 	r.run(0)
 	r.expect("SELECT * EXCEPT '^(_|is_deleted)' FROM t FINAL ORDER BY id",
 		`1|2025-03-30 02:30:00.000000|1955-05-05|\N|12.34|18446744073709551615|\N`,
 		`2|2025-03-30 02:30:00.000000|1970-01-01|\N|-12.34|18446744073709551615|{"a":{"b":1}}`)
+
 	last, _ := strconv.ParseUint(r.db.Value("SELECT _version FROM t WHERE id = 2"), 10, 64)
+
 	letters := r.deadLetters()
 	for _, letter := range letters {
 		version, _ := strconv.ParseUint(letter["sinkd.version"], 10, 64)
 		if version <= last || letter["sinkd.column"] != "day" {
 			t.Errorf("after version %d came the dead letter %v", last, letter)
 		}
+
 		last = version
 	}
+
 	if len(letters) != 3 {
 		t.Errorf("dead letters: %v", letters)
 	}
@@ -129,12 +139,14 @@ func TestHistoryKeepsEveryChange(t *testing.T) {
 	r.run(0)
 	want := []string{"1|a|c|[]|1", `1|\N|u|['body']|2`, `1|\N|d|[]|3`, `\N|\N|t|[]|4`}
 	const columns = "SELECT id, body, _op, _unchanged, _source_position FROM "
+
 	r.expect(columns+"t ORDER BY _version", want...)
 
 	dir := t.TempDir()
 	r.group, r.keys = "files", []string{fmt.Sprintf("parquet: {url: %q}", dir)}
 	r.run(0)
 	harness.Must(t, r.kafka.Server.CaughtUp(r.group, topic))
+
 	if got := readParquet(t, dir); strings.Join(got, " ") != "1|a|c|0 1||u|1 1||d|0 0||t|0" {
 		t.Errorf("the files hold %q", got)
 	}
@@ -152,6 +164,7 @@ func TestTheFlattenedFormDeletesByTombstoneOrRewrite(t *testing.T) {
 			records[len(records)-1].Value = []byte(pair[1])
 		}
 	}
+
 	r.kafka.ProduceRecords(records...)
 	r.run(0)
 	r.expect("SELECT * EXCEPT '^(_[a-z]|is_deleted)' FROM t FINAL", "3|z|app")
@@ -162,9 +175,12 @@ func TestTheFlattenedFormDeletesByTombstoneOrRewrite(t *testing.T) {
 
 func TestLayoutsThatWouldGoWrongAreRefused(t *testing.T) {
 	const columns = "CREATE TABLE t (id Int32, tenant Int32, _version UInt64, is_deleted UInt8) ENGINE = "
+
 	const replacing = columns + "ReplacingMergeTree(_version, is_deleted) "
+
 	r := newRig(t, 1)
 	r.send(change("c", 1, `{"id":5,"tenant":9}`), change("d", 2, `{"id":5}`))
+
 	for create, reason := range map[string]string{
 		replacing + "ORDER BY (tenant, id)":                                      "ordered by tenant, which is not in the source's key",
 		replacing + "PARTITION BY tenant % 4 ORDER BY id":                        "partitioned or sharded by tenant",

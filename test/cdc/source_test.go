@@ -46,8 +46,10 @@ func newSource(t *testing.T, mysql bool, seed uint64) *source {
 		s.SourceDatabase = harness.MySQL(t)
 		return s
 	}
+
 	s.SourceDatabase = harness.Postgres(t)
 	s.Exec("CREATE EXTENSION hstore", "CREATE EXTENSION ltree", "CREATE EXTENSION citext", "CREATE TYPE mood AS ENUM ('sad', 'o,k')")
+
 	return s
 }
 
@@ -55,6 +57,7 @@ func (s *source) dialect() string {
 	if s.mysql {
 		return "mysql"
 	}
+
 	return "postgres"
 }
 
@@ -64,8 +67,10 @@ func (s *source) create(name string, columns ...column) *table {
 	for _, c := range columns {
 		definitions = append(definitions, c.definition())
 	}
+
 	s.Exec(fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (region, id))", name, strings.Join(definitions, ", ")))
 	s.tables = append(s.tables, &table{name: name, columns: columns})
+
 	return s.tables[len(s.tables)-1]
 }
 
@@ -76,10 +81,12 @@ func (s *source) createAllTypes(h handling) *table {
 	if s.mysql {
 		kinds = mysqlKinds(h)
 	}
+
 	var columns []column
 	for _, k := range kinds {
 		columns = append(columns, column{name: "a_" + strings.ToLower(notInNames.ReplaceAllString(k.sql, "_")), kind: k})
 	}
+
 	return s.create("all_types", columns...)
 }
 
@@ -89,6 +96,7 @@ func (s *source) insertEveryValue(t *table) {
 	for row := range most {
 		s.Exec(t.insert(s.next(), func(c column) string { return c.values[row%len(c.values)] }))
 	}
+
 	s.Exec(t.insert(s.next(), func(column) string { return "NULL" }))
 }
 
@@ -102,7 +110,9 @@ func (t *table) insert(id int, value func(column) string) string {
 	for _, c := range t.columns {
 		names, values = append(names, c.name), append(values, value(c))
 	}
+
 	t.ids = append(t.ids, id)
+
 	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", t.name, strings.Join(names, ", "), strings.Join(values, ", "))
 }
 
@@ -113,10 +123,13 @@ func (s *source) connector(kafka *harness.Broker, h handling) map[string]string 
 		"skipped.operations": "none",
 		"value.converter":    "org.apache.kafka.connect.json.JsonConverter", "value.converter.replace.null.with.default": "false",
 	})
+
 	if s.mysql {
 		config["bigint.unsigned.handling.mode"] = "precise"
 	}
+
 	maps.Copy(config, h.settings())
+
 	return config
 }
 
@@ -124,6 +137,7 @@ func (s *source) topic(t *table) string {
 	if s.mysql {
 		return s.Name + "." + s.Name + "." + t.name
 	}
+
 	return s.Name + ".public." + t.name
 }
 
@@ -140,21 +154,26 @@ func (s *source) contents() (all []contents) {
 	if s.mysql {
 		plain = "CAST($ AS char)"
 	}
+
 	for _, t := range s.tables {
 		c := contents{Table: t.name, Columns: []string{"id", "region"}, Numeric: []bool{false, false}}
 		here, there := slices.Clone(c.Columns), slices.Clone(c.Columns)
 		for _, column := range t.columns {
 			c.Columns, c.Numeric = append(c.Columns, column.name), append(c.Numeric, column.numeric)
 			here = append(here, strings.ReplaceAll(cmp.Or(column.source, plain), "$", column.name))
+
 			if column.name == "city" && !s.mysql {
 				column.name = "town" // by postgresRenames, from the start
 			}
+
 			there = append(there, column.inMirror(column.name))
 		}
+
 		c.Query = fmt.Sprintf("SELECT %s FROM %s FINAL ORDER BY id", strings.Join(there, ", "), t.name)
 		c.Rows = s.Query(fmt.Sprintf("SELECT %s FROM %s ORDER BY id", strings.Join(here, ", "), t.name))
 		all = append(all, c)
 	}
+
 	return all
 }
 
@@ -164,6 +183,7 @@ func canonical(text string) string {
 	} else if strings.Contains(text, ".") {
 		return strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 	}
+
 	return text
 }
 
@@ -175,9 +195,11 @@ func (r *rig) mirrors(tables []contents) error {
 		if err != nil {
 			return err
 		}
+
 		if got, want := firstValues(rows), firstValues(c.Rows); !slices.Equal(got, want) {
 			return fmt.Errorf("%s has the ids %v, and its source %v", c.Table, got, want)
 		}
+
 		for n, want := range c.Rows {
 			for i, got := range rows[n] {
 				if got != want[i] && (!c.Numeric[i] || canonical(got) != canonical(want[i])) {
@@ -186,9 +208,11 @@ func (r *rig) mirrors(tables []contents) error {
 			}
 		}
 	}
+
 	if len(differences) > 0 {
 		return fmt.Errorf("%d values differ:\n%s", len(differences), strings.Join(differences[:min(len(differences), 40)], "\n"))
 	}
+
 	return nil
 }
 
@@ -196,5 +220,6 @@ func firstValues(rows [][]string) (values []string) {
 	for _, row := range rows {
 		values = append(values, row[0])
 	}
+
 	return values
 }

@@ -20,14 +20,18 @@ var (
 func (s *source) createTables() {
 	s.createAllTypes(handling{})
 	s.create("altered", column{"n", small, "NOT NULL"}, column{"stock", small, "DEFAULT 25"}, column{"city", text, ""}, column{"price", price, ""})
+
 	if s.mysql {
 		s.create("large", column{"n", small, ""}, column{"body", of("mediumtext", "repeat('body #', 500)").spelled("hex(sha2($, 256))", "hex(lower(hex(SHA256($))))"), ""})
 		return
 	}
+
 	hashed := func(sql, value, source, mirror string) column {
 		return column{name: "a_" + notInNames.ReplaceAllString(sql, "_"), kind: of(sql, value).spelled("md5("+source+")", "lower(hex(MD5("+mirror+")))")}
 	}
+
 	const joined, concatenated = "coalesce(array_to_string($, ','), '')", "arrayStringConcat($, ',')"
+
 	large := s.create("large", column{"n", small, ""},
 		hashed("text", "repeat('body #', 500)", "$", "$"),
 		hashed("bytea", "repeat('\\000#', 600)::bytea", "$", "$"),
@@ -35,6 +39,7 @@ func (s *source) createTables() {
 		hashed("text[]", "array_fill('tag #'::text, ARRAY[300])", joined, concatenated),
 		hashed("date[]", "array_fill('1970-01-01'::date + #, ARRAY[700])", joined, concatenated),
 		hashed("int[]", "array_fill(#, ARRAY[700])", joined, concatenated))
+
 	for _, c := range large.columns[1:] {
 		// Uncompressed, a few kilobytes are enough to be stored out of line.
 		s.Exec("ALTER TABLE large ALTER COLUMN " + c.name + " SET STORAGE EXTERNAL")
@@ -47,6 +52,7 @@ func (s *source) value(c column) string {
 	if !strings.Contains(c.suffix, "NOT NULL") && s.random.IntN(8) == 0 {
 		return "NULL"
 	}
+
 	return strings.ReplaceAll(pick(s, c.values), "#", fmt.Sprint(s.next()))
 }
 
@@ -56,6 +62,7 @@ func (s *source) insertRow(t *table) string {
 	if slices.Contains(t.ids, id) || slices.Contains(t.retired, id) {
 		id = s.next()
 	}
+
 	return t.insert(id, s.value)
 }
 
@@ -64,6 +71,7 @@ func (s *source) changeRow(t *table) string {
 	if choice < 6 || len(t.ids) == 0 {
 		return s.insertRow(t)
 	}
+
 	i, c := s.random.IntN(len(t.ids)), pick(s, t.columns)
 	id := t.ids[i]
 	switch {
@@ -75,10 +83,14 @@ func (s *source) changeRow(t *table) string {
 		t.ids = slices.Delete(t.ids, i, i+1)
 		return fmt.Sprintf("DELETE FROM %s WHERE id = %d", t.name, id)
 	}
-	if t.ids[i] = s.next(); t.name == "large" && !s.mysql {
+
+	t.ids[i] = s.next()
+
+	if t.name == "large" && !s.mysql {
 		// Using the old key again could replace its large values before the new key has them.
 		t.retired = append(t.retired, id)
 	}
+
 	return fmt.Sprintf("UPDATE %s SET id = %d WHERE id = %d", t.name, t.ids[i], id)
 }
 
@@ -93,11 +105,14 @@ func (s *source) churn(transactions int) {
 		for range 1 + s.random.IntN(4) {
 			statements = append(statements, s.changeRow(pick(s, s.tables)))
 		}
+
 		s.transaction(statements...)
 	}
+
 	if !s.mysql {
 		s.Exec("SELECT pg_logical_emit_message(true, 'note', 'not a row')")
 	}
+
 	for _, t := range s.tables {
 		s.Exec(t.insert(s.next(), s.value))
 	}
@@ -121,6 +136,7 @@ func (s *source) alter(t *table) {
 		if clause := alterations[i](s, t); clause != "" {
 			s.Exec("ALTER TABLE " + t.name + " " + clause)
 		}
+
 		for range s.random.IntN(4) {
 			s.Exec(s.changeRow(t))
 		}
@@ -131,6 +147,7 @@ func (t *table) find(is func(column) bool) *column {
 	if i := slices.IndexFunc(t.columns, is); i >= 0 {
 		return &t.columns[i]
 	}
+
 	return nil
 }
 
@@ -140,6 +157,7 @@ func (s *source) freeName(t *table) string {
 	if !s.mysql || t.find(func(c column) bool { return c.name == name }) != nil {
 		name = fmt.Sprint("c", s.next())
 	}
+
 	return name
 }
 
@@ -147,6 +165,7 @@ func (s *source) addColumn(t *table) string {
 	c := pick(s, []column{{"", small, ""}, {"", small, "NOT NULL DEFAULT 3"}, {"", text, "DEFAULT 'it''s'"}, {"", price, "DEFAULT 1.5"}})
 	c.name = s.freeName(t)
 	t.columns = append(t.columns, c)
+
 	return "ADD COLUMN " + c.definition()
 }
 
@@ -154,6 +173,7 @@ func (s *source) dropColumn(t *table) string {
 	i := s.random.IntN(len(t.columns))
 	name := t.columns[i].name
 	t.columns = slices.Delete(t.columns, i, i+1)
+
 	return "DROP COLUMN " + name
 }
 
@@ -167,10 +187,14 @@ func (s *source) renameColumn(t *table) string {
 	} else if c == nil {
 		return ""
 	}
+
 	old := c.name
-	if c.name = name; s.mysql && s.random.IntN(2) == 0 {
+	c.name = name
+
+	if s.mysql && s.random.IntN(2) == 0 {
 		return "CHANGE " + old + " " + c.definition()
 	}
+
 	return "RENAME COLUMN " + old + " TO " + name
 }
 
@@ -178,11 +202,14 @@ func (s *source) swapColumns(t *table) string {
 	if !s.mysql {
 		return ""
 	}
+
 	order := s.random.Perm(len(t.columns))
 	a, b := &t.columns[order[0]], &t.columns[order[1]]
 	a.name, b.name = b.name, a.name
+
 	// Debezium 3.7.1 loses a column if this is one statement.
 	s.Exec(fmt.Sprintf("ALTER TABLE %s RENAME COLUMN %s TO spare", t.name, a.name), fmt.Sprintf("ALTER TABLE %s RENAME COLUMN %s TO %s", t.name, b.name, a.name))
+
 	return "RENAME COLUMN spare TO " + b.name
 }
 
@@ -191,10 +218,14 @@ func (s *source) widenColumn(t *table) string {
 	if c == nil {
 		return ""
 	}
-	if c.kind = map[string]kind{small.sql: bigger, price.sql: dearer}[c.sql]; s.mysql {
+
+	c.kind = map[string]kind{small.sql: bigger, price.sql: dearer}[c.sql]
+
+	if s.mysql {
 		c.suffix = strings.TrimPrefix(c.suffix, "NOT NULL")
 		return "MODIFY COLUMN " + c.definition()
 	}
+
 	return "ALTER COLUMN " + c.name + " TYPE " + c.sql
 }
 
@@ -203,8 +234,12 @@ func (s *source) retypeColumn(t *table) string {
 	if c == nil {
 		return ""
 	}
-	if c.kind = text; s.mysql {
+
+	c.kind = text
+
+	if s.mysql {
 		return "MODIFY " + c.definition()
 	}
+
 	return "ALTER COLUMN " + c.name + " TYPE " + c.sql
 }

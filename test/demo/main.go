@@ -40,7 +40,9 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, max(*orders, 1), *apache)
-	if stop(); err != nil {
+	stop()
+
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
@@ -52,43 +54,55 @@ func run(ctx context.Context, orders int64, apache bool) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
+
 	fmt.Println("Building sinkd")
+
 	binary, err := harness.BuildSinkd(dir)
 	if err != nil {
 		return err
 	}
+
 	fmt.Println("Starting a broker and ClickHouse; the first run downloads what is missing")
+
 	broker, err := startBroker(apache)
 	if err != nil {
 		return err
 	}
 	defer broker.Close()
+
 	server, err := harness.NewClickHouse(harness.ClickHouseOptions{})
 	if err != nil {
 		return err
 	}
 	defer server.Close()
+
 	port, err := harness.ReservePort()
 	if err != nil {
 		return err
 	}
+
 	listen, file := "127.0.0.1:"+strconv.Itoa(port), filepath.Join(dir, "sinkd.yaml")
 	text := fmt.Sprintf(configuration, broker.Addr, listen, server.DSN("shop"))
 	if err := errors.Join(broker.CreateTopic("orders", partitions), os.WriteFile(file, []byte(text), 0o600)); err != nil {
 		return err
 	}
+
 	fmt.Printf("\n$ cat sinkd.yaml\n%s\n$ sinkd run -c sinkd.yaml\n", text)
+
 	sinkd, err := harness.StartProcess(exec.Command(binary, "run", "-c", file))
 	if err != nil {
 		return err
 	}
 	defer sinkd.Close()
+
 	if err := stream(ctx, broker, sinkd, orders); err != nil {
 		return fmt.Errorf("%w\n%s", err, sinkd.Logs())
 	}
+
 	if status := sinkd.Stop(); status != 0 {
 		return fmt.Errorf("sinkd exited with status %d\n%s", status, sinkd.Logs())
 	}
+
 	return showResult(server, orders)
 }
 
@@ -96,6 +110,7 @@ func startBroker(apache bool) (*harness.KafkaServer, error) {
 	if apache {
 		return harness.NewKafka(harness.KafkaOptions{})
 	}
+
 	return harness.NewFakeKafka()
 }
 
@@ -107,7 +122,8 @@ func stream(ctx context.Context, broker *harness.KafkaServer, sinkd *harness.Pro
 			var value []byte
 			for id := range uint64(orders) {
 				order := sample.NewOrder(1, id)
-				if value = order.AppendJSON(value[:0]); !yield(value) || ctx.Err() != nil {
+				value = order.AppendJSON(value[:0])
+				if !yield(value) || ctx.Err() != nil {
 					return
 				}
 			}
@@ -116,9 +132,11 @@ func stream(ctx context.Context, broker *harness.KafkaServer, sinkd *harness.Pro
 			failed <- err
 		}
 	}()
+
 	var before int64
 	for moved := time.Now(); before < orders; {
 		looked := time.Now()
+
 		select {
 		case <-time.After(time.Second):
 		case err := <-failed:
@@ -128,22 +146,27 @@ func stream(ctx context.Context, broker *harness.KafkaServer, sinkd *harness.Pro
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
+
 		commits, err := broker.Committed("sinkd-orders", "orders")
 		if err != nil {
 			return err
 		}
+
 		var delivered int64
 		for _, commit := range commits {
 			delivered += commit.Offset
 		}
+
 		rate := float64(delivered-before) / time.Since(looked).Seconds()
 		fmt.Printf("%9s of %s orders  %9s rows/s\n", display.Count(delivered), display.Count(orders), display.Count(int64(rate)))
+
 		if delivered > before {
 			before, moved = delivered, time.Now()
 		} else if time.Since(moved) > harness.Patience {
 			return errors.New("sinkd has stalled")
 		}
 	}
+
 	return nil
 }
 
@@ -152,12 +175,15 @@ func showResult(server *harness.ClickHouseServer, orders int64) error {
 	if err != nil {
 		return err
 	}
+
 	if want := fmt.Sprintf("%d\t%[1]d", orders); strings.TrimSpace(counts) != want {
 		return fmt.Errorf("the table's rows and distinct ids are %q, not %q", counts, want)
 	}
+
 	result, err := server.Text("", query+" FORMAT PrettyCompactNoEscapes")
 	if err == nil {
 		fmt.Printf("\nEach order is in ClickHouse once.\n\n%s\n%s", query, result)
 	}
+
 	return err
 }

@@ -28,8 +28,10 @@ pipelines:
   - {name: files, topics: [%[3]s], parquet: {url: lake, rotate: {max_age: 100ms}}}
   - {name: down, topics: [%[3]s], clickhouse: {dsn: "clickhouse://%[5]s"}}
 `, broker.Addr, listen, topic, db.DSN, harness.FreeAddr(t))))
+
 	broker.WaitCaughtUp("sinkd-table", topic)
 	broker.WaitCaughtUp("sinkd-files", topic)
+
 	return listen
 }
 
@@ -38,6 +40,7 @@ func startPrometheus(t *testing.T, target string) string {
 	settings := fmt.Sprintf("scrape_configs: [{job_name: sinkd, scrape_interval: 500ms, static_configs: [{targets: [%q]}]}]", target)
 	harness.Start(t, exec.Command(harness.Tool(t, "prometheus"), "--web.listen-address", address,
 		"--config.file", harness.WriteFile(t, "prometheus.yml", settings), "--storage.tsdb.path", t.TempDir()))
+
 	return address
 }
 
@@ -48,18 +51,22 @@ func queryFinds(server, query, legend string) error {
 		return err
 	}
 	defer response.Body.Close()
+
 	var answer struct {
 		Error string
 		Data  struct {
 			Result []struct{ Metric map[string]string }
 		}
 	}
+
 	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
 		return err
 	}
+
 	if len(answer.Data.Result) == 0 {
 		return fmt.Errorf("no series for %s %s", query, answer.Error)
 	}
+
 	for _, series := range answer.Data.Result {
 		for _, label := range legendLabel.FindAllStringSubmatch(legend, -1) {
 			if series.Metric[label[1]] == "" {
@@ -67,6 +74,7 @@ func queryFinds(server, query, legend string) error {
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -90,16 +98,20 @@ func TestDashboardAndAlertsQueryRealSeries(t *testing.T) {
 			Targets     []struct{ Expr, LegendFormat string }
 		}
 	}
+
 	harness.Must(t, json.Unmarshal(read(t, "grafana/sinkd.json"), &dashboard))
+
 	variables := strings.NewReplacer("$pipeline", ".*", "$table", ".*", "$__rate_interval", "1m", "$__range", "1h")
 	for _, panel := range dashboard.Panels {
 		if panel.Type != "row" && len(panel.Targets) == 0 {
 			t.Errorf("the panel %q has no query", panel.Title)
 		}
+
 		for _, query := range panel.Targets {
 			harness.Eventually(t, func() error { return queryFinds(server, variables.Replace(query.Expr), query.LegendFormat) })
 		}
 	}
+
 	for _, variable := range dashboard.Templating.List {
 		if parts := labelValues.FindStringSubmatch(variable.Query); parts != nil {
 			harness.Must(t, queryFinds(server, variables.Replace(parts[1]), "{{"+parts[2]+"}}"))
@@ -107,12 +119,14 @@ func TestDashboardAndAlertsQueryRealSeries(t *testing.T) {
 			t.Errorf("cannot run %s", variable.Query)
 		}
 	}
+
 	// The rules' own tests make up their series, so would not notice a metric being renamed.
 	for _, rule := range alertRules(t) {
 		var labels string
 		if grouping := groupedBy.FindStringSubmatch(rule.Expr); grouping != nil {
 			labels = "{{" + strings.ReplaceAll(grouping[1], ", ", "}} {{") + "}}"
 		}
+
 		for _, name := range metricName.FindAllString(rule.Expr, -1) {
 			harness.Must(t, queryFinds(server, name, labels))
 		}
@@ -121,6 +135,7 @@ func TestDashboardAndAlertsQueryRealSeries(t *testing.T) {
 	response, err := http.Get("http://" + target + "/metrics")
 	harness.Must(t, err)
 	defer response.Body.Close()
+
 	exposition, err := io.ReadAll(response.Body)
 	harness.Must(t, err)
 	runTool(t, string(exposition), "promtool", "check", "metrics")

@@ -45,8 +45,10 @@ type container struct {
 // render lints the chart and returns its manifests by kind.
 func render(t *testing.T, flags ...string) map[string]manifest {
 	t.Helper()
+
 	runTool(t, "", "helm", append([]string{"lint", "--strict", chart}, flags...)...)
 	text := runTool(t, "", "helm", append([]string{"template", "eu", chart, "--namespace", "data"}, flags...)...)
+
 	manifests := map[string]manifest{}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var m manifest
@@ -54,6 +56,7 @@ func render(t *testing.T, flags ...string) map[string]manifest {
 		if errors.Is(err, io.EOF) {
 			return manifests
 		}
+
 		harness.Must(t, err)
 		manifests[m.Kind] = m
 	}
@@ -62,24 +65,30 @@ func render(t *testing.T, flags ...string) map[string]manifest {
 // podConfig loads the rendered configuration with only the variables and files that the pod is given.
 func podConfig(t *testing.T, manifests map[string]manifest, kind string) *config.Config {
 	t.Helper()
+
 	pod := manifests[kind].Spec.Template.Spec.Containers[0]
+
 	env, mounts := map[string]string{}, map[string]bool{}
 	for _, variable := range pod.Env {
 		env[variable.Name] = "value of " + variable.Name
 	}
+
 	for _, source := range pod.EnvFrom {
 		if source.Secret.Name != "sinkd-eu" {
 			continue
 		}
+
 		for name, encoded := range manifests["Secret"].Data {
 			value, err := base64.StdEncoding.DecodeString(encoded)
 			harness.Must(t, err)
 			env[name] = string(value)
 		}
 	}
+
 	for _, mount := range pod.Mounts {
 		mounts[mount.Path] = true
 	}
+
 	return loadInContainer(t, []byte(manifests["ConfigMap"].Data["sinkd.yaml"]), env, mounts)
 }
 
@@ -105,6 +114,7 @@ func TestChartWithEverythingOn(t *testing.T) {
 	expect(t, "instance", cfg.Kafka.InstanceID, "value of POD_NAME")
 	expect(t, "TLS", cfg.Kafka.TLS != nil, true)
 	expect(t, "pipelines", len(cfg.Pipelines), 1)
+
 	// Helm holds numbers as floats.
 	expect(t, "rows", cfg.Pipelines[0].Batch.MaxRows, 5_000_000)
 	expect(t, "bytes", cfg.Pipelines[0].Batch.MaxBytes, 128*config.MiB+1)

@@ -12,6 +12,7 @@ func TestBothSinksFollowChangesInsideStructs(t *testing.T) {
 	r := newFormatRig(t)
 	const fields = `{"name":"id","type":"int"},{"name":"home","type":{"type":"record","name":"Home","fields":[{"name":"city","type":"string"}%s]}},
 		{"name":"items","type":{"type":"array","items":{"type":"record","name":"Item","fields":[{"name":"qty","type":%q}]}}}%s`
+
 	old := r.avroWriter(fmt.Sprintf(fields, "", "int", ""))
 	next := r.avroWriter(fmt.Sprintf(fields, `,{"name":"zip","type":"int"}`, "long", `,{"name":"rank","type":"int","default":3}`))
 	old(`{"id":1,"home":{"city":"Oslo"},"items":[{"qty":1}]}`)
@@ -25,6 +26,7 @@ func TestBothSinksFollowChangesInsideStructs(t *testing.T) {
 	dir := t.TempDir()
 	r.group += "-files"
 	r.runOnce(0, "format: avro", fmt.Sprintf("parquet: {url: %q, partition_by: [id]}", dir))
+
 	// This is the recipe in docs/parquet.md.
 	got := harness.RunPython(t, `
 import sys, pyarrow as pa, pyarrow.dataset as ds
@@ -33,6 +35,7 @@ schemas = [files.schema] + [part.physical_schema for part in files.get_fragments
 schema = pa.unify_schemas(schemas, promote_options="permissive")
 for row in ds.dataset(sys.argv[1], schema=schema, partitioning="hive").to_table().sort_by("id").to_pylist():
     print(row["id"], *row["home"].values(), [item["qty"] for item in row["items"]], row["rank"])`, dir)
+
 	// Files have no defaults.
 	if want := "1 Oslo None [1] None\n2 Lima 7 [4294967301] 8\n3 Bern None [] None\n"; got != want {
 		t.Errorf("the files hold\n%swant\n%s", got, want)
@@ -41,10 +44,12 @@ for row in ds.dataset(sys.argv[1], schema=schema, partitioning="hive").to_table(
 
 func TestEverNewSchemaIDsStopAtTheColumnCap(t *testing.T) {
 	t.Parallel()
+
 	r := newFormatRig(t)
 	for i := range 6 {
 		r.avroWriter(fmt.Sprintf(`{"name":"f%d","type":"int"}`, i))(fmt.Sprintf(`{"f%d":%d}`, i, i+1))
 	}
+
 	r.avroWriter(`{"name":"f0","type":"int","doc":"another id"}`)(`{"f0":9}`)
 	r.runOnce(0, "format: avro", "schema: {max_columns: 7}", r.deadLetterKey())
 	r.expect("SELECT * EXCEPT (_topic, _partition, _offset, _timestamp) FROM t ORDER BY _offset", "1|0|0", "0|2|0", "0|0|3", "9|0|0")

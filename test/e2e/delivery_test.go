@@ -24,6 +24,7 @@ func (r *rig) produceUntil(w workload.Workload, partitions int, perStep uint64) 
 	go func() {
 		var n uint64
 		defer func() { total <- n }()
+
 		for ; ; n += perStep {
 			select {
 			case <-stopping:
@@ -32,12 +33,14 @@ func (r *rig) produceUntil(w workload.Workload, partitions int, perStep uint64) 
 				return
 			case <-time.After(20 * time.Millisecond):
 			}
+
 			if err := r.kafka.Server.Load(r.topic, partitions, w.Records(n, n+perStep)); err != nil {
 				r.t.Error(err)
 				return
 			}
 		}
 	}()
+
 	return func() uint64 {
 		close(stopping)
 		return <-total
@@ -51,6 +54,7 @@ func (r *rig) waitForACommit() {
 		if r.metric("sinkd_records_total", "committed") == 0 {
 			return fmt.Errorf("%s has committed nothing", r.listen)
 		}
+
 		return nil
 	})
 }
@@ -59,11 +63,13 @@ func TestKillsAndRebalancesLeaveEachRecordOnce(t *testing.T) {
 	t.Parallel()
 	w := workload.Orders(7)
 	r := newRig(t, harness.Kafka(t), 6)
+
 	// With no position columns, only the token stands between a kill and a duplicate.
 	r.db.Exec(w.DDL("t") + deduplicating)
 	stop := r.produceUntil(w, 6, 60)
 	random := rand.New(rand.NewPCG(1, 1))
 	const batch = "batch: {max_rows: 20, max_wait: 10ms}"
+
 	var second *harness.Process
 	inDoubt := 0
 	for kill := range 20 {
@@ -71,25 +77,33 @@ func TestKillsAndRebalancesLeaveEachRecordOnce(t *testing.T) {
 			r.instanceID = "second"
 			second = r.start(batch)
 		}
+
 		// Static membership hands the partitions back at once; the last kills wait out the session.
-		if r.instanceID = "first"; kill >= 17 {
+		r.instanceID = "first"
+		if kill >= 17 {
 			r.instanceID = ""
 		}
+
 		first := r.start(batch)
 		r.waitForACommit()
 		time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 		first.Kill()
+
 		if strings.Contains(first.Logs(), "may have been published") {
 			inDoubt++
 		}
+
 		if kill == 13 && second.Stop() != 0 {
 			t.Errorf("the second instance failed:\n%s", second.Logs())
 		}
 	}
+
 	n := stop()
 	r.runOnce(0)
 	r.expectWorkload(w, n)
-	if t.Logf("%d records; %d starts found a unit in doubt", n, inDoubt); inDoubt == 0 {
+	t.Logf("%d records; %d starts found a unit in doubt", n, inDoubt)
+
+	if inDoubt == 0 {
 		t.Error("no kill fell inside a unit, so nothing was shown")
 	}
 }
@@ -102,13 +116,16 @@ func TestGracefulHandOverNeedsNoDeduplication(t *testing.T) {
 	stop := r.produceUntil(w, 4, 100)
 	first := r.start()
 	r.waitForACommit()
+
 	for range 2 {
 		second := r.start()
 		r.waitForACommit()
+
 		if status, body := r.get("/readyz"); status != 200 || second.Stop() != 0 {
 			t.Errorf("/readyz gave %d %s\n%s", status, body, second.Logs())
 		}
 	}
+
 	n := stop()
 	r.waitCaughtUp()
 	r.expectWorkload(w, n)
@@ -124,10 +141,13 @@ func TestSIGTERMDeliversWhatWasRead(t *testing.T) {
 	r.waitMetric(1, "sinkd_stage_seconds_count", "decode")
 	r.waitMetric(2, "sinkd_lag_records")
 	r.expect("SELECT count() FROM t", "0")
+
 	if status := p.Stop(); status != 0 {
 		t.Fatalf("exit status %d", status)
 	}
+
 	r.expect("SELECT id FROM t ORDER BY id", "1", "2")
+
 	if commit := r.kafka.Committed(r.group, r.topic)[0]; commit.Offset != 2 || strings.Contains(commit.Metadata, "open") {
 		t.Errorf("committed %+v", commit)
 	}
@@ -144,9 +164,12 @@ func TestShutdownKeepsItsDeadline(t *testing.T) {
 	r.waitMetric(1, "sinkd_lag_records")
 	r.waitMetric(1, "sinkd_stage_seconds_count", "decode")
 	proxy.DropReplies()
-	if p.Signal(syscall.SIGTERM); p.Wait() != 1 {
+	p.Signal(syscall.SIGTERM)
+
+	if p.Wait() != 1 {
 		t.Error("the exit status hides that a unit was left")
 	}
+
 	expectContains(t, p.Logs(), "shutdown_timeout")
 	harness.Must(t, proxy.Heal())
 	r.runOnce(0)
@@ -156,6 +179,7 @@ func TestShutdownKeepsItsDeadline(t *testing.T) {
 func TestOutageIsWaitedOutInBoundedMemory(t *testing.T) {
 	t.Parallel()
 	const n, limit = 60_000, 4 << 20
+
 	w := workload.Orders(9)
 	server := harness.StartClickHouse(t, harness.ClickHouseOptions{})
 	r := newRig(t, harness.FakeKafka(t), 2)
@@ -170,31 +194,40 @@ func TestOutageIsWaitedOutInBoundedMemory(t *testing.T) {
 	var peak float64
 	watch := func(done func() bool) {
 		harness.Eventually(t, func() error {
-			if peak = max(peak, r.metric("sinkd_buffered_bytes")); !done() {
+			peak = max(peak, r.metric("sinkd_buffered_bytes"))
+
+			if !done() {
 				return fmt.Errorf("lag is %v", r.metric("sinkd_lag_records"))
 			}
+
 			return nil
 		})
 	}
+
 	watch(func() bool {
 		return r.metric("sinkd_retries_total") >= 5 && r.metric("sinkd_lag_records") == n-100 && r.metric("sinkd_lag_seconds") > 0
 	})
+
 	if status, _ := r.get("/healthz"); status != 200 || r.metric("sinkd_blocked") != 0 {
 		t.Errorf("an outage made the process unhealthy (%d) or blocked:\n%s", status, p.Logs())
 	}
+
 	harness.Must(t, server.Start())
 	watch(func() bool { return r.metric("sinkd_records_total", "committed") == n })
 	r.expectWorkload(w, n)
+
 	// The limit is checked before each fetch and each decoding, so it can be passed by those under way.
 	if letters := r.kafka.ReadTopic(r.topic + ".dead"); len(letters) > 0 || peak > 1.5*limit {
 		t.Errorf("%d dead letters, and %v bytes buffered", len(letters), peak)
 	}
+
 	r.waitMetric(0, "sinkd_buffered_bytes")
 }
 
 func TestCutConnectionLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	const n = 20_000
+
 	w := workload.Orders(10)
 	r := newRig(t, harness.FakeKafka(t), 1)
 	r.db.Exec(w.DDL("t") + deduplicating)
@@ -206,8 +239,10 @@ func TestCutConnectionLosesAndRepeatsNothing(t *testing.T) {
 		if r.metric("sinkd_retries_total", "publish") == 0 {
 			return fmt.Errorf("%d bytes sent, and no failure", proxy.Sent())
 		}
+
 		return nil
 	})
+
 	harness.Must(t, proxy.Heal())
 	r.waitCaughtUp()
 	r.expectWorkload(w, n)
@@ -228,6 +263,7 @@ func (r *rig) produceIDs(from, to int) {
 	for id := from; id < to; id++ {
 		values = append(values, fmt.Sprintf(`{"id":%d}`, id))
 	}
+
 	r.produce(0, values...)
 }
 
@@ -241,6 +277,7 @@ func TestRemovedRecordsAreReported(t *testing.T) {
 		_, err := admin.DeleteRecords(ctx, r.offsetOf(50))
 		return err
 	})
+
 	expectContains(t, r.runOnce(1, "on_missing_offsets: block"), "offsets 10-49")
 	r.expect("SELECT count() FROM t", "10")
 	expectContains(t, r.runOnce(0), "offsets 10-49")
@@ -255,6 +292,7 @@ func TestRewindIsHonoured(t *testing.T) {
 	r.admin(func(ctx context.Context, admin *kadm.Client) error {
 		return admin.CommitAllOffsets(ctx, r.group, r.offsetOf(1))
 	})
+
 	r.runOnce(0)
 	r.expect("SELECT id FROM t ORDER BY id", "0", "1", "1", "2", "2")
 }
@@ -267,15 +305,18 @@ func TestStartFrom(t *testing.T) {
 	time.Sleep(5 * time.Millisecond)
 	other, between := r.group, time.Now().UTC().Format(time.RFC3339Nano)
 	r.produceIDs(2, 3)
+
 	for _, from := range []string{"{group: " + other + "}", between} {
 		r.group = harness.UniqueName("group")
 		r.db.Exec("TRUNCATE TABLE t")
 		r.runOnce(0, "start_from: "+from)
 		r.expect("SELECT id FROM t", "2")
 	}
+
 	r.group = harness.UniqueName("group")
 	expectContains(t, r.runOnce(1, "start_from: {group: mistyped}"), "mistyped has no offsets")
 	r.runOnce(0, "start_from: latest")
+
 	// What comes while sinkd is down is not skipped by a second "latest".
 	r.produceIDs(3, 4)
 	r.runOnce(0, "start_from: latest")
@@ -284,11 +325,13 @@ func TestStartFrom(t *testing.T) {
 
 func TestPatternRoutesTopicsAndAMissingTableWaitsAlone(t *testing.T) {
 	t.Parallel()
+
 	r := newRig(t, harness.FakeKafka(t), 1)
 	for _, name := range []string{"a", "b", "c"} {
 		r.kafka.CreateTopic("shop."+name, 2)
 		r.kafka.Produce("shop."+name, 1, `{"v":"`+name+`"}`)
 	}
+
 	r.kafka.CreateTopic("not.shop.a", 1)
 	r.kafka.Produce("not.shop.a", 0, `{"v":"stray"}`)
 	create := func(name string) { r.db.Exec("CREATE TABLE t_" + name + " (v String) ORDER BY v" + deduplicating) }
@@ -320,9 +363,11 @@ func TestSeveralTopicsShareATable(t *testing.T) {
 func TestWrongConfigurationExitsWithItsLine(t *testing.T) {
 	t.Parallel()
 	path := harness.WriteFile(t, "sinkd.yaml", "kafka:\n  brokers: [127.0.0.1:1]\npipelines:\n  - name: p\n    topcis: [a]\n")
+
 	p := harness.StartSinkd(t, "run", "-c", path)
 	if status := p.Wait(); status != 2 {
 		t.Errorf("exit status %d", status)
 	}
+
 	expectContains(t, p.Logs(), "sinkd.yaml, line 5", "topcis", `"topics"`)
 }

@@ -30,6 +30,7 @@ type formatRig struct {
 func newFormatRig(t *testing.T) formatRig {
 	r := formatRig{newRig(t, harness.FakeKafka(t), 1), registrytest.Start(t)}
 	r.top = fmt.Sprintf("schema_registry: {url: %q}", r.schemas.URL)
+
 	return r
 }
 
@@ -37,8 +38,10 @@ func newFormatRig(t *testing.T) formatRig {
 func (r formatRig) avroWriter(fields string) func(value string) {
 	text := `{"type":"record","name":"R","fields":[` + fields + "]}"
 	id, parsed := r.schemas.Register("value", registry.Avro, text), avro.MustParse(text)
+
 	return func(value string) {
 		r.t.Helper()
+
 		var decoded any
 		harness.Must(r.t, parsed.DecodeJSON([]byte(value), &decoded))
 		message, err := parsed.AppendEncode(registry.AppendHeader(nil, id), decoded)
@@ -65,10 +68,12 @@ func (r formatRig) expectDeclared(want ...string) {
 // expectReasons checks that each dead letter, in order, gives a reason with that text.
 func (r formatRig) expectReasons(want ...string) {
 	r.t.Helper()
+
 	letters := r.kafka.ReadTopic(r.topic + ".dead")
 	if len(letters) != len(want) {
 		r.t.Fatalf("%d dead letters, want %d", len(letters), len(want))
 	}
+
 	for i, letter := range letters {
 		var reason string
 		for _, header := range letter.Headers {
@@ -76,6 +81,7 @@ func (r formatRig) expectReasons(want ...string) {
 				reason = string(header.Value)
 			}
 		}
+
 		expectContains(r.t, reason, want[i])
 	}
 }
@@ -97,6 +103,7 @@ func TestAvroAndProtobufOrdersEqualTheJSONOnes(t *testing.T) {
 			r.kafka.Load(r.topic, 1, w.Records(0, n))
 			r.runOnce(0, "format: "+name, "batch: {max_rows: 700}")
 			r.expectWorkload(workload.Orders(1), n)
+
 			if fetched := r.schemas.Requests("/schemas/ids/1"); fetched != 1 {
 				t.Errorf("the schema was fetched %d times", fetched)
 			}
@@ -117,6 +124,7 @@ func TestAvroCreatesATableOfExactTypes(t *testing.T) {
 		{"name":"opens","type":{"type":"int","logicalType":"time-millis"}},
 		{"name":"pay","type":["null","string",{"type":"record","name":"Card","fields":[{"name":"last4","type":"int"}]}]},
 		{"name":"parent","type":["null",{"type":"record","name":"Node","fields":[{"name":"up","type":["null","Node"]}]}]}`)
+
 	write(`{"id":1,"tags":null,"attrs":null,"seen":[0,1704164645678],"price":"\u00fb.","stock":null,"suit":null,"hash":"ab","opens":1,"pay":{"string":"cash"},"parent":null}`)
 	write(`{"id":2,"tags":{"array":["a"]},"attrs":{"map":{"k":"v"}},"seen":[],"price":"\u0001\u0000\u0000\u0000\u0000\u0000\u0000\u0000\u0000","stock":{"int":0},
 		"suit":{"Suit":"HEARTS"},"hash":"cd","opens":86399999,"pay":{"Card":{"last4":1234}},"parent":{"Node":{"up":{"Node":{"up":null}}}}}`)
@@ -124,6 +132,7 @@ func TestAvroCreatesATableOfExactTypes(t *testing.T) {
 	r.expectDeclared("id Int64", "tags Array(String)", "attrs Map(String, String)", "seen Array(DateTime64(3, 'UTC'))", "price Decimal(30, 2)",
 		"stock Nullable(Int32) = 25", "suit LowCardinality(Nullable(String))", "hash FixedString(2)", "opens String",
 		"pay Tuple(string Nullable(String), Card Tuple(last4 Nullable(Int32)))", "parent Tuple(up Nullable(String))")
+
 	r.expect("SELECT toString(tuple(id, tags, attrs, seen, price, stock, suit, hash, opens, pay, parent)) FROM t ORDER BY id",
 		`(1,[],{},['1970-01-01 00:00:00.000','2024-01-02 03:04:05.678'],-12.34,NULL,NULL,'ab','00:00:00.001',('cash',(NULL)),(NULL))`,
 		`(2,['a'],{'k':'v'},[],184467440737095516.16,0,'HEARTS','cd','23:59:59.999',(NULL,(1234)),('{"up":null}'))`)
@@ -135,6 +144,7 @@ func TestAvroNullsStayNullInParquet(t *testing.T) {
 		{"name":"tags","type":["null",{"type":"array","items":"string"}]},{"name":"raw","type":"bytes"},
 		{"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":10,"scale":2}},
 		{"name":"seen","type":{"type":"array","items":{"type":"long","logicalType":"timestamp-millis"}}}`)
+
 	write(`{"id":1,"stock":null,"tags":null,"raw":"\u00ff","price":"\u00fb.","seen":[0,1704164645678]}`)
 	write(`{"id":2,"stock":{"int":0},"tags":{"array":[]},"raw":"","price":"\u0001","seen":[]}`)
 	dir := t.TempDir()
@@ -148,8 +158,10 @@ func TestAvroNullsStayNullInParquet(t *testing.T) {
 		if err == nil && strings.HasSuffix(path, ".parquet") {
 			levels = append(levels, definitionLevels(t, path, "tags", "list", "element")...)
 		}
+
 		return err
 	}))
+
 	if !slices.Equal(levels, []int{0, 1}) {
 		t.Errorf("a null list and an empty one have the definition levels %v", levels)
 	}
@@ -158,16 +170,20 @@ func TestAvroNullsStayNullInParquet(t *testing.T) {
 func definitionLevels(t *testing.T, path string, column ...string) (levels []int) {
 	data, err := os.ReadFile(path)
 	harness.Must(t, err)
+
 	reader := parquet.NewReader(bytes.NewReader(data))
 	defer reader.Close()
+
 	leaf, _ := reader.Schema().Lookup(column...)
 	rows := make([]parquet.Row, reader.NumRows())
+
 	n, _ := reader.ReadRows(rows) // a short read shows in the levels
 	for _, value := range slices.Concat(rows[:n]...) {
 		if value.Column() == leaf.ColumnIndex {
 			levels = append(levels, value.DefinitionLevel())
 		}
 	}
+
 	return levels
 }
 
@@ -183,12 +199,14 @@ func TestAvroVersionsAlternateInOneTopic(t *testing.T) {
 		{"name":"home","type":{"type":"record","name":"Home","fields":[{"name":"floors","type":{"type":"array","items":"long"}},
 			{"name":"rent","type":{"type":"array","items":{"type":"bytes","logicalType":"decimal","precision":9,"scale":1}}},
 			{"name":"note","type":["null","string"]}]},"default":{"floors":[-1,5000000000],"rent":["\u0003"],"note":null}}`)
+
 	old(`{"id":1,"city":"Oslo","state":"A"}`)
 	r.runOnce(0, "format: avro")
 	next(`{"id":2,"town":null,"state":"C","rank":8,"fee":"\u0001","since":0,"limits":{},"home":{"floors":[],"rent":[],"note":null}}`)
 	old(`{"id":3,"city":"Lima","state":"B"}`)
 	r.runOnce(0, "format: avro")
 	const defaults = `3,12.34,'1970-01-01 00:00:01.500',{'it\'s':['a\\b']},([-1,5000000000],[0.3],NULL))`
+
 	r.expect("SELECT toString(tuple(id, town, state, rank, fee, since, limits, home)) FROM t ORDER BY id",
 		"(1,'Oslo','A',"+defaults, "(2,NULL,'C',8,0.01,'1970-01-01 00:00:00.000',{},([],[],NULL))", "(3,'Lima','B',"+defaults)
 }
@@ -223,10 +241,12 @@ func TestProtobufCreatesATableOfExactTypes(t *testing.T) {
 
 func TestSchemaFilesNeedNoRegistry(t *testing.T) {
 	const table = "CREATE TABLE t (id UInt32, tier String DEFAULT 'free') ENGINE = MergeTree ORDER BY id"
+
 	r := newRig(t, harness.FakeKafka(t), 1)
 	r.db.Exec(table)
 	r.produce(0, "\x08\x01\x12\x03pro", "\x08\x02")
 	r.runOnce(0, "format: protobuf", fmt.Sprintf("schema: {file: %q, message: Event}", harness.WriteFile(t, "event.proto", eventProto)))
+
 	// The empty string is a value, which proto3 does not write.
 	r.expect("SELECT id, tier FROM t ORDER BY id", "1|pro", "2|")
 
@@ -246,6 +266,7 @@ func TestConnectJSONCreatesATableOfExactTypes(t *testing.T) {
 		{"field":"hits","type":"int64","parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED"}},
 		{"field":"stock","type":"int16","optional":true,"default":25},
 		{"field":"doc","type":"string","name":"D.Json","optional":true}`)
+
 	write(`{"id":1,"wall":1743298200000000,"at":"2024-07-01T12:00:00Z","price":"BNI=","hits":-1,"stock":null,"doc":null}`)
 	write(`{"id":2,"wall":1743301800000000,"at":"2024-07-01T14:00:00+02:00","price":"+y4=","hits":0,"stock":1,"doc":"{}"}`)
 	write(`{"id":3,"wall":1743305400000000,"at":"2024-07-01T12:00:00Z","price":0.5,"hits":1,"doc":"{\"a\":{\"b\":1}}"}`)

@@ -32,6 +32,7 @@ type rig struct {
 func newRig(t *testing.T, kafka *harness.Broker, partitions int) *rig {
 	t.Helper()
 	db := harness.ClickHouse(t)
+
 	return &rig{t: t, kafka: kafka, db: db, topic: kafka.Topic(partitions), group: harness.UniqueName("group"), dsn: db.DSN}
 }
 
@@ -40,6 +41,7 @@ func (r *rig) config(keys ...string) string {
 	r.listen = harness.FreeAddr(r.t)
 	text := fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 3s, instance_id: %q}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n",
 		r.kafka.Addr, r.instanceID, r.listen, r.top, r.group)
+
 	for _, fallback := range []string{
 		fmt.Sprintf("topics: [%s]", r.topic), fmt.Sprintf("clickhouse: {dsn: %q, table: t}", r.dsn), "batch: {max_wait: 100ms}",
 	} {
@@ -47,10 +49,12 @@ func (r *rig) config(keys ...string) string {
 		for _, key := range keys {
 			given = given || key[:5] == fallback[:5] || strings.HasPrefix(key, "parquet") && fallback[0] == 'c'
 		}
+
 		if !given {
 			keys = append(keys, fallback)
 		}
 	}
+
 	return harness.WriteFile(r.t, "sinkd.yaml", text+"    "+strings.Join(keys, "\n    ")+"\n")
 }
 
@@ -61,10 +65,12 @@ func (r *rig) start(keys ...string) *harness.Process {
 // runOnce runs until caught up, checks the exit status, and returns the log.
 func (r *rig) runOnce(status int, keys ...string) string {
 	r.t.Helper()
+
 	p := harness.StartSinkd(r.t, "run", "--until-caught-up", "-c", r.config(keys...))
 	if got := p.Wait(); got != status {
 		r.t.Fatalf("exit status %d, want %d\n%s", got, status, p.Logs())
 	}
+
 	return p.Logs()
 }
 
@@ -76,6 +82,7 @@ func (r *rig) produce(partition int32, values ...string) {
 func (r *rig) throughProxy() *harness.Proxy {
 	proxy := harness.StartProxy(r.t, r.db.Server.TCPAddr)
 	r.dsn = strings.Replace(r.dsn, r.db.Server.TCPAddr, proxy.Addr, 1)
+
 	return proxy
 }
 
@@ -90,10 +97,12 @@ func (r *rig) deadLetterKey() string {
 // expect compares a query's rows, each given with its values joined by "|".
 func (r *rig) expect(query string, want ...string) {
 	r.t.Helper()
+
 	var got []string
 	for _, row := range r.db.Query(query) {
 		got = append(got, strings.Join(row, "|"))
 	}
+
 	if !reflect.DeepEqual(got, want) {
 		r.t.Errorf("%s\n got %q\nwant %q", query, got, want)
 	}
@@ -102,6 +111,7 @@ func (r *rig) expect(query string, want ...string) {
 // expectWorkload compares t, by value, with what ClickHouse itself makes of the first n records.
 func (r *rig) expectWorkload(w workload.Workload, n uint64) {
 	r.t.Helper()
+
 	r.db.Exec("DROP TABLE IF EXISTS reference", w.DDL("reference"), w.ReferenceInsert("reference", 0, n))
 	want := r.db.Query(workload.ChecksumQuery("reference"))
 	r.expect(workload.ChecksumQuery("(SELECT "+strings.Join(r.columnsOf("reference"), ",")+" FROM t)"), strings.Join(want[0], "|"))
@@ -112,6 +122,7 @@ func (r *rig) columnsOf(table string) (names []string) {
 	for _, row := range r.db.Query("SELECT name FROM system.columns WHERE database = currentDatabase() AND table = '" + table + "' ORDER BY position") {
 		names = append(names, "`"+row[0]+"`")
 	}
+
 	return names
 }
 
@@ -121,7 +132,9 @@ func (r *rig) get(path string) (status int, body string) {
 		return 0, err.Error()
 	}
 	defer response.Body.Close()
+
 	text, _ := io.ReadAll(response.Body)
+
 	return response.StatusCode, string(text)
 }
 
@@ -134,14 +147,17 @@ lines:
 		if !strings.HasPrefix(line, name+"{") && !strings.HasPrefix(line, name+" ") {
 			continue
 		}
+
 		for _, label := range labels {
 			if !strings.Contains(line, label) {
 				continue lines
 			}
 		}
+
 		value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
 		sum += value
 	}
+
 	return sum
 }
 
@@ -151,6 +167,7 @@ func (r *rig) waitMetric(want float64, name string, labels ...string) {
 		if got := r.metric(name, labels...); got != want {
 			return fmt.Errorf("%s%v is %v, want %v", name, labels, got, want)
 		}
+
 		return nil
 	})
 }

@@ -26,6 +26,7 @@ func (w *tripwire) trips() bool {
 	if w.left.Add(-1) != 0 {
 		return false
 	}
+
 	(<-w.process).Kill()
 	return true
 }
@@ -41,6 +42,7 @@ func (r *lakeRig) throughS3Proxy(server *harness.S3Server, pass func(*http.Reque
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}))
+
 	r.t.Cleanup(proxy.Close)
 	r.url = strings.NewReplacer(server.Endpoint, proxy.URL, url.QueryEscape(server.Endpoint), url.QueryEscape(proxy.URL)).Replace(r.url)
 }
@@ -49,6 +51,7 @@ func (r *lakeRig) throughS3Proxy(server *harness.S3Server, pass func(*http.Reque
 func TestParquetSurvivesAKillAtEachStep(t *testing.T) {
 	server := harness.S3(t)
 	harness.Setenv(t, server.Env())
+
 	for _, step := range []struct {
 		name string
 		nth  int32
@@ -77,8 +80,10 @@ func TestParquetSurvivesAKillAtEachStep(t *testing.T) {
 				if strings.HasSuffix(request.URL.Path, ".staged") {
 					stagedAny.Store(true)
 				}
+
 				return request.Method != step.method || !strings.HasSuffix(request.URL.Path, step.suffix) || !wire.trips()
 			})
+
 			fake := r.kafka.Server.Fake
 			fake.ControlKey(int16(kmsg.OffsetCommit), func(request kmsg.Request) (kmsg.Response, error, bool) {
 				fake.KeepControl()
@@ -86,16 +91,20 @@ func TestParquetSurvivesAKillAtEachStep(t *testing.T) {
 				if step.method == "" && stagedAny.Load() && offset == step.offset && wire.trips() && !step.commitApplies {
 					return nil, errors.New("the request is lost"), true
 				}
+
 				return nil, nil, false
 			})
+
 			r.produceIDs(0, 50, 0)
 			r.produceIDs(1, 50, 0)
 			sink := r.sink("partition_by: [key]")
 			first := harness.StartSinkd(t, "run", "--until-caught-up", "-c", r.config(sink))
 			wire.process <- first
+
 			if status := first.Wait(); status != -1 {
 				t.Fatalf("exit status %d, want a kill", status)
 			}
+
 			r.files()
 
 			r.produceIDs(0, 50, 0)
@@ -109,6 +118,7 @@ func TestParquetWaitsOutAnOutageOfS3(t *testing.T) {
 	server := harness.S3(t)
 	harness.Setenv(t, append(server.Env(), "AWS_MAX_ATTEMPTS=1"))
 	r := newLakeRig(t, server.URL(server.Bucket(t)+"/events"), 1)
+
 	// The outage begins with one file of a unit in place.
 	var moves atomic.Int32
 	var over atomic.Bool
@@ -116,15 +126,19 @@ func TestParquetWaitsOutAnOutageOfS3(t *testing.T) {
 		if request.Method == http.MethodPut && strings.HasSuffix(request.URL.Path, ".parquet") {
 			return moves.Add(1) < 2 || over.Load()
 		}
+
 		return moves.Load() < 2 || over.Load()
 	})
+
 	r.produceIDs(0, 100, 0)
 	r.start(r.sink("partition_by: [key], rotate: {max_age: 100ms}"))
 	r.waitForRetry()
 	r.produceIDs(0, 50, 0)
+
 	if blocked := r.metric("sinkd_blocked") + r.metric("sinkd_records_total"); blocked != 0 {
 		t.Error("an outage blocked the table, or records were counted during it")
 	}
+
 	over.Store(true)
 	r.waitCaughtUp()
 	r.expectEachOnce()

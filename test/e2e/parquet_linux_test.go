@@ -35,11 +35,13 @@ func peakResidentMiB(t *testing.T, p *harness.Process) int {
 	var kib int
 	_, err = fmt.Sscan(rest, &kib)
 	harness.Must(t, err)
+
 	return kib >> 10
 }
 
 func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
 	const limitMiB, n = 128, 160_000
+
 	r := newLakeRig(t, t.TempDir(), 4)
 	r.top = fmt.Sprintf("memory_limit: %dMiB", limitMiB)
 	text := func(id int) string { return strings.Repeat(fmt.Sprint(id, " and so on, "), 60) }
@@ -48,8 +50,10 @@ func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
 			for id := from; id < to && yield(fmt.Appendf(nil, `{"id":%d,"key":%d,"text":%q}`, id, id*7%1000, text(id))); id++ {
 			}
 		})
+
 		r.waitCaughtUp()
 	}
+
 	p := r.start(r.sink("partition_by: [key], compression: snappy, rotate: {max_age: 5s}"))
 	r.waitUntil("it serves", func() bool { status, _ := r.get("/readyz"); return status == 200 })
 	idle := peakResidentMiB(t, p)
@@ -61,8 +65,10 @@ func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
 	r.expect("SELECT count(), uniqExact(id), max(id) FROM "+files+
 		" WHERE _key = id * 7 % 1000 AND text = repeat(toString(id) || ' and so on, ', 60) AND _path LIKE '%/key=' || toString(_key) || '/%'"+
 		" SETTINGS use_hive_partitioning = 0", fmt.Sprintf("%d|%d|%d", n, n, n-1))
+
 	created := r.metric("sinkd_storage_operations_total", `op="create"`, `kind="data"`)
 	t.Logf("%d MiB idle, %d MiB more at the peak, %v files", idle, grown, created)
+
 	if created > n/10 || grown > limitMiB && os.Getenv("SINKD_TEST_RACE_BINARY") == "" {
 		t.Fail()
 	}

@@ -29,10 +29,12 @@ type lakeRig struct {
 
 func newLakeRig(t *testing.T, url string, partitions int) *lakeRig {
 	t.Helper()
+
 	kafka := harness.FakeKafka(t)
 	store, err := drivers.Open(t.Context(), url)
 	harness.Must(t, err)
 	t.Cleanup(func() { _ = store.Close() })
+
 	return &lakeRig{rig: &rig{t: t, kafka: kafka, topic: kafka.Topic(partitions), group: harness.UniqueName("group")}, url: url, store: store}
 }
 
@@ -46,14 +48,17 @@ func (r *lakeRig) produceIDs(partition int32, n, bytes int) {
 		text := fmt.Sprint("t", id, strings.Repeat("x", bytes))
 		records[i], r.want = fmt.Sprintf(`{"id":%d,"key":%d,"text":%q}`, id, id%2, text), append(r.want, fmt.Sprint(id, " ", text))
 	}
+
 	r.produce(partition, records...)
 }
 
 // files fails the test if a reader would meet a partial file.
 func (r *lakeRig) files() []laketest.File {
 	r.t.Helper()
+
 	files, err := laketest.Read(r.t.Context(), r.store)
 	harness.Must(r.t, err)
+
 	return files
 }
 
@@ -71,10 +76,13 @@ func (r *lakeRig) staged() []string {
 // expectEachOnce also wants nothing left staged, and manifests that account for each record once.
 func (r *lakeRig) expectEachOnce() {
 	r.t.Helper()
+
 	r.expectValues(r.want, "id", "text")
+
 	if left := r.staged(); len(left) > 0 {
 		r.t.Errorf("left staged: %v", left)
 	}
+
 	var rows, offsets int64
 	for _, name := range storagetest.Names(r.t, r.store, lake.ManifestDir, storage.Deep) {
 		data, err := storage.ReadFile(r.t.Context(), r.store, name)
@@ -82,10 +90,12 @@ func (r *lakeRig) expectEachOnce() {
 		manifest, err := lake.DecodeManifest(data)
 		harness.Must(r.t, err)
 		rows += manifest.Rows
+
 		for _, span := range manifest.Ranges {
 			offsets += span.To - span.From
 		}
 	}
+
 	if int(rows) != len(r.want) || offsets != rows {
 		r.t.Errorf("the manifests have %d rows and %d offsets, want %d", rows, offsets, len(r.want))
 	}
@@ -97,6 +107,7 @@ func (r *lakeRig) waitUntil(what string, holds func() bool) {
 		if !holds() {
 			return fmt.Errorf("still waiting until %s", what)
 		}
+
 		return nil
 	})
 }
@@ -108,20 +119,24 @@ func (r *lakeRig) waitForRetry() {
 
 func TestParquetOrdersArriveAsClickHouseReadsThem(t *testing.T) {
 	const n = 5000
+
 	w, r := workload.Orders(1), newLakeRig(t, t.TempDir(), 4)
 	r.kafka.Load(r.topic, 4, w.Records(0, n))
 	keys := []string{
 		r.sink("partition_by: [country, dt=day(created_at)], rotate: {max_rows: 200}"),
 		`schema: {columns: {price: "Decimal(18,4)", order_uuid: UUID, updated_at: "DateTime64(3)", ship_date: Date, created_at: "DateTime64(6)"}}`,
 	}
+
 	r.runOnce(0, keys...)
 	r.runOnce(0, keys...)
+
 	for _, file := range r.files() {
 		first := file.Rows[0]
 		if len(file.Rows) > 200 || path.Dir(file.Path) != "country="+first["country"]+"/dt=2026-01-01" {
 			t.Errorf("%s has %d rows, such as %v", file.Path, len(file.Rows), first)
 		}
 	}
+
 	r.db = harness.ClickHouse(t)
 	r.db.Exec(w.DDL("t"))
 	r.db.Exec("INSERT INTO t SELECT " + strings.Join(r.columnsOf("t"), ",") + " FROM file('" + r.url + "/**/*.parquet')")
@@ -131,21 +146,26 @@ func TestParquetOrdersArriveAsClickHouseReadsThem(t *testing.T) {
 func TestParquetFileOfAQuietTopicClosesOnTime(t *testing.T) {
 	t.Parallel()
 	const age = time.Second
+
 	r := newLakeRig(t, t.TempDir(), 1)
 	r.start(r.sink("rotate: {max_age: 1s}"))
 	produced := time.Now()
 	r.produceIDs(0, 3, 0)
 	r.produceIDs(0, 2, 0)
 	r.waitCaughtUp()
+
 	if took := time.Since(produced); took < age {
 		t.Errorf("the file was published after %v", took)
 	}
+
 	r.expectEachOnce()
 	r.waitMetric(5, "sinkd_records_total", `outcome="committed"`)
+
 	var size int64
 	for _, file := range r.files() {
 		size += file.Size()
 	}
+
 	r.waitMetric(float64(size), "sinkd_storage_bytes_total", `kind="data"`, `op="write"`)
 }
 
@@ -164,10 +184,12 @@ db = duckdb.connect(config={"autoinstall_known_extensions": False})
 query = "SELECT id, n::VARCHAR, added, t.user.a, t.user.b, _offset FROM read_parquet(?, union_by_name = true) t ORDER BY id"
 for row in db.execute(query, [sys.argv[1] + "/*.parquet"]).fetchall():
     print(*row)`, r.url)
+
 	const want = "1 1 None 1 None 0\n2 2 None None None 1\n3 18446744073709551615 x 3 y 2\n5 5 None None None 4\n"
 	if got != want || len(r.files()) != 2 {
 		t.Errorf("%d files hold\n%swant 2 with\n%s", len(r.files()), got, want)
 	}
+
 	if dead := r.kafka.ReadTopic(r.topic + ".dead"); len(dead) != 1 || string(dead[0].Value) != `{"id":4,"n":[4]}` {
 		t.Errorf("the dead letters are %v", dead)
 	}
@@ -187,6 +209,7 @@ func TestParquetCleanupSparesALiveInstance(t *testing.T) {
 	storagetest.Put(t, r.store, lake.StagedDir+"/"+r.group+"/"+other.topic+".t/0.crashed/0.staged")
 	other.produce(0, `{"id":-1,"text":"other"}`)
 	other.runOnce(0, sink)
+
 	if left := r.staged(); len(left) != 1 || !strings.Contains(left[0], r.topic) {
 		t.Fatalf("staged: %v", left)
 	}
@@ -195,6 +218,7 @@ func TestParquetCleanupSparesALiveInstance(t *testing.T) {
 	r.waitCaughtUp()
 	r.want = append(r.want, "-1 other")
 	r.expectEachOnce()
+
 	if r.metric("sinkd_retries_total") > 0 {
 		t.Errorf("the live instance had to start again:\n%s", live.Logs())
 	}
@@ -205,6 +229,7 @@ func TestParquetStorageSeriesStartAtZero(t *testing.T) {
 	r := newLakeRig(t, t.TempDir(), 1)
 	r.start("topics: [missing]", r.sink(""))
 	r.waitUntil("it serves", func() bool { status, _ := r.get("/metrics"); return status == 200 })
+
 	_, page := r.get("/metrics")
 	for _, what := range []string{"operations", "bytes", "seconds"} {
 		for op := range storage.NumOps {

@@ -25,11 +25,16 @@ func (r *rig) beforeInserts(visit func(*http.Request)) {
 		if err != nil {
 			panic(http.ErrAbortHandler)
 		}
-		if request.Body = io.NopCloser(bytes.NewReader(body)); bytes.HasPrefix(body, []byte("INSERT")) {
+
+		request.Body = io.NopCloser(bytes.NewReader(body))
+
+		if bytes.HasPrefix(body, []byte("INSERT")) {
 			visit(request)
 		}
+
 		forward.ServeHTTP(w, request)
 	}))
+
 	r.t.Cleanup(proxy.Close)
 	dsn.Host = proxy.Listener.Addr().String()
 	r.dsn = dsn.String()
@@ -43,11 +48,13 @@ func (r *rig) expectIDsOnce(n int) {
 func TestAKillAmongSlowInsertsLosesNothingThatWasReadAhead(t *testing.T) {
 	t.Parallel()
 	const n, batch = 200_000, "batch: {max_rows: 20000}"
+
 	r := newRig(t, harness.FakeKafka(t), 1)
 	r.db.Exec("CREATE TABLE t (id UInt32) ORDER BY id" + deduplicating)
 	r.produceIDs(0, n)
 	var inserts atomic.Int32
 	committed, killed := make(chan struct{}), make(chan struct{})
+
 	// The second unit's intent follows the first one's commit. Its insert arrives when its sender is dead.
 	r.beforeInserts(func(*http.Request) {
 		if inserts.Add(1) == 2 {
@@ -55,16 +62,20 @@ func TestAKillAmongSlowInsertsLosesNothingThatWasReadAhead(t *testing.T) {
 			<-killed
 		}
 	})
+
 	p := r.start(batch)
 	select {
 	case <-committed:
 	case <-p.Done():
 	}
+
 	p.Kill()
 	close(killed)
+
 	if at := r.kafka.Committed(r.group, r.topic)[0].Offset; at == 0 || at > 20_000 {
 		t.Errorf("offset %d is committed after one insert", at)
 	}
+
 	r.runOnce(0, batch)
 	r.expectIDsOnce(n)
 }
@@ -80,10 +91,13 @@ func TestAMemoryLimitIsWaitedOutAndMakesLaterUnitsSmaller(t *testing.T) {
 			request.URL.RawQuery += "&max_memory_usage=1&max_untracked_memory=0"
 		}
 	})
+
 	expectContains(t, r.runOnce(0, r.deadLetterKey(), "batch: {max_rows: 1000, max_wait: 1h}"), "241")
 	r.expectIDsOnce(3000)
+
 	// The unit that failed is whole, and the next is half as large.
 	r.expect("SELECT count() FROM t GROUP BY _part ORDER BY min(id) LIMIT 2", "1000", "500")
+
 	if letters := r.deadLetters(); len(letters) > 0 {
 		t.Errorf("dead letters: %v", letters)
 	}

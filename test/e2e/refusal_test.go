@@ -16,20 +16,24 @@ func headersOf(record *kgo.Record) map[string]string {
 	for _, header := range record.Headers {
 		headers[header.Key] = string(header.Value)
 	}
+
 	return headers
 }
 
 // deadLetters returns the pipeline's dead letters by their original offset.
 func (r *rig) deadLetters() map[string]*kgo.Record {
 	r.t.Helper()
+
 	letters := map[string]*kgo.Record{}
 	for _, letter := range r.kafka.ReadTopic(r.topic + ".dead") {
 		offset := headersOf(letter)["sinkd.offset"]
 		if letters[offset] != nil {
 			r.t.Errorf("two dead letters for offset %s", offset)
 		}
+
 		letters[offset] = letter
 	}
+
 	return letters
 }
 
@@ -46,6 +50,7 @@ func TestBadRecordsBecomeDeadLetters(t *testing.T) {
 		600: {`{"deep":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + "}", "limits.max_depth"},
 		999: {`{"id":999,"qty":0}`, "positive"},
 	}
+
 	at := time.Now().Add(-time.Minute).Truncate(time.Millisecond)
 	var records []*kgo.Record
 	for id := range 1000 {
@@ -53,26 +58,32 @@ func TestBadRecordsBecomeDeadLetters(t *testing.T) {
 		if b, ok := bad[id]; ok {
 			value = b[0]
 		}
+
 		records = append(records, &kgo.Record{
 			Topic: r.topic, Key: []byte("key"), Value: []byte(value), Timestamp: at, Headers: []kgo.RecordHeader{{Key: "own", Value: []byte("kept")}},
 		})
 	}
+
 	r.kafka.ProduceRecords(append(records, &kgo.Record{Topic: r.topic, Key: []byte("tombstone")})...)
 	r.start(r.deadLetterKey(), "limits: {max_record_bytes: 1KiB}")
 	r.waitCaughtUp()
 	r.expect("SELECT count(), uniqExact(id), countIf(qty = id + 1) FROM t", "993|993|993")
+
 	letters := r.deadLetters()
 	for id, b := range bad {
 		letter := letters[fmt.Sprint(id)]
 		if letter == nil || string(letter.Value) != b[0] || string(letter.Key) != "key" || !letter.Timestamp.Equal(at) {
 			t.Fatalf("the letter for %d is %+v", id, letter)
 		}
+
 		headers := headersOf(letter)
 		expectContains(t, fmt.Sprint(headers), b[1], "own:kept", "sinkd.pipeline:p", "sinkd.topic:"+r.topic, "sinkd.partition:0")
 	}
+
 	if column := headersOf(letters["10"])["sinkd.column"]; column != "qty" || len(letters) != len(bad) {
 		t.Errorf("%d letters; the first names the column %q", len(letters), column)
 	}
+
 	r.waitMetric(993, "sinkd_records_total", `"committed"`)
 	r.waitMetric(7, "sinkd_records_total", `"dead_letter"`)
 	r.waitMetric(1, "sinkd_records_total", `"skipped"`)
@@ -131,8 +142,10 @@ func TestServerFailuresAreWaitedOut(t *testing.T) {
 	r.db.Exec("CREATE TABLE t (id UInt8) ORDER BY id"+deduplicating+", parts_to_throw_insert = 1", "INSERT INTO t VALUES (0)",
 		"CREATE TABLE sums (n UInt64) ENGINE = SummingMergeTree ORDER BY tuple()"+deduplicating+", parts_to_throw_insert = 1",
 		"INSERT INTO sums VALUES (100)", "CREATE MATERIALIZED VIEW v TO sums AS SELECT sum(id) AS n FROM t")
+
 	r.produce(0, `{"id":1}`, `{"id":4}`)
 	r.start(r.deadLetterKey())
+
 	// First the table has too many parts, and then the view's target, when the table is already written.
 	for _, table := range []string{"t", "sums"} {
 		before := r.metric("sinkd_retries_total", "publish")
@@ -140,16 +153,21 @@ func TestServerFailuresAreWaitedOut(t *testing.T) {
 			if retries := r.metric("sinkd_retries_total", "publish"); retries < before+2 {
 				return fmt.Errorf("%v retries", retries)
 			}
+
 			return nil
 		})
+
 		r.db.Exec("ALTER TABLE " + table + " MODIFY SETTING parts_to_throw_insert = 3000")
 	}
+
 	r.waitCaughtUp()
+
 	// A different batch with the same sum must not be taken for a repeat.
 	r.produce(0, `{"id":2}`, `{"id":3}`)
 	r.waitCaughtUp()
 	r.expect("SELECT id FROM t ORDER BY id", "0", "1", "2", "3", "4")
 	r.expect("SELECT sum(n) FROM sums", "110")
+
 	if letters := r.deadLetters(); len(letters) > 0 {
 		t.Errorf("dead letters: %v", letters)
 	}

@@ -20,8 +20,10 @@ func declared(fields, payload string) string {
 		if hasDefault {
 			value = `,"default":` + value
 		}
+
 		list = append(list, fmt.Sprintf(`{"field":%q,"type":%q,"optional":%t%s}`, name, typ, strings.HasSuffix(field, "?"), value))
 	}
+
 	return `{"schema":{"type":"struct","fields":[` + strings.Join(list, ",") + `]},"payload":` + payload + `}`
 }
 
@@ -40,9 +42,11 @@ func TestOldAndNewRecordsInterleave(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.FakeKafka(t), 1)
 	const old, wider = "id:int32 note:string", "id:int64 note:string? rank:int32=3 stock:int32=25?"
+
 	r.produce(0,
 		declared(old, `{"id":1,"note":"a"}`), declared(wider, `{"id":4294967301,"note":null,"rank":8,"stock":null}`),
 		declared(old, `{"id":3,"note":"c"}`), declared(wider, `{"id":4,"note":"d","rank":0,"stock":1}`))
+
 	p := r.start()
 	r.waitCaughtUp()
 	r.expect("SELECT id, note, rank, stock FROM t ORDER BY _offset",
@@ -101,11 +105,14 @@ func TestChangesByHandLoseAndCastNothing(t *testing.T) {
 			r.db.Exec("ALTER TABLE t " + c.alter)
 			r.deliver(c.record)
 			r.expect("SELECT * FROM t ORDER BY id", c.rows...)
-			if letters := r.deadLetters(); c.refusal != "" {
+
+			letters := r.deadLetters()
+			if c.refusal != "" {
 				expectContains(t, fmt.Sprint(headersOf(letters["1"])), c.refusal)
 			} else if len(letters) > 0 {
 				t.Errorf("dead letters: %v", headersOf(letters["1"]))
 			}
+
 			if strings.HasPrefix(c.alter, "DROP") {
 				expectContains(t, p.Logs(), "a column was dropped or renamed")
 			}
@@ -120,12 +127,15 @@ func TestStaleTableIsReadAgainOnce(t *testing.T) {
 	r.start("schema: {new_fields: add}")
 	r.deliver(`{"id":0}`)
 	r.db.Exec("ALTER TABLE t ADD COLUMN v UInt8")
+
 	var values []string
 	for id := 1; id <= 100; id++ {
 		values = append(values, fmt.Sprintf(`{"id":%d,"v":%d}`, id, id))
 	}
+
 	r.deliver(values...)
 	r.expect("SELECT countIf(v = id) FROM t", "101")
+
 	if reads, changes := r.metric("sinkd_stage_seconds_count", "describe"), r.metric("sinkd_schema_changes_total"); reads != 2 || changes != 0 {
 		t.Errorf("%v reads of the table, one of them at the start, and %v changes", reads, changes)
 	}
@@ -136,10 +146,12 @@ func TestRenameWorksWhicheverPartitionIsReadFirst(t *testing.T) {
 	for first := range int32(2) {
 		r := newRig(t, harness.FakeKafka(t), 2)
 		r.db.Exec("CREATE TABLE t (id UInt8, city String) ORDER BY id" + deduplicating)
+
 		for _, partition := range []int32{first, 1 - first} {
 			r.produce(partition, []string{`{"id":1,"city":"Oslo"}`, `{"id":2,"town":"Lima"}`}[partition])
 			r.runOnce(0, "schema: {new_fields: add, renames: {city: town}}")
 		}
+
 		r.expect("SELECT *, town FROM t ORDER BY id", "1|Oslo|Oslo", "2|Lima|Lima")
 	}
 }
@@ -148,6 +160,7 @@ func TestRenameWorksWhicheverPartitionIsReadFirst(t *testing.T) {
 func (r *rig) twoTables() *harness.Process {
 	r.kafka.CreateTopic("x.a", 1)
 	r.kafka.CreateTopic("x.b", 1)
+
 	return r.start(`topic_pattern: 'x\.(.)'`, fmt.Sprintf("clickhouse: {dsn: %q, table: $1}", r.dsn), r.deadLetterKey(), "schema: {new_fields: add}")
 }
 
@@ -165,6 +178,7 @@ func TestUnsafeChangeBlocksItsTableAlone(t *testing.T) {
 	r.waitMetric(1, "sinkd_blocked", `table="a"`)
 	r.deliverTo("x.b", `{"v":2}`)
 	const statement = "MODIFY COLUMN `v` String"
+
 	expectContains(t, p.Logs(), statement)
 	r.db.Exec("ALTER TABLE a " + statement)
 	r.kafka.WaitCaughtUp(r.group, "x.a")
@@ -177,6 +191,7 @@ func TestDeniedAlterBlocksUntilAnOperatorRunsIt(t *testing.T) {
 	server := harness.StartClickHouse(t, harness.ClickHouseOptions{Users: []harness.ClickHouseUser{
 		{Name: "writer", Password: "secret", Grants: []string{"GRANT SELECT, INSERT ON *.*"}},
 	}})
+
 	r := newRig(t, harness.FakeKafka(t), 1)
 	r.db = server.Database(t)
 	r.dsn = "clickhouse://writer:secret@" + server.TCPAddr + "/" + r.db.Name
@@ -195,6 +210,7 @@ func TestAlterThatTimesOutHoldsUpNoOtherTable(t *testing.T) {
 	r.dsn += "?read_timeout=2s"
 	r.twoTables()
 	r.deliverTo("x.a", declared("v:int32", `{"v":1}`))
+
 	// With merges stopped, the mutation behind a widening never ends.
 	r.db.Exec("SYSTEM STOP MERGES a")
 	r.kafka.Produce("x.a", 0, declared("v:int64", `{"v":4294967301}`))
@@ -202,8 +218,10 @@ func TestAlterThatTimesOutHoldsUpNoOtherTable(t *testing.T) {
 		if r.db.Value("SELECT count() FROM system.mutations WHERE database = currentDatabase() AND NOT is_done") == "0" {
 			return errors.New("no ALTER is waiting")
 		}
+
 		return nil
 	})
+
 	r.deliverTo("x.b", `{"v":2}`)
 	r.kafka.WaitCaughtUp(r.group, "x.a")
 	r.expect("SELECT v FROM a ORDER BY _offset", "1", "4294967301")
@@ -213,12 +231,15 @@ func TestAlterThatTimesOutHoldsUpNoOtherTable(t *testing.T) {
 func TestTwoInstancesFollowManyChangesThroughKills(t *testing.T) {
 	t.Parallel()
 	const changes = 200
+
 	r := newRig(t, harness.Kafka(t), 3)
 	start := func(id string) *harness.Process {
 		r.instanceID = id
 		return r.start("batch: {max_wait: 20ms}")
 	}
+
 	instances := map[string]*harness.Process{"a": start("a"), "b": start("b")}
+
 	random := rand.New(rand.NewPCG(2, 2))
 	for i := range changes {
 		// Every schema is new. Some also widen n or allow it to be null, which the next one takes back.
@@ -226,6 +247,7 @@ func TestTwoInstancesFollowManyChangesThroughKills(t *testing.T) {
 		for partition := range int32(3) {
 			r.produce(partition, `{"id":-1,"n":1}`, declared(fmt.Sprintf("id:int64 %s f%d:int64?", n, i), fmt.Sprintf(`{"id":%d,"n":1,"f%d":%d}`, i, i, i)))
 		}
+
 		if i%20 == 10 {
 			id := []string{"a", "b"}[i/20%2]
 			r.waitCaughtUpTo(int64(2 * (i - 8)))
@@ -234,11 +256,13 @@ func TestTwoInstancesFollowManyChangesThroughKills(t *testing.T) {
 			instances[id] = start(id)
 		}
 	}
+
 	r.waitCaughtUp()
 	var fields []string
 	for i := range changes {
 		fields = append(fields, fmt.Sprint("f", i))
 	}
+
 	r.expect("SELECT count(), uniqExact(_partition, _offset), countIf(n = 1), "+
 		"countIf(arrayFilter(f -> f IS NOT NULL, ["+strings.Join(fields, ",")+"] AS all) = [id] AND all[id + 1] = id) FROM t", "1200|1200|1200|600")
 	r.expectType("n", "Nullable(Int64)")
@@ -252,6 +276,7 @@ func (r *rig) waitCaughtUpTo(offset int64) {
 				return nil
 			}
 		}
+
 		return fmt.Errorf("no partition has reached offset %d", offset)
 	})
 }

@@ -18,11 +18,13 @@ func TestTableAndValueSettingsTakeEffect(t *testing.T) {
 		Topic: r.topic, Key: []byte("k\xff"), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "none"}},
 		Value: []byte(`{"user":{"id":5,"card":"secret","name":"x"},"card":"kept","at":"2024-07-01 09:00:00","seen":1500,"qty":300}`),
 	})
+
 	r.runOnce(0,
 		fmt.Sprintf(`clickhouse: {dsn: %q, table: t, engine: ReplacingMergeTree(_offset), order_by: [user_id], partition_by: toYear(at),
       ttl: at + INTERVAL 80 YEAR, settings: {index_granularity: 1024}}`, r.dsn),
 		`schema: {fields: {user_id: user.id}, exclude: [user.card], timezone: Asia/Tokyo, on_out_of_range: clamp, epoch_units: {seen: ms},
       columns: {at: "DateTime('UTC')", seen: "DateTime64(3, 'UTC')", qty: UInt8}, key_column: k, headers_column: h}`)
+
 	r.expect("SELECT user_id, user, card, at, seen, qty, hex(k), h FROM t",
 		"5|('x')|kept|2024-07-01 00:00:00|1970-01-01 00:00:01.500|255|6BFF|{'a':'1','none':NULL}")
 	expectContains(t, r.db.Value("SELECT engine_full FROM system.tables WHERE database = currentDatabase() AND name = 't'"),
@@ -40,13 +42,16 @@ func TestRegistryCredentialsAndTLSTakeEffect(t *testing.T) {
 			if refused {
 				w.WriteHeader(http.StatusUnauthorized)
 			}
+
 			return refused
 		})
+
 		r.avroWriter(`{"name":"id","type":"int"}`)(`{"id":1}`)
 		run := func(status int, secret string) string {
 			r.top = fmt.Sprintf("schema_registry: {url: %q, tls: {ca_file: %q}, "+keys+"}", r.schemas.URL, certs.CAFile, harness.WriteFile(t, "secret", secret))
 			return r.runOnce(status, "format: avro", "dead_letter: {topic: dead}")
 		}
+
 		expectContains(t, run(1, "wrong"), "401")
 		run(0, "word\n")
 		r.expect("SELECT id FROM t", "1")

@@ -39,9 +39,11 @@ var everyType = [][]string{
 func TestEveryTypeAgreesWithJSONEachRow(t *testing.T) {
 	t.Parallel()
 	columns := []string{"id UInt32", "twice UInt64 MATERIALIZED id * 2", "named String ALIAS toString(id)"}
+
 	var records []string
 	for i, typ := range everyType {
 		columns = append(columns, fmt.Sprintf("c%d %s", i, typ[0]))
+
 		// Each record fills one column, so every column is also absent from most.
 		for _, value := range append(typ[1:len(typ):len(typ)], "null") {
 			if value != "null" || !strings.HasPrefix(typ[0], "Nested") {
@@ -49,27 +51,34 @@ func TestEveryTypeAgreesWithJSONEachRow(t *testing.T) {
 			}
 		}
 	}
+
 	for _, protocol := range []string{"native", "http"} {
 		t.Run(protocol, func(t *testing.T) {
 			r := newRig(t, harness.FakeKafka(t), 1)
 			if protocol == "http" {
 				r.dsn = r.db.HTTPDSN
 			}
+
 			r.db.Exec("CREATE TABLE t ("+strings.Join(columns, ", ")+") ORDER BY id", "CREATE TABLE reference AS t",
 				"INSERT INTO reference SETTINGS date_time_input_format = 'best_effort', precise_float_parsing = 1, input_format_import_nested_json = 1 FORMAT JSONEachRow\n"+
 					// JSONEachRow takes a Nested column only as an object of lists.
 					strings.NewReplacer(`[{"a":1,"b":"x"},{"a":2}]`, `{"a":[1,2],"b":["x",null]}`).Replace(strings.Join(records, "\n")))
+
 			r.produce(0, records...)
+
 			// The host's zone must not matter.
 			cmd := harness.SinkdCommand(t, "run", "--until-caught-up", "-c", r.config())
 			cmd.Env = append(cmd.Env, "TZ=Asia/Tokyo")
+
 			if p := harness.Start(t, cmd); p.Wait() != 0 {
 				t.Fatal(p.Logs())
 			}
+
 			got, want := r.db.Query("SELECT *, twice, named FROM t ORDER BY id"), r.db.Query("SELECT *, twice, named FROM reference ORDER BY id")
 			if len(got) != len(records) || len(want) != len(records) {
 				t.Fatalf("%d and %d rows for %d records", len(got), len(want), len(records))
 			}
+
 			for row := range want {
 				for column := range want[row] {
 					if got[row][column] != want[row][column] {
@@ -85,12 +94,15 @@ func TestAliasColumnCostsOneMetadataRead(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.FakeKafka(t), 1)
 	r.db.Exec("CREATE TABLE t (id UInt8, twice UInt16 ALIAS id * 2) ORDER BY id" + deduplicating)
+
 	for id := range 100 {
 		r.produce(0, fmt.Sprintf(`{"id":%d,"twice":0}`, id))
 	}
+
 	p := r.start("batch: {max_rows: 10}", "schema: {new_fields: add}")
 	r.waitMetric(100, "sinkd_records_total", "committed")
 	r.expect("SELECT sum(twice) FROM t", "9900")
+
 	reads, plans := r.metric("sinkd_stage_seconds_count", "describe"), r.metric("sinkd_plan_builds_total")
 	if warnings := strings.Count(p.Logs(), "a field is ignored"); reads != 1 || plans != 1 || warnings != 1 || r.metric("sinkd_ignored_fields_total") != 100 {
 		t.Errorf("%v metadata reads, %v plans and %d warnings", reads, plans, warnings)

@@ -21,35 +21,45 @@ func cached(name string, fill func(dir string) error) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)
 	}
+
 	dir := filepath.Join(root, "sinkd", name)
 	marker := filepath.Join(dir, ".complete")
 	if exists(marker) {
 		return dir, nil
 	}
+
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return "", err
 	}
+
 	lock, err := os.Create(dir + ".lock")
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
+
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", fmt.Errorf("lock %s: %w", lock.Name(), err)
 	}
+
 	if exists(marker) {
 		return dir, nil
 	}
+
 	if err := os.RemoveAll(dir); err != nil {
 		return "", err
 	}
+
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return "", err
 	}
+
 	fmt.Fprintf(os.Stderr, "harness: installing %s, once\n", dir)
+
 	if err := fill(dir); err != nil {
 		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)
 	}
+
 	return dir, os.WriteFile(marker, nil, 0o600)
 }
 
@@ -65,9 +75,11 @@ func helperProgram(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	dir, err := cached(fingerprint(name, string(source)), func(dir string) error {
 		return run(startDir, "go", "build", "-o", dir, modulePath+"/test/harness/cmd/"+name)
 	})
+
 	return filepath.Join(dir, name), err
 }
 
@@ -82,6 +94,7 @@ func run(dir, program string, args ...string) error {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = dir
 	_, err := outputOf(cmd)
+
 	return err
 }
 
@@ -91,9 +104,11 @@ func outputOf(cmd *exec.Cmd) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	if state := p.State(); !state.Success() {
 		return "", fmt.Errorf("%s: %s\n%s%s", filepath.Base(cmd.Path), state, tail(p.Stdout()), tail(p.Logs()))
 	}
+
 	return p.Stdout(), nil
 }
 

@@ -28,8 +28,10 @@ type Certs struct {
 // GenerateCerts writes new certificates into a folder that ends with the test.
 func GenerateCerts(t testing.TB) *Certs {
 	t.Helper()
+
 	certs, err := NewCerts(t.TempDir())
 	Must(t, err)
+
 	return certs
 }
 
@@ -42,6 +44,7 @@ func NewCerts(dir string) (*Certs, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	leaf, key, err := issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: "localhost"},
 		DNSNames:    []string{"localhost"},
@@ -52,15 +55,19 @@ func NewCerts(dir string) (*Certs, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
 		return nil, err
 	}
+
 	c := &Certs{
 		CAFile: filepath.Join(dir, "ca.pem"), CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"),
 		roots: x509.NewCertPool(), pair: tls.Certificate{Certificate: [][]byte{leaf.Raw}, PrivateKey: key},
 	}
+
 	c.roots.AddCert(ca)
+
 	return c, errors.Join(
 		writePEM(c.CAFile, "CERTIFICATE", ca.Raw), writePEM(c.CertFile, "CERTIFICATE", leaf.Raw), writePEM(c.KeyFile, "PRIVATE KEY", keyDER))
 }
@@ -81,15 +88,20 @@ func issue(template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) (*x5
 	if err != nil {
 		return nil, nil, err
 	}
+
 	if parent == nil {
 		parent, parentKey = template, key
 	}
+
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(48*time.Hour)
+
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, &key.PublicKey, parentKey)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	cert, err := x509.ParseCertificate(der)
+
 	return cert, key, err
 }
 

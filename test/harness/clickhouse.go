@@ -25,34 +25,43 @@ var sharedClickHouse = shared(func() (*ClickHouseServer, error) {
 // ClickHouse returns a fresh database on the shared server, which keeps a query log.
 func ClickHouse(t testing.TB) *Database {
 	t.Helper()
+
 	server, err := sharedClickHouse()
 	Must(t, err)
+
 	return server.Database(t)
 }
 
 // StartClickHouse starts a server that ends with the test.
 func StartClickHouse(t testing.TB, opts ClickHouseOptions) *ClickHouseServer {
 	t.Helper()
+
 	server, err := NewClickHouse(opts)
 	Must(t, err)
 	closeWithTest(t, "ClickHouse", server)
+
 	return server
 }
 
 // NewClickHouse starts a server that the caller must Close.
 func NewClickHouse(opts ClickHouseOptions) (*ClickHouseServer, error) {
 	opts.Timezone = cmp.Or(opts.Timezone, "UTC")
+
 	c := &ClickHouseServer{direct: opts.Direct}
 	if err := reservePorts(&c.tcpPort, &c.httpPort); err != nil {
 		return nil, err
 	}
+
 	c.TCPAddr, c.HTTPAddr = address(c.tcpPort), address(c.httpPort)
+
 	return c, launch("clickhouse", func(s *Service) error {
 		c.Service = s
 		s.ready = func() error { return c.Exec("", "SELECT 1") }
+
 		if err := c.writeConfig(opts); err != nil {
 			return err
 		}
+
 		return c.setCommand(opts.Timezone)
 	})
 }
@@ -79,10 +88,12 @@ func (c *ClickHouseServer) Text(database, sql string) (string, error) {
 	if database != "" {
 		params.Set("database", database)
 	}
+
 	text, err := httpDo(http.MethodPost, "http://"+c.HTTPAddr+"/?"+params.Encode(), "text/plain", sql)
 	if err != nil {
 		return "", fmt.Errorf("%.300s: %w", sql, err)
 	}
+
 	return text, nil
 }
 
@@ -95,9 +106,11 @@ func (c *ClickHouseServer) Query(database, sql string) ([][]string, error) {
 // Database creates a database that is dropped when the test ends.
 func (c *ClickHouseServer) Database(t testing.TB) *Database {
 	t.Helper()
+
 	name := UniqueName("test")
 	Must(t, c.Exec("", "CREATE DATABASE "+name))
 	t.Cleanup(func() { _ = c.Exec("", "DROP DATABASE "+name) }) // the test may have stopped the server
+
 	return &Database{Server: c, Name: name, DSN: c.DSN(name), HTTPDSN: c.HTTPDSN(name), t: t}
 }
 
@@ -113,6 +126,7 @@ type Database struct {
 func (d *Database) With(t testing.TB) *Database {
 	scoped := *d
 	scoped.t = t
+
 	return &scoped
 }
 
@@ -127,17 +141,21 @@ func (d *Database) Exec(statements ...string) {
 // Query returns the rows as text, with escapes undone and NULL as Null.
 func (d *Database) Query(sql string) [][]string {
 	d.t.Helper()
+
 	rows, err := d.Server.Query(d.Name, sql)
 	Must(d.t, err)
+
 	return rows
 }
 
 // Value returns the only value of a query's only row.
 func (d *Database) Value(sql string) string {
 	d.t.Helper()
+
 	rows := d.Query(sql)
 	if len(rows) != 1 || len(rows[0]) != 1 {
 		d.t.Fatalf("%s: want one value, got %q", sql, rows)
 	}
+
 	return rows[0][0]
 }

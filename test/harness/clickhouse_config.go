@@ -36,18 +36,24 @@ func (c *ClickHouseServer) writeConfig(opts ClickHouseOptions) error {
 	if opts.QueryLog {
 		extra.WriteString("<query_log><database>system</database><table>query_log</table></query_log>\n")
 	}
+
 	extra.WriteString("<remote_servers>")
+
 	for name, shards := range opts.Clusters {
 		fmt.Fprintf(&extra, "<%s>", name)
+
 		for _, shard := range shards {
 			host, port, err := net.SplitHostPort(cmp.Or(shard, c.TCPAddr))
 			if err != nil {
 				return fmt.Errorf("cluster %s: %w", name, err)
 			}
+
 			fmt.Fprintf(&extra, "<shard><replica><host>%s</host><port>%s</port></replica></shard>", host, port)
 		}
+
 		fmt.Fprintf(&extra, "</%s>", name)
 	}
+
 	extra.WriteString("</remote_servers>\n" + opts.ConfigXML)
 	config := fmt.Sprintf(`<clickhouse>
 <path>%[1]s/data/</path>
@@ -63,23 +69,30 @@ func (c *ClickHouseServer) writeConfig(opts ClickHouseOptions) error {
 %[6]s
 </clickhouse>
 `, c.Dir, loopback, c.tcpPort, c.httpPort, opts.Timezone, &extra)
+
 	return errors.Join(c.write("config.xml", config), c.write("users.xml", usersXML(opts.Users)))
 }
 
 func usersXML(users []ClickHouseUser) string {
 	var b strings.Builder
 	b.WriteString("<clickhouse><profiles><default/></profiles><quotas><default/></quotas><users>\n")
+
 	for _, user := range append([]ClickHouseUser{{Name: "default"}}, users...) {
 		fmt.Fprintf(&b, "<%s><password>%s</password><profile>default</profile><quota>default</quota>",
 			user.Name, html.EscapeString(user.Password))
+
 		if len(user.Grants) > 0 {
 			b.WriteString("<grants>")
+
 			for _, grant := range user.Grants {
 				fmt.Fprintf(&b, "<query>%s</query>", html.EscapeString(grant))
 			}
+
 			b.WriteString("</grants>")
 		}
+
 		fmt.Fprintf(&b, "</%s>\n", user.Name)
 	}
+
 	return b.String() + "</users></clickhouse>\n"
 }

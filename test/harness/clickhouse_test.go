@@ -26,6 +26,7 @@ func TestClickHouseReturnsValues(t *testing.T) {
 	equal(t, db.Query("SELECT * FROM t"), [][]string{{"a\tb\n'\\", harness.Null, "['x']"}})
 	db.Exec("SYSTEM FLUSH LOGS")
 	equal(t, db.Value("SELECT count() FROM system.query_log WHERE type = 'QueryFinish' AND query_kind = 'Insert' AND current_database = currentDatabase()"), "1")
+
 	if err := db.Server.Exec(db.Name, "SELECT * FROM absent"); err == nil || !strings.Contains(err.Error(), "UNKNOWN_TABLE") {
 		t.Fatalf("want the server's error, got %v", err)
 	}
@@ -38,16 +39,21 @@ func TestClickHouseKeepsDataAndOptionsOverRestarts(t *testing.T) {
 		Users:    []harness.ClickHouseUser{{Name: "reader", Password: "p<w", Grants: []string{"GRANT SELECT ON *.*"}}},
 		Clusters: map[string][]string{"pair": {"", other.TCPAddr}},
 	})
+
 	db := server.Database(t)
 	db.Exec("CREATE TABLE t (n Int8) ENGINE MergeTree ORDER BY n", "INSERT INTO t VALUES (7)")
+
 	for _, end := range []func(){server.Kill, server.Stop} {
 		end()
+
 		if server.Exec("", "SELECT 1") == nil {
 			t.Fatal("the server still answers")
 		}
+
 		harness.Must(t, server.Start())
 		equal(t, db.Value("SELECT n FROM t"), "7")
 	}
+
 	equal(t, db.Value("SELECT toDateTime(0)"), "1970-01-01 09:00:00")
 	equal(t, db.Value("SELECT count() FROM cluster(pair, system.one)"), "2")
 
@@ -61,6 +67,7 @@ func TestClickHouseKeepsDataAndOptionsOverRestarts(t *testing.T) {
 		body, err := io.ReadAll(response.Body)
 		response.Body.Close()
 		harness.Must(t, err)
+
 		if !strings.Contains(string(body), c.want) {
 			t.Errorf("%s: got %q, want %q", c.sql, body, c.want)
 		}

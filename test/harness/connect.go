@@ -43,9 +43,11 @@ type ConnectServer struct {
 // StartConnect starts a worker that ends with the test.
 func StartConnect(t testing.TB, kafkaAddr string) *ConnectServer {
 	t.Helper()
+
 	server, err := NewConnect(kafkaAddr)
 	Must(t, err)
 	closeWithTest(t, "Kafka Connect", server)
+
 	return server
 }
 
@@ -56,20 +58,25 @@ func NewConnect(kafkaAddr string) (*ConnectServer, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	port, err := ReservePort()
 	if err != nil {
 		return nil, err
 	}
+
 	c := &ConnectServer{URL: "http://" + address(port)}
+
 	return c, launch("connect", func(s *Service) error {
 		c.Service = s
 		s.command = func() *exec.Cmd {
 			return java(jars)(nil, "org.apache.kafka.connect.cli.ConnectDistributed", s.path("worker.properties"))
 		}
+
 		s.ready = func() error {
 			_, err := c.Request(http.MethodGet, "/health", "")
 			return err
 		}
+
 		return s.write("worker.properties", fmt.Sprintf(connectProperties, kafkaAddr, c.URL, fmt.Sprint("connect-", port)))
 	})
 }
@@ -85,6 +92,7 @@ func (c *ConnectServer) Register(name string, config map[string]string) error {
 	if err != nil {
 		return err
 	}
+
 	return c.change(http.MethodPut, name, "/config", string(body))
 }
 
@@ -102,6 +110,7 @@ func (c *ConnectServer) change(method, name, action, body string) error {
 	if err := c.settled(method, "/connectors/"+name+action, body); err != nil {
 		return err
 	}
+
 	return pollWhile(func(err error) bool { return !errors.Is(err, errConnectorFailed) }, func() error { return c.Running(name) })
 }
 
@@ -121,22 +130,28 @@ func (c *ConnectServer) Running(name string) error {
 	if err != nil {
 		return err
 	}
+
 	type part struct{ State, Trace string }
+
 	var status struct {
 		Connector part
 		Tasks     []part
 	}
+
 	if err := json.Unmarshal([]byte(text), &status); err != nil {
 		return err
 	}
+
 	for _, p := range append(status.Tasks, status.Connector) {
 		if p.State == "FAILED" {
 			return fmt.Errorf("%s: %w: %s", name, errConnectorFailed, p.Trace)
 		}
+
 		if p.State != "RUNNING" || len(status.Tasks) == 0 {
 			return fmt.Errorf("%s is not running: %s", name, text)
 		}
 	}
+
 	return nil
 }
 
@@ -144,10 +159,13 @@ func (c *ConnectServer) Running(name string) error {
 func pollWhile(transient func(error) bool, check func() error) error {
 	var last error
 	_ = Poll(func() error {
-		if last = check(); last != nil && transient(last) {
+		last = check()
+		if last != nil && transient(last) {
 			return last
 		}
+
 		return nil
 	})
+
 	return last
 }

@@ -21,6 +21,7 @@ func localProgram(path string, leading ...string) program {
 	return func(env []string, args ...string) *exec.Cmd {
 		cmd := exec.Command(path, slices.Concat(leading, args)...)
 		cmd.Env = append(os.Environ(), env...)
+
 		return cmd
 	}
 }
@@ -36,11 +37,14 @@ func (s *Service) chooseProgram(local func() (program, error), image string, ent
 	case !engineAnswers():
 		return nil, fmt.Errorf("containers are %w: no Docker engine answers", ErrUnavailable)
 	}
+
 	runner, err := helperProgram("runcontainer")
 	s.killSignal = syscall.SIGUSR1
+
 	return func(env []string, args ...string) *exec.Cmd {
 		cmd := exec.Command(runner, slices.Concat([]string{image}, env, entrypoint, args)...)
 		cmd.Dir = s.Dir
+
 		return cmd
 	}, err
 }
@@ -50,9 +54,11 @@ var engineAnswers = sync.OnceValue(func() bool {
 	socket := "/var/run/docker.sock"
 	if host := os.Getenv("DOCKER_HOST"); host != "" {
 		var local bool
-		if socket, local = strings.CutPrefix(host, "unix://"); !local {
+		socket, local = strings.CutPrefix(host, "unix://")
+		if !local {
 			return false
 		}
 	}
+
 	return runtime.GOOS == "linux" && exists(socket) && run("", "docker", "--host", "unix://"+socket, "info") == nil
 })

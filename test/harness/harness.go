@@ -45,15 +45,18 @@ func Main(m *testing.M) {
 func CloseShared() {
 	atExit.Lock()
 	defer atExit.Unlock()
+
 	for _, cleanup := range slices.Backward(atExit.cleanups) {
 		cleanup()
 	}
+
 	atExit.cleanups = nil
 }
 
 func onExit(cleanup func()) {
 	atExit.Lock()
 	defer atExit.Unlock()
+
 	atExit.cleanups = append(atExit.cleanups, cleanup)
 }
 
@@ -66,6 +69,7 @@ func shared[S closer](start func() (S, error)) func() (S, error) {
 		if err == nil {
 			onExit(server.Close)
 		}
+
 		return server, err
 	})
 }
@@ -73,9 +77,11 @@ func shared[S closer](start func() (S, error)) func() (S, error) {
 // Must ends the test if err is not nil: with a skip for ErrUnavailable outside CI, else with a failure.
 func Must(t testing.TB, err error) {
 	t.Helper()
+
 	if errors.Is(err, ErrUnavailable) && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
+
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,11 +105,13 @@ func pollUntil(exited <-chan struct{}, check func() error) error {
 		if err == nil {
 			return nil
 		}
+
 		select {
 		case <-exited:
 			if err := check(); err != nil { // its last words may have been what check waits for
 				return fmt.Errorf("the process exited: %w", err)
 			}
+
 			return nil
 		case <-deadline:
 			return fmt.Errorf("after %s: %w", Patience, err)

@@ -35,17 +35,21 @@ var sharedHDFS = shared(NewHDFS)
 // HDFS returns the shared server.
 func HDFS(t testing.TB) *HDFSServer {
 	t.Helper()
+
 	server, err := sharedHDFS()
 	Must(t, err)
+
 	return server
 }
 
 // StartHDFS starts a server that ends with the test.
 func StartHDFS(t testing.TB) *HDFSServer {
 	t.Helper()
+
 	server, err := NewHDFS()
 	Must(t, err)
 	closeWithTest(t, "HDFS", server)
+
 	return server
 }
 
@@ -56,26 +60,32 @@ func NewHDFS() (*HDFSServer, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	classes, err := cached(fingerprint("hdfs-launcher", jars+hdfsLauncher), func(dir string) error {
 		if err := os.WriteFile(filepath.Join(dir, "OneNode.java"), []byte(hdfsLauncher), 0o600); err != nil {
 			return err
 		}
+
 		return run(dir, "javac", "-proc:none", "--release", "17", "-cp", jars, "OneNode.java")
 	})
 	if err != nil {
 		return nil, err
 	}
+
 	h := &HDFSServer{}
+
 	return h, launch("hdfs", func(s *Service) error {
 		h.Service, h.ConfDir = s, s.path("conf")
 		s.command = func() *exec.Cmd {
 			_ = os.Remove(s.path("ready")) // absent at the first start
 			return java(jars+":"+classes)(h.Env(), "--add-opens=java.base/java.lang=ALL-UNNAMED", "OneNode", s.path("conf/core-site.xml"), s.path("conf/hdfs-site.xml"))
 		}
+
 		s.ready = func() error {
 			_, err := os.Stat(s.path("ready"))
 			return err
 		}
+
 		return h.writeConfig()
 	})
 }
@@ -99,6 +109,7 @@ func (h *HDFSServer) writeConfig() error {
 		"dfs.namenode.redundancy.considerLoad":                 "false",
 		"dfs.namenode.datanode.registration.ip-hostname-check": "false",
 	}
+
 	for _, key := range []string{
 		"dfs.namenode.rpc-address", "dfs.namenode.http-address", "dfs.datanode.address", "dfs.datanode.ipc.address", "dfs.datanode.http.address",
 	} {
@@ -106,10 +117,13 @@ func (h *HDFSServer) writeConfig() error {
 		if err != nil {
 			return err
 		}
+
 		site[key] = address(port)
 	}
+
 	h.Addr = site["dfs.namenode.rpc-address"]
 	core := map[string]string{"fs.defaultFS": h.URL(""), "hadoop.tmp.dir": h.path("tmp")}
+
 	return errors.Join(os.Mkdir(h.ConfDir, 0o700), h.write("conf/core-site.xml", hadoopXML(core)), h.write("conf/hdfs-site.xml", hadoopXML(site)))
 }
 
@@ -118,5 +132,6 @@ func hadoopXML(properties map[string]string) string {
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		text += fmt.Sprintf("<property><name>%s</name><value>%s</value></property>\n", name, html.EscapeString(properties[name]))
 	}
+
 	return text + "</configuration>\n"
 }

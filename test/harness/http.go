@@ -15,7 +15,9 @@ func httpDo(method, target, contentType, body string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	request.Header.Set("Content-Type", contentType)
+
 	return send(request)
 }
 
@@ -26,9 +28,11 @@ func send(request *http.Request) (string, error) {
 		return "", err
 	}
 	defer response.Body.Close()
+
 	text, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s: %s", response.Status, text)
 	}
+
 	return string(text), err
 }

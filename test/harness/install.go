@@ -26,18 +26,22 @@ func mavenJars(name string, coordinates ...string) (string, error) {
 	if _, err := exec.LookPath("java"); err != nil {
 		return "", fmt.Errorf("%s is %w: install Java 17 or later: %w", name, ErrUnavailable, err)
 	}
+
 	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>sinkd</groupId><artifactId>jars</artifactId><version>0</version><dependencies>\n"
 	for _, coordinate := range coordinates {
 		part := strings.Split(coordinate, ":")
 		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", part[0], part[1], part[2])
 	}
+
 	pom += "</dependencies></project>\n"
 	dir, err := cached(fingerprint(name, pom), func(dir string) error {
 		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom), 0o600); err != nil {
 			return err
 		}
+
 		return run(dir, "mvn", "--batch-mode", "--quiet", copyDependencies, "-DoutputDirectory=lib", "-DincludeScope=runtime")
 	})
+
 	return filepath.Join(dir, "lib", "*"), err
 }
 
@@ -58,8 +62,10 @@ var condaPackages = map[string]string{
 // Tool returns the path of a program such as promtool, prometheus or helm.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+
 	path, err := FindTool(name)
 	Must(t, err)
+
 	return path
 }
 
@@ -69,12 +75,15 @@ func FindTool(name string) (string, error) {
 	if err == nil {
 		return path, nil
 	}
+
 	if name == "prometheus" || name == "promtool" {
 		return prometheusProgram(name)
 	}
+
 	if _, known := condaPackages[name]; !known {
 		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)
 	}
+
 	return condaProgram(name)
 }
 
@@ -84,6 +93,7 @@ func prometheusProgram(name string) (string, error) {
 	const unpack = `apt-get download prometheus $(apt-cache pkgnames promtool)
 		for deb in *.deb; do dpkg-deb --extract "$deb" .; rm "$deb"; done`
 	dir, err := cached("prometheus-deb", func(dir string) error { return run(dir, "sh", "-ec", unpack) })
+
 	return filepath.Join(dir, "usr", "bin", name), err
 }
 
@@ -93,6 +103,7 @@ func condaProgram(name string) (string, error) {
 		return run(dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
 			"--override-channels", "--channel", "conda-forge", spec)
 	})
+
 	return filepath.Join(dir, "env", "bin", name), err
 }
 
@@ -101,20 +112,26 @@ var pythonPackages = []string{"pyarrow==26.0.1", "duckdb==2.0.0"}
 // Python returns the path of an interpreter that has pyarrow and duckdb.
 func Python(t testing.TB) string {
 	t.Helper()
+
 	dir, err := cached(fingerprint("python", strings.Join(pythonPackages, " ")), func(dir string) error {
 		if err := run(dir, "python3", "-m", "venv", "."); err != nil {
 			return err
 		}
+
 		return run(dir, filepath.Join(dir, "bin", "pip"), append([]string{"install", "--quiet", "--no-compile", "--only-binary=:all:"}, pythonPackages...)...)
 	})
+
 	Must(t, err)
+
 	return filepath.Join(dir, "bin", "python")
 }
 
 // RunPython runs a script, which finds args in sys.argv[1:], and returns what it prints.
 func RunPython(t testing.TB, script string, args ...string) string {
 	t.Helper()
+
 	text, err := outputOf(exec.Command(Python(t), append([]string{"-c", script}, args...)...))
 	Must(t, err)
+
 	return text
 }

@@ -58,8 +58,10 @@ func (k *KafkaServer) withClient(use func(context.Context, *kgo.Client) error, o
 		return err
 	}
 	defer client.Close()
+
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
+
 	return use(ctx, client)
 }
 
@@ -75,6 +77,7 @@ func (k *KafkaServer) CreateTopic(topic string, partitions int, configs ...strin
 		key, value, _ := strings.Cut(config, "=")
 		settings[key] = &value
 	}
+
 	err := k.Admin(func(ctx context.Context, admin *kadm.Client) error {
 		_, err := admin.CreateTopic(ctx, int32(partitions), 1, settings, topic)
 		return err
@@ -82,6 +85,7 @@ func (k *KafkaServer) CreateTopic(topic string, partitions int, configs ...strin
 	if err != nil {
 		return fmt.Errorf("create topic %s: %w", topic, err)
 	}
+
 	return Poll(func() error {
 		_, err := k.EndOffsets(topic)
 		return err
@@ -109,22 +113,28 @@ func (k *KafkaServer) LoadKeyed(topic string, partitions int, records iter.Seq2[
 		return err
 	}
 	defer client.Close()
+
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
+
 	acknowledged := func(_ *kgo.Record, err error) {
 		if err != nil {
 			fail(err)
 		}
 	}
+
 	i := 0
 	for key, value := range records {
 		if ctx.Err() != nil {
 			break
 		}
+
 		client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(i % partitions), Key: bytes.Clone(key), Value: bytes.Clone(value)}, acknowledged)
 		i++
 	}
+
 	_ = client.Flush(ctx) // fails only through ctx
+
 	return context.Cause(ctx)
 }
 
@@ -140,9 +150,11 @@ func (k *KafkaServer) listOffsets(topic string, list func(*kadm.Client, context.
 		if err = cmp.Or(err, listed.Error()); err != nil {
 			return fmt.Errorf("list offsets of %s: %w", topic, err)
 		}
+
 		for partition, offset := range listed[topic] {
 			offsets[partition] = offset.Offset
 		}
+
 		return nil
 	})
 }
@@ -150,10 +162,12 @@ func (k *KafkaServer) listOffsets(topic string, list func(*kadm.Client, context.
 // ReadTopic returns the committed records that the topic holds now, by partition and offset.
 func (k *KafkaServer) ReadTopic(topic string) ([]*kgo.Record, error) {
 	starts, startErr := k.listOffsets(topic, (*kadm.Client).ListStartOffsets)
+
 	ends, endErr := k.listOffsets(topic, (*kadm.Client).ListCommittedOffsets)
 	if err := cmp.Or(startErr, endErr); err != nil {
 		return nil, err
 	}
+
 	maps.DeleteFunc(ends, func(partition int32, end int64) bool { return end <= starts[partition] })
 	var records []*kgo.Record
 	err := k.withClient(func(ctx context.Context, client *kgo.Client) error {
@@ -162,18 +176,23 @@ func (k *KafkaServer) ReadTopic(topic string) ([]*kgo.Record, error) {
 			if err := fetches.Err(); err != nil {
 				return fmt.Errorf("read %s: %w", topic, err)
 			}
+
 			for record := range fetches.RecordsAll() {
 				if record.Offset < ends[record.Partition] && !record.Attrs.IsControl() {
 					records = append(records, record)
 				}
+
 				if record.Offset+1 >= ends[record.Partition] {
 					delete(ends, record.Partition)
 				}
 			}
 		}
+
 		return nil
 	}, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(100*time.Millisecond))
+
 	slices.SortStableFunc(records, func(a, b *kgo.Record) int { return cmp.Compare(a.Partition, b.Partition) })
+
 	return records, err
 }
 
@@ -191,9 +210,11 @@ func (k *KafkaServer) Committed(group, topic string) (map[int32]Commit, error) {
 		if err = cmp.Or(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 			return fmt.Errorf("fetch offsets of %s: %w", group, err)
 		}
+
 		for partition, offset := range fetched[topic] {
 			commits[partition] = Commit{offset.At, offset.Metadata}
 		}
+
 		return nil
 	})
 }
@@ -201,14 +222,17 @@ func (k *KafkaServer) Committed(group, topic string) (map[int32]Commit, error) {
 // CaughtUp returns nil if the group has committed the end of every partition, and otherwise names one that lags.
 func (k *KafkaServer) CaughtUp(group, topic string) error {
 	ends, endErr := k.EndOffsets(topic)
+
 	commits, commitErr := k.Committed(group, topic)
 	if err := cmp.Or(endErr, commitErr); err != nil {
 		return err
 	}
+
 	for partition, end := range ends {
 		if at := commits[partition].Offset; at < end {
 			return fmt.Errorf("group %s is at %d of %d in %s/%d", group, at, end, topic, partition)
 		}
 	}
+
 	return nil
 }

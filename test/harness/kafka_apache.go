@@ -57,9 +57,11 @@ func NewKafka(opts KafkaOptions) (*KafkaServer, error) {
 	return k, launch("kafka", func(s *Service) error {
 		k.lifecycle = s
 		s.ready = k.coordinatesGroups
+
 		if err := k.writeConfig(s, opts); err != nil {
 			return err
 		}
+
 		jvm, err := s.chooseProgram(func() (program, error) {
 			jars, err := mavenJars("kafka", "org.apache.kafka:kafka_2.13:"+kafkaVersion, jvmLogger)
 			return java(jars), err
@@ -67,7 +69,9 @@ func NewKafka(opts KafkaOptions) (*KafkaServer, error) {
 		if err != nil {
 			return err
 		}
+
 		s.command = func() *exec.Cmd { return jvm(nil, "kafka.Kafka", s.path("server.properties")) }
+
 		return formatKafka(s, jvm)
 	})
 }
@@ -77,21 +81,25 @@ func (k *KafkaServer) writeConfig(s *Service, opts KafkaOptions) error {
 	if err := reservePorts(&plain, &controller, &sasl, &mutual); err != nil {
 		return err
 	}
+
 	k.Addr = address(plain)
 	listeners, security := "PLAINTEXT://"+k.Addr, ""
 	if opts.Secure {
 		k.SASLAddr, k.MutualTLSAddr = address(sasl), address(mutual)
 		listeners += ",SASL://" + k.SASLAddr + ",MUTUAL://" + k.MutualTLSAddr
+
 		var err error
 		if security, err = k.securityProperties(s); err != nil {
 			return err
 		}
 	}
+
 	advertised := listeners
 	if proxy := opts.Behind; proxy != nil {
 		listeners, advertised = listeners+",PROXIED://"+proxy.target, advertised+",PROXIED://"+proxy.Addr
 		security += "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL,PROXIED:PLAINTEXT\n"
 	}
+
 	return s.write("server.properties", kafkaProperties+security+fmt.Sprintf(`log.dirs=%[1]s
 listeners=%[2]s,CONTROLLER://%[3]s
 advertised.listeners=%[4]s,CONTROLLER://%[3]s
@@ -103,8 +111,10 @@ func (k *KafkaServer) securityProperties(s *Service) (_ string, err error) {
 	if k.Certs, err = NewCerts(s.Dir); err != nil {
 		return "", err
 	}
+
 	key, keyErr := os.ReadFile(k.Certs.KeyFile)
 	cert, certErr := os.ReadFile(k.Certs.CertFile)
+
 	return fmt.Sprintf(`ssl.keystore.type=PEM
 ssl.keystore.location=%[1]s
 ssl.truststore.type=PEM
@@ -123,20 +133,24 @@ listener.name.sasl.scram-sha-512.sasl.jaas.config=%[3]s.scram.ScramLoginModule r
 func formatKafka(s *Service, jvm program) error {
 	account := "=[name=" + KafkaUser + ",password=" + KafkaPassword + "]"
 	args := []string{"format", "--cluster-id", "c2lua2QtdGVzdC1rYWZrYQ", "--add-scram", "SCRAM-SHA-256" + account, "--add-scram", "SCRAM-SHA-512" + account}
+
 	dir, err := cached(fingerprint("kafka-formatted", fmt.Sprint(kafkaVersion, kafkaProperties, args)), func(dir string) error {
 		config := kafkaProperties + fmt.Sprintf("log.dirs=%s\nlisteners=PLAINTEXT://%[2]s,CONTROLLER://%[3]s\ncontroller.quorum.voters=1@%[3]s\n",
 			s.path("template"), address(1), address(2)) // the tool demands addresses and uses none
 		if err := s.write("template.properties", config); err != nil {
 			return err
 		}
+
 		if _, err := outputOf(jvm(nil, slices.Concat([]string{"kafka.tools.StorageTool"}, args, []string{"--config", s.path("template.properties")})...)); err != nil {
 			return err
 		}
+
 		return os.CopyFS(filepath.Join(dir, "data"), os.DirFS(s.path("template")))
 	})
 	if err != nil {
 		return err
 	}
+
 	return os.CopyFS(s.path("data"), os.DirFS(filepath.Join(dir, "data")))
 }
 
@@ -145,6 +159,7 @@ func (k *KafkaServer) coordinatesGroups() error {
 	if err := accepts(k.Addr); err != nil {
 		return err
 	}
+
 	_, err := k.Committed("probe", "probe")
 	return err
 }

@@ -12,10 +12,12 @@ import (
 func NewFakeKafka(opts ...kfake.Opt) (*KafkaServer, error) {
 	fake := &fakeKafka{}
 	defaults := []kfake.Opt{kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(100 * time.Millisecond), kfake.ListenFn(fake.listen)}
+
 	var err error
 	if fake.cluster, err = kfake.NewCluster(append(defaults, opts...)...); err != nil {
 		return nil, err
 	}
+
 	return &KafkaServer{lifecycle: fake, Addr: fake.cluster.ListenAddrs()[0], Fake: fake.cluster}, nil
 }
 
@@ -31,17 +33,22 @@ type fakeKafka struct {
 func (f *fakeKafka) Start() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	f.stopped = false
+
 	return nil
 }
 
 func (f *fakeKafka) Stop() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	f.stopped = true
+
 	for _, conn := range f.conns {
 		_ = conn.Close()
 	}
+
 	f.conns = nil
 }
 
@@ -62,9 +69,11 @@ func (f *fakeKafka) listen(network, addr string) (net.Listener, error) {
 func (f *fakeKafka) admit(conn net.Conn) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	if !f.stopped {
 		f.conns = append(f.conns, conn)
 	}
+
 	return !f.stopped
 }
 
@@ -79,6 +88,7 @@ func (l fakeListener) Accept() (net.Conn, error) {
 		if err != nil || l.fake.admit(conn) {
 			return conn, err
 		}
+
 		_ = conn.Close()
 	}
 }

@@ -20,8 +20,10 @@ var sharedMySQL = shared(NewMySQL)
 // MySQL returns a fresh database on the shared server.
 func MySQL(t testing.TB) *SourceDatabase {
 	t.Helper()
+
 	server, err := sharedMySQL()
 	Must(t, err)
+
 	return server.Database(t)
 }
 
@@ -37,8 +39,10 @@ func NewMySQL() (*SQLServer, error) {
 	m.dsn = func(database string) string {
 		return fmt.Sprintf("%s:%s@tcp(%s)/%s?multiStatements=true", SQLUser, SQLPassword, address(m.Port), database)
 	}
+
 	return m, launch("mysql", func(s *Service) error {
 		m.Service, s.ready = s, m.answers
+
 		mysqld, err := s.chooseProgram(func() (program, error) {
 			path, err := condaProgram("mysqld") // one on PATH may well be MariaDB
 			return localProgram(path), err
@@ -46,9 +50,11 @@ func NewMySQL() (*SQLServer, error) {
 		if err != nil {
 			return err
 		}
+
 		if err := errors.Join(reservePorts(&m.Port), s.write("account.sql", mysqlAccount)); err != nil {
 			return err
 		}
+
 		args := []string{
 			"--no-defaults", "--datadir=" + s.path("data"), "--socket=" + s.path("mysql.sock"), "--pid-file=" + s.path("mysql.pid"),
 			"--bind-address=" + loopback, fmt.Sprint("--port=", m.Port), "--loose-mysqlx=OFF", "--skip-name-resolve", "--secure-file-priv=NULL",
@@ -56,11 +62,14 @@ func NewMySQL() (*SQLServer, error) {
 			"--innodb-flush-log-at-trx-commit=2", "--innodb-redo-log-capacity=16M", "--innodb-doublewrite=OFF", "--innodb-use-native-aio=OFF",
 			"--init-file=" + s.path("account.sql"),
 		}
+
 		if os.Geteuid() == 0 {
 			args = append(args, "--user=root")
 		}
+
 		s.command = func() *exec.Cmd { return mysqld(nil, args...) }
 		_, err = outputOf(mysqld(nil, append(args, "--initialize-insecure")...))
+
 		return err
 	})
 }

@@ -22,18 +22,23 @@ func ReservePort() (int, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return 0, err
 	}
+
 	for range 1000 {
 		port := firstPort + rand.IntN(portCount)
+
 		// A bare descriptor has no finalizer, so the lock lasts until the process exits.
 		fd, err := syscall.Open(filepath.Join(dir, strconv.Itoa(port)), syscall.O_CREAT|syscall.O_RDWR|syscall.O_CLOEXEC, 0o600)
 		if err != nil {
 			return 0, fmt.Errorf("reserve a port in %s: %w", dir, err)
 		}
+
 		if syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB) == nil && canListen(port) {
 			return port, nil
 		}
+
 		_ = syscall.Close(fd)
 	}
+
 	return 0, errors.New("no free port on loopback")
 }
 
@@ -41,19 +46,23 @@ func ReservePort() (int, error) {
 func canListen(port int) bool {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
+
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = syscall.Close(fd) }()
+
 	return syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // FreeAddr returns a reserved loopback address, as host:port, on which nothing listens.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
+
 	port, err := ReservePort()
 	Must(t, err)
+
 	return address(port)
 }
 
@@ -63,6 +72,7 @@ func reservePorts(ports ...*int) (err error) {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -73,5 +83,6 @@ func accepts(addr string) error {
 	if err != nil {
 		return err
 	}
+
 	return conn.Close()
 }

@@ -26,12 +26,15 @@ func startProcess(cmd *exec.Cmd, onParentDeath syscall.Signal) (*Process, error)
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.stdout
 	}
+
 	if cmd.Stderr == nil {
 		cmd.Stderr = &p.stderr
 	}
+
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
+
 	dieWithParent(cmd.SysProcAttr, onParentDeath)
 	cmd.WaitDelay = 5 * time.Second
 	started := make(chan error)
@@ -40,15 +43,19 @@ func startProcess(cmd *exec.Cmd, onParentDeath syscall.Signal) (*Process, error)
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(p.done)
+
 		err := cmd.Start()
 		started <- err
+
 		if err == nil {
 			_ = cmd.Wait() // ProcessState holds the outcome
 		}
 	}()
+
 	if err := <-started; err != nil {
 		return nil, fmt.Errorf("start %s: %w", cmd.Path, err)
 	}
+
 	return p, nil
 }
 
@@ -73,6 +80,7 @@ func (p *Process) Stop() int { return p.end(syscall.SIGTERM) }
 func (p *Process) end(sig os.Signal) int {
 	p.Signal(sig)
 	p.Signal(syscall.SIGCONT)
+
 	return p.Wait()
 }
 
@@ -84,6 +92,7 @@ func (p *Process) Wait() int {
 		p.Signal(syscall.SIGKILL)
 		<-p.done
 	}
+
 	return p.cmd.ProcessState.ExitCode()
 }
 
@@ -107,12 +116,14 @@ type output struct {
 func (o *output) Write(b []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+
 	return o.text.Write(b)
 }
 
 func (o *output) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+
 	return o.text.String()
 }
 

@@ -25,5 +25,6 @@ func TestReservedPortsDoNotRepeat(t *testing.T) {
 	for range 400 {
 		seen[harness.FreeAddr(t)] = true
 	}
+
 	equal(t, len(seen), 400)
 }

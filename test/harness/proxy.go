@@ -45,9 +45,11 @@ func StartProxy(t testing.TB, target string) *Proxy {
 // StartTLSProxy is StartProxy for clients that speak TLS to a target that does not. See Certs.ServerConfig.
 func StartTLSProxy(t testing.TB, target string, config *tls.Config) *Proxy {
 	t.Helper()
+
 	p, err := NewProxy(target, config)
 	Must(t, err)
 	t.Cleanup(p.Close)
+
 	return p
 }
 
@@ -57,8 +59,10 @@ func NewProxy(target string, config *tls.Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	p := &Proxy{Addr: address(port), target: target, tls: config, links: map[*link]struct{}{}}
 	p.changed.L = &p.mu
+
 	return p, p.Heal()
 }
 
@@ -66,22 +70,28 @@ func NewProxy(target string, config *tls.Config) (*Proxy, error) {
 func (p *Proxy) Heal() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	p.faults = faults{}
 	p.changed.Broadcast()
+
 	for l := range p.links {
 		if l.deaf {
 			p.cut(l)
 		}
 	}
+
 	if p.listener != nil {
 		return nil
 	}
+
 	listener, err := net.Listen("tcp", p.Addr)
 	if err != nil {
 		return err
 	}
+
 	p.listener = listener
 	p.pumps.Go(func() { p.accept(listener) })
+
 	return nil
 }
 
@@ -110,6 +120,7 @@ func (p *Proxy) Refuse() {
 			_ = p.listener.Close()
 			p.listener = nil
 		}
+
 		p.cutAll()
 	})
 }
@@ -129,6 +140,7 @@ func (p *Proxy) Close() {
 func (p *Proxy) locked(do func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	do()
 }
 
@@ -151,11 +163,13 @@ func (p *Proxy) accept(listener net.Listener) {
 		if err != nil {
 			return
 		}
+
 		server, err := net.Dial("tcp", p.target)
 		if err != nil {
 			_ = client.Close()
 			continue
 		}
+
 		l := &link{client: client, server: server}
 		p.locked(func() {
 			p.links[l] = struct{}{}
@@ -163,9 +177,11 @@ func (p *Proxy) accept(listener net.Listener) {
 				p.cut(l)
 			}
 		})
+
 		if p.tls != nil {
 			client = tls.Server(client, p.tls)
 		}
+
 		p.pumps.Go(func() { p.pump(l, client, server, p.admitRequest) })
 		p.pumps.Go(func() { p.pump(l, server, client, p.admitReply) })
 	}
@@ -174,6 +190,7 @@ func (p *Proxy) accept(listener net.Listener) {
 // pump copies one direction. Of each n bytes read, admit says how many pass, and whether the link then ends.
 func (p *Proxy) pump(l *link, from, to net.Conn, admit func(l *link, n int) (pass int, last bool)) {
 	defer p.locked(func() { p.cut(l) })
+
 	buf := make([]byte, 32<<10)
 	for last := false; !last; {
 		n, readErr := from.Read(buf)
@@ -181,12 +198,15 @@ func (p *Proxy) pump(l *link, from, to net.Conn, admit func(l *link, n int) (pas
 			for p.faults.stall && !l.cut {
 				p.changed.Wait()
 			}
-			if last = l.cut; last {
+
+			last = l.cut
+			if last {
 				n = 0
 			} else if n > 0 {
 				n, last = admit(l, n)
 			}
 		})
+
 		if _, err := to.Write(buf[:n]); err != nil || readErr != nil {
 			return
 		}
@@ -197,6 +217,7 @@ func (p *Proxy) admitRequest(_ *link, n int) (pass int, last bool) {
 	if at := p.faults.cutAt; at > 0 && p.sent+int64(n) >= at {
 		n, last, p.faults.cutAt = int(at-1-p.sent), true, 0
 	}
+
 	p.sent += int64(n)
 	return n, last
 }
@@ -205,8 +226,10 @@ func (p *Proxy) admitReply(l *link, n int) (pass int, last bool) {
 	if at := p.faults.dropRepliesAt; at > 0 && p.sent >= at {
 		l.deaf = true
 	}
+
 	if l.deaf {
 		return 0, false
 	}
+
 	return n, false
 }

@@ -25,8 +25,10 @@ func echo(t *testing.T) (addr string, received <-chan string) {
 			if err != nil {
 				return
 			}
+
 			go func() {
 				defer conn.Close()
+
 				for scanner := bufio.NewScanner(conn); scanner.Scan(); {
 					_, _ = io.WriteString(conn, scanner.Text())
 					lines <- scanner.Text()
@@ -34,14 +36,17 @@ func echo(t *testing.T) (addr string, received <-chan string) {
 			}()
 		}
 	}()
+
 	return listener.Addr().String(), lines
 }
 
 func dial(t *testing.T, addr string) net.Conn {
 	t.Helper()
+
 	conn, err := net.Dial("tcp", addr)
 	harness.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
+
 	return conn
 }
 
@@ -53,6 +58,7 @@ func sendLine(t *testing.T, conn net.Conn, line string) {
 
 func expectReply(t *testing.T, conn net.Conn, want string) {
 	t.Helper()
+
 	harness.Must(t, conn.SetReadDeadline(time.Now().Add(harness.Patience)))
 	got := make([]byte, len(want))
 	_, err := io.ReadFull(conn, got)
@@ -63,6 +69,7 @@ func expectReply(t *testing.T, conn net.Conn, want string) {
 func expectSilence(t *testing.T, conn net.Conn) {
 	t.Helper()
 	harness.Must(t, conn.SetReadDeadline(time.Now().Add(200*time.Millisecond)))
+
 	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("want silence, got %v", err)
 	}
@@ -71,6 +78,7 @@ func expectSilence(t *testing.T, conn net.Conn) {
 func expectCut(t *testing.T, conn net.Conn) {
 	t.Helper()
 	harness.Must(t, conn.SetReadDeadline(time.Now().Add(harness.Patience)))
+
 	if _, err := conn.Read(make([]byte, 1)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("want a closed connection, got %v", err)
 	}
@@ -119,8 +127,10 @@ func TestProxyStallsRefusesAndHeals(t *testing.T) {
 			conn.Close()
 			return errors.New("the proxy still listens")
 		}
+
 		return nil
 	})
+
 	harness.Must(t, proxy.Heal())
 	conn = dial(t, proxy.Addr)
 	sendLine(t, conn, "back")
@@ -131,8 +141,10 @@ func TestProxyTerminatesTLS(t *testing.T) {
 	addr, _ := echo(t)
 	certs := harness.GenerateCerts(t)
 	conn, err := tls.Dial("tcp", harness.StartTLSProxy(t, addr, certs.ServerConfig()).Addr, certs.ClientConfig())
+
 	harness.Must(t, err)
 	defer conn.Close()
+
 	sendLine(t, conn, "secret")
 	expectReply(t, conn, "secret")
 }

@@ -14,7 +14,9 @@ func parseTabSeparated(text string) [][]string {
 		for i, value := range row {
 			row[i] = unescape.Replace(value)
 		}
+
 		rows = append(rows, row)
 	}
+
 	return rows
 }

@@ -40,17 +40,21 @@ var sharedS3 = shared(NewS3)
 // S3 returns the shared server.
 func S3(t testing.TB) *S3Server {
 	t.Helper()
+
 	server, err := sharedS3()
 	Must(t, err)
+
 	return server
 }
 
 // StartS3 starts a server that ends with the test.
 func StartS3(t testing.TB) *S3Server {
 	t.Helper()
+
 	server, err := NewS3()
 	Must(t, err)
 	closeWithTest(t, "SeaweedFS", server)
+
 	return server
 }
 
@@ -60,10 +64,12 @@ func NewS3() (*S3Server, error) {
 	return server, launch("s3", func(s *Service) error {
 		server.Service = s
 		s.ready = server.storesObjects
+
 		args, err := server.arguments()
 		if err != nil {
 			return err
 		}
+
 		weed, err := s.chooseProgram(func() (program, error) {
 			path, err := FindTool("weed")
 			return localProgram(path), err
@@ -71,10 +77,12 @@ func NewS3() (*S3Server, error) {
 		if err != nil {
 			return err
 		}
+
 		s.stopSignal = s.killSignal // a graceful stop waits 30 seconds for the server's connections to itself
 		s.command = func() *exec.Cmd {
 			return weed([]string{"WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}, args...) // one volume a bucket, not seven
 		}
+
 		return s.write("identities.json", s3Identities)
 	})
 }
@@ -86,17 +94,21 @@ func (s *S3Server) arguments() ([]string, error) {
 		"-volume.max=1000", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0", "-filer.localSocket=" + s.path("filer.sock"),
 		"-s3", "-s3.ip.bind=" + loopback, "-s3.config=" + s.path("identities.json"), "-s3.port.iceberg=0", "-s3.localSocket=" + s.path("s3.sock"),
 	}
+
 	for _, part := range []string{"master", "volume", "filer", "s3"} {
 		var port, grpcPort int
 		if err := reservePorts(&port, &grpcPort); err != nil {
 			return nil, err
 		}
+
 		args = append(args, fmt.Sprintf("-%s.port=%d", part, port), fmt.Sprintf("-%s.port.grpc=%d", part, grpcPort))
 		s.strays = append(s.strays, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, grpcPort))
+
 		if part == "s3" {
 			s.Addr, s.Endpoint = address(port), "http://"+address(port)
 		}
 	}
+
 	return args, nil
 }
 
@@ -109,10 +121,12 @@ func (s *S3Server) storesObjects() error {
 				return err
 			}
 		}
+
 		if _, err := s.Request(http.MethodPut, "/"+bucket+"/object", "probe"); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -122,14 +136,18 @@ func (s *S3Server) Request(method, path, body string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	request.URL.RawPath = httpbinding.EscapePath(request.URL.Path, false)
 	const unsigned = "UNSIGNED-PAYLOAD"
+
 	request.Header.Set("X-Amz-Content-Sha256", unsigned)
 	credentials := aws.Credentials{AccessKeyID: S3AccessKey, SecretAccessKey: S3SecretKey}
+
 	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
 	if err := signer.SignHTTP(context.Background(), credentials, request, unsigned, "s3", S3Region, time.Now()); err != nil {
 		return "", err
 	}
+
 	return send(request)
 }
 
@@ -142,8 +160,10 @@ func (s *S3Server) CreateBucket(name string) error {
 // Bucket creates a bucket with a fresh name.
 func (s *S3Server) Bucket(t testing.TB) string {
 	t.Helper()
+
 	name := strings.ReplaceAll(UniqueName("bucket"), "_", "-")
 	Must(t, s.CreateBucket(name))
+
 	return name
 }
 

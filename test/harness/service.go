@@ -31,6 +31,7 @@ func newService(name string) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return &Service{Dir: dir, name: name, stopSignal: syscall.SIGTERM, killSignal: syscall.SIGKILL}, nil
 }
 
@@ -40,12 +41,15 @@ func launch(name string, configure func(*Service) error) error {
 	if err != nil {
 		return err
 	}
+
 	if err = configure(s); err == nil {
 		err = s.Start()
 	}
+
 	if err != nil {
 		s.Close()
 	}
+
 	return err
 }
 
@@ -53,6 +57,7 @@ func launch(name string, configure func(*Service) error) error {
 func (s *Service) Start() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if s.process != nil {
 		select {
 		case <-s.process.Done():
@@ -60,20 +65,25 @@ func (s *Service) Start() error {
 			return nil
 		}
 	}
+
 	log, err := os.OpenFile(s.path("output.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
+
 	cmd := s.command()
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, log, log
+
 	if s.process, err = startProcess(cmd, s.killSignal); err != nil {
 		return err
 	}
+
 	if err := pollUntil(s.process.Done(), s.ready); err != nil {
 		s.process.end(s.killSignal)
 		return fmt.Errorf("%s did not start: %w\n%s", s.name, err, tail(s.Logs()))
 	}
+
 	return nil
 }
 
@@ -86,6 +96,7 @@ func (s *Service) Kill() { s.end(s.killSignal) }
 func (s *Service) end(sig syscall.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if s.process != nil {
 		s.process.end(sig)
 		s.process = nil
@@ -104,9 +115,11 @@ func (s *Service) Close() {
 func (s *Service) PID() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if s.process == nil {
 		return 0
 	}
+
 	return s.process.PID()
 }
 
@@ -133,6 +146,7 @@ func closeWithTest(t testing.TB, name string, s logCloser) {
 		if logs := s.Logs(); t.Failed() && logs != "" {
 			t.Logf("%s printed:\n%s", name, tail(logs))
 		}
+
 		s.Close()
 	})
 }

@@ -27,9 +27,11 @@ const (
 
 func startSQL(t testing.TB, start func() (*SQLServer, error)) *SQLServer {
 	t.Helper()
+
 	server, err := start()
 	Must(t, err)
 	closeWithTest(t, server.name, server)
+
 	return server
 }
 
@@ -44,7 +46,9 @@ func (s *SQLServer) exec(statement string) error {
 		return err
 	}
 	defer db.Close()
+
 	_, err = db.Exec(statement)
+
 	return err
 }
 
@@ -52,17 +56,20 @@ func (s *SQLServer) answers() error {
 	if err := accepts(address(s.Port)); err != nil {
 		return err
 	}
+
 	return s.exec("SELECT 1")
 }
 
 // Database creates a database with a fresh name. Sessions are in UTC.
 func (s *SQLServer) Database(t testing.TB) *SourceDatabase {
 	t.Helper()
+
 	name := UniqueName("source")
 	Must(t, s.exec("CREATE DATABASE "+name))
 	db, err := s.Open(name)
 	Must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
+
 	return &SourceDatabase{Server: s, Name: name, DB: db, t: t}
 }
 
@@ -89,10 +96,12 @@ func (d *SourceDatabase) Exec(statements ...string) {
 // Query returns the rows as database/sql turns them into text, and NULL as Null.
 func (d *SourceDatabase) Query(query string) [][]string {
 	d.t.Helper()
+
 	rows, err := queryText(d.DB, query)
 	if err != nil {
 		d.t.Fatalf("%.300s: %v", query, err)
 	}
+
 	return rows
 }
 
@@ -102,27 +111,34 @@ func queryText(db *sql.DB, query string) ([][]string, error) {
 		return nil, err
 	}
 	defer rows.Close()
+
 	columns, err := rows.Columns()
 	if err != nil {
 		return nil, err
 	}
+
 	values, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
 	for i := range values {
 		targets[i] = &values[i]
 	}
+
 	var table [][]string
 	for rows.Next() {
 		if err := rows.Scan(targets...); err != nil {
 			return nil, err
 		}
+
 		row := make([]string, len(values))
 		for i, value := range values {
-			if row[i] = value.String; !value.Valid {
+			row[i] = value.String
+			if !value.Valid {
 				row[i] = Null
 			}
 		}
+
 		table = append(table, row)
 	}
+
 	return table, rows.Err()
 }
 
@@ -136,5 +152,6 @@ func (d *SourceDatabase) Debezium(kafkaAddr string) map[string]string {
 		"topic.prefix": d.Name, "poll.interval.ms": "50",
 		"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
 	})
+
 	return config
 }

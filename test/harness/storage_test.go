@@ -27,6 +27,7 @@ func TestS3KeepsObjectsOverARestart(t *testing.T) {
 	unsigned, err := http.Get(server.Endpoint + object)
 	harness.Must(t, err)
 	defer unsigned.Body.Close()
+
 	equal(t, unsigned.StatusCode, http.StatusForbidden)
 }
 
@@ -41,8 +42,10 @@ func TestHDFSKeepsFilesOverARestart(t *testing.T) {
 		client, err := hdfs.NewClient(options)
 		harness.Must(t, err)
 		t.Cleanup(func() { client.Close() })
+
 		return client
 	}
+
 	file, err := connect().Create("/a.txt")
 	harness.Must(t, err)
 	_, err = file.Write([]byte("kept"))

@@ -27,12 +27,14 @@ import (
 // what is wrong and no other, and that line must hold the given cause and remedy.
 func (s *instance) expectFault(state, reason string, words ...string) {
 	s.t.Helper()
+
 	one := func(where string, lines []string) {
 		s.t.Helper()
 		if len(lines) != 1 || !holdsAll(lines[0], words...) {
 			s.t.Errorf("%s should have one line with %q, and has:\n%s", where, words, strings.Join(lines, "\n"))
 		}
 	}
+
 	one("check", linesWith(s.check(1), "failed   "))
 
 	began := time.Now()
@@ -51,17 +53,20 @@ func (s *instance) expectFault(state, reason string, words ...string) {
 	if s.t.Failed() {
 		s.t.FailNow()
 	}
+
 	if state == "blocked" {
 		s.waitMetric(1, "sinkd_blocked", `reason="`+reason+`"`)
 	} else {
 		s.waitMetric(1, "sinkd_waiting")
 	}
+
 	s.get("/healthz")
 }
 
 // expectRecovery waits for the records, and for every sign of the fault to go.
 func (s *instance) expectRecovery(records float64) {
 	s.t.Helper()
+
 	s.waitMetric(records, "sinkd_records_total", `outcome="committed"`)
 	s.waitMetric(0, "sinkd_blocked")
 	s.waitMetric(0, "sinkd_waiting")
@@ -73,6 +78,7 @@ func (s *instance) expectRecovery(records float64) {
 func oneRecord(broker *harness.Broker) (topic, name string) {
 	topic = broker.Topic(1)
 	broker.Produce(topic, 0, `{"id":7}`)
+
 	return topic, harness.UniqueName("p")
 }
 
@@ -83,9 +89,11 @@ func TestFaultWrongBrokerAddress(t *testing.T) {
 	pipeline := entry(name, topic, intoTable(db.DSN, "t"))
 	s := configure(t, fmt.Sprintf("kafka: {brokers: [%q]}\n", wrong), pipeline)
 	s.expectFault("waiting", "kafka", wrong, "check that Kafka is up, then kafka.brokers")
+
 	if status, _ := s.request(http.MethodGet, "/readyz"); status != http.StatusServiceUnavailable {
 		t.Errorf("/readyz gives %d with no broker", status)
 	}
+
 	s.write(plainKafka(broker), pipeline)
 	s.reload()
 	s.expectRecovery(1)
@@ -110,6 +118,7 @@ func TestFaultWrongAdvertisedAddress(t *testing.T) {
 		listener, err := new(net.ListenConfig).Listen(t.Context(), network, address)
 		return misadvertised{listener, &advertised}, err
 	}))
+
 	topic, name := oneRecord(broker)
 	advertise(wrong)
 	s := configure(t, plainKafka(broker), entry(name, topic, intoFiles(t.TempDir())))
@@ -129,6 +138,7 @@ func TestFaultKafkaGoesAway(t *testing.T) {
 	s.eventually("status has the remedy", func() bool { return strings.Contains(s.status(), "check that Kafka is up") })
 	s.get("/healthz")
 	s.waitPartitions(0)
+
 	// An instance that has lost its partitions must not take silence for recovery.
 	time.Sleep(5 * time.Second)
 	expectNone(t, s.Logs(), "flowing again")
@@ -175,10 +185,12 @@ func TestFaultMissingACL(t *testing.T) {
 			t.Parallel()
 			broker := apache(t)
 			topic, name := oneRecord(broker)
+
 			on, subject := func(b *kadm.ACLBuilder) *kadm.ACLBuilder { return b.Topics(topic) }, topic
 			if c.name == "group" {
 				on, subject = func(b *kadm.ACLBuilder) *kadm.ACLBuilder { return b.Groups("sinkd-" + name) }, "sinkd-"+name
 			}
+
 			harness.Must(t, broker.Server.Admin(func(ctx context.Context, admin *kadm.Client) error {
 				for _, acl := range []*kadm.ACLBuilder{
 					kadm.NewACLs().Allow("User:" + harness.KafkaUser).AllowHosts().Operations(kadm.OpAll),
@@ -188,12 +200,15 @@ func TestFaultMissingACL(t *testing.T) {
 						return err
 					}
 				}
+
 				return nil
 			}))
+
 			open, _ := oneRecord(broker)
 			s := configure(t, secureKafka(broker, harness.KafkaPassword), entry(name, topic+", "+open, intoFiles(t.TempDir())))
 			s.eventually("the broker applies the ACL", func() bool { return s.command("check", "-c", s.file).Wait() != 0 })
 			s.expectFault("blocked", c.reason, subject, "grant sinkd's user the ACL", "Read")
+
 			if c.name == "topic" {
 				broker.WaitCaughtUp("sinkd-"+name, open)
 				expectNone(t, s.status(), "(kafka)")
@@ -209,6 +224,7 @@ func TestFaultsOfAClickHouseUser(t *testing.T) {
 		{Name: "writer", Password: "right", Grants: []string{"GRANT SELECT, INSERT ON *.*"}},
 		{Name: "stranger", Password: "right", Grants: []string{"GRANT SELECT ON other.*"}},
 	}})
+
 	for _, c := range []struct {
 		login, reason string
 		exists        bool
@@ -222,13 +238,16 @@ func TestFaultsOfAClickHouseUser(t *testing.T) {
 		t.Run(c.login, func(t *testing.T) {
 			broker, db := harness.FakeKafka(t), server.Database(t)
 			topic, name := oneRecord(broker)
+
 			if c.exists {
 				db.Exec("CREATE TABLE t (id Int64) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000")
 			}
+
 			dsn := fmt.Sprintf("clickhouse://%s@%s/%s", c.login, server.TCPAddr, db.Name)
 			if c.reason == "authentication" { // libchdb does not survive a refused login on its native port
 				dsn = fmt.Sprintf("http://%s@%s/%s", c.login, server.HTTPAddr, db.Name)
 			}
+
 			configure(t, plainKafka(broker), entry(name, topic, intoTable(dsn, "t"))).expectFault("blocked", c.reason, c.words...)
 		})
 	}
@@ -242,6 +261,7 @@ func TestFaultUntrustedClickHouseCertificate(t *testing.T) {
 	pipeline := func(tls string) string {
 		return entry(name, topic, fmt.Sprintf(`clickhouse: {dsn: "clickhouse://default@%s/%s", table: t, tls: {%s}}`, proxy.Addr, db.Name, tls))
 	}
+
 	s := configure(t, plainKafka(broker), pipeline(""))
 	s.expectFault("blocked", "tls", "tls.ca_file")
 	s.write(plainKafka(broker), pipeline("ca_file: "+certs.CAFile))
@@ -275,10 +295,12 @@ func avroSeven(schemas *registrytest.Server) string {
 func TestFaultUnreachableRegistry(t *testing.T) {
 	t.Parallel()
 	broker, db, schemas := harness.FakeKafka(t), harness.ClickHouse(t), registrytest.Start(t)
+
 	topic := broker.Topic(3)
 	for partition := range int32(3) {
 		broker.Produce(topic, partition, avroSeven(schemas))
 	}
+
 	proxy := harness.StartProxy(t, strings.TrimPrefix(schemas.URL, "http://"))
 	proxy.Refuse()
 	s := configure(t, plainKafka(broker)+"schema_registry: {url: \"http://"+proxy.Addr+"\"}\n", entry("p", topic, "format: avro", intoTable(db.DSN, "t")))
@@ -292,6 +314,7 @@ func TestFaultUnwritableBucket(t *testing.T) {
 	t.Parallel()
 	broker, store := harness.FakeKafka(t), harness.S3(t)
 	topic, name := oneRecord(broker)
+
 	// The server has one account, so a proxy stands in for a policy that allows only reading.
 	var writable atomic.Bool
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: store.Addr})
@@ -302,6 +325,7 @@ func TestFaultUnwritableBucket(t *testing.T) {
 			http.Error(w, "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>", http.StatusForbidden)
 		}
 	}))
+
 	t.Cleanup(gate.Close)
 	bucket := store.Bucket(t)
 	address := "s3://" + bucket + "/t?endpoint=" + gate.URL

@@ -28,15 +28,18 @@ var (
 		if err == nil {
 			apacheServer = server
 		}
+
 		return err
 	})
 )
 
 func TestMain(m *testing.M) {
 	status := m.Run()
+
 	if apacheServer != nil {
 		apacheServer.Close()
 	}
+
 	harness.CloseShared()
 	os.Exit(status)
 }
@@ -45,6 +48,7 @@ func TestMain(m *testing.M) {
 func apache(t *testing.T) *harness.Broker {
 	t.Helper()
 	harness.Must(t, startApache())
+
 	return apacheServer.Broker(t)
 }
 
@@ -81,9 +85,11 @@ type instance struct {
 // configure takes the top-level keys other than http, and the pipelines.
 func configure(t *testing.T, top string, pipelines ...string) *instance {
 	t.Helper()
+
 	s := &instance{t: t, file: harness.WriteFile(t, "sinkd.yaml", ""), listen: harness.FreeAddr(t)}
 	s.env = []string{"SINKD_HTTP_LISTEN=" + s.listen}
 	s.write(top, pipelines...)
+
 	return s
 }
 
@@ -94,25 +100,31 @@ func (s *instance) write(top string, pipelines ...string) {
 
 func (s *instance) command(args ...string) *harness.Process {
 	s.t.Helper()
+
 	cmd := harness.SinkdCommand(s.t, args...)
 	cmd.Env = append(cmd.Env, s.env...)
+
 	return harness.Start(s.t, cmd)
 }
 
 func (s *instance) start() *instance {
 	s.t.Helper()
+
 	s.Process = s.command("run", "-c", s.file)
 	s.WaitLog(s.t, `"msg":"started"`)
+
 	return s
 }
 
 // reload returns the line that the log has about it.
 func (s *instance) reload() string {
 	s.t.Helper()
+
 	outcomes := func() []string { return linesWith(s.Logs(), `"msg":"reloaded"`, "the reload was refused") }
 	before := len(outcomes())
 	s.Signal(syscall.SIGHUP)
 	s.eventually("the reload is logged", func() bool { return len(outcomes()) > before })
+
 	return outcomes()[before]
 }
 
@@ -122,6 +134,7 @@ func (s *instance) eventually(what string, holds func() bool) {
 		if !holds() {
 			return fmt.Errorf("it never came true that %s", what)
 		}
+
 		return nil
 	})
 }
@@ -129,9 +142,11 @@ func (s *instance) eventually(what string, holds func() bool) {
 // finish checks a command's exit status, and returns its standard output.
 func finish(t *testing.T, p *harness.Process, status int) string {
 	t.Helper()
+
 	if got := p.Wait(); got != status {
 		t.Fatalf("exit status %d, want %d\n%s%s", got, status, p.Stdout(), p.Logs())
 	}
+
 	return p.Stdout()
 }
 
@@ -147,34 +162,42 @@ func (s *instance) status() string {
 
 func (s *instance) request(method, path string) (status int, body string) {
 	s.t.Helper()
+
 	request, err := http.NewRequestWithContext(s.t.Context(), method, "http://"+s.listen+path, nil)
 	harness.Must(s.t, err)
 	response, err := http.DefaultClient.Do(request)
+
 	harness.Must(s.t, err)
 	defer response.Body.Close()
+
 	text, err := io.ReadAll(response.Body)
 	harness.Must(s.t, err)
+
 	return response.StatusCode, string(text)
 }
 
 func (s *instance) get(path string) string {
 	s.t.Helper()
+
 	status, body := s.request(http.MethodGet, path)
 	if status != http.StatusOK {
 		s.t.Fatalf("GET %s: %d %s", path, status, body)
 	}
+
 	return body
 }
 
 func (s *instance) report() (report admin.Report) {
 	s.t.Helper()
 	harness.Must(s.t, json.Unmarshal([]byte(s.get("/status")), &report))
+
 	return report
 }
 
 // metric sums the series of a name whose labels hold all the given text.
 func (s *instance) metric(name string, labels ...string) (sum float64) {
 	s.t.Helper()
+
 	for _, line := range linesWith(s.get("/metrics"), name+"{", name+" ") {
 		if strings.HasPrefix(line, name) && holdsAll(line, labels...) {
 			value, err := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
@@ -182,6 +205,7 @@ func (s *instance) metric(name string, labels ...string) (sum float64) {
 			sum += value
 		}
 	}
+
 	return sum
 }
 
@@ -222,10 +246,12 @@ func expectNone(t *testing.T, text string, parts ...string) {
 // expectRows compares a query's rows, each given with its values joined by "|".
 func expectRows(t *testing.T, db *harness.Database, query string, want ...string) {
 	t.Helper()
+
 	var got []string
 	for _, row := range db.Query(query) {
 		got = append(got, strings.Join(row, "|"))
 	}
+
 	if !slices.Equal(got, want) {
 		t.Errorf("%s\n got %q\nwant %q", query, got, want)
 	}

@@ -23,18 +23,21 @@ func TestThePortChangesNothingAndHasNoProfiles(t *testing.T) {
 	pipeline := entry(name, topic, intoFiles(t.TempDir()))
 	s := configure(t, plainKafka(broker), pipeline).start()
 	s.expectRecovery(1)
+
 	expect := func(method, path string, want int) {
 		t.Helper()
 		if got, _ := s.request(method, path); got != want {
 			t.Errorf("%s %s gives %d, want %d", method, path, got, want)
 		}
 	}
+
 	for _, path := range []string{"/", "/status", "/metrics", "/healthz", "/readyz"} {
 		expect(http.MethodGet, path, http.StatusOK)
 		for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 			expect(method, path, http.StatusMethodNotAllowed)
 		}
 	}
+
 	for _, path := range []string{"/debug/pprof/", "/debug/pprof/heap", "/debug/pprof/profile", "/debug/vars"} {
 		expect(http.MethodGet, path, http.StatusNotFound)
 	}
@@ -54,9 +57,11 @@ func TestTextFromRecordsStaysText(t *testing.T) {
 	topic := broker.Topic(1)
 	broker.CreateTopic("dead", 1)
 	const markup = `<i>x</i>\u001b[2J\u202e\n`
+
 	broker.Produce(topic, 0, `{"id":2,"`+markup+`":1}`, `{"id":"`+markup+`"}`, `{"id":3,"`+markup+`":[1]}`)
 	db.Exec("CREATE TABLE a (id Int64) ENGINE = MergeTree ORDER BY id", "CREATE TABLE b AS a")
 	const typed = "schema: {new_fields: add}"
+
 	s := configure(t, plainKafka(broker)+"log: {format: console}\n",
 		entry("lenient", topic, typed, "dead_letter: {topic: dead}", intoTable(db.DSN, "a")), entry("strict", topic, typed, intoTable(db.DSN, "b")))
 	check := s.check(1)
@@ -66,6 +71,7 @@ func TestTextFromRecordsStaysText(t *testing.T) {
 
 	page, status := s.get("/"), s.status()
 	expectNone(t, page, "<i>")
+
 	for text, shown := range map[string]string{page: "&lt;i&gt;x&lt;/i&gt;", status: "<i>x</i>"} {
 		for _, title := range []string{"Needs attention", "Recent schema changes", "Recent dead letters"} {
 			_, section, _ := strings.Cut(text, title)
@@ -73,6 +79,7 @@ func TestTextFromRecordsStaysText(t *testing.T) {
 			expectAll(t, section, shown)
 		}
 	}
+
 	expectAll(t, check, "<i>x</i>")
 	expectNone(t, page+status+check+s.Logs(), "\x1b", "\u202e")
 }
@@ -97,13 +104,16 @@ func TestStatusMergesInstances(t *testing.T) {
 	if text := finish(t, a.command(args...), 0); !regexp.MustCompile(`(?m)^p +\S+ +blocked +2 +2 +\S+ +\S+ +4 +0 +\S+ ago$`).MatchString(text) {
 		t.Errorf("wrong figures in:\n%s", text)
 	}
+
 	absent := harness.FreeAddr(t)
 	partial := a.command(append(args, absent, "--json")...)
 	var report admin.Report
 	harness.Must(t, json.Unmarshal([]byte(finish(t, partial, 1)), &report))
+
 	if table := report.Pipelines[0].Tables[0]; table.Committed != 4 || len(report.Instances) != 3 || report.Instances[2].Error == "" {
 		t.Errorf("got %+v", report)
 	}
+
 	expectAll(t, partial.Logs(), absent, "check that sinkd runs there")
 	finish(t, a.command("status", "ftp://"+absent), 2)
 }
@@ -117,13 +127,16 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 	s.waitMetric(1, "sinkd_waiting")
 	manual, err := os.ReadFile("../../docs/operations.md")
 	harness.Must(t, err)
+
 	names := func(pattern, text string) (found []string) {
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 			found = append(found, match[1])
 		}
+
 		slices.Sort(found)
 		return found
 	}
+
 	if served, listed := names(`# TYPE (sinkd_\w+)`, s.get("/metrics")), names("(?m)^\\| `(sinkd_\\w+)` \\|", string(manual)); !slices.Equal(served, listed) {
 		t.Errorf("served %v\nlisted %v", served, listed)
 	}
@@ -133,16 +146,19 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 func TestNoSecretIsShown(t *testing.T) {
 	t.Parallel()
 	const word = "hunter2"
+
 	broker, schemas := apache(t), registrytest.Start(t)
 	server := harness.StartClickHouse(t, harness.ClickHouseOptions{Users: []harness.ClickHouseUser{{Name: "app", Password: word}}})
 	topic, framed, nobody := broker.Topic(1), broker.Topic(1), harness.FreeAddr(t)
 	broker.Produce(topic, 0, `{"id":7}`)
 	broker.Produce(framed, 0, avroSeven(schemas))
+
 	// It echoes what it was sent, as some proxies do.
 	schemas.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		http.Error(w, fmt.Sprint(r.URL, r.Header), http.StatusUnauthorized)
 		return true
 	})
+
 	var pipelines []string
 	for _, sink := range []string{
 		fmt.Sprintf(`dsn: "clickhouse://app@%s", password: "${WORD}"`, server.TCPAddr),
@@ -156,6 +172,7 @@ func TestNoSecretIsShown(t *testing.T) {
 		name := harness.UniqueName("p")
 		pipelines = append(pipelines, entry(name, topic, "clickhouse: {"+sink+", table: "+name+"}"))
 	}
+
 	pipelines = append(pipelines, entry(harness.UniqueName("p"), framed, "format: avro", intoFiles(t.TempDir())),
 		entry(harness.UniqueName("p"), topic, intoFiles("s3://lake/t?endpoint="+schemas.URL)))
 	top := fmt.Sprintf("log: {level: debug}\nschema_registry: {url: %q}\n", strings.Replace(schemas.URL, "//", "//app:"+word+"@", 1)+"?token="+word)
@@ -168,12 +185,15 @@ func TestNoSecretIsShown(t *testing.T) {
 		p := s.command(args...)
 		shown.WriteString(finish(t, p, status) + p.Logs())
 	}
+
 	look := func() {
 		shown.WriteString(s.get("/") + s.get("/status") + s.get("/metrics") + s.status())
 	}
+
 	waitStalled := func(want int) {
 		s.eventually(fmt.Sprint(want, " pipelines have stalled"), func() bool { return strings.Count(s.get("/status"), `"stalls"`) >= want })
 	}
+
 	run(1, "check", "-c", s.file)
 	run(1, "check", "-c", s.file, "--json")
 	s.start().waitMetric(2, "sinkd_records_total")
@@ -198,6 +218,7 @@ func TestNoSecretIsShown(t *testing.T) {
 		look()
 		run(2, "run", "-c", s.file)
 	}
+
 	run(1, "status", "http://app:"+word+"@"+nobody+"/?token="+word)
 	run(1, "demo", "--dir", t.TempDir(), "--dsn", "http://app:"+word+"x@"+server.HTTPAddr)
 	expectNone(t, shown.String()+s.Logs(), word, harness.KafkaPassword, harness.S3SecretKey, base64.RawStdEncoding.EncodeToString([]byte("app:" + word))[:12])

@@ -24,9 +24,11 @@ import (
 // inFolder runs a command to its end, and returns all that it printed.
 func inFolder(t *testing.T, dir string, status int, args ...string) string {
 	t.Helper()
+
 	cmd := harness.SinkdCommand(t, args...)
 	cmd.Dir, cmd.Env = dir, append(cmd.Env, "SINKD_HTTP_LISTEN="+harness.FreeAddr(t), "KAFKA_PASSWORD="+harness.KafkaPassword)
 	p := harness.Start(t, cmd)
+
 	return finish(t, p, status) + p.Logs()
 }
 
@@ -40,9 +42,11 @@ func TestCheckChangesNothingAndPrintsWhatRunDoes(t *testing.T) {
 		entry("fresh", topic, "dead_letter: {topic: dead}", intoTable(db.DSN, "fresh")),
 		entry("plain", topic, "schema: {new_fields: add}", intoTable(db.DSN, "plain")),
 		entry("files", topic, "start_from: latest", intoFiles(filepath.Join(lake, "t"))))
+
 	tables := func() string {
 		return fmt.Sprint(db.Query("SELECT create_table_query, total_rows FROM system.tables WHERE database = currentDatabase() ORDER BY name"))
 	}
+
 	world := func() (state string) {
 		harness.Must(t, broker.Server.Admin(func(ctx context.Context, admin *kadm.Client) error {
 			groups, err := admin.ListGroups(ctx)
@@ -50,15 +54,19 @@ func TestCheckChangesNothingAndPrintsWhatRunDoes(t *testing.T) {
 			topics, err := admin.ListTopics(ctx)
 			files, _ := os.ReadDir(lake)
 			state = fmt.Sprint(groups.Groups(), topics.Names(), files, tables())
+
 			return err
 		}))
+
 		return state
 	}
+
 	before := world()
 	expectAll(t, s.check(0), "CREATE TABLE", "ADD COLUMN IF NOT EXISTS `note`", "guarantee: exactly once", "guarantee: at least once",
 		"MODIFY SETTING non_replicated_deduplication_window", "the dead-letter topic dead does not exist", "0 failures")
 	var report check.Report
 	harness.Must(t, json.Unmarshal([]byte(s.check(0, "--json")), &report))
+
 	if after := world(); after != before {
 		t.Errorf("check changed\n%s\ninto\n%s", before, after)
 	}
@@ -67,10 +75,13 @@ func TestCheckChangesNothingAndPrintsWhatRunDoes(t *testing.T) {
 	for _, pipeline := range report.Pipelines {
 		exact = append(exact, pipeline.Tables[0].ExactlyOnce)
 	}
+
 	if !slices.Equal(exact, []bool{true, false, true}) {
 		t.Errorf("exactly once: %v", exact)
 	}
+
 	const definitions = "SELECT create_table_query FROM system.tables WHERE database = currentDatabase() ORDER BY name"
+
 	db.Exec(slices.Concat(report.Pipelines[0].Tables[0].Statements, report.Pipelines[1].Tables[0].Statements)...)
 	printed := slices.Concat(db.Query(definitions)...)
 	db.Exec("DROP TABLE fresh", "ALTER TABLE plain DROP COLUMN note")
@@ -90,6 +101,7 @@ func TestInitWritesAConfigurationThatRuns(t *testing.T) {
 	t.Parallel()
 	broker, schemas := harness.FakeKafka(t), registrytest.Start(t)
 	const change = `{"before":null,"after":{"id":7,"name":%q},"source":{"connector":"postgresql","table":"t","lsn":%d,"ts_ms":1},"op":%q}`
+
 	proto := schemas.Register("proto", registry.Protobuf, `syntax = "proto3"; message R { int64 id = 1; }`)
 	for _, c := range []struct {
 		name        string
@@ -108,9 +120,11 @@ func TestInitWritesAConfigurationThatRuns(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			broker, db, topic := broker.Server.Broker(t), harness.ClickHouse(t), c.name
 			broker.CreateTopic(topic, 1)
+
 			for _, value := range c.values {
 				broker.ProduceRecords(&kgo.Record{Topic: topic, Key: []byte(`{"id":7}`), Value: []byte(value)})
 			}
+
 			args := []string{"init", topic, "--brokers", broker.Addr, "--schema-registry", schemas.URL}
 			dir := t.TempDir()
 			inFolder(t, dir, 0, append(args, "--dsn", db.DSN)...)
@@ -139,6 +153,7 @@ func TestInitKeepsSecretsAndFiles(t *testing.T) {
 			"--sasl-mechanism", "scram-sha-256", "--sasl-username", harness.KafkaUser, "--sasl-password", password,
 		}, more...)
 	}
+
 	expectAll(t, inFolder(t, dir, 1, args(topic, "wrong")...), "Kafka refused the credentials")
 	expectAll(t, inFolder(t, dir, 1, args("absent", "${KAFKA_PASSWORD}")...), "the topic does not exist")
 	expectAll(t, inFolder(t, dir, 2, args(topic, "${UNSET}")...), "UNSET")
@@ -152,6 +167,7 @@ func TestInitKeepsSecretsAndFiles(t *testing.T) {
 	expectAll(t, inFolder(t, dir, 0, "files", "cat", "lake/"+topic), `"id":7`)
 
 	inFolder(t, dir, 0, args(topic, harness.KafkaPassword, "-o", "literal.yaml")...)
+
 	if info, err := os.Stat(filepath.Join(dir, "literal.yaml")); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("a file that holds a password: %v, %v", info, err)
 	}
@@ -162,27 +178,33 @@ func TestDemoFromAnEmptyFolder(t *testing.T) {
 	db, dir := harness.ClickHouse(t), t.TempDir()
 	expectAll(t, inFolder(t, dir, 0, "demo"), "dead letter: ", "coupon", "That is exactly what the 200,000 good orders add up to")
 	expectAll(t, inFolder(t, dir, 0, "demo", "--dsn", db.DSN), "ClickHouse gives the same totals")
+
 	// The second run took new names and new ids, and left the first one's files.
 	expectRows(t, db, "SELECT count(), uniqExact(id), min(id), max(id) FROM sinkd_demo_orders_2", "200000|200000|200000|399999")
+
 	for _, folder := range []string{"orders", "orders_2"} {
 		expectAll(t, inFolder(t, dir, 0, "files", "ls", "sinkd-demo/"+folder), ".parquet")
 	}
+
 	expectAll(t, inFolder(t, dir, 1, "demo", "--dsn", "clickhouse://"+harness.FreeAddr(t)), "check that ClickHouse is up")
 	expectAll(t, inFolder(t, dir, 1, "demo", "--dir", harness.WriteFile(t, "file", "")), "name a writable folder with --dir")
 }
 
 func TestCompletion(t *testing.T) {
 	t.Parallel()
+
 	s := configure(t, "kafka: {brokers: [localhost]}\n", entry("orders", "t", intoFiles("a")), entry("clicks", "t", intoFiles("b")))
 	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
 		script := finish(t, s.command("completion", shell), 0)
 		expectAll(t, script, "__complete")
+
 		if shell == "bash" {
 			parse := exec.CommandContext(t.Context(), "bash", "-n")
 			parse.Stdin = strings.NewReader(script)
 			harness.Must(t, parse.Run())
 		}
 	}
+
 	expectAll(t, finish(t, s.command("__complete", "ch"), 0), "check\t")
 	expectAll(t, finish(t, s.command("__complete", "run", "--un"), 0), "--until-caught-up\t")
 	expectAll(t, finish(t, s.command("__complete", "check", "-c", s.file, "--pipeline", ""), 0), "orders\nclicks\n")
@@ -192,6 +214,7 @@ func TestCheckWarnsOfADeadLetterTopicThatWouldDropOldRecords(t *testing.T) {
 	t.Parallel()
 	broker := harness.FakeKafka(t)
 	source := broker.Topic(1, "retention.ms=2000000")
+
 	var pipelines []string
 	for name, settings := range map[string][]string{
 		"short": {"retention.ms=1000000"}, "equal": {"retention.ms=2000000"}, "endless": {"retention.ms=-1"},
@@ -200,6 +223,7 @@ func TestCheckWarnsOfADeadLetterTopicThatWouldDropOldRecords(t *testing.T) {
 		broker.CreateTopic(name, 1, settings...)
 		pipelines = append(pipelines, entry(name, source, "dead_letter: {topic: "+name+"}", intoFiles(t.TempDir())))
 	}
+
 	warnings := linesWith(configure(t, plainKafka(broker), pipelines...).check(0), "shorter retention")
 	if len(warnings) != 1 || !holdsAll(warnings[0], "topic short ", source, "retention.ms") {
 		t.Errorf("the warnings are %q", warnings)

@@ -20,6 +20,7 @@ func (s *instance) waitPartitions(want ...int) {
 		for _, table := range s.report().Pipelines[0].Tables {
 			got = append(got, table.Partitions)
 		}
+
 		return slices.Equal(got, want)
 	})
 }
@@ -32,6 +33,7 @@ func TestStaticMemberRestartMovesNoPartition(t *testing.T) {
 	a, b := configure(t, staticKafka(broker, "a"), pipeline).start(), configure(t, staticKafka(broker, "b"), pipeline).start()
 	a.waitPartitions(1)
 	b.waitPartitions(1)
+
 	// One of the two leads the group.
 	for i, pair := range [][2]*instance{{a, b}, {b, a}} {
 		restarted, other := pair[0], pair[1]
@@ -41,10 +43,12 @@ func TestStaticMemberRestartMovesNoPartition(t *testing.T) {
 		broker.Produce(topic, 1, fmt.Sprintf(`{"id":%d}`, 2*i+1))
 		restarted.start()
 		broker.WaitCaughtUp("sinkd-"+name, topic)
+
 		if now := linesWith(other.Logs(), `"msg":"partitions `); len(now) != moves {
 			t.Errorf("the other instance's partitions moved:\n%s", strings.Join(now[moves:], "\n"))
 		}
 	}
+
 	expectRows(t, db, "SELECT id FROM t ORDER BY id", "0", "1", "2", "3")
 }
 

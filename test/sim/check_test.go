@@ -61,6 +61,7 @@ func (w *world) chooseKind(r *rand.Rand) recordKind {
 func (w *world) newRecord(dice *rand.Rand, kind recordKind, p records.Partition, offset int64) *record {
 	r := &record{id: len(w.sent), table: w.tables[w.tableName(p.Topic)], partition: p, offset: offset, kind: kind, least: 1, most: 1}
 	w.sent = append(w.sent, r)
+
 	r.values = map[string]int64{"id": int64(r.id), "v": dice.Int64N(1000), fmt.Sprint("f", dice.IntN(w.version+1)): dice.Int64()}
 	switch kind {
 	case malformed:
@@ -72,9 +73,12 @@ func (w *world) newRecord(dice *rand.Rand, kind recordKind, p records.Partition,
 		return r
 	default:
 	}
-	if r.value = must(json.Marshal(r.values)); r.kind == malformed {
+
+	r.value = must(json.Marshal(r.values))
+	if r.kind == malformed {
 		r.value = r.value[:len(r.value)-1]
 	}
+
 	return r
 }
 
@@ -82,10 +86,13 @@ func (w *world) storeRows(t *table, rows []row) {
 	for _, row := range rows {
 		r := w.sent[row.values["id"]]
 		w.log("  stored %s", r)
+
 		if !maps.Equal(row.values, r.values) || t != r.table || row.offset != r.offset || r.partition != (records.Partition{Topic: row.topic, Index: row.partition}) {
 			w.fail("changed: table %s got %v for %s, which is %s", t.name, row, r, r.value)
 		}
-		if r.copies++; r.copies > r.most {
+
+		r.copies++
+		if r.copies > r.most {
 			w.fail("repeated: %s is stored %d times, and may be %d", r, r.copies, r.most)
 		}
 	}
@@ -97,6 +104,7 @@ func (w *world) found(row row) bool {
 	if r.copies > 0 {
 		r.least = min(r.least, r.copies)
 	}
+
 	return r.copies > 0
 }
 
@@ -108,6 +116,7 @@ func (w *world) storeLetter(letter deadletter.Letter) {
 			return
 		}
 	}
+
 	w.fail("changed: a dead letter is no bad record: %s", letter)
 }
 
@@ -133,15 +142,18 @@ func (w *world) lagging() error {
 		if !ok || entry.TopicID != "" && entry.TopicID != w.topics[l.partition.Topic].id {
 			entry.Offset, entry.Open = l.start, nil
 		}
+
 		if entry.Offset != l.end || entry.Open != nil {
 			return fmt.Errorf("%s is at %v, and ends at %d", l.partition, w.commits[l.partition], l.end)
 		}
 	}
+
 	for _, p := range w.processes {
 		if held := p.budget.Used(); held != 0 {
 			return fmt.Errorf("%s holds %d bytes", p.name, held)
 		}
 	}
+
 	return nil
 }
 
@@ -155,6 +167,7 @@ func (w *world) checkEnd() {
 			w.fail("lost: retention removed %s, and no log says so", r)
 		}
 	}
+
 	w.records = len(w.sent)
 }
 
@@ -168,5 +181,6 @@ func (w *world) reported(r *record) bool {
 			}
 		}
 	}
+
 	return false
 }

@@ -45,6 +45,7 @@ func (w *world) happen(r *rand.Rand) {
 	for _, e := range events {
 		weighted = append(weighted, slices.Repeat([]event{e}, e.weight)...)
 	}
+
 	e := choose(r, weighted...)
 	w.note(e.name)
 	e.happen(w, r)
@@ -69,10 +70,12 @@ func (w *world) committed(p records.Partition) (ledger.Entry, bool) {
 func (w *world) applyRetention(r *rand.Rand) {
 	l := choose(r, w.logs()...)
 	_, committed := w.committed(l.partition)
+
 	start := l.start + r.Int64N(l.stable()-l.start+1)
 	for _, record := range l.between(0, start) {
 		record.gone, record.mustReport = true, committed && record.copies == 0
 	}
+
 	l.start = start
 	l.wake()
 }
@@ -85,15 +88,19 @@ func (w *world) recreateTopic(name string, keepOffsets bool) {
 			erased = append(erased, p)
 		}
 	}
+
 	w.erase(erased, false)
+
 	for _, record := range w.sent {
 		if record.partition.Topic == name {
 			record.gone, record.mustReport = true, false
 		}
 	}
+
 	for _, l := range w.topics[name].logs {
 		l.wake()
 	}
+
 	w.createTopic(name)
 	w.rebalance()
 }
@@ -105,22 +112,27 @@ func (w *world) erase(partitions []records.Partition, stopped bool) {
 		if open := group[p].Open; open != nil {
 			broken[open.ID] = true
 		}
+
 		for _, id := range group[p].Done {
 			broken[id] = true
 		}
+
 		// What was in doubt may have been stored, and is now to be delivered again like the rest of the partition.
 		w.allowRepeat(p, group[p].Offset, group[p].DoubtUntil)
 		delete(w.commits, p)
 	}
+
 	for p, entry := range group {
 		if entry.Open == nil || !broken[entry.Open.ID] {
 			continue
 		}
+
 		// A lookup still keeps the other partitions exact, unless the unit is yet to arrive.
 		quiet := stopped && w.tables[w.tableName(p.Topic)].inFlight[entry.Open.ID] == 0
 		if w.destination == positioned && quiet && !slices.Contains(partitions, p) {
 			continue
 		}
+
 		w.allowRepeat(p, entry.Open.From, entry.Open.To)
 	}
 }
@@ -137,7 +149,8 @@ func (w *world) stopAll(r *rand.Rand) {
 	w.group.heldDown = true
 	graceful := r.IntN(2) == 0
 	for _, p := range w.processes {
-		if p.stop(); !graceful {
+		p.stop()
+		if !graceful {
 			p.kill()
 		}
 	}
@@ -145,26 +158,33 @@ func (w *world) stopAll(r *rand.Rand) {
 
 // rewindIfStopped resets some offsets as Kafka's tool does: only in an empty group, and wiping the metadata.
 func (w *world) rewindIfStopped(r *rand.Rand) {
-	if w.expireMembers(); !w.group.heldDown || len(w.group.heard) > 0 || slices.ContainsFunc(w.processes, func(p *process) bool { return !closed(p.ended) }) {
+	w.expireMembers()
+
+	if !w.group.heldDown || len(w.group.heard) > 0 || slices.ContainsFunc(w.processes, func(p *process) bool { return !closed(p.ended) }) {
 		return
 	}
+
 	w.note("rewind")
 	w.group.heldDown = false
+
 	resets := map[records.Partition]ledger.Commit{}
 	for _, l := range w.logs() {
 		entry, ok := w.committed(l.partition)
 		if !ok || entry.Offset < l.start || r.IntN(2) == 0 {
 			continue
 		}
+
 		to := l.start + r.Int64N(entry.Offset-l.start+1)
 		w.log("  %s back to %d", l.partition, to)
 		resets[l.partition] = ledger.Commit{Offset: to}
+
 		for _, record := range l.between(to, entry.Offset) {
 			if record.most > 0 {
 				record.least, record.most = record.copies+1, record.most+1
 			}
 		}
 	}
+
 	w.erase(slices.Collect(maps.Keys(resets)), true)
 	maps.Copy(w.commits, resets)
 }

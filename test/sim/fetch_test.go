@@ -18,10 +18,13 @@ func (m *member) Partitions(ctx context.Context, _ []string, _ func(string) bool
 			if id, seen := m.topicIDs[l.partition.Topic]; seen && id != m.topics[l.partition.Topic].id {
 				m.end(consumer.ErrTopicChanged)
 			}
+
 			partitions = append(partitions, l.partition)
 		}
+
 		return partitions, nil
 	})
+
 	return partitions, nil, err
 }
 
@@ -31,8 +34,10 @@ func (m *member) TopicID(_ context.Context, p records.Partition) (id string, _ e
 		if m.topicIDs[p.Topic] == "" {
 			m.topicIDs[p.Topic] = m.topics[p.Topic].id
 		}
+
 		id = m.topicIDs[p.Topic]
 	})
+
 	return id, nil
 }
 
@@ -41,6 +46,7 @@ func (m *member) Edges(ctx context.Context, partitions []records.Partition, edge
 	if len(partitions) == 0 {
 		return map[records.Partition]int64{}, nil
 	}
+
 	req := request{step: "list offsets", subject: partitions[0].String(), routine: edge == consumer.End}
 	return ask(ctx, m.process, req, func() (map[records.Partition]int64, error) {
 		offsets := map[records.Partition]int64{}
@@ -56,6 +62,7 @@ func (m *member) Edges(ctx context.Context, partitions []records.Partition, edge
 				offsets[p] = l.end
 			}
 		}
+
 		return offsets, nil
 	})
 }
@@ -73,7 +80,9 @@ func (m *member) fetchOnce(ctx context.Context, step string, p records.Partition
 		if l == nil || id != m.topics[p.Topic].id {
 			return fetched{}, consumer.ErrTopicChanged
 		}
+
 		segments, err := m.fetch(l, from, until, maxBytes)
+
 		return fetched{segments, l.changed}, err
 	})
 }
@@ -87,19 +96,23 @@ func (m *member) Read(ctx context.Context, p records.Partition, from, to int64, 
 		} else if len(answer.segments) == 0 {
 			return errors.New("no records at the offset")
 		}
+
 		for _, segment := range answer.segments {
 			if err := visit(segment); err != nil {
 				return err
 			}
+
 			from = segment.To
 		}
 	}
+
 	return nil
 }
 
 func (m *member) Follow(p records.Partition, from, until int64, inbox consumer.Inbox) {
 	m.following.Lock()
 	defer m.following.Unlock()
+
 	ctx, cancel := context.WithCancel(m.ctx)
 	m.cursors[p] = cancel
 	m.running.Go(func() { m.follow(ctx, p, from, until, inbox) })
@@ -110,16 +123,19 @@ func (m *member) follow(ctx context.Context, p records.Partition, from, until in
 	unlessUnfollowed := func(do func()) {
 		m.following.Lock()
 		defer m.following.Unlock()
+
 		if ctx.Err() == nil {
 			do()
 		}
 	}
+
 	for ctx.Err() == nil {
 		room := inbox.Room()
 		if room == 0 {
 			sleep(ctx.Done(), pause)
 			continue
 		}
+
 		switch answer, err := m.fetchOnce(ctx, "fetch", p, from, until, min(room, maxBytes)); {
 		case errors.Is(err, consumer.ErrTopicChanged):
 			m.end(err)
@@ -143,6 +159,7 @@ func (m *member) follow(ctx context.Context, p records.Partition, from, until in
 func (m *member) Unfollow(p records.Partition) {
 	m.following.Lock()
 	defer m.following.Unlock()
+
 	if cancel := m.cursors[p]; cancel != nil {
 		cancel()
 	}

@@ -29,19 +29,24 @@ func (u *unit) writeFiles(ctx context.Context) error {
 			if u.columns.Fingerprint() != u.table.columns.Fingerprint() && r.IntN(2) == 0 {
 				return sink.ErrStale
 			}
+
 			if u.table.folders[u.id.ID] == nil {
 				u.table.folders[u.id.ID] = &folder{id: u.id, files: map[int][]row{}, moved: map[int]bool{}}
 			}
+
 			change(u.table.folders[u.id.ID])
+
 			return nil
 		}))
 	}
+
 	for n := range filesInUnit {
 		rows := u.rows[n*len(u.rows)/filesInUnit : (n+1)*len(u.rows)/filesInUnit]
 		if err := write("write file", func(f *folder) { f.files[n] = rows }); err != nil {
 			return err
 		}
 	}
+
 	return write("write manifest", func(f *folder) { f.manifest = true })
 }
 
@@ -60,24 +65,29 @@ func (c *tableClient) moveFiles(ctx context.Context, id string) error {
 			}
 		}))
 	}
+
 	for n := range filesInUnit {
 		if err := move("move file", func(f *folder) error {
 			rows, ok := f.files[n]
 			if !ok {
 				return errLostFiles
 			}
+
 			if !f.moved[n] {
 				f.moved[n] = true
 				c.storeRows(t, rows)
 			}
+
 			return nil
 		}); err != nil {
 			return err
 		}
 	}
+
 	return move("move manifest", func(*folder) error {
 		t.published[id] = true
 		delete(t.folders, id)
+
 		return nil
 	})
 }
@@ -109,10 +119,12 @@ func (c *tableClient) Staged(ctx context.Context) ([]sink.UnitID, error) {
 	if c.destination != staged {
 		return nil, nil
 	}
+
 	return ask(ctx, c.process, c.request("list staged", nil), func() (ids []sink.UnitID, _ error) {
 		for _, id := range slices.Sorted(maps.Keys(c.table.folders)) {
 			ids = append(ids, c.table.folders[id].id)
 		}
+
 		return ids, nil
 	})
 }

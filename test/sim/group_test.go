@@ -27,6 +27,7 @@ func (w *world) rebalance() {
 	g := &w.group
 	g.generation++
 	clear(g.target)
+
 	if members, r := slices.Sorted(maps.Keys(g.heard)), w.dice("rebalance"); len(members) > 0 {
 		for _, l := range w.logs() {
 			g.target[l.partition] = choose(r, members...)
@@ -58,6 +59,7 @@ func (w *world) touch(id string) bool {
 	if ok {
 		w.group.heard[id] = time.Now()
 	}
+
 	return ok
 }
 
@@ -69,19 +71,23 @@ type assignment struct {
 // assign takes back what a member does not hold, and gives it what is meant for it and free.
 func (w *world) assign(id string, held []records.Partition) (assignment, error) {
 	g := &w.group
+
 	if !w.touch(id) {
 		return assignment{}, kerr.UnknownMemberID
 	}
+
 	var partitions []records.Partition
 	for _, l := range w.logs() {
 		p := l.partition
 		if g.owner[p] == id && !slices.Contains(held, p) {
 			delete(g.owner, p)
 		}
+
 		if g.target[p] == id && (g.owner[p] == "" || g.owner[p] == id) {
 			g.owner[p], partitions = id, append(partitions, p)
 		}
 	}
+
 	return assignment{g.generation, partitions}, nil
 }
 
@@ -94,11 +100,14 @@ func (w *world) commit(r *rand.Rand, id string, generation int, topicIDs map[str
 			return kerr.IllegalGeneration
 		}
 	}
+
 	partial := !w.healed && len(entries) > 1 && r.Float64() < 2*w.faultRate
 	failure := choose[error](r, kerr.RequestTimedOut, kerr.UnknownServerError)
+
 	if partial {
 		w.note("partial commit")
 	}
+
 	for _, p := range slices.SortedFunc(maps.Keys(entries), records.Partition.Compare) {
 		entry := entries[p]
 		switch {
@@ -110,11 +119,13 @@ func (w *world) commit(r *rand.Rand, id string, generation int, topicIDs map[str
 			if w.off == noIntents {
 				entry.Open = nil
 			}
+
 			w.commits[p] = entry.Commit()
 			w.log("  %s at %d %s", p, entry.Offset, w.commits[p].Metadata)
 			w.checkCommit(p, entry.Offset)
 		}
 	}
+
 	return err
 }
 

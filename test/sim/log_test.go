@@ -51,6 +51,7 @@ func (w *world) topicNames() []string { return []string{"a", "b"}[:w.topicCount]
 func (w *world) createTopic(name string) {
 	t := &topic{id: fmt.Sprintf("%x", w.dice("topic id").Uint64())}
 	w.topics[name] = t
+
 	for range w.width {
 		t.addPartition(name)
 	}
@@ -64,6 +65,7 @@ func (w *world) logs() (logs []*partitionLog) {
 	for _, name := range w.topicNames() {
 		logs = append(logs, w.topics[name].logs...)
 	}
+
 	return logs
 }
 
@@ -72,6 +74,7 @@ func (w *world) logOf(p records.Partition) *partitionLog {
 	if logs := w.topics[p.Topic].logs; int(p.Index) < len(logs) {
 		return logs[p.Index]
 	}
+
 	return nil
 }
 
@@ -85,6 +88,7 @@ func (l *partitionLog) stable() int64 {
 	if len(l.open) > 0 {
 		return l.open[0].base
 	}
+
 	return l.end
 }
 
@@ -97,6 +101,7 @@ func (l *partitionLog) between(from, to int64) (found []*record) {
 			}
 		}
 	}
+
 	return found
 }
 
@@ -106,8 +111,10 @@ func (w *world) appendBatch(r *rand.Rand, l *partitionLog, kinds ...recordKind) 
 		b.records = append(b.records, w.newRecord(r, kind, l.partition, l.end))
 		l.end++
 	}
+
 	b.end, l.batches = l.end, append(l.batches, b)
 	l.wake()
+
 	return b
 }
 
@@ -117,10 +124,12 @@ func (w *world) produce(r *rand.Rand) {
 	for range 1 + r.IntN(5) {
 		kinds = append(kinds, w.chooseKind(r))
 	}
+
 	b := w.appendBatch(r, l, kinds...)
 	if r.IntN(5) == 0 {
 		b.attributes, l.open = transactional, append(l.open, b)
 	}
+
 	if r.IntN(2) == 0 {
 		w.endTransaction(l, r.IntN(2) == 0)
 	}
@@ -130,6 +139,7 @@ func (w *world) endTransaction(l *partitionLog, commit bool) {
 	if len(l.open) == 0 {
 		return
 	}
+
 	marker := []byte{0, 0, 0, 1}
 	if !commit {
 		w.note("aborted transaction")
@@ -140,6 +150,7 @@ func (w *world) endTransaction(l *partitionLog, commit bool) {
 			}
 		}
 	}
+
 	l.batches = append(l.batches, &logBatch{base: l.end, end: l.end + 1, attributes: transactional | control, marker: marker})
 	l.open, l.end = nil, l.end+1
 	l.wake()
@@ -151,10 +162,12 @@ func (l *partitionLog) compact(r *rand.Rand) {
 		if b.end > l.stable() || b.marker != nil {
 			return false
 		}
+
 		b.records = slices.DeleteFunc(b.records, func(record *record) bool {
 			record.gone = record.gone || r.IntN(3) == 0
 			return record.gone
 		})
+
 		return len(b.records) == 0 && b.end < l.stable()
 	})
 }
@@ -168,21 +181,28 @@ func (b *logBatch) appendTo(data []byte) []byte {
 		r.Length = int32(len(r.AppendTo(nil)) - 1)
 		encoded = r.AppendTo(encoded)
 	}
+
 	count := len(b.records)
+
 	for _, r := range b.records {
 		add(r.offset, nil, r.value)
 	}
+
 	if b.marker != nil {
 		add(b.base, b.marker, make([]byte, 6))
 		count++
 	}
+
 	const afterLength, checksumAt, checkedFrom = 49, 17, 21
+
 	stamp := time.Now().UnixMilli()
 	wire := (&kmsg.RecordBatch{
 		FirstOffset: b.base, Length: int32(afterLength + len(encoded)), Magic: 2, Attributes: b.attributes, LastOffsetDelta: int32(b.end - b.base - 1),
 		FirstTimestamp: stamp, MaxTimestamp: stamp, ProducerID: producerID, NumRecords: int32(count), Records: encoded,
 	}).AppendTo(nil)
+
 	binary.BigEndian.PutUint32(wire[checksumAt:], crc32.Checksum(wire[checkedFrom:], castagnoli))
+
 	return append(data, wire...)
 }
 
@@ -191,24 +211,31 @@ func (w *world) fetch(l *partitionLog, from, until int64, maxBytes int) ([]recor
 	if from < l.start || from > l.end {
 		return nil, kerr.OffsetOutOfRange
 	}
+
 	var data []byte
 	for _, b := range l.batches {
 		if b.end <= from || b.base >= l.stable() {
 			continue
 		}
+
 		first := len(data) == 0
-		if data = b.appendTo(data); len(data) > maxBytes && !first {
+
+		data = b.appendTo(data)
+		if len(data) > maxBytes && !first {
 			data = data[:maxBytes]
 		}
+
 		if len(data) >= maxBytes {
 			break
 		}
 	}
+
 	var aborted []records.Aborted
 	for _, a := range l.aborted {
 		if a.marker >= from && w.off != noReadCommitted {
 			aborted = append(aborted, records.Aborted{ProducerID: producerID, FirstOffset: a.first})
 		}
 	}
+
 	return records.Split(l.partition, data, from, until, aborted)
 }

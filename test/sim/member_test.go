@@ -41,6 +41,7 @@ type member struct {
 func (p *process) newMember() (pipeline.Member, error) {
 	m := &member{process: p, ownership: make(chan struct{}, 1), topicIDs: map[string]string{}, cursors: map[records.Partition]context.CancelFunc{}}
 	m.ctx, m.end = context.WithCancelCause(context.Background())
+
 	return m, nil
 }
 
@@ -50,6 +51,7 @@ func (m *member) Evict(ctx context.Context, id string) error {
 	if id == "" {
 		return nil
 	}
+
 	return m.call(ctx, request{step: "leave", effect: func(*rand.Rand) error {
 		m.removeMember(id)
 		return nil
@@ -61,6 +63,7 @@ func (m *member) Leave() (id string) {
 	m.loops.Wait()
 	m.locked(func() { id = m.id })
 	_ = m.Evict(context.Background(), id)
+
 	return id
 }
 
@@ -70,6 +73,7 @@ func (m *member) Join(listener consumer.Listener) error {
 			m.stayInGroup(listener)
 		}
 	})
+
 	return nil
 }
 
@@ -77,17 +81,22 @@ func (m *member) Join(listener consumer.Listener) error {
 func (m *member) stayInGroup(listener consumer.Listener) {
 	var id string
 	m.locked(func() { id = fmt.Sprintf("%s-%04x", m.name, m.dice(m.name+" member id").Uint32()) })
+
 	if m.call(m.ctx, request{step: "join", effect: func(*rand.Rand) error {
 		m.group.heard[id] = time.Now()
 		m.rebalance()
+
 		return nil
 	}}) != nil {
 		sleep(m.ctx.Done(), heartbeat)
 		return
 	}
+
 	m.locked(func() { m.id = id })
+
 	alive, out := context.WithCancel(m.ctx)
 	defer out()
+
 	// Heartbeats go on while the listener is busy.
 	m.loops.Go(func() {
 		for sleep(alive.Done(), heartbeat) {
@@ -97,23 +106,28 @@ func (m *member) stayInGroup(listener consumer.Listener) {
 			}})
 		}
 	})
+
 	latest := 0
 	for round := 1; m.ctx.Err() == nil; round++ {
 		held := m.owned
 		given, err := ask(m.ctx, m.process, request{step: "sync", routine: true}, func() (assignment, error) {
 			// Kafka tells a request that was overtaken by its generation.
-			if latest = max(latest, round); round < latest {
+			latest = max(latest, round)
+			if round < latest {
 				return assignment{}, kerr.IllegalGeneration
 			}
+
 			return m.assign(id, held)
 		})
 		if errors.Is(err, kerr.UnknownMemberID) {
 			break
 		}
+
 		if err != nil || !m.adopt(listener, given) {
 			sleep(m.ctx.Done(), heartbeat)
 		}
 	}
+
 	lost := m.owned
 	m.own(nil)
 	listener.Revoked(lost, true)
@@ -126,13 +140,18 @@ func without(all, some []records.Partition) []records.Partition {
 // adopt reports whether it let go of anything, which the coordinator should hear at once.
 func (m *member) adopt(listener consumer.Listener, given assignment) bool {
 	m.locked(func() { m.generation = given.generation })
+
 	released, gained := without(m.owned, given.partitions), without(given.partitions, m.owned)
 	if len(released) > 0 {
 		listener.Revoked(released, false)
 	}
-	if m.own(given.partitions); len(gained) > 0 {
+
+	m.own(given.partitions)
+
+	if len(gained) > 0 {
 		listener.Assigned(gained)
 	}
+
 	return len(released) > 0
 }
 
@@ -147,11 +166,13 @@ func inTurn[T any](ctx context.Context, m *member, do func() (T, error)) (none T
 	if ctx.Err() != nil {
 		return none, context.Cause(ctx)
 	}
+
 	select {
 	case m.ownership <- struct{}{}:
 	case <-ctx.Done():
 		return none, context.Cause(ctx)
 	}
+
 	var result T
 	done := make(chan error, 1)
 	m.running.Go(func() {
@@ -160,6 +181,7 @@ func inTurn[T any](ctx context.Context, m *member, do func() (T, error)) (none T
 		<-m.ownership
 		done <- err
 	})
+
 	select {
 	case err := <-done:
 		return result, err
@@ -179,15 +201,18 @@ func (m *member) Commit(ctx context.Context, entries ledger.Group) error {
 	commits := map[records.Partition]ledger.Commit{}
 	step := "commit"
 	for p, entry := range entries {
-		if commits[p] = entry.Commit(); entry.Open != nil {
+		commits[p] = entry.Commit()
+		if entry.Open != nil {
 			step = "intend"
 		}
 	}
+
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		_, err := inTurn(ctx, m, func() (struct{}, error) { return struct{}{}, m.send(step, must(ledger.Decode(commits))) })
 		if !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.RequestTimedOut) {
 			return err
 		}
+
 		sleep(ctx.Done(), delay)
 	}
 }
@@ -196,15 +221,18 @@ func (m *member) send(step string, entries ledger.Group) error {
 	if len(without(slices.Collect(maps.Keys(entries)), m.owned)) > 0 {
 		return consumer.ErrNotOwner
 	}
+
 	m.mu.Lock()
 	id, generation, topicIDs := m.id, m.generation, maps.Clone(m.topicIDs)
 	m.mu.Unlock()
+
 	err := m.call(m.ctx, request{step: step, effect: func(r *rand.Rand) error { return m.commit(r, id, generation, topicIDs, entries) }})
 	if errors.Is(err, kerr.IllegalGeneration) {
 		m.locked(func() { m.generation = m.group.generation })
 	} else if _, answered := errors.AsType[*kerr.Error](err); err != nil && !answered || errors.Is(err, kerr.UnknownTopicID) {
 		m.end(err)
 	}
+
 	return err
 }
 

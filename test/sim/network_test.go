@@ -52,11 +52,13 @@ var faults = []fault{crashBefore, crashDuring, crashAfter, freezeBefore, freezeA
 func (p *process) chooseFault(req request) (f fault, lasts time.Duration, r *rand.Rand) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	subject := p.name + " " + req.step + " " + req.subject
 	r, rate := p.dice(subject), p.faultRate
 	if req.routine {
 		rate /= 20
 	}
+
 	lasts = between(r, time.Second, 3*sessionTimeout)
 	if len(p.planned) > 0 && p.planned[0].step == req.step {
 		f, lasts, p.planned = p.planned[0].fault, p.planned[0].lasts, p.planned[1:]
@@ -64,9 +66,13 @@ func (p *process) chooseFault(req request) (f fault, lasts time.Duration, r *ran
 		f = choose(r, faults...)
 		p.note(string(f) + ": " + req.step)
 	}
-	if p.history += hash(subject) * uint64(time.Since(p.started)); !req.routine || f != "" {
+
+	p.history += hash(subject) * uint64(time.Since(p.started))
+
+	if !req.routine || f != "" {
 		p.log("%s %s", subject, f)
 	}
+
 	return f, lasts, r
 }
 
@@ -75,9 +81,11 @@ func (p *process) call(ctx context.Context, req request) error {
 	if req.settled == nil {
 		req.settled = func() {}
 	}
+
 	f, long, r := p.chooseFault(req)
 	latency := func() time.Duration { return between(r, time.Millisecond, 20*time.Millisecond) }
 	there, back := latency(), latency()
+
 	freeze := func() { p.locked(func() { p.frozenUntil = time.Now().Add(long) }) }
 	switch f {
 	case crashBefore:
@@ -90,10 +98,12 @@ func (p *process) call(ctx context.Context, req request) error {
 		back = long
 	default:
 	}
+
 	if !p.awake() || ctx.Err() != nil {
 		p.locked(req.settled)
 		return errors.Join(errKilled, context.Cause(ctx))
 	}
+
 	answer := make(chan error, 1)
 	p.running.Go(func() {
 		time.Sleep(there)
@@ -102,8 +112,10 @@ func (p *process) call(ctx context.Context, req request) error {
 			if f != lostRequest && !time.Now().Before(p.downUntil[req.server]) {
 				err = req.effect(r)
 			}
+
 			req.settled()
 		})
+
 		switch f {
 		case crashAfter:
 			p.kill()
@@ -113,15 +125,20 @@ func (p *process) call(ctx context.Context, req request) error {
 			err = errNoAnswer
 		default:
 		}
+
 		time.Sleep(back)
 		answer <- err
 	})
+
 	if f == crashDuring {
 		p.kill()
 	}
+
 	const requestTimeout = 4 * time.Second
+
 	timeout := time.NewTimer(requestTimeout)
 	defer timeout.Stop()
+
 	err := errNoAnswer
 	select {
 	case err = <-answer:
@@ -130,9 +147,11 @@ func (p *process) call(ctx context.Context, req request) error {
 		return context.Cause(ctx)
 	case <-p.killed:
 	}
+
 	if !p.awake() {
 		return errKilled
 	}
+
 	return err
 }
 
@@ -142,10 +161,13 @@ func ask[T any](ctx context.Context, p *process, req request, read func() (T, er
 	req.effect = func(*rand.Rand) error {
 		value, err := read()
 		answer <- value
+
 		return err
 	}
+
 	if err = p.call(ctx, req); err == nil {
 		result = <-answer
 	}
+
 	return result, err
 }

@@ -45,6 +45,7 @@ func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
+
 	return value
 }
 
@@ -56,14 +57,18 @@ func (w *world) supervise(ctx context.Context, number int, cfg config.Pipeline) 
 		var delay time.Duration
 		w.locked(func() {
 			name := fmt.Sprintf("i%d.%d", number, life)
-			if delay = between(w.dice(name), time.Millisecond, 2*time.Second); !w.group.heldDown {
+			delay = between(w.dice(name), time.Millisecond, 2*time.Second)
+
+			if !w.group.heldDown {
 				p, run = w.newProcess(name, cfg)
 				w.processes = append(w.processes, p)
 			}
 		})
+
 		if p != nil {
 			run()
 		}
+
 		sleep(ctx.Done(), delay)
 	}
 }
@@ -74,10 +79,13 @@ func (w *world) newProcess(name string, cfg config.Pipeline) (p *process, run fu
 	p = &process{world: w, name: name, stop: stop, kill: kill, killed: abort.Done(), ended: make(chan struct{})}
 	p.budget.SetLimit(w.memoryLimit)
 	core, errorLog := observer.New(zap.ErrorLevel)
-	if w.errorLog = append(w.errorLog, errorLog); w.trace != nil {
+	w.errorLog = append(w.errorLog, errorLog)
+
+	if w.trace != nil {
 		encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"})
 		core = zapcore.NewTee(core, zapcore.NewCore(encoder, zapcore.AddSync(p), zap.DebugLevel))
 	}
+
 	options := pipeline.Options{
 		Config: cfg, SessionTimeout: sessionTimeout, NewMember: p.newMember, Destination: p, Codec: must(decode.NewCodec(cfg, nil)),
 		Memory: p.budget.NewShare(), Decoders: make(chan struct{}, 2), Log: zap.New(core),
@@ -87,17 +95,22 @@ func (w *world) newProcess(name string, cfg config.Pipeline) (p *process, run fu
 			return n
 		},
 	}
+
 	if w.hasDeadLetters {
 		options.DeadLetters = p
 	}
+
 	p.pipeline = must(pipeline.New(options))
+
 	return p, func() {
 		defer close(p.ended)
+
 		const shutdownTimeout = 10 * time.Second
 		defer context.AfterFunc(drain, func() {
 			sleep(p.killed, shutdownTimeout)
 			kill()
 		})()
+
 		err := p.pipeline.Run(drain, abort)
 		kill()
 		w.locked(func() {
@@ -120,6 +133,7 @@ func (w *world) tableName(topic string) string {
 	if w.sharedTable {
 		return "shared"
 	}
+
 	return topic
 }
 
@@ -134,10 +148,13 @@ func (p *process) Send(ctx context.Context, letters []deadletter.Letter) error {
 				if p.off == noDeadLetters {
 					return nil
 				}
+
 				return errOutage
 			}
+
 			p.storeLetter(letter)
 		}
+
 		return nil
 	}})
 }
@@ -146,6 +163,7 @@ func (p *process) Send(ctx context.Context, letters []deadletter.Letter) error {
 func sleep(interrupt <-chan struct{}, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
+
 	select {
 	case <-timer.C:
 		return true
@@ -167,10 +185,14 @@ func closed(c <-chan struct{}) bool {
 func (p *process) awake() bool {
 	for !closed(p.killed) {
 		var left time.Duration
-		if p.locked(func() { left = time.Until(p.frozenUntil) }); left <= 0 {
+		p.locked(func() { left = time.Until(p.frozenUntil) })
+
+		if left <= 0 {
 			return true
 		}
+
 		sleep(p.killed, left)
 	}
+
 	return false
 }

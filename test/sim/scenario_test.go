@@ -28,6 +28,7 @@ func scenario(t *testing.T, s setup, script func(*world)) {
 			w.await("the first records", func() bool { return w.lagging() == nil })
 			script(w)
 		})
+
 		for _, problem := range w.problems {
 			t.Error(problem)
 		}
@@ -47,7 +48,8 @@ func (w *world) await(what string, reached func() bool) {
 	for start, done := time.Now(), false; !done; {
 		time.Sleep(10 * time.Millisecond)
 		w.locked(func() {
-			if done = reached(); !done && time.Since(start) > time.Minute {
+			done = reached()
+			if !done && time.Since(start) > time.Minute {
 				done = true
 				w.fail("stuck: waiting for %s; %s", what, w.stalls())
 			}
@@ -87,8 +89,10 @@ func TestOldRefusalDoesNotBlockARebuild(t *testing.T) {
 					w.group.target[p] = id
 				}
 			}
+
 			w.constrained, w.group.heldDown = false, true
 		}
+
 		w.suffer(func() { w.locked(moveToTheOther) }, plannedFault{step: "intend", fault: crashAfter})
 		w.await("the first owner's rebuild", func() bool { return w.lagging() == nil })
 		w.locked(func() { w.group.heldDown = false })
@@ -125,6 +129,7 @@ func TestDoubtFromAPartialRewindOutlivesACrash(t *testing.T) {
 			was.Metadata = ""
 			w.commits[p] = was
 		}
+
 		w.suffer(func() { w.locked(rewind) }, plannedFault{step: "commit", fault: crashAfter})
 	})
 }

@@ -32,13 +32,16 @@ func simulate(t *testing.T, seed uint64, off sabotage) (result outcome) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(seed, newSetup)
 		w.off = off
+
 		if *oneSeed != 0 {
 			w.trace = func(format string, args ...any) { fmt.Fprintf(t.Output(), format+"\n", args...) }
 			w.log("%+v", w.setup)
 		}
+
 		w.run(w.makeTurmoil)
 		result = w.outcome
 	})
+
 	return result
 }
 
@@ -49,17 +52,21 @@ func newWorld(seed uint64, setUp func(*rand.Rand) setup) *world {
 		group:   group{heard: map[string]time.Time{}, owner: map[records.Partition]string{}, target: map[records.Partition]string{}},
 		outcome: outcome{events: map[string]int{}}, constrained: true,
 	}
+
 	w.setup = setUp(w.dice("setup"))
+
 	for _, name := range w.topicNames() {
 		w.createTopic(name)
 		w.tables[w.tableName(name)] = newTable(w.tableName(name))
 	}
+
 	return w
 }
 
 // run starts the instances, plays a script, and checks what they have delivered once all is well again.
 func (w *world) run(script func()) {
 	ctx, shutDown := context.WithCancel(context.Background())
+
 	cfg := w.config()
 	for number := range w.instances {
 		w.running.Go(func() {
@@ -67,6 +74,7 @@ func (w *world) run(script func()) {
 			w.supervise(ctx, number, cfg)
 		})
 	}
+
 	script()
 	w.locked(w.heal)
 	w.awaitDrain()
@@ -76,6 +84,7 @@ func (w *world) run(script func()) {
 			p.stop()
 		}
 	})
+
 	// This includes every late request.
 	w.running.Wait()
 	w.checkEnd()
@@ -84,13 +93,17 @@ func (w *world) run(script func()) {
 func (w *world) makeTurmoil() {
 	var r *rand.Rand
 	w.locked(func() { r = w.dice("script") })
+
 	for time.Since(w.started) < turmoil {
 		time.Sleep(between(r, time.Millisecond, 800*time.Millisecond))
 		w.locked(func() {
 			for range 1 + r.IntN(2) {
 				w.produce(r)
 			}
-			if w.rewindIfStopped(w.dice("rewind")); r.IntN(10) == 0 {
+
+			w.rewindIfStopped(w.dice("rewind"))
+
+			if r.IntN(10) == 0 {
 				w.happen(w.dice("event"))
 			}
 		})
@@ -101,6 +114,7 @@ func (w *world) makeTurmoil() {
 func (w *world) heal() {
 	w.log("healed")
 	w.healed, w.constrained = true, w.hasDeadLetters
+
 	for _, l := range w.logs() {
 		w.endTransaction(l, true)
 	}
@@ -112,7 +126,9 @@ func (w *world) awaitDrain() {
 		w.locked(func() {
 			w.rewindIfStopped(w.dice("rewind"))
 			err := w.lagging()
-			if done = err == nil && !w.group.heldDown || len(w.problems) > 0; !done && time.Since(w.started) > turmoil+patience {
+
+			done = err == nil && !w.group.heldDown || len(w.problems) > 0
+			if !done && time.Since(w.started) > turmoil+patience {
 				done = true
 				w.fail("stuck: %v; %s", err, w.stalls())
 			}
@@ -131,6 +147,7 @@ func (w *world) stalls() string {
 			}
 		}
 	}
+
 	return strings.Join(causes, "; ")
 }
 
@@ -139,6 +156,7 @@ func expectSound(t *testing.T, seed uint64) outcome {
 	if n := len(result.problems); n > 0 {
 		t.Errorf("%d problems, the first: %s\nreplay: go test ./test/sim -run 'TestSimulation$' -v -seed %d", n, result.problems[0], seed)
 	}
+
 	return result
 }
 
@@ -147,7 +165,9 @@ func TestSimulation(t *testing.T) {
 		expectSound(t, *oneSeed)
 		return
 	}
+
 	const workers = 2
+
 	var mu sync.Mutex
 	total := outcome{events: map[string]int{}}
 	t.Run("seeds", func(t *testing.T) {
@@ -158,14 +178,17 @@ func TestSimulation(t *testing.T) {
 					result := expectSound(t, seed)
 					mu.Lock()
 					total.records += result.records
+
 					for event, count := range result.events {
 						total.events[event] += count
 					}
+
 					mu.Unlock()
 				}
 			})
 		}
 	})
+
 	expectCoverage(t, total)
 }
 
@@ -175,25 +198,31 @@ func expectCoverage(t *testing.T, total outcome) {
 		"partial commit", "unit split between owners", "expired token", "used-up token", "deduplicated insert", "refused rows",
 		"stale insert", "insert too large", "aborted transaction", "rewind",
 	}
+
 	for _, e := range events {
 		wanted = append(wanted, e.name)
 	}
+
 	for _, step := range []string{"write file", "write manifest", "intend", "insert", "move file", "move manifest", "commit"} {
 		for _, f := range faults {
 			wanted = append(wanted, string(f)+": "+step)
 		}
 	}
+
 	for _, event := range wanted {
 		if total.events[event] == 0 {
 			t.Errorf("no seed had: %s", event)
 		}
 	}
+
 	byKind := map[string]int{}
 	for event, count := range total.events {
 		kind, _, _ := strings.Cut(event, ":")
 		byKind[kind] += count
 	}
+
 	t.Logf("%d seeds, %d records", *seeds, total.records)
+
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		t.Logf("%8d %s", byKind[kind], kind)
 	}
@@ -207,6 +236,7 @@ func TestCheckerFailsWithoutEachMechanism(t *testing.T) {
 		t.Run(string(off), func(t *testing.T) {
 			t.Parallel()
 			const maxSeeds = 3000
+
 			for seed := uint64(1); seed <= maxSeeds; seed++ {
 				for _, problem := range simulate(t, seed, off).problems {
 					if strings.HasPrefix(problem, want) {
@@ -215,6 +245,7 @@ func TestCheckerFailsWithoutEachMechanism(t *testing.T) {
 					}
 				}
 			}
+
 			t.Errorf("no seed found a record %s", want)
 		})
 	}
@@ -227,7 +258,10 @@ func TestSeedsReplay(t *testing.T) {
 			same++
 		}
 	}
-	if t.Logf("%d of %d seeds made the same requests at the same times twice", same, tried); same == 0 {
+
+	t.Logf("%d of %d seeds made the same requests at the same times twice", same, tried)
+
+	if same == 0 {
 		t.Error("nothing replays")
 	}
 }

@@ -62,6 +62,7 @@ func (c *tableClient) Apply(ctx context.Context, from sink.Description, changes 
 		if from.Columns.Fingerprint() != c.table.columns.Fingerprint() {
 			return sink.ErrStale
 		}
+
 		c.table.alter(changes...)
 		return nil
 	}))
@@ -94,6 +95,7 @@ type unit struct {
 func (u *unit) Append(_ context.Context, rows batch.Rows) error {
 	rows.Batch.Retain()
 	u.held, u.count, u.size = append(u.held, rows), u.count+rows.Len(), u.size+rows.Size()
+
 	return nil
 }
 
@@ -106,6 +108,7 @@ func (u *unit) Close() {
 	for _, rows := range u.held {
 		rows.Batch.Release()
 	}
+
 	u.held = nil
 }
 
@@ -118,14 +121,19 @@ func (u *unit) Stage(ctx context.Context, spans []sink.Span) error {
 					r.values[field.Name] = int64(binary.LittleEndian.Uint64(column.Data[8*i:]))
 				}
 			}
-			if u.rows = append(u.rows, r); !slices.ContainsFunc(spans, r.within) {
+
+			u.rows = append(u.rows, r)
+
+			if !slices.ContainsFunc(spans, r.within) {
 				u.locked(func() { u.fail("unit %s has the row %v outside its spans %v", u.id.ID, r, spans) })
 			}
 		}
 	}
+
 	if u.destination == staged {
 		return u.writeFiles(ctx)
 	}
+
 	return nil
 }
 
@@ -137,11 +145,14 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	if u.off == noFence {
 		attempt.Fence = func() error { return nil }
 	}
+
 	if u.destination != staged {
 		return u.insertRows(ctx, attempt)
 	}
+
 	if err := attempt.Fence(); err != nil {
 		return err
 	}
+
 	return u.moveFiles(ctx, u.id.ID)
 }

@@ -22,9 +22,12 @@ func (u *unit) insertRows(ctx context.Context, attempt sink.Attempt) error {
 		if err := u.call(ctx, u.request("connect", func(*rand.Rand) error { return nil })); err != nil {
 			return err
 		}
+
 		return u.insert(ctx, u.rows, 0, attempt.Fence)
 	}
+
 	defer u.locked(u.pin())
+
 	for link := 0; ; link++ {
 		rows := u.rows
 		missing, err := ask(ctx, u.process, u.request("look up", nil), func() ([]row, error) {
@@ -33,6 +36,7 @@ func (u *unit) insertRows(ctx context.Context, attempt sink.Attempt) error {
 		if err != nil || len(missing) == 0 {
 			return err
 		}
+
 		if err := u.insert(ctx, missing, link, attempt.Fence); err != nil {
 			return err
 		}
@@ -49,8 +53,10 @@ func (u *unit) insert(ctx context.Context, rows []row, link int, fence func() er
 	if err := fence(); err != nil {
 		return err
 	}
+
 	req := u.request("insert", func(r *rand.Rand) error { return u.receive(r, rows, token{u.id.ID, link}) })
 	req.settled = u.pin()
+
 	err := u.call(ctx, req)
 	if refused, ok := errors.AsType[*sink.RefusedError](err); ok {
 		u.rows = slices.DeleteFunc(slices.Clone(u.rows), func(r row) bool {
@@ -59,18 +65,21 @@ func (u *unit) insert(ctx context.Context, rows []row, link int, fence func() er
 			})
 		})
 	}
+
 	return err
 }
 
 // receive is the server's side of an insert.
 func (u *unit) receive(r *rand.Rand, rows []row, id token) error {
 	t, unlucky := u.table, func() bool { return !u.healed && r.Float64() < u.faultRate }
+
 	refused := new(sink.RefusedError)
 	for _, row := range rows {
 		if u.constrained && row.values["v"] < 0 {
 			refused.Rows = append(refused.Rows, sink.Refusal{Topic: row.topic, Partition: row.partition, Offset: row.offset, Reason: "v is negative"})
 		}
 	}
+
 	switch {
 	case u.columns.Fingerprint() != t.columns.Fingerprint() && r.IntN(2) == 0:
 		u.note("stale insert")
@@ -87,14 +96,19 @@ func (u *unit) receive(r *rand.Rand, rows []row, id token) error {
 		u.note("deduplicated insert")
 		return nil
 	}
-	if t.tokens = append(t.tokens, id); u.destination == positioned {
+
+	t.tokens = append(t.tokens, id)
+
+	if u.destination == positioned {
 		u.expireTokens()
 		if unlucky() {
 			u.note("used-up token")
 			return errNoAnswer
 		}
 	}
+
 	u.storeRows(t, rows)
+
 	return nil
 }
 

@@ -120,6 +120,7 @@ type outcome struct {
 func hash(text string) uint64 {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(text))
+
 	return h.Sum64()
 }
 
@@ -132,6 +133,7 @@ func (w *world) dice(subject string) *rand.Rand {
 func (w *world) locked(do func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+
 	do()
 }
 

@@ -22,6 +22,7 @@ func line(row map[string]string, null string) string {
 			parts = append(parts, name+"="+row[name])
 		}
 	}
+
 	return strings.Join(parts, " ")
 }
 
@@ -33,19 +34,27 @@ func differ(want, got []string) (d difference) {
 	for _, row := range want {
 		seen[row] = 0
 	}
+
 	for _, row := range got {
 		count, wanted := seen[row]
 		if !wanted {
 			d.foreign = append(d.foreign, row)
-		} else if seen[row]++; count > 0 {
+			continue
+		}
+
+		seen[row]++
+
+		if count > 0 {
 			d.repeated = append(d.repeated, row)
 		}
 	}
+
 	for _, row := range want {
 		if seen[row] == 0 {
 			d.lost = append(d.lost, row)
 		}
 	}
+
 	return d
 }
 
@@ -64,19 +73,24 @@ func (s *soak) compare() {
 			bad = append(bad, string(record.Value))
 			continue
 		}
+
 		row := map[string]string{}
 		for name, value := range fields {
 			row[name] = string(bytes.Trim(value, `"`))
 		}
+
 		good = append(good, line(row, ""))
 	}
+
 	s.expect("ClickHouse", good, s.tableRows(), false)
 	s.expect("Parquet", good, s.fileRows(), false)
+
 	for _, name := range pipelines {
 		var letters []string
 		for _, record := range s.kafka.ReadTopic("dead." + name) {
 			letters = append(letters, string(record.Value))
 		}
+
 		s.expect("dead letters of "+name, bad, letters, true)
 	}
 }
@@ -84,9 +98,11 @@ func (s *soak) compare() {
 func (s *soak) expect(where string, want, got []string, mayRepeat bool) {
 	d := differ(want, got)
 	s.t.Logf("%s: %d records; %d lost, %d repeated, %d foreign", where, len(want), len(d.lost), len(d.repeated), len(d.foreign))
+
 	if mayRepeat {
 		d.repeated = nil
 	}
+
 	for kind, rows := range map[string][]string{"lost": d.lost, "repeated": d.repeated, "foreign": d.foreign} {
 		if len(rows) > 0 {
 			s.t.Errorf("%s: %s, such as %q", where, kind, rows[:min(len(rows), 5)])
@@ -101,8 +117,10 @@ func (s *soak) tableRows() (lines []string) {
 		for i, value := range values {
 			row[columns[i][0]] = value
 		}
+
 		lines = append(lines, line(row, harness.Null))
 	}
+
 	return lines
 }
 
@@ -111,10 +129,12 @@ func (s *soak) fileRows() (lines []string) {
 	harness.Must(s.t, err)
 	files, err := laketest.Read(s.t.Context(), store)
 	harness.Must(s.t, err)
+
 	for _, file := range files {
 		for _, row := range file.Rows {
 			lines = append(lines, line(row, laketest.Null))
 		}
 	}
+
 	return lines
 }

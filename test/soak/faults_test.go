@@ -32,29 +32,35 @@ func (s *soak) injectFaults(ctx context.Context) {
 	r := rand.New(rand.NewPCG(*seed, 0))
 	all, counts, total := s.deck(), map[string]int{}, 0
 	var deck []fault
+
 	var running sync.WaitGroup
 	for pause(r, 2*faultInterval); ctx.Err() == nil; pause(r, 2*faultInterval) {
 		if len(deck) == 0 {
 			deck = slices.Clone(all)
 			r.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
+
 		i := slices.IndexFunc(deck, func(f fault) bool { return f.target.TryLock() })
 		if i < 0 {
 			continue
 		}
+
 		f, own := deck[i], rand.New(rand.NewPCG(r.Uint64(), 0))
 		deck, total = slices.Delete(deck, i, i+1), total+1
 		counts[f.name]++
 		s.t.Logf("%s %s", time.Now().Format(time.TimeOnly), f.name)
 		running.Go(func() {
 			defer f.target.Unlock()
+
 			if err := f.run(own); err != nil {
 				s.t.Errorf("%s: %v", f.name, err)
 			}
 		})
 	}
+
 	running.Wait()
 	s.t.Logf("%d faults in %s:", total, *duration)
+
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		s.t.Logf("%5d %s", counts[name], name)
 	}
@@ -65,11 +71,13 @@ func (s *soak) deck() []fault {
 	for i, in := range s.instances {
 		light = append(light, s.instanceFaults(in, i > 0)...)
 	}
+
 	light = slices.Concat(light, linkFaults("Kafka", s.kafkaLink), linkFaults("ClickHouse", s.nativeLink, s.httpLink), linkFaults("S3", s.s3Link))
 	light = append(light, fault{"new field", new(sync.Mutex), func(*rand.Rand) error {
 		s.version.Add(1)
 		return nil
 	}})
+
 	// Servers take long to start, and little flows meanwhile, so these are rare and take turns.
 	servers, kafka, clickHouse := &s.servers, s.kafka.Server, s.db.Server
 	restart := func(name string, end func(), start func() error) fault {
@@ -78,6 +86,7 @@ func (s *soak) deck() []fault {
 			return start()
 		}}
 	}
+
 	return append(slices.Repeat(light, 4),
 		restart("kill -9 Kafka", kafka.Kill, kafka.Start), restart("restart Kafka", kafka.Stop, kafka.Start),
 		restart("kill -9 ClickHouse", clickHouse.Kill, clickHouse.Start), restart("restart ClickHouse", clickHouse.Stop, clickHouse.Start),
@@ -121,20 +130,26 @@ func (s *soak) instanceFaults(in *instance, mayRestart bool) []fault {
 			}
 		}}
 	}
+
 	freeze := add("SIGSTOP sinkd", func(r *rand.Rand) error {
 		in.process.Signal(syscall.SIGSTOP)
 		pause(r, 3*sessionTimeout)
 		in.process.Signal(syscall.SIGCONT)
+
 		return nil
 	})
+
 	if !mayRestart {
 		return []fault{freeze}
 	}
+
 	kill := add("kill -9 sinkd", func(r *rand.Rand) error {
 		in.process.Kill()
 		pause(r, sessionTimeout)
+
 		return s.start(in)
 	})
+
 	return []fault{freeze, kill, kill, add("SIGTERM sinkd", func(*rand.Rand) error {
 		// During another fault it may give up on draining, and say so with its status.
 		in.process.Stop()
@@ -149,17 +164,23 @@ func linkFaults(server string, links ...*harness.Proxy) []fault {
 			for _, link := range links {
 				begin(link, r)
 			}
+
 			time.Sleep(time.Second)
 			pause(r, sessionTimeout)
+
 			for _, link := range links {
 				err = errors.Join(err, link.Heal())
 			}
+
 			return err
 		}}
 	}
+
 	// Within a few requests, so that the fault falls on any step of one.
 	const reach = 8 << 10
+
 	loseReplies := add("lose replies from", func(p *harness.Proxy, r *rand.Rand) { p.DropRepliesAfter(r.Int64N(reach)) })
+
 	return []fault{
 		loseReplies, loseReplies,
 		add("cut a request to", func(p *harness.Proxy, r *rand.Rand) { p.CutAfter(r.Int64N(reach)) }),

@@ -67,12 +67,15 @@ func TestSoak(t *testing.T) {
 	if *duration == 0 {
 		t.Skip("run make soak")
 	}
+
 	s := newSoak(t)
 	for _, in := range s.instances {
 		harness.Must(t, s.start(in))
 	}
+
 	ctx, cancel := context.WithTimeout(t.Context(), *duration)
 	defer cancel()
+
 	var samples []sample
 	var running sync.WaitGroup
 	producer := s.kafka.Client(kgo.UnknownTopicRetries(-1))
@@ -83,18 +86,22 @@ func TestSoak(t *testing.T) {
 	running.Wait()
 
 	healed := time.Now()
+
 	for _, name := range pipelines {
 		if err := harness.Poll(func() error { return s.kafka.Server.CaughtUp("sinkd-"+name, topic) }); err != nil {
 			t.Errorf("pipeline %s did not catch up: %v", name, err)
 		}
 	}
+
 	t.Logf("lag drained %s after the last fault", time.Since(healed).Round(100*time.Millisecond))
+
 	for i, in := range s.instances {
 		s.expectEmptyBuffers(in)
 		if status := in.process.Stop(); status != 0 {
 			t.Errorf("instance %d ended with status %d", i, status)
 		}
 	}
+
 	s.compare()
 	s.summarizeLogs()
 	expectFlat(t, samples)
@@ -105,6 +112,7 @@ func newSoak(t *testing.T) *soak {
 	if s.logs == "" {
 		s.logs = t.TempDir()
 	}
+
 	harness.Must(t, os.MkdirAll(s.logs, 0o700))
 	s.s3 = harness.StartS3(t)
 	s.kafka = harness.StartKafka(t, harness.KafkaOptions{Behind: s.kafkaLink})
@@ -114,19 +122,24 @@ func newSoak(t *testing.T) *soak {
 	s.s3Link = harness.StartProxy(t, s.s3.Addr)
 	harness.Setenv(t, s.s3.Env())
 	s.kafka.CreateTopic(topic, partitions)
+
 	for _, name := range pipelines {
 		s.kafka.CreateTopic("dead."+name, 1)
 	}
+
 	if *withoutDedup {
 		s.db.Exec("CREATE TABLE events (id Int64, text String) ENGINE = MergeTree ORDER BY id")
 	}
+
 	for i := range s.instances {
 		dsn := strings.Replace(s.db.DSN, s.db.Server.TCPAddr, s.nativeLink.Addr, 1)
 		if i == 1 {
 			dsn = strings.Replace(s.db.HTTPDSN, s.db.Server.HTTPAddr, s.httpLink.Addr, 1)
 		}
+
 		s.instances[i] = s.newInstance(i, dsn)
 	}
+
 	return s
 }
 
@@ -138,8 +151,10 @@ func (s *soak) newInstance(number int, dsn string) *instance {
 		if in.process != nil {
 			in.process.Kill()
 		}
+
 		_ = log.Close()
 	})
+
 	proxied := harness.S3Server{Endpoint: "http://" + s.s3Link.Addr}
 	in.config = harness.WriteFile(s.t, "sinkd.yaml", fmt.Sprintf(`kafka: {brokers: [%q], session_timeout: %s}
 http: {listen: %q}
@@ -155,6 +170,7 @@ pipelines:
     dead_letter: {topic: dead.files}
     parquet: {url: %q, rotate: {max_age: 1500ms}}
 `, s.kafkaLink.Addr, sessionTimeout, in.listen, dsn, proxied.URL(s.folder)))
+
 	return in
 }
 
@@ -162,14 +178,17 @@ func (s *soak) start(in *instance) (err error) {
 	cmd := harness.SinkdCommand(s.t, "run", "-c", in.config)
 	cmd.Stderr = in.log
 	in.process, err = harness.StartProcess(cmd)
+
 	return err
 }
 
 // produce returns once Kafka has all its records. What Kafka holds at the end is the truth.
 func (s *soak) produce(ctx context.Context, client *kgo.Client) {
 	const perSecond = 5
+
 	tick := time.NewTicker(time.Second / perSecond)
 	defer tick.Stop()
+
 	for id := int64(0); ctx.Err() == nil; <-tick.C {
 		for range *rate / perSecond {
 			id++
@@ -181,8 +200,10 @@ func (s *soak) produce(ctx context.Context, client *kgo.Client) {
 			})
 		}
 	}
+
 	flush, cancel := context.WithTimeout(context.Background(), harness.Patience)
 	defer cancel()
+
 	if err := client.Flush(flush); err != nil {
 		s.t.Errorf("produce: %v", err)
 	}
@@ -194,6 +215,7 @@ func value(id, version int64) []byte {
 	if id%997 == 0 {
 		return text[:len(text)-1]
 	}
+
 	return text
 }
 
@@ -205,6 +227,7 @@ func (s *soak) summarizeLogs() {
 		harness.Must(s.t, err)
 		all.Write(text)
 	}
+
 	for _, message := range []string{"publishing a unit that may have been published", "discarding a unit", "partitions assigned", "table changed"} {
 		s.t.Logf("logged %d times: %s", strings.Count(all.String(), message), message)
 	}

@@ -23,6 +23,7 @@ func scrape(listen string) (sample, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
+
 	values, lines := sample{}, bufio.NewScanner(response.Body)
 	for lines.Scan() {
 		name, text, _ := strings.Cut(lines.Text(), " ")
@@ -30,6 +31,7 @@ func scrape(listen string) (sample, error) {
 			values[name] = value
 		}
 	}
+
 	return values, lines.Err()
 }
 
@@ -41,6 +43,7 @@ func watch(ctx context.Context, listen string) (samples []sample) {
 			samples = append(samples, values)
 		}
 	}
+
 	return samples
 }
 
@@ -50,6 +53,7 @@ func (s *soak) expectEmptyBuffers(in *instance) {
 		if held := values["sinkd_buffered_bytes"]; held != 0 {
 			return fmt.Errorf("%v bytes are still counted as buffered", held)
 		}
+
 		return err
 	})
 	if err != nil {
@@ -64,6 +68,7 @@ func expectFlat(t *testing.T, samples []sample) {
 		t.Logf("%d samples are too few to judge memory by", len(samples))
 		return
 	}
+
 	for _, gauge := range []struct {
 		name        string
 		unit, noise float64
@@ -77,10 +82,13 @@ func expectFlat(t *testing.T, samples []sample) {
 			for _, s := range samples[quarter*len(samples)/4 : (quarter+1)*len(samples)/4] {
 				values = append(values, s[gauge.name]/gauge.unit)
 			}
+
 			slices.Sort(values)
 			medians[quarter] = values[len(values)/2]
 		}
+
 		t.Logf("%s / %.0f, median of each quarter: %.1f", gauge.name, gauge.unit, medians)
+
 		if medians[3] > medians[1]*growth+gauge.noise {
 			t.Errorf("%s grows", gauge.name)
 		}

@@ -27,42 +27,51 @@ func declaredTests(repo fs.FS) (map[string]bool, error) {
 		if err == nil && entry.IsDir() && entry.Name() == ".git" {
 			return fs.SkipDir
 		}
+
 		if err != nil || !strings.HasSuffix(name, "_test.go") {
 			return err
 		}
+
 		source, err := fs.ReadFile(repo, name)
 		for _, match := range declaration.FindAllSubmatch(source, -1) {
 			tests[string(match[1])] = true
 		}
+
 		return err
 	})
 }
 
 func problems(t *testing.T, repo fs.FS) (found []string) {
 	t.Helper()
+
 	tests, err := declaredTests(repo)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	specs, _ := fs.Glob(repo, "specs/*.md") // fails only on a bad pattern
 	if len(specs) == 0 {
 		return []string{"specs/ holds no spec"}
 	}
+
 	for _, spec := range specs {
 		text, err := fs.ReadFile(repo, spec)
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		for _, section := range []string{"## Invariants", "## Code", "## Tests"} {
 			if path.Base(spec) != "README.md" && !strings.Contains(string(text), "\n"+section+"\n") {
 				found = append(found, fmt.Sprintf("%s lacks the section %s", spec, section))
 			}
 		}
+
 		for _, match := range backticked.FindAllStringSubmatch(fenced.ReplaceAllString(string(text), ""), -1) {
 			cited := match[1]
 			if test := citedTest.FindStringSubmatch(cited); test != nil && !tests[test[1]] {
 				found = append(found, fmt.Sprintf("%s cites the test %s, which does not exist", spec, test[1]))
 			}
+
 			if citedPath.MatchString(cited) {
 				if files, _ := fs.Glob(repo, path.Clean(cited)); len(files) == 0 {
 					found = append(found, fmt.Sprintf("%s cites %s, which is no path from the repository's root", spec, cited))
@@ -70,6 +79,7 @@ func problems(t *testing.T, repo fs.FS) (found []string) {
 			}
 		}
 	}
+
 	return found
 }
 
@@ -85,6 +95,7 @@ func TestStaleSpecIsReported(t *testing.T) {
 		"specs/a.md": {Data: []byte("# A\n\n## Code\n`pkg/a/` `pkg/a/a_test.go` `pkg/a/gone.go` `_sinkd/manifest`\n\n" +
 			"## Tests\n`TestKept` `TestKept/case` `TestGone` `Testing`\n")},
 	})
+
 	want := []string{
 		"specs/a.md lacks the section ## Invariants",
 		"specs/a.md cites pkg/a/gone.go, which is no path from the repository's root",

@@ -37,14 +37,18 @@ func Avro(seed uint64, schemaID uint32) Workload {
 		dst = appendLongs(appendStrings(dst, o.SKU, o.Title, o.Status, o.Country), int64(o.Qty))
 		dst = appendStrings(dst, unscaledBytes(o.PriceCents))
 		dst = append(binary.LittleEndian.AppendUint64(dst, math.Float64bits(o.Discount)), oneIf(o.IsGift))
-		if dst = appendLongs(dst, int64(oneIf(o.Note != nil))); o.Note != nil {
+
+		dst = appendLongs(dst, int64(oneIf(o.Note != nil)))
+		if o.Note != nil {
 			dst = appendStrings(dst, *o.Note)
 		}
+
 		dst = appendStrings(dst, o.UUID.String())
 		dst = appendLongs(dst, o.CreatedAt.UnixMicro(), o.UpdatedAt.UnixMilli(), o.ShipDate.Unix()/86400)
 		if len(o.Tags) > 0 {
 			dst = appendStrings(appendLongs(dst, int64(len(o.Tags))), o.Tags...)
 		}
+
 		return appendLongs(dst, 0, int64(o.Warehouse))
 	}}
 }
@@ -53,6 +57,7 @@ func appendLongs(dst []byte, values ...int64) []byte {
 	for _, v := range values {
 		dst = binary.AppendVarint(dst, v)
 	}
+
 	return dst
 }
 
@@ -60,6 +65,7 @@ func appendStrings(dst []byte, values ...string) []byte {
 	for _, v := range values {
 		dst = append(appendLongs(dst, int64(len(v))), v...)
 	}
+
 	return dst
 }
 
@@ -72,5 +78,6 @@ func oneIf(condition bool) byte {
 	if condition {
 		return 1
 	}
+
 	return 0
 }

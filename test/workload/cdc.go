@@ -55,12 +55,14 @@ var cdcFields = func() []sample.OrderField {
 		"updated_at": func(b []byte, o *sample.Order) []byte { return strconv.AppendInt(b, o.UpdatedAt.UnixMilli(), 10) },
 		"ship_date":  func(b []byte, o *sample.Order) []byte { return strconv.AppendInt(b, o.ShipDate.Unix()/86400, 10) },
 	}
+
 	fields := slices.Clone(sample.OrderFields[:])
 	for i, field := range fields {
 		if spell := spellings[field.Name]; spell != nil {
 			fields[i].AppendValue = spell
 		}
 	}
+
 	return fields
 }()
 
@@ -76,6 +78,7 @@ func CDC(seed uint64) Workload {
 			o := sample.NewOrder(seed, id)
 			dst = o.AppendFields(append(dst, `{"schema":`+cdcSchema+`,"payload":{"before":null,"after":`...), cdcFields)
 			at, lsn := o.CreatedAt.UnixMicro(), 24_000_000+400*id
+
 			return fmt.Appendf(dst, `,"source":{"version":"3.7.1.Final","connector":"postgresql","name":"shop","ts_ms":%d,"snapshot":"false",`+
 				`"db":"shop","sequence":"[\"%d\",\"%d\"]","ts_us":%d,"ts_ns":%d000,"schema":"public","table":"orders","txId":%d,"lsn":%d,"xmin":null},`+
 				`"transaction":null,"op":"c","ts_ms":%d,"ts_us":%d,"ts_ns":%d417}}`,
@@ -97,7 +100,9 @@ func (w Workload) Keyed(from, to uint64) iter.Seq2[[]byte, []byte] {
 			if w.AppendKey != nil {
 				key = w.AppendKey(key[:0], id)
 			}
-			if value = w.Append(value[:0], id); !yield(key, value) {
+
+			value = w.Append(value[:0], id)
+			if !yield(key, value) {
 				return
 			}
 		}

@@ -43,19 +43,25 @@ func Protobuf(seed uint64, schemaID uint32) Workload {
 		o := sample.NewOrder(seed, id)
 		m := protoMessage(append(registry.AppendHeader(dst, schemaID), 0))
 		m = m.number(1, int64(o.ID)).number(2, int64(o.CustomerID)).text(3, o.SKU).text(4, o.Title).text(5, o.Status).text(6, o.Country)
+
 		m = m.number(7, int64(o.Qty)).text(8, string(protoMessage{}.text(1, unscaledBytes(o.PriceCents)).number(3, 2)))
 		if o.Discount != 0 {
 			m = protowire.AppendFixed64(protowire.AppendTag(m, 9, protowire.Fixed64Type), math.Float64bits(o.Discount))
 		}
-		if m = m.number(10, int64(oneIf(o.IsGift))); o.Note != nil {
+
+		m = m.number(10, int64(oneIf(o.IsGift)))
+		if o.Note != nil {
 			m = m.text(11, *o.Note)
 		}
+
 		year, month, day := o.ShipDate.Date()
 		m = m.text(12, o.UUID.String()).timestamp(13, o.CreatedAt).timestamp(14, o.UpdatedAt)
+
 		m = m.text(15, string(protoMessage{}.number(1, int64(year)).number(2, int64(month)).number(3, int64(day))))
 		for _, tag := range o.Tags {
 			m = m.text(16, tag)
 		}
+
 		return m.number(17, int64(o.Warehouse))
 	}}
 }
@@ -67,6 +73,7 @@ func (m protoMessage) number(field protowire.Number, v int64) protoMessage {
 	if v == 0 {
 		return m
 	}
+
 	return protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(v))
 }
 

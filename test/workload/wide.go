@@ -38,6 +38,7 @@ func nullable(of kind) kind {
 		if r.IntN(4) == 0 {
 			return append(b, "null"...)
 		}
+
 		return of.appendValue(b, r)
 	}}
 }
@@ -49,8 +50,10 @@ func array(of kind) kind {
 			if i > 0 {
 				b = append(b, ',')
 			}
+
 			b = of.appendValue(b, r)
 		}
+
 		return append(b, ']')
 	}}
 }
@@ -60,6 +63,7 @@ func nested(depth int) kind {
 	if depth == 0 {
 		return text
 	}
+
 	child := nested(depth - 1)
 	return kind{"Tuple(n Int64, child " + child.declaration + ")", func(b []byte, r *rand.Rand) []byte {
 		b = integer.appendValue(append(b, `{"n":`...), r)
@@ -72,21 +76,25 @@ func Wide(seed uint64) Workload {
 	flat := []kind{integer, text, float, boolean, instant, nullable(text), nullable(integer), array(integer)}
 	declarations := []string{"id UInt64"}
 	var keys []string
+
 	var kinds []kind
 	for i := 1; i < wideColumns; i++ {
 		k := flat[i%len(flat)]
 		if i%20 == 0 {
 			k = nested(wideDepth)
 		}
+
 		name := fmt.Sprintf("field_%02d", i)
 		declarations, keys, kinds = append(declarations, name+" "+k.declaration), append(keys, `,"`+name+`":`), append(kinds, k)
 	}
+
 	return Workload{Name: "wide", Columns: strings.Join(declarations, ", "), Append: func(dst []byte, id uint64) []byte {
 		random := newRandom(seed, id)
 		dst = strconv.AppendUint(append(dst, `{"id":`...), id, 10)
 		for i, k := range kinds {
 			dst = k.appendValue(append(dst, keys[i]...), random)
 		}
+
 		return append(dst, '}')
 	}}
 }

@@ -30,7 +30,8 @@ func (w Workload) Records(from, to uint64) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		var record []byte
 		for id := from; id < to; id++ {
-			if record = w.Append(record[:0], id); !yield(record) {
+			record = w.Append(record[:0], id)
+			if !yield(record) {
 				return
 			}
 		}
@@ -42,10 +43,12 @@ func (w Workload) Records(from, to uint64) iter.Seq[[]byte] {
 func (w Workload) ReferenceInsert(table string, from, to uint64) string {
 	var b bytes.Buffer
 	b.WriteString("INSERT INTO " + table + " SETTINGS date_time_input_format = 'best_effort', precise_float_parsing = 1 FORMAT JSONEachRow\n")
+
 	for record := range w.Records(from, to) {
 		b.Write(record)
 		b.WriteByte('\n')
 	}
+
 	return b.String()
 }
 
@@ -67,14 +70,17 @@ func Orders(seed uint64) Workload {
 func Shuffled(seed uint64) Workload {
 	return Workload{Name: "shuffled", Columns: sample.OrderColumns, Append: func(dst []byte, id uint64) []byte {
 		random := newRandom(seed, id)
+
 		fields := make([]sample.OrderField, 0, len(sample.OrderFields))
 		for _, field := range &sample.OrderFields {
 			if field.Name == "id" || random.IntN(5) > 0 {
 				fields = append(fields, field)
 			}
 		}
+
 		random.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
 		order := sample.NewOrder(seed, id)
+
 		return order.AppendFields(dst, fields)
 	}}
 }

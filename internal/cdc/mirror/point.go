@@ -22,5 +22,6 @@ func (p Point) Before(q Point) bool {
 	if p.Time != 0 && q.Time != 0 && (!positioned || max(p.Time-q.Time, q.Time-p.Time) > skew) {
 		return p.Time < q.Time
 	}
+
 	return p.Position < q.Position || p == Point{} && q != Point{}
 }

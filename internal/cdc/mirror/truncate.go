@@ -13,6 +13,7 @@ func (t Truncate) Removes(at Point, version uint64) bool {
 	if at != t.At && (at.Position != 0 && t.At.Position != 0 || at.Time != 0 && t.At.Time != 0) {
 		return at.Before(t.At)
 	}
+
 	return version < t.Version
 }
 

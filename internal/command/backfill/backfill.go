@@ -65,10 +65,12 @@ func New(options Options) (*Backfill, error) {
 	// A file's schema is finite, unlike a stream's.
 	options.Schema.MaxColumns = math.MaxInt32
 	options.UnitRows = cmp.Or(options.UnitRows, 1_000_000)
+
 	mapping, err := bind.NewMapping(options.Schema)
 	if err != nil {
 		return nil, err
 	}
+
 	return &Backfill{
 		options: options, reading: semaphore.NewWeighted(int64(options.MemoryLimit / 2)),
 		table: &table{Table: options.Sink.Table(options.Database, options.Table), mapping: mapping, log: options.Log},
@@ -88,6 +90,7 @@ func (b *Backfill) Run(stop, abort context.Context) error {
 	for {
 		p := &pass{Backfill: b}
 		err := p.run(stop, abort)
+
 		p.stop = stop
 		if errors.Is(err, errSuperseded) {
 			b.options.Log.Warn("another backfill into this table has started, so this one waits for it to end")
@@ -95,18 +98,22 @@ func (b *Backfill) Run(stop, abort context.Context) error {
 				continue
 			}
 		}
+
 		if errors.Is(err, errListing) {
 			b.options.Log.Warn("the listing starts again", zap.Error(err))
 			if err = sleep(stop, heartbeat); err == nil {
 				continue
 			}
 		}
+
 		if stop.Err() != nil && errors.Is(err, context.Canceled) {
 			return ErrStopped
 		}
+
 		if r := b.Report(); err == nil && r.Rows+r.FilesSkipped == 0 && len(r.Failed) == 0 {
 			b.options.Log.Warn(projection.NoneChosen)
 		}
+
 		return err
 	}
 }
@@ -119,15 +126,20 @@ func (p *pass) run(stop, ctx context.Context) error {
 		if err := p.createTable(ctx); err != nil || !p.table.current().Exists {
 			return err
 		}
+
 		return p.load(ctx, group)
 	})
+
 	err := group.Wait()
+
 	if p.progress.run != 0 {
 		// Nothing depends on this but how long another run waits.
 		brief, cancel := context.WithTimeout(ctx, heartbeat)
 		defer cancel()
+
 		_ = p.progress.announce(brief, ended)
 	}
+
 	return err
 }
 
@@ -136,21 +148,26 @@ func (p *pass) createTable(ctx context.Context) error {
 	if err := p.retry(ctx, func() error { return p.table.describe(ctx) }); err != nil || p.table.current().Exists {
 		return err
 	}
+
 	w := p.newWorker()
 	for entry, err := range p.options.Files.Walk(p.stop, p.options.Store) {
 		if err != nil {
 			return listingError(err)
 		}
+
 		if err := w.createFrom(ctx, entry); p.fatal(entry.Path, err) {
 			return err
 		}
+
 		if p.table.current().Exists {
 			break
 		}
+
 		if !p.tally.hasFailed(storage.FileURL(p.options.Store, entry.Path)) {
 			p.tally.skip(entry.Size)
 		}
 	}
+
 	return nil
 }
 
@@ -159,29 +176,37 @@ func (p *pass) load(ctx context.Context, group *errgroup.Group) error {
 	if target.Caveat != "" {
 		p.options.Log.Warn("rows can be loaded twice if the backfill is interrupted: " + target.Caveat)
 	}
+
 	p.progress = progress{
 		query: p.query, name: p.options.Table, database: strings.TrimSuffix(target.Columns.Identity(), "."+p.options.Table),
 	}
+
 	open, err := p.progress.begin(ctx)
 	if err != nil {
 		return fmt.Errorf("keep progress in %s: %w", p.progress.table(), err)
 	}
+
 	beating, stopBeating := context.WithCancel(p.stop)
 	defer stopBeating()
+
 	group.Go(func() error {
 		for sleep(beating, heartbeat) == nil {
 			_ = p.progress.announce(beating, running) // the workers meet any lasting failure too
 		}
+
 		return nil
 	})
+
 	if err := p.progress.forgetIfEmptied(ctx, open); err != nil {
 		return err
 	}
+
 	for _, unit := range open {
 		if err := p.newWorker().settle(ctx, unit); err != nil {
 			return err
 		}
 	}
+
 	p.tally.beginListing()
 
 	jobs := make(chan job)
@@ -190,12 +215,15 @@ func (p *pass) load(ctx context.Context, group *errgroup.Group) error {
 		working.Add(1)
 		group.Go(func() error {
 			defer working.Done()
+
 			return p.newWorker().work(ctx, jobs)
 		})
 	}
+
 	err = p.list(jobs)
 	close(jobs)
 	working.Wait()
+
 	return cmp.Or(err, p.stop.Err())
 }
 
@@ -204,6 +232,7 @@ func (p *pass) query(ctx context.Context, sql string) (rows [][]string, err erro
 		rows, err = p.options.Sink.Query(ctx, sql)
 		return err
 	})
+
 	return rows, err
 }
 
@@ -219,6 +248,7 @@ func listingError(err error) error {
 	if !mayPass(err) || errors.Is(err, context.Canceled) {
 		return err
 	}
+
 	return fmt.Errorf("%w: %w", errListing, err)
 }
 
@@ -229,13 +259,17 @@ func (p *pass) list(jobs chan<- job) error {
 		if err != nil {
 			return listingError(err)
 		}
-		if page = append(page, entry); len(page) == unitFiles {
+
+		page = append(page, entry)
+		if len(page) == unitFiles {
 			if err := p.dispatch(page, jobs); err != nil {
 				return err
 			}
+
 			page = page[:0]
 		}
 	}
+
 	return p.dispatch(page, jobs)
 }
 
@@ -243,26 +277,31 @@ func (p *pass) dispatch(page []storage.Entry, jobs chan<- job) error {
 	if len(page) == 0 {
 		return nil
 	}
+
 	urls := make([]string, len(page))
 	for i, entry := range page {
 		urls[i] = storage.FileURL(p.options.Store, entry.Path)
 	}
+
 	found, err := p.progress.loadedOf(p.stop, urls)
 	if err != nil {
 		return err
 	}
+
 	for i, entry := range page {
 		have := found[urls[i]]
 		if len(have) > 0 && have[0].size == entry.Size && have[0].modified == entry.ModTime.UnixNano() && missing(have[0].fileID, have) == nil {
 			p.tally.skip(entry.Size)
 			continue
 		}
+
 		select {
 		case jobs <- job{entry, have}:
 		case <-p.stop.Done():
 			return p.stop.Err()
 		}
 	}
+
 	return nil
 }
 
@@ -271,6 +310,7 @@ func (p *pass) awaitTurn(ctx context.Context) error {
 		if _, silent, err := p.progress.latest(ctx); err != nil || silent > patience {
 			return err
 		}
+
 		if err := sleep(ctx, time.Second); err != nil {
 			return err
 		}
@@ -286,6 +326,7 @@ func ignoreFileError(err error) error {
 	if _, ok := errors.AsType[fileError](err); ok {
 		return nil
 	}
+
 	return err
 }
 
@@ -294,6 +335,7 @@ func (p *pass) fatal(name string, err error) bool {
 	if err == nil || ignoreFileError(err) != nil || errors.Is(err, context.Canceled) {
 		return err != nil
 	}
+
 	p.failFile(storage.FileURL(p.options.Store, name), err)
 	return false
 }

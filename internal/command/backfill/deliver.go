@@ -21,36 +21,45 @@ import (
 // to be bad are left out, under a new token unless the unit is in doubt.
 func (w *worker) deliver(ctx context.Context, u *unit) error {
 	defer u.release()
+
 	for len(u.pieces) > 0 {
 		if u.token == "" {
 			// A token that followed from the rows alone would drop them in silence after a DELETE and a second load.
 			u.token = "backfill-" + rand.Text()
 		}
+
 		if err := w.progress.record(ctx, u.intent, intended); err != nil {
 			return err
 		}
+
 		err := w.publish(ctx, u)
 		if err == nil {
 			w.tally.load(u.pieces)
 			return w.progress.record(ctx, u.intent, loaded)
 		}
+
 		bad := u.badFiles(err)
 		if u.inDoubt && bad != nil {
 			return fmt.Errorf("rows of %s and %d more files may be in the table already, and cannot be sent again: %s; mend that and run the backfill again",
 				u.pieces[0].url, len(u.pieces)-1, err.Error())
 		}
+
 		if u.inDoubt || errors.Is(err, errSuperseded) || errors.Is(err, context.Canceled) {
 			return err
 		}
+
 		if failed := w.progress.record(ctx, u.intent, withdrawn); failed != nil || bad == nil {
 			return errors.Join(err, failed)
 		}
+
 		for url, reason := range bad {
 			w.failFile(url, reason)
 			u.drop(url)
 		}
+
 		u.token = ""
 	}
+
 	return nil
 }
 
@@ -67,9 +76,11 @@ func (u *unit) badFiles(err error) map[string]error {
 	if unreadable, ok := errors.AsType[*unreadableError](err); ok {
 		return map[string]error{unreadable.url: unreadable.err}
 	}
+
 	if refused, ok := errors.AsType[*sink.RefusedError](err); ok {
 		return u.refusedFiles(refused.Rows)
 	}
+
 	return nil
 }
 
@@ -80,21 +91,27 @@ func (w *worker) publish(ctx context.Context, u *unit) error {
 			if err := w.progress.checkTarget(ctx); err != nil {
 				return err
 			}
+
 			if err := w.reread(ctx, u); err != nil {
 				return err
 			}
 		}
+
 		if err := w.progress.checkTarget(ctx); err != nil {
 			return err
 		}
+
 		err := w.retry(ctx, func() error { return w.attempt(ctx, u) })
 		if !errors.Is(err, sink.ErrStale) {
 			return err
 		}
+
 		u.release()
+
 		if err := sleep(ctx, delay); err != nil {
 			return err
 		}
+
 		if err := w.retry(ctx, func() error { return w.table.describe(ctx) }); err != nil {
 			return err
 		}
@@ -105,29 +122,36 @@ func (w *worker) attempt(ctx context.Context, u *unit) error {
 	if err := w.progress.fence(ctx); err != nil {
 		return finalError{err}
 	}
+
 	if len(u.batches) == 0 {
 		return nil
 	}
+
 	sending := w.table.Begin(sink.UnitID{ID: u.token}, u.target.Description)
 	defer sending.Close()
+
 	for rows := range u.runs {
 		if err := sending.Append(ctx, rows); err != nil {
 			return err
 		}
 	}
+
 	if err := sending.Stage(ctx, nil); err != nil {
 		return err
 	}
+
 	err := sending.Publish(ctx, sink.Attempt{InDoubt: u.inDoubt})
 	if refused, ok := errors.AsType[*sink.RefusedError](err); ok {
 		u.inDoubt = u.inDoubt || refused.Written
 	} else if err != nil && !errors.Is(err, sink.ErrStale) {
 		u.inDoubt = true
 	}
+
 	if errors.Is(err, sink.ErrTooLarge) {
 		// This unit can no longer be split, so it waits for the server's memory.
 		w.maxBytes = min(w.maxBytes, max(w.maxBytes/2, 1<<20))
 	}
+
 	return err
 }
 
@@ -140,9 +164,11 @@ func (w *worker) reread(ctx context.Context, u *unit) error {
 				rows.Release()
 				return errHalt
 			}
+
 			u.hold(target, rows)
 			return nil
 		})
+
 		switch {
 		case err == nil:
 		case errors.Is(err, errHalt): // the table changed half way
@@ -159,6 +185,7 @@ func (w *worker) reread(ctx context.Context, u *unit) error {
 			return &unreadableError{p.url, err}
 		}
 	}
+
 	return nil
 }
 
@@ -171,9 +198,11 @@ func (w *worker) readPiece(ctx context.Context, p piece, take func(*bind.Target,
 		return err
 	}
 	defer f.Close()
+
 	if f.id.digest != p.digest {
 		return fileError{errChanged}
 	}
+
 	return w.read(ctx, f, p, take)
 }
 
@@ -183,6 +212,7 @@ func (w *worker) nameOf(url string) (name string, ok bool) {
 	if url == base {
 		return "", true
 	}
+
 	return strings.CutPrefix(url, strings.TrimSuffix(base, "/")+"/")
 }
 
@@ -195,6 +225,7 @@ func (w *worker) settle(ctx context.Context, open intent) error {
 			elsewhere = append(elsewhere, p.url)
 		}
 	}
+
 	found, err := w.progress.loadedOf(ctx, urls)
 	switch {
 	case err != nil:
@@ -208,6 +239,8 @@ func (w *worker) settle(ctx context.Context, open intent) error {
 	case len(elsewhere) > 0:
 		return fmt.Errorf("an interrupted backfill was loading some of these files together with %s; first run it again with a --from that holds them all", elsewhere[0])
 	}
+
 	w.log.Info("finishing an insert that was interrupted", zap.Int("files", len(urls)))
+
 	return w.deliver(ctx, &unit{intent: open, inDoubt: true})
 }

@@ -82,6 +82,7 @@ func (p *progress) facts(ctx context.Context) (target string, emptied bool, err 
 	rows, err := p.query(ctx, "SELECT toString(uuid), toString(ifNull(total_rows = 0, 0) AND empty(dependencies_table)"+
 		" AND endsWith(engine, 'MergeTree') AND NOT match(engine, '^(Replicated|Shared)')) FROM system.tables"+
 		" WHERE database = "+schema.QuoteText(p.database)+" AND name = "+schema.QuoteText(p.name))
+
 	switch {
 	case err != nil:
 		return "", false, err
@@ -100,6 +101,7 @@ func (p *progress) checkTarget(ctx context.Context) error {
 	if err == nil && target != p.target {
 		return fmt.Errorf("%s.%s was replaced during the backfill; run it again", p.database, p.name)
 	}
+
 	return err
 }
 
@@ -108,26 +110,33 @@ func (p *progress) begin(ctx context.Context) (open []intent, err error) {
 	if err = p.create(ctx); err != nil {
 		return nil, err
 	}
+
 	if p.target, _, err = p.facts(ctx); err != nil {
 		return nil, err
 	}
+
 	latest, _, err := p.latest(ctx)
 	if err != nil {
 		return nil, err
 	}
+
 	p.run = (latest>>32+1)<<32 | uint64(rand.Uint32())
+
 	if err = p.announce(ctx, running); err != nil {
 		return nil, err
 	}
+
 	rows, err := p.query(ctx, "SELECT unit, "+pieceColumns+p.from()+" AND unit IN (SELECT unit"+p.from()+
 		" AND file != '' GROUP BY unit HAVING max(state) = 'intended') GROUP BY unit, file, from_row ORDER BY max(run) DESC, unit, any(place)")
 	for _, row := range rows {
 		if len(open) == 0 || open[len(open)-1].token != row[0] {
 			open = append(open, intent{token: row[0]})
 		}
+
 		last := &open[len(open)-1]
 		last.pieces = append(last.pieces, parsePiece(row[1:]))
 	}
+
 	return open, err
 }
 
@@ -137,11 +146,13 @@ func (p *progress) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	if len(rows) == 0 {
 		_, err = p.query(ctx, "CREATE TABLE IF NOT EXISTS "+p.table()+" "+progressColumns)
 	} else if format, ok := strings.CutPrefix(rows[0][0], progressComment); ok && format != progressFormat {
 		err = fmt.Errorf("it has format %s, which a newer sinkd wrote; use that release", format)
 	}
+
 	return err
 }
 
@@ -155,13 +166,16 @@ func (p *progress) forgetIfEmptied(ctx context.Context, open []intent) error {
 	if _, emptied, err := p.facts(ctx); err != nil || !emptied {
 		return err
 	}
+
 	spared := []string{"''"}
 	for _, unit := range open {
 		spared = append(spared, schema.QuoteText(unit.token))
 	}
+
 	_, err := p.query(ctx, fmt.Sprintf("INSERT INTO %s (target, file, unit, state, run, from_row) SELECT target, file, unit, 'forgotten', max(run), from_row"+
 		"%s AND unit NOT IN (%s) GROUP BY target, file, unit, from_row HAVING max(state) = 'loaded' AND max(run) < %d",
 		p.table(), p.from(), strings.Join(spared, ", "), p.run))
+
 	return err
 }
 
@@ -171,9 +185,12 @@ func (p *progress) latest(ctx context.Context) (run uint64, silent time.Duration
 	if err != nil || len(rows) == 0 {
 		return 0, 0, err
 	}
-	if silent = time.Duration(number(rows[0][2])) * time.Second; state(rows[0][1]) == ended {
+
+	silent = time.Duration(number(rows[0][2])) * time.Second
+	if state(rows[0][1]) == ended {
 		silent = 1<<63 - 1
 	}
+
 	return uint64(number(rows[0][0])), silent, nil
 }
 
@@ -183,6 +200,7 @@ func (p *progress) fence(ctx context.Context) error {
 	if err == nil && latest != p.run {
 		return errSuperseded
 	}
+
 	return err
 }
 
@@ -197,9 +215,11 @@ func (p *progress) record(ctx context.Context, unit intent, s state) error {
 		values[i] = fmt.Sprintf("(%s, %d, %d, %d, %d, %d, %d, %s)", schema.QuoteText(part.url), i, part.from, part.to,
 			part.rows, part.size, part.modified, schema.QuoteText(part.digest))
 	}
+
 	_, err := p.query(ctx, fmt.Sprintf("INSERT INTO %s (target, table, unit, state, run, file, place, from_row, to_row, file_rows, size, modified, digest)"+
 		" SELECT %s, %s, %s, '%s', %d, untuple(arrayJoin(CAST([%s], 'Array(Tuple(String, UInt32, Int64, Int64, Int64, Int64, Int64, String))')))",
 		p.table(), schema.QuoteText(p.target), schema.QuoteText(p.name), schema.QuoteText(unit.token), s, p.run, strings.Join(values, ", ")))
+
 	return err
 }
 
@@ -209,12 +229,15 @@ func (p *progress) loadedOf(ctx context.Context, urls []string) (map[string][]pi
 	for i, url := range urls {
 		quoted[i] = schema.QuoteText(url)
 	}
+
 	rows, err := p.query(ctx, "SELECT "+pieceColumns+p.from()+" AND file IN ("+strings.Join(quoted, ", ")+
 		") GROUP BY file, unit, from_row HAVING max(state) = 'loaded' ORDER BY from_row")
+
 	found := map[string][]piece{}
 	for _, row := range rows {
 		found[row[0]] = append(found[row[0]], parsePiece(row))
 	}
+
 	return found, err
 }
 
@@ -240,10 +263,13 @@ func missing(file fileID, have []piece) (gaps []piece) {
 		if p.from > next {
 			gaps = append(gaps, piece{file, next, p.from})
 		}
+
 		next = max(next, p.to)
 	}
+
 	if next < file.rows {
 		gaps = append(gaps, piece{file, next, file.rows})
 	}
+
 	return gaps
 }

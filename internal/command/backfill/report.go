@@ -38,6 +38,7 @@ type tally struct {
 func (t *tally) locked(do func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	do()
 }
 
@@ -71,10 +72,13 @@ func (t *tally) fail(url, reason string) (first bool) {
 		if t.failed == nil {
 			t.failed = map[string]string{}
 		}
-		if first = t.failed[url] == ""; first {
+
+		first = t.failed[url] == ""
+		if first {
 			t.failed[url] = reason
 		}
 	})
+
 	return first
 }
 
@@ -93,6 +97,7 @@ func (b *Backfill) Report() (r Report) {
 			r.Failed = append(r.Failed, Failure{url, t.failed[url]})
 		}
 	})
+
 	return r
 }
 
@@ -100,21 +105,27 @@ func (b *Backfill) Report() (r Report) {
 func (b *Backfill) ShowProgress(ctx context.Context, terminal io.Writer) {
 	// The cursor goes back to the line's start, so that a log line takes its place.
 	const erase = "\r\x1b[K"
+
 	var total atomic.Int64
 	var counting sync.WaitGroup
 	defer counting.Wait()
+
 	counting.Go(func() {
 		var sum int64
 		for entry, err := range b.options.Files.Walk(ctx, b.options.Store) {
-			if sum += entry.Size; err != nil {
+			sum += entry.Size
+			if err != nil {
 				return
 			}
 		}
+
 		total.Store(sum)
 	})
+
 	for start := time.Now(); sleep(ctx, 500*time.Millisecond) == nil; {
 		fmt.Fprint(terminal, erase, b.tally.line(total.Load(), time.Since(start)), "\r")
 	}
+
 	fmt.Fprint(terminal, erase)
 }
 
@@ -122,10 +133,12 @@ func (b *Backfill) ShowProgress(ctx context.Context, terminal io.Writer) {
 func (t *tally) line(total int64, elapsed time.Duration) (text string) {
 	t.locked(func() {
 		text = fmt.Sprintf("%d rows, %d files, %.0f rows/s", t.counts.Rows, t.counts.FilesLoaded, float64(t.counts.Rows)/elapsed.Seconds())
-		if done := min(max(t.loadedBytes+t.passedBytes, 0), total); total > 0 && t.loadedBytes > 0 {
+		done := min(max(t.loadedBytes+t.passedBytes, 0), total)
+		if total > 0 && t.loadedBytes > 0 {
 			left := time.Duration(float64(elapsed) * float64(total-done) / float64(t.loadedBytes))
 			text += fmt.Sprintf(", %d%%, %s left", 100*done/total, left.Round(time.Second))
 		}
 	})
+
 	return text
 }

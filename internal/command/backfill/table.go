@@ -30,6 +30,7 @@ func (t *table) current() *bind.Target { return t.target.Load() }
 func (t *table) describe(ctx context.Context) error {
 	t.changing.Lock()
 	defer t.changing.Unlock()
+
 	return t.reread(ctx)
 }
 
@@ -39,9 +40,11 @@ func (t *table) reread(ctx context.Context) error {
 	if errors.Is(err, sink.ErrStale) {
 		return fmt.Errorf("the table changed while it was described (%s)", err.Error())
 	}
+
 	if was := t.current(); err == nil && (was == nil || was.Columns != now.Columns) {
 		t.target.Store(bind.NewTarget(now, t.Table, t.mapping))
 	}
+
 	return err
 }
 
@@ -49,24 +52,31 @@ func (t *table) reread(ctx context.Context) error {
 func (t *table) change(ctx context.Context, from *bind.Target, changes projection.ChangesError) error {
 	t.changing.Lock()
 	defer t.changing.Unlock()
+
 	if t.current() != from {
 		return nil
 	}
+
 	failed := t.Apply(ctx, from.Description, changes)
 	if blocked, ok := errors.AsType[*sink.BlockedError](failed); ok && from.Exists && blocked.Reason == "schema_change" {
 		return fileError{failed}
 	}
+
 	if failed != nil && !errors.Is(failed, sink.ErrStale) {
 		return failed
 	}
+
 	if err := t.reread(ctx); err != nil {
 		return err
 	}
+
 	if t.current().Columns.Fingerprint() == from.Columns.Fingerprint() {
 		return fileError{finalError{fmt.Errorf("%w, which did not take effect; change the table by hand", changes)}}
 	}
+
 	if failed == nil {
 		t.log.Info("changed the table", zap.Strings("statements", t.Statements(from.Description, changes)))
 	}
+
 	return nil
 }

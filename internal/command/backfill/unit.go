@@ -29,6 +29,7 @@ func (u *unit) add(target *bind.Target, p piece, rows *batch.Batch) {
 	} else {
 		u.pieces = append(u.pieces, p)
 	}
+
 	u.hold(target, rows)
 }
 
@@ -42,6 +43,7 @@ func (u *unit) takes(target *bind.Target, rows *batch.Batch) bool {
 	if len(u.batches) == 0 {
 		return true
 	}
+
 	mine, theirs := u.batches[0].Changes, rows.Changes
 	return u.target == target && (mine == nil) == (theirs == nil) && (mine == nil || mine.Position == theirs.Position)
 }
@@ -53,8 +55,10 @@ func (u *unit) drop(url string) {
 		if b.Topic != url {
 			return false
 		}
+
 		u.rows, u.bytes = u.rows-b.Len(), u.bytes-b.Size()
 		b.Release()
+
 		return true
 	})
 }
@@ -64,6 +68,7 @@ func (u *unit) release() {
 	for _, b := range u.batches {
 		b.Release()
 	}
+
 	u.target, u.batches, u.rows, u.bytes = nil, nil, 0, 0
 }
 
@@ -82,25 +87,30 @@ func (u *unit) runs(yield func(batch.Rows, *batch.Batch) bool) {
 		if i == 0 || b.Topic != u.batches[i-1].Topic {
 			file--
 		}
+
 		topicOf, hasTopic := topics(b, u.target)
 		partitions, offsets := integers(b, u.target, schema.RolePartition), integers(b, u.target, schema.RoleOffset)
 		shadowed := b.Shadowed || !hasTopic || partitions == nil || offsets == nil
+
 		partitionOf := func(row int) int32 { return int32(partitions[row]) }
 		if shadowed {
 			partitionOf, offsets = func(int) int32 { return file }, b.Offsets
 		}
+
 		views := map[label]*batch.Batch{}
 		for from, to := 0, 0; from < b.Len(); from = to {
 			at := label{string(topicOf(from)), partitionOf(from)}
 			for to < b.Len() && partitionOf(to) == at.partition && string(topicOf(to)) == at.topic {
 				to++
 			}
+
 			if views[at] == nil {
 				views[at] = &batch.Batch{
 					Columns: b.Columns, Topic: at.topic, Partition: at.partition,
 					Offsets: offsets, Timestamps: b.Timestamps, Shadowed: shadowed, Changes: b.Changes,
 				}
 			}
+
 			if !yield(batch.Rows{Batch: views[at], From: from, To: to}, b) {
 				return
 			}
@@ -114,10 +124,12 @@ func (u *unit) refusedFiles(refusals []sink.Refusal) map[string]error {
 		label
 		offset int64
 	}
+
 	reasons, files := map[position]string{}, map[string]error{}
 	for _, r := range refusals {
 		reasons[position{label{r.Topic, r.Partition}, r.Offset}] = r.Reason
 	}
+
 	for run, of := range u.runs {
 		for row := run.From; row < run.To && files[of.Topic] == nil; row++ {
 			if reason, ok := reasons[position{label{run.Batch.Topic, run.Batch.Partition}, run.Batch.Offsets[row]}]; ok {
@@ -125,9 +137,11 @@ func (u *unit) refusedFiles(refusals []sink.Refusal) map[string]error {
 			}
 		}
 	}
+
 	if len(files) == 0 {
 		return nil
 	}
+
 	return files
 }
 
@@ -137,6 +151,7 @@ func topics(b *batch.Batch, target *bind.Target) (topicOf func(row int) []byte, 
 	if i < 0 || b.Columns[i].Len == 0 || target.Columns.Fields()[i].Type.Kind != schema.String {
 		return func(int) []byte { return nil }, i < 0
 	}
+
 	return b.Columns[i].Bytes, true
 }
 
@@ -146,15 +161,18 @@ func integers(b *batch.Batch, target *bind.Target, role schema.Role) []int64 {
 	if i < 0 || b.Columns[i].Len == 0 {
 		return nil
 	}
+
 	t := target.Columns.Fields()[i].Type
 	if t.Kind != schema.Int && t.Kind != schema.UInt {
 		return nil
 	}
+
 	values := make([]int64, 0, b.Len())
 	for raw := range slices.Chunk(b.Columns[i].Data, t.Size) {
 		var word [8]byte
 		copy(word[:], raw)
 		values = append(values, int64(binary.LittleEndian.Uint64(word[:])))
 	}
+
 	return values
 }

@@ -23,6 +23,7 @@ func mayPass(err error) bool {
 	_, blocked := errors.AsType[*sink.BlockedError](err)
 	_, refused := errors.AsType[*sink.RefusedError](err)
 	_, final := errors.AsType[finalError](err)
+
 	return !blocked && !refused && !final && !errors.Is(err, sink.ErrStale) &&
 		!storage.IsNotFound(err) && !storage.IsDenied(err) && !errors.Is(err, storage.ErrBadName)
 }
@@ -39,10 +40,13 @@ func (w waiter) retry(ctx context.Context, try func() error) error {
 		if err == nil || !mayPass(err) {
 			return err
 		}
+
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+
 		w.log.Warn("waiting out a failure", zap.Error(err))
+
 		if err := sleep(w.stop, delay); err != nil {
 			return err
 		}
@@ -70,10 +74,12 @@ func (r patientReader) ReadAt(into []byte, offset int64) (n int, err error) {
 		if n, err = r.Reader.ReadAt(into, offset); errors.Is(err, io.EOF) {
 			return nil
 		}
+
 		return err
 	})
 	if failed != nil {
 		return n, failed
 	}
+
 	return n, err
 }

@@ -29,14 +29,17 @@ func (p *pass) newWorker() *worker {
 
 func (w *worker) work(ctx context.Context, jobs <-chan job) error {
 	defer func() { w.unit.release() }()
+
 	for j := range jobs {
 		if w.stop.Err() != nil {
 			break
 		}
+
 		if err := w.loadFile(ctx, j); w.fatal(j.entry.Path, err) {
 			return err
 		}
 	}
+
 	return w.flush(ctx)
 }
 
@@ -56,11 +59,13 @@ func (w *worker) open(ctx context.Context, entry storage.Entry) (*file, error) {
 	}); err != nil {
 		return nil, fileError{err}
 	}
+
 	opened, err := pqread.Open(patientReader{reader, w.waiter, ctx}, reader.Size(), w.options.MemoryLimit)
 	if err != nil {
 		_ = reader.Close()
 		return nil, fileError{err}
 	}
+
 	return &file{
 		Source: projection.Source{File: opened, Partitions: projection.PartitionsOf(store, entry.Path)}, Closer: reader,
 		id: fileID{
@@ -76,6 +81,7 @@ func (w *worker) createFrom(ctx context.Context, entry storage.Entry) error {
 		return err
 	}
 	defer f.Close()
+
 	return w.read(ctx, f, piece{f.id, 0, min(1, f.id.rows)}, func(_ *bind.Target, _ piece, rows *batch.Batch) error {
 		rows.Release()
 		return nil
@@ -90,22 +96,27 @@ func (w *worker) loadFile(ctx context.Context, j job) error {
 		return err
 	}
 	defer f.Close()
+
 	if len(j.loaded) > 0 && j.loaded[0].digest != f.id.digest {
 		return fileError{errReplaced}
 	}
+
 	gaps := missing(f.id, j.loaded)
 	if len(gaps) == 0 {
 		w.tally.skip(j.entry.Size)
 		return nil
 	}
+
 	for _, p := range j.loaded {
 		w.tally.pass(p)
 	}
+
 	weight := min(f.WorkingSize(), int64(w.options.MemoryLimit/2))
 	if w.reading.Acquire(w.stop, weight) != nil {
 		return nil
 	}
 	defer w.reading.Release(weight)
+
 	for _, gap := range gaps {
 		switch err := w.read(ctx, f, gap, func(target *bind.Target, p piece, rows *batch.Batch) error { return w.add(ctx, target, p, rows) }); {
 		case errors.Is(err, errHalt):
@@ -116,6 +127,7 @@ func (w *worker) loadFile(ctx context.Context, j job) error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -125,6 +137,7 @@ var errHalt = errors.New("no more rows are wanted")
 // read passes on a piece's rows in batches, and changes the table as they need.
 func (w *worker) read(ctx context.Context, f *file, p piece, take func(*bind.Target, piece, *batch.Batch) error) error {
 	const batchBytes = 1 << 20
+
 	var target *bind.Target
 	var reader *projection.Reader
 	for p.from < p.to {
@@ -132,26 +145,33 @@ func (w *worker) read(ctx context.Context, f *file, p piece, take func(*bind.Tar
 			if reader != nil {
 				reader.Close()
 			}
+
 			target, reader = now, w.projections.NewReader(f.Source, now, p.from, p.to)
 			defer reader.Close()
 		}
+
 		rows, err := reader.Read(max(1, w.options.UnitRows-w.unit.rows), min(batchBytes, w.maxBytes))
 		if changes, ok := errors.AsType[projection.ChangesError](err); ok {
 			if err := w.retry(ctx, func() error { return w.table.change(ctx, target, changes) }); err != nil {
 				return err
 			}
+
 			continue
 		}
+
 		if err != nil {
 			return fileError{err}
 		}
+
 		rows.Topic = f.id.url
 		got := piece{p.fileID, p.from, p.from + int64(rows.Len())}
 		p.from = got.to
+
 		if err := take(target, got, rows); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -163,20 +183,25 @@ func (w *worker) add(ctx context.Context, target *bind.Target, p piece, rows *ba
 			return err
 		}
 	}
+
 	w.unit.add(target, p, rows)
+
 	if u := &w.unit; u.rows >= w.options.UnitRows || u.bytes >= w.maxBytes || len(u.pieces) >= unitFiles {
 		if err := w.flush(ctx); err != nil {
 			return err
 		}
 	}
+
 	if w.stop.Err() != nil || w.tally.hasFailed(p.url) {
 		return errHalt
 	}
+
 	return nil
 }
 
 func (w *worker) flush(ctx context.Context) error {
 	full := w.unit
 	w.unit = unit{}
+
 	return w.deliver(ctx, &full)
 }

@@ -48,12 +48,15 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 	if err != nil {
 		return nil, err
 	}
+
 	cluster, err := consumer.NewCluster(client)
 	if err != nil {
 		return nil, err
 	}
 	defer cluster.Close()
+
 	c, report := &checker{Options: options, config: cfg}, new(Report)
+
 	brokers := strings.Join(cfg.Kafka.Brokers, ", ")
 	if err := c.within(ctx, "kafka.brokers", cluster.Ping); err != nil {
 		report.Findings.add(Failed, "Kafka at %s: %v", brokers, kafka.Explain(err))
@@ -61,17 +64,22 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 		c.cluster = cluster
 		report.Findings.add(OK, "Kafka answers at %s", brokers)
 	}
+
 	if err := c.checkRegistry(ctx, &report.Findings); err != nil {
 		return nil, err
 	}
+
 	for _, entry := range cfg.Pipelines {
 		p, err := c.checkPipeline(ctx, entry)
 		if err != nil {
 			return nil, fmt.Errorf("pipeline %s: %w", entry.Name, err)
 		}
+
 		report.Pipelines = append(report.Pipelines, p)
 	}
+
 	report.OK = report.Count(Failed) == 0
+
 	return report, nil
 }
 
@@ -79,10 +87,12 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 func (c *checker) within(ctx context.Context, key string, step func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
+
 	err := step(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("no answer within %s; check %s and any firewall on the way, or raise --timeout", c.Timeout, key)
 	}
+
 	return err
 }
 
@@ -92,6 +102,7 @@ func (c *checker) askKafka(ctx context.Context, found *Findings, step func(conte
 	if err != nil {
 		found.add(Failed, "%v", kafka.Explain(err))
 	}
+
 	return err == nil
 }
 
@@ -99,11 +110,13 @@ func (c *checker) checkRegistry(ctx context.Context, found *Findings) error {
 	if c.config.SchemaRegistry == nil {
 		return nil
 	}
+
 	client, err := registry.New(*c.config.SchemaRegistry)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+
 	switch err := c.within(ctx, "schema_registry.url", client.Ping); {
 	case err == nil:
 		found.add(OK, "the schema registry answers")
@@ -113,6 +126,7 @@ func (c *checker) checkRegistry(ctx context.Context, found *Findings) error {
 	default:
 		found.add(Warning, "no pipeline needs it, but %v", err)
 	}
+
 	return nil
 }
 
@@ -133,35 +147,45 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 	if p.router, err = cfg.Router(); err != nil {
 		return nil, err
 	}
+
 	if p.codec, err = decode.NewCodec(cfg, c.config.SchemaRegistry); err != nil {
 		return nil, err
 	}
+
 	if p.destination, err = destination.Open(cfg, nil, zap.NewNop()); err != nil {
 		return nil, err
 	}
+
 	defer p.destination.Close()
+
 	if cfg.ClickHouse != nil {
 		if p.sql, err = destination.OpenSQL(cfg.ClickHouse); err != nil {
 			return nil, err
 		}
+
 		defer p.sql.Close()
 	}
+
 	topics := cfg.Topics
 	if c.cluster != nil {
 		partitions := p.checkTopics(ctx, &report.Findings)
 		p.checkGroup(ctx, &report.Findings, partitions)
 		p.checkDeadLetters(ctx, &report.Findings, topicsOf(partitions))
+
 		if cfg.TopicPattern != "" {
 			topics = topicsOf(partitions)
 		}
 	}
+
 	byTable := map[string][]string{}
 	for _, topic := range topics {
 		name := p.destination.Name(topic)
 		byTable[name] = append(byTable[name], topic)
 	}
+
 	var group errgroup.Group
 	group.SetLimit(tablesAtOnce)
+
 	for _, name := range slices.Sorted(maps.Keys(byTable)) {
 		table := &Table{Name: name, Topics: byTable[name], Statements: []string{}}
 		report.Tables = append(report.Tables, table)
@@ -170,6 +194,7 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 			return nil
 		})
 	}
+
 	return report, group.Wait()
 }
 
@@ -178,6 +203,7 @@ func topicsOf(partitions []records.Partition) (topics []string) {
 	for _, partition := range partitions {
 		topics = append(topics, partition.Topic)
 	}
+
 	return slices.Compact(topics)
 }
 
@@ -187,5 +213,6 @@ func describeTopics(partitions []records.Partition) string {
 	if len(topics) == 1 {
 		subject = "topic " + topics[0]
 	}
+
 	return subject + " with " + display.Plural(len(partitions), "partition")
 }

@@ -30,21 +30,26 @@ func (p *pipelineCheck) checkTopics(ctx context.Context, found *Findings) (parti
 		if partitions, refusals, err = p.cluster.Partitions(ctx, p.cfg.Topics, p.router.Matches); err != nil {
 			return err
 		}
+
 		denied, err := p.cluster.MayUse(ctx, kmsg.ACLOperationRead, topicsOf(partitions)...)
 		maps.Copy(refusals, denied)
+
 		return err
 	}) {
 		return nil
 	}
+
 	for _, topic := range slices.Sorted(maps.Keys(refusals)) {
 		found.add(Failed, "%v", kafka.Explain(refusals[topic]))
 	}
+
 	partitions = slices.DeleteFunc(partitions, func(partition records.Partition) bool { return refusals[partition.Topic] != nil })
 	if len(partitions) > 0 {
 		found.add(OK, "may read %s", describeTopics(partitions))
 	} else if len(refusals) == 0 {
 		found.add(Failed, "no topic matches %s; check topic_pattern, and that this user may describe the topics", p.cfg.TopicPattern)
 	}
+
 	return partitions
 }
 
@@ -55,33 +60,43 @@ func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partiti
 		if err = p.cluster.MayJoin(ctx, p.cfg.Group); err != nil {
 			return err
 		}
+
 		if starts, err = p.cluster.Edges(ctx, partitions, consumer.Start); err != nil {
 			return err
 		}
+
 		if nexts, err = p.nextOffsets(ctx, partitions); err != nil {
 			return err
 		}
+
 		ends, err = p.cluster.Edges(ctx, partitions, consumer.End)
+
 		return err
 	}) {
 		return
 	}
+
 	var waiting, missing int64
 	for _, partition := range partitions {
 		e := extent{partition: partition, start: starts[partition], end: ends[partition]}
+
 		next, known := nexts[partition]
 		if known {
 			missing += max(e.start-next, 0)
 		}
+
 		e.next = min(max(next, e.start), e.end)
 		p.extents, waiting = append(p.extents, e), waiting+e.end-e.next
 	}
+
 	found.add(OK, "may join group %s, which has %s to read", p.cfg.Group, display.Plural(int(waiting), "offset"))
+
 	if missing > 0 {
 		level, remedy := Warning, "raise the topic's retention"
 		if p.cfg.OnMissingOffsets == config.MissingOffsetsBlock {
 			level, remedy = Failed, "set on_missing_offsets to resume to go on without them"
 		}
+
 		found.add(level, "Kafka removed %s unread; %s", display.Plural(int(missing), "offset"), remedy)
 	}
 }
@@ -92,12 +107,14 @@ func (p *pipelineCheck) nextOffsets(ctx context.Context, partitions []records.Pa
 	if err != nil || len(offsets) > 0 || len(partitions) == 0 {
 		return offsets, err
 	}
+
 	switch from := p.cfg.StartFrom; from.Kind {
 	case config.StartGroup:
 		offsets, err = p.groupOffsets(ctx, from.Group)
 		if err == nil && !slices.ContainsFunc(partitions, func(partition records.Partition) bool { _, ok := offsets[partition]; return ok }) {
 			err = fmt.Errorf("group %s has no offsets for the pipeline's topics; check the group's name, or choose another start_from", from.Group)
 		}
+
 		return offsets, err
 	case config.StartLatest:
 		return p.cluster.Edges(ctx, partitions, consumer.End)
@@ -105,9 +122,11 @@ func (p *pipelineCheck) nextOffsets(ctx context.Context, partitions []records.Pa
 		if offsets, err = p.cluster.Edges(ctx, partitions, consumer.End); err != nil {
 			return nil, err
 		}
+
 		later, err := p.cluster.Edges(ctx, partitions, consumer.Edge(max(from.Time.UnixMilli(), 0)))
 		maps.DeleteFunc(later, func(_ records.Partition, offset int64) bool { return offset < 0 })
 		maps.Copy(offsets, later)
+
 		return offsets, err
 	default:
 		return nil, nil
@@ -120,6 +139,7 @@ func (p *pipelineCheck) groupOffsets(ctx context.Context, group string) (map[rec
 	for partition, commit := range commits {
 		offsets[partition] = commit.Offset
 	}
+
 	return offsets, err
 }
 
@@ -128,6 +148,7 @@ func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings, s
 	if topic == "" {
 		return
 	}
+
 	p.askKafka(ctx, found, func(ctx context.Context) error {
 		refusals, err := p.cluster.MayUse(ctx, kmsg.ACLOperationWrite, topic)
 		switch {
@@ -142,6 +163,7 @@ func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings, s
 			found.add(OK, "may write dead letters to %s", topic)
 			p.checkLetterRetention(ctx, found, topic, sources)
 		}
+
 		return nil
 	})
 }

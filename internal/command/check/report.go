@@ -75,6 +75,7 @@ func (r *Report) Count(level Level) int {
 			all = append(all, t.Findings...)
 		}
 	}
+
 	return len(slices.DeleteFunc(all, func(f Finding) bool { return f.Level != level }))
 }
 
@@ -86,16 +87,21 @@ func (r *Report) Print(out io.Writer) error {
 			fmt.Fprintf(&text, "%s%-8s %s\n", indent, f.Level, display.Text(f.Text))
 		}
 	}
+
 	list("", r.Findings)
+
 	for _, p := range r.Pipelines {
 		fmt.Fprintf(&text, "\npipeline %s\n", p.Name)
 		list("  ", p.Findings)
+
 		for _, t := range p.Tables {
 			fmt.Fprintf(&text, "\n  table %s\n", display.Text(t.Name))
 			list("    ", t.Findings)
+
 			if len(t.Statements) > 0 {
 				text.WriteString("    It would run:\n")
 			}
+
 			for _, statement := range t.Statements {
 				for line := range strings.SplitSeq(statement+";", "\n") {
 					fmt.Fprintf(&text, "      %s\n", display.Text(line))
@@ -103,7 +109,9 @@ func (r *Report) Print(out io.Writer) error {
 			}
 		}
 	}
+
 	fmt.Fprintf(&text, "\n%s, %s. Nothing was changed.\n", display.Plural(r.Count(Failed), "failure"), display.Plural(r.Count(Warning), "warning"))
 	_, err := io.WriteString(out, text.String())
+
 	return err
 }

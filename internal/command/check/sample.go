@@ -42,6 +42,7 @@ type window struct {
 // windows picks the records that would be read next, and the newest. With none to read, the newest stand in.
 func windows(extents []extent, size int) []window {
 	const least = 5
+
 	each := int64(max(size/max(2*len(extents), 1), least))
 	var pending, delivered []window
 	for _, e := range extents {
@@ -49,28 +50,35 @@ func windows(extents []extent, size int) []window {
 		pending = append(pending, window{e.partition, e.next, head, true}, window{e.partition, max(e.end-each, head), e.end, true})
 		delivered = append(delivered, window{e.partition, max(e.end-2*each, e.start), e.end, false})
 	}
+
 	if slices.ContainsFunc(pending, func(w window) bool { return w.from < w.to }) {
 		return pending
 	}
+
 	return delivered
 }
 
 func (p *pipelineCheck) sample(ctx context.Context, report *Table, table sink.Table, now sink.Description) *trial {
 	t := &trial{pipelineCheck: p, report: report, table: table, ignored: map[string]string{}}
 	t.layout = p.codec.Layout(now, table, t)
+
 	extents := slices.DeleteFunc(slices.Clone(p.extents), func(e extent) bool { return !slices.Contains(report.Topics, e.partition.Topic) })
 	if len(extents) == 0 || p.registryDown && p.cfg.UsesRegistry() {
 		return t
 	}
+
 	complete := true
 	for _, w := range windows(extents, p.Sample) {
 		complete = complete && p.askKafka(ctx, &report.Findings, func(ctx context.Context) error {
 			return p.cluster.Read(ctx, w.partition, w.from, w.to, func(segment records.Segment) error { return t.decode(ctx, segment, w.pending) })
 		})
 	}
-	if report.Sampled = report.Rows + report.Refused + report.Skipped; complete || report.Sampled > 0 {
+
+	report.Sampled = report.Rows + report.Refused + report.Skipped
+	if complete || report.Sampled > 0 {
 		t.summarize()
 	}
+
 	return t
 }
 
@@ -79,10 +87,13 @@ func (t *trial) decode(ctx context.Context, segment records.Segment, pending boo
 		result := t.layout.Decode(ctx, segment, decode.Options{})
 		t.report.Rows, t.report.Skipped = t.report.Rows+result.Rows.Len(), t.report.Skipped+len(result.Skipped)
 		result.Rows.Release()
+
 		for _, bad := range result.Bad {
 			t.refuse(segment.Partition, bad, pending, t.cfg.DeadLetter.Topic == "")
 		}
-		switch segment.From = result.To; {
+
+		segment.From = result.To
+		switch {
 		case result.Err != nil:
 			return result.Err
 		case result.Blocker != nil:
@@ -94,6 +105,7 @@ func (t *trial) decode(ctx context.Context, segment records.Segment, pending boo
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -108,6 +120,7 @@ func (t *trial) refuse(p records.Partition, bad decode.Bad, pending, blocks bool
 	case t.cfg.DeadLetter.Topic != "":
 		outcome = "it would block its partition until then"
 	}
+
 	if len(t.refusals) < maxListed || level == Failed && t.refusals[len(t.refusals)-1].Level != Failed {
 		t.refusals.add(level, "%s offset %d: %v; %s", p, bad.Record.Offset, bad.Err, outcome)
 	}
@@ -116,18 +129,24 @@ func (t *trial) refuse(p records.Partition, bad decode.Bad, pending, blocks bool
 func (t *trial) change(changes []ddl.Change) error {
 	table := t.layout.Description
 	t.report.Statements = append(t.report.Statements, t.table.Statements(table, changes)...)
+
 	if table.Exists {
 		t.alterations = append(t.alterations, changes...)
 	}
+
 	table.Columns = schema.New(table.Columns.Identity(), ddl.Apply(table.Columns.Fields(), changes))
 	if ch := t.cfg.ClickHouse; !table.Exists && ch != nil && (ch.Engine == "" || strings.Contains(ch.Engine, "ReplacingMergeTree")) {
 		table.Replacing = createdMirror(table.Columns.Fields())
 	}
+
 	table.Managed, table.Exists = table.Managed || !table.Exists, true
+
 	if t.layout.Matches(table) {
 		return fmt.Errorf("the records need %v, which leaves the table as it is; change it by hand", changes)
 	}
+
 	t.layout = t.codec.Layout(table, t.table, t)
+
 	return nil
 }
 
@@ -146,9 +165,13 @@ func createdMirror(columns []schema.Field) *sink.Replacing {
 			mirror.Identity = append(mirror.Identity, column.Name)
 		}
 	}
-	if mirror.Sorted = mirror.Identity; mirror.Version == "" || len(mirror.Identity) == 0 {
+
+	mirror.Sorted = mirror.Identity
+
+	if mirror.Version == "" || len(mirror.Identity) == 0 {
 		return nil
 	}
+
 	return mirror
 }
 
@@ -165,6 +188,7 @@ func (t *trial) summarize() {
 		r.Findings.add(OK, "of %s, %s would be stored, %s refused and %s skipped", display.Plural(r.Sampled, "sampled record"),
 			display.Count(int64(r.Rows)), display.Count(int64(r.Refused)), display.Count(int64(r.Skipped)))
 	}
+
 	r.Findings = append(r.Findings, t.refusals...)
 	if files := t.cfg.Parquet; files != nil && r.Rows > 0 {
 		keys, _ := hive.ParseKeys(files.PartitionBy) // the sink has accepted them
@@ -172,11 +196,13 @@ func (t *trial) summarize() {
 			r.Findings.add(Warning, "the column %s is missing or nested, so every row would go to %s; correct parquet.partition_by", key.Column, hive.Default)
 		}
 	}
+
 	for i, field := range slices.Sorted(maps.Keys(t.ignored)) {
 		if i == maxListed {
 			r.Findings.add(Warning, "%d more would be ignored", len(t.ignored)-i)
 			break
 		}
+
 		r.Findings.add(Warning, "the field %.256s would be ignored: %s", field, t.ignored[field])
 	}
 }

@@ -15,31 +15,37 @@ func (p *pipelineCheck) checkTable(ctx context.Context, report *Table) {
 	if p.cfg.ClickHouse != nil {
 		key = "clickhouse.dsn"
 	}
+
 	var table sink.Table
 	var now sink.Description
 	if err := p.within(ctx, key, func(ctx context.Context) (err error) {
 		if table, err = p.destination.Open(report.Topics[0]); err == nil {
 			now, err = table.Describe(ctx)
 		}
+
 		return err
 	}); err != nil {
 		found.add(Failed, "%v", err)
 		return
 	}
+
 	report.Exists = now.Exists
 	if !now.Exists && p.cfg.ClickHouse != nil && !p.cfg.ClickHouse.CreateTables {
 		found.add(Failed, "%s does not exist, or this user has no grant on it; create it, or set clickhouse.create_tables to true", now.Columns.Identity())
 		return
 	}
+
 	trial := p.sample(ctx, report, table, now)
 	if err := p.within(ctx, key, func(ctx context.Context) error {
 		if p.cfg.ClickHouse != nil {
 			return p.checkGrants(ctx, report, trial)
 		}
+
 		return p.checkWritable(ctx, report)
 	}); err != nil {
 		found.add(Failed, "%v", err)
 	}
+
 	p.stateGuarantee(report, now)
 }
 
@@ -48,11 +54,15 @@ func (p *pipelineCheck) stateGuarantee(report *Table, table sink.Description) {
 	if ch != nil && !table.Exists && ch.Engine != "" && !strings.Contains(ch.Engine, "MergeTree") {
 		caveat = "the engine " + ch.Engine + " cannot deduplicate inserts; set clickhouse.engine to one of the MergeTree family"
 	}
+
 	has := func(role schema.Role) bool {
 		return slices.ContainsFunc(table.Columns.Fields(), func(f schema.Field) bool { return f.Role == role })
 	}
+
 	level := OK
-	switch report.ExactlyOnce = caveat == ""; {
+	report.ExactlyOnce = caveat == ""
+
+	switch {
 	case caveat != "" && p.cfg.Delivery == config.DeliveryExactlyOnce:
 		level, report.Guarantee = Failed, "none, as delivery is exactly_once and "+caveat
 	case caveat != "":
@@ -64,5 +74,6 @@ func (p *pipelineCheck) stateGuarantee(report *Table, table sink.Description) {
 	default:
 		report.Guarantee = "exactly once"
 	}
+
 	report.Findings.add(level, "guarantee: %s", report.Guarantee)
 }

@@ -22,6 +22,7 @@ func (p *pipelineCheck) checkWritable(ctx context.Context, report *Table) error 
 	if err != nil {
 		return err
 	}
+
 	switch location.Scheme {
 	case "file":
 		err = writableFolder(location.Path)
@@ -30,25 +31,31 @@ func (p *pipelineCheck) checkWritable(ctx context.Context, report *Table) error 
 	default:
 		err = probe(ctx, address, func(storage.Store) (string, error) { return "", nil })
 	}
+
 	if err == nil {
 		report.Findings.add(OK, "may write files under %s", location)
 	}
+
 	return err
 }
 
 // writableFolder asks the system about a folder or, as sinkd would make it, about the nearest one above it.
 func writableFolder(dir string) error {
 	const writeAndEnter = 2 | 1
+
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return err
 	}
+
 	for err = syscall.Access(dir+"/", writeAndEnter); errors.Is(err, fs.ErrNotExist) && dir != "/"; err = syscall.Access(dir+"/", writeAndEnter) {
 		dir = filepath.Dir(dir)
 	}
+
 	if err != nil {
 		return fmt.Errorf("write under %s: %w; give the user that runs sinkd a writable folder there, or change parquet.url", dir, err)
 	}
+
 	return nil
 }
 
@@ -57,6 +64,7 @@ func writableHDFS(ctx context.Context, l storage.Location, confDir string) error
 	if confDir != "" && !l.Params.Has("conf_dir") {
 		l.Params.Set("conf_dir", confDir)
 	}
+
 	root := fmt.Sprintf("hdfs://%s/%s", strings.TrimPrefix(l.User+"@"+l.Host, "@"), &url.URL{RawQuery: l.Params.Encode()})
 	return probe(ctx, root, func(store storage.Store) (string, error) {
 		for dir := l.Path; dir != "." && dir != ""; dir = path.Dir(dir) {
@@ -64,6 +72,7 @@ func writableHDFS(ctx context.Context, l storage.Location, confDir string) error
 				return dir, err
 			}
 		}
+
 		return "", nil
 	})
 }
@@ -75,13 +84,16 @@ func probe(ctx context.Context, address string, chooseFolder func(storage.Store)
 		return err
 	}
 	defer store.Close()
+
 	dir, err := chooseFolder(store)
 	if err != nil {
 		return err
 	}
+
 	name := storage.Join(dir, ".sinkd-check-"+rand.Text())
 	if err := storage.WriteFile(ctx, store, name, nil); err != nil {
 		return err
 	}
+
 	return store.Delete(ctx, name)
 }

@@ -23,14 +23,18 @@ func connect(ctx context.Context, cfg config.Pipeline) (*clickHouseTable, error)
 		return nil, err
 	}
 	defer tables.Close()
+
 	table, err := tables.Open(topic)
 	if err != nil {
 		return nil, err
 	}
+
 	if _, err := table.Describe(ctx); err != nil {
 		return nil, err
 	}
+
 	db, err := destination.OpenSQL(cfg.ClickHouse)
+
 	return &clickHouseTable{SQL: db}, err
 }
 
@@ -38,6 +42,7 @@ func (t *clickHouseTable) sqlName() string {
 	if t.Database == "" {
 		return t.name
 	}
+
 	return schema.QuoteName(t.Database) + "." + t.name
 }
 
@@ -45,6 +50,7 @@ func (t *clickHouseTable) sqlName() string {
 func (t *clickHouseTable) choose(ctx context.Context, name string) (taken bool, err error) {
 	t.name = name
 	err = t.QueryRowContext(ctx, "EXISTS TABLE "+t.sqlName()).Scan(&taken)
+
 	return taken, err
 }
 
@@ -54,6 +60,7 @@ func (t *clickHouseTable) totals(ctx context.Context) (totals, error) {
 		return nil, err
 	}
 	defer rows.Close()
+
 	stored := totals{}
 	for rows.Next() {
 		var country string
@@ -61,7 +68,9 @@ func (t *clickHouseTable) totals(ctx context.Context) (totals, error) {
 		if err := rows.Scan(&country, &sum.orders, &sum.ids, &sum.cents, &sum.coupons); err != nil {
 			return nil, err
 		}
+
 		stored[country] = sum
 	}
+
 	return stored, rows.Err()
 }

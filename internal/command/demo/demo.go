@@ -74,33 +74,42 @@ func Run(ctx context.Context, options Options) error {
 		return fmt.Errorf("start the embedded broker: %w", err)
 	}
 	defer broker.Close()
+
 	cfg, err := configure(broker.ListenAddrs()[0], options.DSN)
 	if err != nil {
 		return err
 	}
+
 	var table *clickHouseTable
 	if options.DSN != "" {
 		if table, err = connect(ctx, cfg.Pipelines[1]); err != nil {
 			return err
 		}
+
 		defer table.Close()
 	}
+
 	run, folder, err := claim(ctx, options.Dir, table)
 	if err != nil {
 		return err
 	}
+
 	cfg.Pipelines[0].Parquet.URL = folder
 
 	fmt.Fprintf(options.Out, "Streaming %s JSON orders through an embedded broker into\n  Parquet files in %s\n", display.Count(orderCount), folder)
+
 	if table != nil {
 		cfg.Pipelines[1].ClickHouse.Table = table.name
 		fmt.Fprintf(options.Out, "  the ClickHouse table %s\n", table.name)
 	}
+
 	fmt.Fprintf(options.Out, "The producer is paced. On the way, one order is malformed and a new field appears.\n\n")
+
 	sent, err := stream(ctx, cfg, uint64(run-1)*orderCount, options.Out)
 	if err != nil {
 		return err
 	}
+
 	return conclude(ctx, options.Out, sent, folder, table)
 }
 
@@ -109,12 +118,14 @@ func configure(broker, dsn string) (*config.Config, error) {
 	if dsn != "" {
 		text += fmt.Sprintf(clickHouseConfig, strings.ReplaceAll(dsn, "$", "$$"))
 	}
+
 	cfg, err := config.Parse([]byte(text), "--dsn")
 	if mistakes, ok := errors.AsType[*config.Error](err); ok {
 		for i := range mistakes.Problems {
 			mistakes.Problems[i].Line, mistakes.Problems[i].Key = 0, ""
 		}
 	}
+
 	return cfg, err
 }
 
@@ -123,11 +134,13 @@ func claim(ctx context.Context, dir string, table *clickHouseTable) (run int, fo
 	if dir, err = filepath.Abs(dir); err == nil {
 		err = os.MkdirAll(dir, 0o777)
 	}
+
 	for run = 1; err == nil; run++ {
 		name := topic
 		if run > 1 {
 			name += "_" + strconv.Itoa(run)
 		}
+
 		if table != nil {
 			if taken, err := table.choose(ctx, "sinkd_demo_"+name); err != nil {
 				return 0, "", err
@@ -135,6 +148,7 @@ func claim(ctx context.Context, dir string, table *clickHouseTable) (run int, fo
 				continue
 			}
 		}
+
 		folder = filepath.Join(dir, name)
 		if err = os.Mkdir(folder, 0o777); err == nil {
 			return run, folder, nil
@@ -142,6 +156,7 @@ func claim(ctx context.Context, dir string, table *clickHouseTable) (run int, fo
 			err = nil
 		}
 	}
+
 	return 0, "", fmt.Errorf("%w; name a writable folder with --dir", err)
 }
 
@@ -152,10 +167,13 @@ func stream(ctx context.Context, cfg *config.Config, firstID uint64, out io.Writ
 		return nil, err
 	}
 	defer d.Close()
+
 	sent := totals{}
 	group, failed := errgroup.WithContext(ctx)
+
 	drain, finish := context.WithCancel(failed)
 	defer finish()
+
 	group.Go(func() error { return d.Run(drain, failed) })
 	group.Go(func() error { return produce(failed, cfg.Kafka.Brokers[0], firstID, sent) })
 	group.Go(func() error {
@@ -163,10 +181,14 @@ func stream(ctx context.Context, cfg *config.Config, firstID uint64, out io.Writ
 		if err == nil {
 			finish()
 		}
+
 		return err
 	})
-	if err = group.Wait(); ctx.Err() != nil {
+
+	err = group.Wait()
+	if ctx.Err() != nil {
 		err = errors.New("the demo was stopped by a signal")
 	}
+
 	return sent, err
 }

@@ -28,8 +28,10 @@ func produce(ctx context.Context, broker string, firstID uint64, sent totals) er
 		return err
 	}
 	defer client.Close()
+
 	pace := time.NewTicker(burstInterval)
 	defer pace.Stop()
+
 	for from := 0; from < orderCount; from += burst {
 		records := make([]*kgo.Record, 0, burst+1)
 		for i := from; i < from+burst; i++ {
@@ -38,16 +40,21 @@ func produce(ctx context.Context, broker string, firstID uint64, sent totals) er
 			if hasCoupon {
 				value = append(value[:len(value)-1], `,"coupon":"WELCOME10"}`...)
 			}
+
 			sent.add(order.Country, int64(order.ID), int64(order.Qty)*order.PriceCents, hasCoupon)
+
 			records = append(records, &kgo.Record{Partition: int32(i % partitions), Value: value})
 			if i == badAt {
 				records = append(records, &kgo.Record{Value: []byte(`{"id":-1,"country":"SE","qty":"many"}`)})
 			}
 		}
+
 		if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 			return fmt.Errorf("produce to the embedded broker: %w", err)
 		}
+
 		<-pace.C
 	}
+
 	return nil
 }

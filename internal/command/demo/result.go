@@ -24,19 +24,23 @@ type total struct{ orders, ids, cents, coupons int64 }
 func (t totals) add(country string, id, cents int64, hasCoupon bool) {
 	sum := t[country]
 	sum.orders, sum.ids, sum.cents = sum.orders+1, sum.ids+id, sum.cents+cents
+
 	if hasCoupon {
 		sum.coupons++
 	}
+
 	t[country] = sum
 }
 
 func (t totals) print(out io.Writer) {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "country\torders\trevenue\twith coupon\t")
+
 	for _, country := range slices.Sorted(maps.Keys(t)) {
 		sum := t[country]
 		fmt.Fprintf(table, "%s\t%s\t%s.%02d\t%s\t\n", country, display.Count(sum.orders), display.Count(sum.cents/100), sum.cents%100, display.Count(sum.coupons))
 	}
+
 	_ = table.Flush()
 }
 
@@ -46,22 +50,30 @@ func conclude(ctx context.Context, out io.Writer, sent totals, folder string, ta
 	if err != nil {
 		return fmt.Errorf("read the Parquet files back: %w", err)
 	}
+
 	fmt.Fprintf(out, "\nRead back from %s:\n\n", display.Plural(files, "Parquet file"))
 	stored.print(out)
+
 	if !maps.Equal(stored, sent) {
 		return fmt.Errorf("the files add up to %v, but the orders sent to %v", stored, sent)
 	}
+
 	fmt.Fprintf(out, "\nThat is exactly what the %s good orders add up to. The malformed one became a dead letter.\n", display.Count(orderCount))
+
 	if table != nil {
 		if stored, err = table.totals(ctx); err != nil {
 			return fmt.Errorf("read the table back: %w", err)
 		}
+
 		if !maps.Equal(stored, sent) {
 			return fmt.Errorf("the table adds up to %v, but the orders sent to %v", stored, sent)
 		}
+
 		fmt.Fprintf(out, "ClickHouse gives the same totals. To look for yourself: SELECT country, sum(qty * price) FROM %s GROUP BY country\n", table.sqlName())
 	}
+
 	fmt.Fprintf(out, "\nNext:\n  sinkd files ls '%s'\n  sinkd init TOPIC --brokers HOST:9092\n", strings.ReplaceAll(folder, "'", `'\''`))
+
 	return nil
 }
 
@@ -79,25 +91,31 @@ func readFiles(folder string) (stored totals, files int, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
+
 	stored = totals{}
 	for _, day := range days {
 		entries, err := os.ReadDir(filepath.Join(folder, day.Name()))
 		if err != nil {
 			return nil, 0, err
 		}
+
 		for _, entry := range entries {
 			if filepath.Ext(entry.Name()) != ".parquet" {
 				continue
 			}
+
 			orders, err := parquet.ReadFile[storedOrder](filepath.Join(folder, day.Name(), entry.Name()))
 			if err != nil {
 				return nil, 0, err
 			}
+
 			for _, order := range orders {
 				stored.add(order.Country, order.ID, int64(order.Qty)*order.Price/100, order.Coupon != "")
 			}
+
 			files++
 		}
 	}
+
 	return stored, files, nil
 }

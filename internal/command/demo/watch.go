@@ -32,6 +32,7 @@ func watch(ctx context.Context, d *daemon.Daemon, out io.Writer) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+
 		statuses, done := d.Status(), true
 		for _, status := range statuses {
 			table := status.Tables[0]
@@ -40,13 +41,16 @@ func watch(ctx context.Context, d *daemon.Daemon, out io.Writer) error {
 					return fmt.Errorf("%s: %s", status.Name, stall.Cause)
 				}
 			}
+
 			w.events(status.Name, "schema change", table.RecentChanges)
 			w.events(status.Name, "dead letter", table.RecentDeadLetters)
 			done = done && table.Committed+table.DeadLetters > orderCount
 		}
+
 		if done || time.Since(w.printed) >= time.Second {
 			w.rates(statuses)
 		}
+
 		if done {
 			return nil
 		}
@@ -73,7 +77,9 @@ func (w *watcher) rates(statuses []pipeline.Status) {
 		if rate > 0 || committed < orderCount {
 			w.line(status.Name, fmt.Sprintf("%7s rows  %7s rows/s", display.Count(committed), display.Count(int64(rate))))
 		}
+
 		w.committed[status.Name] = committed
 	}
+
 	w.printed = time.Now()
 }

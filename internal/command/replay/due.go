@@ -18,26 +18,32 @@ func (r *replayer) dropWaiting(ctx context.Context, due map[deadletter.ID]bool) 
 	if err != nil {
 		return err
 	}
+
 	group, err := ledger.Decode(commits)
 	if err != nil {
 		return err
 	}
+
 	partitions, _, err := r.kafka.Partitions(ctx, r.Config.Topics, r.router.Matches)
 	if err != nil {
 		return err
 	}
+
 	starts, err := r.kafka.Edges(ctx, partitions, consumer.Start)
 	if err != nil {
 		return err
 	}
+
 	ends, err := r.kafka.Edges(ctx, partitions, consumer.End)
 	maps.DeleteFunc(due, func(id deadletter.ID, _ bool) bool {
 		waits := id.Offset >= max(group[id.Partition].Offset, starts[id.Partition]) && id.Offset < ends[id.Partition]
 		if waits {
 			r.Waiting++
 		}
+
 		return waits
 	})
+
 	return err
 }
 
@@ -49,22 +55,28 @@ func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) er
 		if !slices.Contains(t.topics, id.Partition.Topic) {
 			continue
 		}
+
 		offsets, ok := ranges[id.Partition]
 		if !ok {
 			offsets.From = id.Offset
 		}
+
 		ranges[id.Partition] = readback.Range{From: min(offsets.From, id.Offset), To: max(offsets.To, id.Offset+1)}
 		at := position{id.Partition, id.Offset}
 		timestamps[at] = append(timestamps[at], id.Timestamp)
 	}
+
 	if len(ranges) == 0 {
 		return nil
 	}
+
 	rows, err := t.readBack(ctx)
 	if err != nil || !rows.Positioned() {
 		return err
 	}
+
 	rows.KeepPositionsOnly()
+
 	return rows.Scan(ctx, readback.Scope{Ranges: ranges}, func(cells []readback.Cell) error {
 		at, ok := rows.Position(cells)
 		for _, timestamp := range timestamps[position{at.Partition, at.Offset}] {
@@ -73,6 +85,7 @@ func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) er
 				t.AlreadyDelivered++
 			}
 		}
+
 		return nil
 	})
 }
@@ -83,11 +96,13 @@ func (t *target) readBack(ctx context.Context) (*readback.Table, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	topics := slices.Clone(t.topics)
 	for _, p := range partitions {
 		if t.destination.Name(p.Topic) == t.name && !slices.Contains(topics, p.Topic) {
 			topics = append(topics, p.Topic)
 		}
 	}
+
 	return readback.Open(ctx, t.Config, topics, t.table)
 }

@@ -30,6 +30,7 @@ func newJournal(kafka *consumer.Cluster, options []kgo.Opt, cfg config.Pipeline)
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.ZstdCompression()),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.UnknownTopicRetries(20), kgo.RecordRetries(20),
 	})...)
+
 	return &journal{
 		Journal: deadletter.NewJournal(cfg.DeadLetter.Topic, cfg.Name), topic: deadletter.JournalTopic(cfg.DeadLetter.Topic),
 		kafka: kafka, producer: producer,
@@ -44,9 +45,11 @@ func (j *journal) create(ctx context.Context) error {
 	if err != nil || len(partitions) > 0 {
 		return err
 	}
+
 	if _, err = kadm.NewClient(j.producer).CreateTopic(ctx, 1, -1, deadletter.KeepForever(), j.topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return fmt.Errorf("create the topic %s, with one partition and retention.ms=-1: %w", j.topic, err)
 	}
+
 	return nil
 }
 
@@ -56,10 +59,13 @@ func (j *journal) note(ctx context.Context, unit string, step deadletter.Step, l
 		if err := j.create(ctx); err != nil {
 			return "", err
 		}
+
 		j.exists = true
 	}
+
 	record, written := &kgo.Record{Topic: j.topic, Value: j.Entry(unit, step, letters)}, make(chan error, 1)
 	j.producer.Produce(ctx, record, func(_ *kgo.Record, err error) { written <- err })
+
 	select {
 	case err := <-written:
 		if err != nil {
@@ -69,6 +75,8 @@ func (j *journal) note(ctx context.Context, unit string, step deadletter.Step, l
 		// An idempotent producer ignores the context once a record may be on its way.
 		return "", context.Cause(ctx)
 	}
+
 	err := j.Refresh(ctx, j.kafka, record.Offset+1)
+
 	return j.State(unit), err
 }

@@ -67,28 +67,39 @@ func Run(ctx context.Context, o Options) (_ Summary, err error) {
 	if r.router, err = o.Config.Router(); err != nil {
 		return r.Summary, err
 	}
+
 	if topic := deadletter.JournalTopic(o.Config.DeadLetter.Topic); r.router.Matches(topic) {
 		return r.Summary, fmt.Errorf("the pipeline would read %s, where replays are noted; change its topics, or dead_letter.topic", topic)
 	}
+
 	if r.codec, err = decode.NewCodec(o.Config, o.Registry); err != nil {
 		return r.Summary, err
 	}
+
 	// Under the pipeline's own group, a running instance would sweep away what is staged here.
 	staging := o.Config
 	staging.Group += ".replays"
+
 	if r.destination, err = destination.Open(staging, nil, o.Log); err != nil {
 		return r.Summary, err
 	}
+
 	defer r.destination.Close()
+
 	if r.kafka, err = consumer.NewCluster(o.Client); err != nil {
 		return r.Summary, err
 	}
+
 	defer r.kafka.Close()
+
 	if r.journal, err = newJournal(r.kafka, o.Client, o.Config); err != nil {
 		return r.Summary, err
 	}
+
 	defer r.journal.close()
+
 	err = r.run(ctx)
+
 	return r.Summary, err
 }
 
@@ -96,51 +107,67 @@ func (r *replayer) run(ctx context.Context) error {
 	if err := r.journal.Refresh(ctx, r.kafka, 0); err != nil {
 		return err
 	}
+
 	if err := r.readVersions(ctx); err != nil {
 		return err
 	}
+
 	if err := r.finishClaims(ctx); err != nil {
 		return err
 	}
+
 	due, err := r.findDue(ctx)
 	if err != nil {
 		return err
 	}
+
 	for _, t := range r.targets {
 		if err := t.sweep(ctx); err != nil {
 			return err
 		}
 	}
+
 	if len(due) == 0 {
 		return nil
 	}
+
 	held := 0
 	err = r.readLetters(ctx, func(letter *deadletter.Stored) error {
 		if !due[letter.ID()] {
 			return nil
 		}
+
 		delete(due, letter.ID())
+
 		if r.Config.Envelope == config.EnvelopeDebezium && r.versionOf(letter) == 0 {
 			r.fail(letter.ID(), errNoVersion)
 			return nil
 		}
+
 		t := r.targets[r.destination.Name(letter.Partition.Topic)]
+
 		// Rows are known by their offsets, which a recreated topic reuses.
 		if t.pending[positionOf(letter)] != nil || len(t.pending) == maxLetters {
 			if err := t.flush(ctx); err != nil {
 				return err
 			}
 		}
+
 		t.pending[positionOf(letter)] = keep(letter)
-		if held += letter.Record.Size(); held < maxBytes {
+
+		held += letter.Record.Size()
+		if held < maxBytes {
 			return nil
 		}
+
 		held = 0
+
 		return r.flushAll(ctx)
 	})
 	if err != nil {
 		return err
 	}
+
 	return r.flushAll(ctx)
 }
 
@@ -153,10 +180,12 @@ func (r *replayer) readVersions(ctx context.Context) error {
 	if r.Config.Envelope != config.EnvelopeDebezium {
 		return nil
 	}
+
 	return r.readLetters(ctx, func(letter *deadletter.Stored) error {
 		if id := letter.ID(); !r.journal.Replayed(id) {
 			r.versions[id] = max(r.versions[id], letter.Version)
 		}
+
 		return nil
 	})
 }
@@ -169,6 +198,7 @@ func (r *replayer) versionOf(letter *deadletter.Stored) uint64 {
 func keep(letter *deadletter.Stored) *deadletter.Stored {
 	kept := *letter
 	kept.Record = letter.Record.Clone()
+
 	return &kept
 }
 
@@ -191,6 +221,7 @@ func (r *replayer) flushAll(ctx context.Context) error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -205,18 +236,23 @@ func (r *replayer) finishClaims(ctx context.Context) error {
 		if len(ids) == 0 {
 			continue
 		}
+
 		t, err := r.target(ids[0].Partition.Topic)
 		if err != nil {
 			return err
 		}
+
 		r.Log.Info("finishing a replay that may have been published", zap.String("unit", unit), zap.Int("letters", len(ids)))
+
 		if err := t.finish(ctx, unit, ids); err != nil {
 			return fmt.Errorf("table %s: %w", t.name, err)
 		}
+
 		for _, id := range ids {
 			r.counted[id] = true
 		}
 	}
+
 	return nil
 }
 
@@ -234,8 +270,10 @@ func (r *replayer) findDue(ctx context.Context) (map[deadletter.ID]bool, error) 
 			if !r.journal.Taken(id) {
 				r.fail(id, errNotRead)
 			}
+
 			return nil
 		}
+
 		switch {
 		case r.counted[id]:
 		case r.journal.Taken(id):
@@ -243,17 +281,22 @@ func (r *replayer) findDue(ctx context.Context) (map[deadletter.ID]bool, error) 
 		default:
 			due[id] = true
 		}
+
 		_, err = r.target(id.Partition.Topic)
+
 		return err
 	})
+
 	// The offsets come before the rows: what the pipeline has passed, it has published.
 	if err == nil {
 		err = r.dropWaiting(ctx, due)
 	}
+
 	for _, t := range r.targets {
 		if err == nil {
 			err = t.dropPresent(ctx, due)
 		}
 	}
+
 	return due, err
 }

@@ -34,12 +34,15 @@ func (r *replayer) target(topic string) (*target, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		t = &target{replayer: r, name: name, table: table, pending: map[position]*deadletter.Stored{}, warned: map[string]bool{}}
 		r.targets[name] = t
 	}
+
 	if !slices.Contains(t.topics, topic) {
 		t.topics = append(t.topics, topic)
 	}
+
 	return t, nil
 }
 
@@ -72,13 +75,17 @@ func (t *target) describe(ctx context.Context) (changed bool, err error) {
 	case table.Caveat != "":
 		t.warnOnce("delivery to this table is not exactly once", zap.String("reason", table.Caveat))
 	}
+
 	lineage, err := t.codec.Lineage(ctx, t.kafka, t.topics)
 	if err != nil {
 		return false, err
 	}
-	if changed = t.layout == nil || !t.layout.Matches(table) || !lineage.Equal(t.layout.Lineage); changed {
+
+	changed = t.layout == nil || !t.layout.Matches(table) || !lineage.Equal(t.layout.Lineage)
+	if changed {
 		t.layout = t.codec.LayoutAfter(lineage, table, t.table, t)
 	}
+
 	return changed, nil
 }
 
@@ -87,14 +94,18 @@ func (t *target) alter(ctx context.Context, changes []ddl.Change) error {
 	if changed, err := t.describe(ctx); changed || err != nil {
 		return err
 	}
+
 	if err := t.table.Apply(ctx, t.layout.Description, changes); err != nil {
 		return err
 	}
+
 	t.Log.Info("table changed", zap.String("table", t.name), zap.Stringers("changes", changes))
+
 	changed, err := t.describe(ctx)
 	if err == nil && !changed {
 		return fmt.Errorf("it reads as it did before %v: %w", changes, sink.ErrStale)
 	}
+
 	return err
 }
 
@@ -106,9 +117,11 @@ func (t *target) sweep(ctx context.Context) error {
 		if err == nil && state == "" {
 			state, err = t.journal.note(ctx, id.ID, deadletter.Abandon, nil)
 		}
+
 		if err == nil && state != deadletter.Claim {
 			err = t.table.Discard(ctx, id)
 		}
 	}
+
 	return err
 }

@@ -30,20 +30,24 @@ const timeType = "DateTime64"
 
 func suggestColumns(records []object) (columns []column) {
 	const most = 200
+
 	guesses := map[string]guess{}
 	for _, record := range records {
 		observe(guesses, "", record)
 	}
+
 	for _, path := range slices.Sorted(maps.Keys(guesses)) {
 		g := guesses[path]
 		if g.typ == timeType {
 			// Producers trim zeros, so the digits are rounded up to those of a unit.
 			g.typ = fmt.Sprintf("%s(%d, 'UTC')", timeType, max((g.digits+2)/3*3, 3))
 		}
+
 		if g.typ != "" && len(columns) < most {
 			columns = append(columns, column{path, "Nullable(" + g.typ + ")"})
 		}
 	}
+
 	return columns
 }
 
@@ -53,17 +57,21 @@ func observe(guesses map[string]guess, under string, record object) {
 		if string(value) == "null" || !plainKey.MatchString(key) {
 			continue
 		}
+
 		var text string
 		var inner object
 		if json.Unmarshal(value, &text) != nil && strings.Count(under, ".") < deepest && json.Unmarshal(value, &inner) == nil {
 			observe(guesses, under+key+".", inner)
 		}
+
 		now := guessOf(text)
 		if before, seen := guesses[under+key]; seen {
-			if now.digits = max(now.digits, before.digits); before.typ != now.typ {
+			now.digits = max(now.digits, before.digits)
+			if before.typ != now.typ {
 				now.typ = ""
 			}
 		}
+
 		guesses[under+key] = now
 	}
 }
@@ -72,10 +80,12 @@ func guessOf(text string) guess {
 	if uuidText.MatchString(text) {
 		return guess{typ: "UUID"}
 	}
+
 	parts := timeText.FindStringSubmatch(text)
 	if parts == nil {
 		return guess{}
 	}
+
 	// These years are within both types at any precision and zone.
 	day, err := time.Parse(time.DateOnly, parts[1])
 	switch {

@@ -40,28 +40,36 @@ func examine(ctx context.Context, values [][]byte, settings *config.SchemaRegist
 	found := findings{sampled: len(values), format: config.FormatJSON}
 	var objects, bare []object
 	var ids []uint32
+
 	changes := 0
 	for _, value := range values {
 		id, body, unframed := registry.Unframe(value)
 		if unframed != nil {
 			body = value
 		}
+
 		var record, payload object
 		if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &record) != nil || record == nil {
 			if unframed == nil {
 				ids = append(ids, id)
 			}
+
 			continue
 		}
-		if objects = append(objects, record); record["schema"] != nil && json.Unmarshal(record["payload"], &payload) == nil {
+
+		objects = append(objects, record)
+
+		if record["schema"] != nil && json.Unmarshal(record["payload"], &payload) == nil {
 			record = payload
 		} else {
 			bare = append(bare, record)
 		}
+
 		if record["op"] != nil && record["source"] != nil && (record["before"] != nil || record["after"] != nil) {
 			changes++
 		}
 	}
+
 	switch {
 	case len(ids) > len(objects):
 		return found, found.askRegistry(ctx, settings, ids[len(ids)-1])
@@ -69,9 +77,12 @@ func examine(ctx context.Context, values [][]byte, settings *config.SchemaRegist
 		return found, errors.New("the records are neither JSON objects nor framed for a schema registry; " +
 			"for plain Avro or Protobuf, write a configuration with format and schema.file")
 	}
-	if found.debezium = 2*changes > len(objects); !found.debezium {
+
+	found.debezium = 2*changes > len(objects)
+	if !found.debezium {
 		found.columns = suggestColumns(bare)
 	}
+
 	return found, nil
 }
 
@@ -79,20 +90,26 @@ func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegis
 	if settings == nil {
 		return errors.New("the records are framed for a schema registry; give its address with --schema-registry")
 	}
+
 	client, err := registry.New(*settings)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+
 	f.format = config.FormatAvro
+
 	schema, err := client.Schema(ctx, id, registry.Avro)
 	if _, outage := errors.AsType[*format.OutageError](err); err != nil && !outage {
 		f.format = config.FormatProtobuf
 		schema, err = client.Schema(ctx, id, registry.Protobuf)
 	}
+
 	if err != nil {
 		return err
 	}
+
 	f.debezium = strings.Contains(schema.Text, "Envelope") && strings.Contains(schema.Text, "before") && strings.Contains(schema.Text, "source")
+
 	return nil
 }

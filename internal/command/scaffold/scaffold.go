@@ -50,31 +50,39 @@ func Write(ctx context.Context, options Options) (Draft, error) {
 	if options.DSN == "" && options.URL == "" {
 		options.URL = filepath.Join("lake", options.Topic)
 	}
+
 	// The file must mean the same wherever it is kept and run.
 	for _, path := range []*string{&options.CAFile, &options.CertFile, &options.KeyFile, &options.PasswordFile, &options.URL} {
 		if absolute, err := filepath.Abs(*path); err == nil && *path != "" && !strings.Contains(*path, ":/") && !strings.HasPrefix(*path, "$") {
 			*path = absolute
 		}
 	}
+
 	cfg, err := load(render(options, findings{format: config.FormatJSON}))
 	if err != nil {
 		return Draft{}, err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+
 	values, err := sample(ctx, cfg.Kafka, cfg.Pipelines[0].Topics[0])
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("Kafka did not answer within %s; check --brokers, and the brokers' advertised.listeners", timeout)
 	}
+
 	if err != nil {
 		return Draft{}, kafka.Explain(err)
 	}
+
 	found, err := examine(ctx, values, cfg.SchemaRegistry)
 	if err != nil {
 		return Draft{}, fmt.Errorf("topic %s: %w", options.Topic, err)
 	}
+
 	draft := Draft{Text: render(options, found), Summary: found.summary(), Secret: options.holdSecret()}
 	_, err = load(draft.Text)
+
 	return draft, err
 }
 
@@ -90,6 +98,7 @@ func load(text string) (*config.Config, error) {
 			mistakes.Problems[i].Line = 0
 		}
 	}
+
 	return cfg, err
 }
 
@@ -99,44 +108,54 @@ func sample(ctx context.Context, cfg config.Kafka, topic string) (values [][]byt
 	if err != nil {
 		return nil, err
 	}
+
 	cluster, err := consumer.NewCluster(client)
 	if err != nil {
 		return nil, err
 	}
 	defer cluster.Close()
+
 	partitions, unreadable, err := cluster.Partitions(ctx, []string{topic}, nil)
 	if err = errors.Join(err, unreadable[topic]); err != nil {
 		return nil, err
 	}
+
 	starts, err := cluster.Edges(ctx, partitions, consumer.Start)
 	if err != nil {
 		return nil, err
 	}
+
 	ends, err := cluster.Edges(ctx, partitions, consumer.End)
 	if err != nil {
 		return nil, err
 	}
+
 	size := 0
 	keep := func(segment records.Segment) error {
 		return segment.Each(func(r *records.Record) bool {
 			if r.Value != nil && size < sampleBytes {
 				values, size = append(values, r.Clone().Value), size+len(r.Value)
 			}
+
 			return true
 		})
 	}
+
 	for _, p := range partitions {
 		if len(values) >= sampleSize || size >= sampleBytes {
 			break
 		}
+
 		each := int64(max(sampleSize/len(partitions)/2, 25))
 		head := min(starts[p]+each, ends[p])
 		if err := cluster.Read(ctx, p, starts[p], head, keep); err != nil {
 			return nil, err
 		}
+
 		if err := cluster.Read(ctx, p, max(ends[p]-each, head), ends[p], keep); err != nil {
 			return nil, err
 		}
 	}
+
 	return values, nil
 }

@@ -26,6 +26,7 @@ func findChangeColumns(table *readback.Table, events *cdc.Table) *changeColumns 
 	find := func(role schema.Role) int {
 		return slices.IndexFunc(table.Compared, func(c readback.Column) bool { return fields[c.Index].Role == role })
 	}
+
 	return &changeColumns{
 		columns: table.Compared, mirror: events.IsMirror(), deleted: find(schema.RoleDeleted), operation: find(schema.RoleOperation),
 		position: find(schema.RoleSourcePosition), time: find(schema.RoleSourceTime), topic: find(schema.RoleTopic),
@@ -37,9 +38,11 @@ func (cc *changeColumns) isDeleted(cells []readback.Cell) bool {
 	if cc.deleted < 0 {
 		return false
 	}
+
 	if cc.columns[cc.deleted].Type.Kind == schema.Int {
 		return int8(cells[cc.deleted].Digest) == -1
 	}
+
 	return cells[cc.deleted].Digest == 1
 }
 
@@ -48,6 +51,7 @@ func (cc *changeColumns) point(cells []readback.Cell) (mirror.Point, bool) {
 	if cc.position < 0 || cc.time < 0 {
 		return mirror.Point{}, false
 	}
+
 	return mirror.Point{Position: cells[cc.position].Digest, Time: int64(cells[cc.time].Digest)}, true
 }
 
@@ -62,15 +66,19 @@ func (cc *changeColumns) mark(records []item, changes *batch.Changes) {
 			record.flags |= truncates
 		}
 	}
+
 	for _, row := range changes.Truncates {
 		records[row].flags |= truncates | deletes
 	}
+
 	for _, gap := range changes.Unchanged {
 		for i := range cc.columns {
 			if !slices.Contains(gap.Columns, cc.columns[i].Index) {
 				continue
 			}
-			if records[gap.Row].cells[i].Mark = unchanged; gap.Moved {
+
+			records[gap.Row].cells[i].Mark = unchanged
+			if gap.Moved {
 				records[gap.Row].cells[i].Mark = unknown
 			}
 		}

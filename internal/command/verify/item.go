@@ -99,22 +99,28 @@ type pile struct {
 func (p *pile) add(it *item) error {
 	data := p.scratch[:0]
 	if p.keyed {
-		if data = append(data, it.key[:]...); p.owedFirst && !it.owesRow() {
+		data = append(data, it.key[:]...)
+		if p.owedFirst && !it.owesRow() {
 			data = append(data, 1)
 		} else {
 			data = append(data, 0)
 		}
+
 		data = binary.BigEndian.AppendUint64(data, it.version)
 	}
+
 	data = binary.BigEndian.AppendUint32(data, it.partition)
 	data = binary.BigEndian.AppendUint64(data, uint64(it.offset))
 	data = binary.BigEndian.AppendUint16(data, uint16(it.flags))
 	data = binary.BigEndian.AppendUint64(data, uint64(it.timestamp))
+
 	data = binary.BigEndian.AppendUint32(data, uint32(len(it.cells)))
 	for _, cell := range it.cells {
 		data = binary.AppendUvarint(append(data, byte(cell.Mark)), cell.Digest)
 	}
+
 	p.scratch, p.count = append(data, it.note...), p.count+1
+
 	return p.sorter.Add(p.scratch)
 }
 
@@ -124,29 +130,36 @@ func (p *pile) peek() *item {
 	if p.hasHead {
 		return it
 	}
+
 	data := p.sorter.Next()
 	if data == nil {
 		return nil
 	}
+
 	if p.keyed {
 		data = data[copy(it.key[:], data)+1:]
 		it.version, data = binary.BigEndian.Uint64(data), data[8:]
 	}
+
 	it.partition, it.offset = binary.BigEndian.Uint32(data), int64(binary.BigEndian.Uint64(data[4:]))
 	it.flags, it.timestamp = flags(binary.BigEndian.Uint16(data[12:])), int64(binary.BigEndian.Uint64(data[14:]))
 	count := binary.BigEndian.Uint32(data[22:])
+
 	it.cells, data = it.cells[:0], data[26:]
 	for range count {
 		digest, size := binary.Uvarint(data[1:])
 		it.cells, data = append(it.cells, readback.Cell{Mark: batch.Mark(data[0]), Digest: digest}), data[1+size:]
 	}
+
 	it.note, p.hasHead = string(data), true
+
 	return it
 }
 
 func (p *pile) pop() *item {
 	it := p.peek()
 	p.hasHead = false
+
 	return it
 }
 
@@ -155,6 +168,7 @@ func (p *pile) popKey(key [16]byte) *item {
 	if it := p.peek(); it == nil || it.key != key {
 		return nil
 	}
+
 	return p.pop()
 }
 
@@ -163,6 +177,7 @@ func (p *pile) popAt(at place) *item {
 	if it := p.peek(); it == nil || it.place != at {
 		return nil
 	}
+
 	return p.pop()
 }
 

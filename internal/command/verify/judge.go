@@ -29,15 +29,18 @@ func (c *check) judge(ctx context.Context, both sides) error {
 			j.partition, j.begun = first.partition, false
 			clear(j.history)
 		}
+
 		j.judgePlace(first.place, both)
 		return nil
 	})
+
 	for i, rows := range j.older {
 		if rows > 0 {
 			c.report.note("in column %s, the oldest %d rows are as they would be from before it was added or changed; --strict counts them as different",
 				c.table.Compared[i].Name, rows)
 		}
 	}
+
 	return err
 }
 
@@ -49,6 +52,7 @@ func (j *judge) differ(kind Kind, at place, columns []string, detail string) {
 func (j *judge) judgePlace(at place, both sides) {
 	record := both.records.popAt(at)
 	var copies, lastTimestamp int64
+
 	var columns []string
 	for row := both.rows.popAt(at); row != nil; row = both.rows.popAt(at) {
 		switch {
@@ -65,18 +69,24 @@ func (j *judge) judgePlace(at place, both sides) {
 			columns = j.compare(record, row, columns)
 		}
 	}
+
 	// The engine's next merge removes the copies, and FINAL never shows them.
 	if copies > 1 && (j.table.Engine != replacingEngine || j.report.Method == ByKey) {
 		j.report.Repeated += copies - 1
 		j.differ(Repeated, at, nil, fmt.Sprint(copies, " rows"))
 	}
+
 	if record == nil {
 		return
 	}
-	if j.report.Records++; copies == 0 {
+
+	j.report.Records++
+
+	if copies == 0 {
 		j.judgeAbsence(record)
 		return
 	}
+
 	var detail string
 	switch {
 	case record.has(refused):
@@ -91,6 +101,7 @@ func (j *judge) judgePlace(at place, both sides) {
 		j.report.Matched++
 		return
 	}
+
 	j.report.Different++
 	j.differ(Different, at, columns, detail)
 }
@@ -124,6 +135,7 @@ func (j *judge) compare(record, row *item, wrong []string) []string {
 	if record.has(deletes | truncated) {
 		return wrong
 	}
+
 	for i, want := range record.cells {
 		column, got := &j.table.Compared[i], row.cells[i]
 		switch {
@@ -139,6 +151,7 @@ func (j *judge) compare(record, row *item, wrong []string) []string {
 			wrong = append(wrong, column.Name)
 		}
 	}
+
 	return wrong
 }
 

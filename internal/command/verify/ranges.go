@@ -18,29 +18,39 @@ func (c *check) delivered(ctx context.Context) (committed, intended []int64, err
 	if err != nil {
 		return nil, nil, err
 	}
+
 	group, err := ledger.Decode(commits)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	ends, err := c.Kafka.Edges(ctx, c.partitions, consumer.End)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	for _, p := range c.partitions {
 		topicID, err := c.Kafka.TopicID(ctx, p)
 		if err != nil {
 			return nil, nil, err
 		}
+
 		entry, known := group[p]
 		c.started = c.started || known
+
 		if entry.TopicID != "" && entry.TopicID != topicID {
 			entry = ledger.Entry{}
 		}
-		if committed = append(committed, min(entry.Offset, ends[p])); entry.Open != nil {
+
+		committed = append(committed, min(entry.Offset, ends[p]))
+
+		if entry.Open != nil {
 			entry.Offset = entry.Open.To
 		}
+
 		intended = append(intended, min(entry.Offset, ends[p]))
 	}
+
 	return committed, intended, nil
 }
 
@@ -49,16 +59,19 @@ func (c *check) offsetsAt(ctx context.Context, at time.Time, otherwise consumer.
 	if at.IsZero() {
 		return c.Kafka.Edges(ctx, c.partitions, otherwise)
 	}
+
 	offsets, err := c.Kafka.Edges(ctx, c.partitions, consumer.End)
 	if err != nil {
 		return nil, err
 	}
+
 	later, err := c.Kafka.Edges(ctx, c.partitions, consumer.Edge(max(at.UnixMilli(), 0)))
 	for p, offset := range later {
 		if offset >= 0 {
 			offsets[p] = offset
 		}
 	}
+
 	return offsets, err
 }
 
@@ -67,19 +80,24 @@ func (c *check) chooseRanges(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	c.committed = committed
+
 	since := c.Since
 	if start := c.Config.StartFrom; start.Kind == config.StartTime && since.IsZero() && c.FromOffset == 0 {
 		since = start.Time
 	}
+
 	starts, err := c.offsetsAt(ctx, since, consumer.Start)
 	if err != nil {
 		return err
 	}
+
 	ends, err := c.offsetsAt(ctx, c.Until, consumer.End)
 	if err != nil {
 		return err
 	}
+
 	var waiting int64
 	for i, p := range c.partitions {
 		var offsets readback.Range
@@ -90,15 +108,19 @@ func (c *check) chooseRanges(ctx context.Context) error {
 			offsets = readback.Range{From: min(from, to), To: to}
 			c.report.Ranges = append(c.report.Ranges, Range{p.Topic, p.Index, offsets.From, offsets.To})
 		}
+
 		c.ranges = append(c.ranges, offsets)
 	}
+
 	if waiting > 0 && !c.started {
 		return fmt.Errorf("nothing was compared, as group %s has no offsets for it: either the pipeline has delivered nothing yet, "+
 			"or its name or group has changed, or Kafka has expired them", c.Config.Group)
 	}
+
 	if waiting > 0 {
 		c.report.note("%d offsets were not compared, as group %s has not committed them", waiting, c.Config.Group)
 	}
+
 	return nil
 }
 
@@ -110,6 +132,7 @@ func (c *check) scope() map[records.Partition]readback.Range {
 			ranges[c.partitions[i]] = offsets
 		}
 	}
+
 	return ranges
 }
 

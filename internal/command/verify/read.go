@@ -26,13 +26,16 @@ func (c *check) readExcuses(ctx context.Context, ranges []readback.Range) (*pile
 		if at, ok := c.placeOf(id.Partition, id.Offset); ok && ranges[at.partition].Holds(at.offset) {
 			return excuses.add(&item{place: at, flags: flag, timestamp: id.Timestamp})
 		}
+
 		return nil
 	}
+
 	requests, err := skip.Read(ctx, c.Kafka, c.Config.Group, c.partitions...)
 	if err != nil && ctx.Err() == nil {
 		// Many users will have no right to a group that they have never needed.
 		c.report.note("skipped records count as missing: %v", err)
 	}
+
 	for p, list := range requests {
 		for _, request := range list {
 			if err := add(deadletter.ID{Partition: p, Offset: request.Offset}, skipAsked); err != nil {
@@ -40,23 +43,29 @@ func (c *check) readExcuses(ctx context.Context, ranges []readback.Range) (*pile
 			}
 		}
 	}
+
 	topic := c.Config.DeadLetter.Topic
 	if topic == "" {
 		return excuses, nil
 	}
+
 	journal := deadletter.NewJournal(topic, c.Config.Name)
 	if err := journal.Refresh(ctx, c.Kafka, 0); err != nil && ctx.Err() == nil {
 		c.report.note("a replayed record whose row is missing counts as a dead letter: %v", err)
 	}
+
 	for id := range journal.AllReplayed() {
 		if err := add(id, replayed); err != nil {
 			return nil, err
 		}
 	}
+
 	var letters int64
+
 	return excuses, deadletter.Read(ctx, c.Kafka, topic, c.Config.Name, func(letter *deadletter.Stored) error {
 		letters++
 		c.progress("reading dead letters", letters, 0)
+
 		return add(letter.ID(), lettered)
 	})
 }
@@ -67,24 +76,32 @@ func (c *check) readRecords(ctx context.Context, ranges []readback.Range, visit 
 	if err != nil {
 		return err
 	}
+
 	var done, total int64
 	for _, offsets := range ranges {
 		total += offsets.To - offsets.From
 	}
+
 	for i, offsets := range ranges {
 		err := c.decodeRange(ctx, i, offsets, func(record *item) error {
 			for next := excuses.peek(); next != nil && next.compare(record.place) <= 0; next = excuses.peek() {
-				if excuses.pop(); next.place == record.place && readback.SameTime(next.timestamp, record.timestamp) {
+				excuses.pop()
+				if next.place == record.place && readback.SameTime(next.timestamp, record.timestamp) {
 					record.flags |= next.flags
 				}
 			}
+
 			c.progress("reading records", done+record.offset-offsets.From+1, total)
 			return visit(record)
 		})
-		if done += offsets.To - offsets.From; err != nil {
+
+		done += offsets.To - offsets.From
+
+		if err != nil {
 			return err
 		}
 	}
+
 	return excuses.sorter.Close()
 }
 
@@ -94,23 +111,31 @@ func (c *check) readOutside(ctx context.Context, into *pile) error {
 	if err != nil {
 		return err
 	}
+
 	var done int64
 	add := func(record *item) error {
 		done++
-		if c.progress("reading records outside the range", done, 0); record.cells == nil {
+		c.progress("reading records outside the range", done, 0)
+
+		if record.cells == nil {
 			return nil
 		}
+
 		record.flags |= outside
+
 		return into.add(record)
 	}
+
 	for i, offsets := range c.ranges {
 		if err = c.decodeRange(ctx, i, readback.Range{To: offsets.From}, add); err == nil {
 			err = c.decodeRange(ctx, i, readback.Range{From: offsets.To, To: intended[i]}, add)
 		}
+
 		if err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -122,7 +147,9 @@ func (c *check) decodeRange(ctx context.Context, partition int, offsets readback
 			if items, segment.From, err = c.decode(ctx, segment, items[:0]); err != nil {
 				return err
 			}
+
 			slices.SortFunc(items, func(a, b item) int { return cmp.Compare(a.offset, b.offset) })
+
 			for i := range items {
 				items[i].partition = uint32(partition)
 				if err := visit(&items[i]); err != nil {
@@ -130,6 +157,7 @@ func (c *check) decodeRange(ctx context.Context, partition int, offsets readback
 				}
 			}
 		}
+
 		return nil
 	})
 }
@@ -139,19 +167,26 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	refuse := func(r *records.Record, why error) {
 		items = append(items, item{place: place{offset: r.Offset}, timestamp: r.Timestamp, flags: refused, note: why.Error()})
 	}
+
 	// Among change data are topics, such as that of heartbeats, that never need their table.
 	if !c.table.Exists && (c.changes == nil || c.needsTable) {
 		err = segment.Each(func(r *records.Record) bool {
-			if items = append(items, item{place: place{offset: r.Offset}, timestamp: r.Timestamp}); r.Value == nil {
+			items = append(items, item{place: place{offset: r.Offset}, timestamp: r.Timestamp})
+			if r.Value == nil {
 				items[len(items)-1].flags = rowless
 			}
+
 			return true
 		})
+
 		return items, segment.To, err
 	}
+
 	result := c.layout.Decode(ctx, segment, decode.Options{})
 	defer result.Rows.Release()
-	switch next = result.To; {
+
+	next = result.To
+	switch {
 	case result.Err != nil:
 		return nil, 0, result.Err
 	case result.Changes != nil && !c.table.Exists:
@@ -162,17 +197,22 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 		refuse(&result.Blocker.Record, result.Blocker.Err)
 		next++
 	}
+
 	for i := range result.Bad {
 		refuse(&result.Bad[i].Record, result.Bad[i].Err)
 	}
+
 	for _, offset := range result.Skipped {
 		items = append(items, item{place: place{offset: offset}, flags: rowless})
 	}
+
 	cells, err := c.table.Cells(ctx, result.Rows)
 	if err != nil {
 		return nil, 0, err
 	}
+
 	first := len(items)
+
 	for i, offset := range result.Rows.Offsets {
 		width := len(c.table.Compared)
 		record := item{place: place{offset: offset}, timestamp: result.Rows.Timestamps[i], cells: cells[i*width : (i+1)*width]}
@@ -180,11 +220,14 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 			at, ok := c.table.Position(record.cells)
 			c.misplaced = c.misplaced || !ok || at.Partition != segment.Partition || at.Offset != offset || !readback.SameTime(at.Timestamp, record.timestamp)
 		}
+
 		items = append(items, record)
 	}
+
 	if result.Rows.Changes != nil {
 		c.changes.mark(items[first:], result.Rows.Changes)
 	}
+
 	return items, next, nil
 }
 
@@ -193,15 +236,19 @@ func (c *check) readRows(ctx context.Context, scope readback.Scope, visit func(*
 	return c.table.Scan(ctx, scope, func(cells []readback.Cell) error {
 		done++
 		c.progress("reading rows", done, 0)
+
 		row := item{cells: cells}
 		if at, ok := c.table.Position(cells); ok && c.report.Method != ByValue {
-			if row.place, ok = c.placeOf(at.Partition, at.Offset); ok {
+			row.place, ok = c.placeOf(at.Partition, at.Offset)
+			if ok {
 				row.flags, row.timestamp = placed, at.Timestamp
 			}
 		}
+
 		if scope.Ranges != nil && (!row.has(placed) || !c.inRange(row.place)) {
 			return nil
 		}
+
 		return visit(&row)
 	})
 }
@@ -210,14 +257,17 @@ func (c *check) readRows(ctx context.Context, scope readback.Scope, visit func(*
 func (c *check) eachGroup(ctx context.Context, step string, both sides, visit func(first *item) error) error {
 	for first, done := both.least(), int64(0); first != nil; first, done = both.least(), done+1 {
 		if done%1024 == 0 {
-			if c.progress(step, done, 0); ctx.Err() != nil {
+			c.progress(step, done, 0)
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
+
 		if err := visit(first); err != nil {
 			return err
 		}
 	}
+
 	return both.close()
 }
 
@@ -225,6 +275,7 @@ func (c *check) eachGroup(ctx context.Context, step string, both sides, visit fu
 func (c *check) sortByKey(ctx context.Context, both sides, rest *pile, owedFirst bool, key func([]readback.Cell) [16]byte) (sides, error) {
 	keyed := c.newSides(true)
 	keyed.records.owedFirst = owedFirst
+
 	move := func(from, to *pile) (err error) {
 		for it := from.pop(); it != nil && err == nil; it = from.pop() {
 			if it.has(rowless | refused) {
@@ -234,10 +285,13 @@ func (c *check) sortByKey(ctx context.Context, both sides, rest *pile, owedFirst
 				err = cmp.Or(to.add(it), ctx.Err())
 			}
 		}
+
 		return errors.Join(err, from.sorter.Close())
 	}
+
 	if err := move(both.records, keyed.records); err != nil {
 		return keyed, err
 	}
+
 	return keyed, move(both.rows, keyed.rows)
 }

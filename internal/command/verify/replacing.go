@@ -16,38 +16,49 @@ func (c *check) findSuperseded(ctx context.Context, both sides) (sides, error) {
 	key := c.newKeyer(false, func(_ int, column *readback.Column) bool {
 		return slices.Contains(c.table.SortedBy, column.Name) && !column.Unpredictable
 	})
+
 	keyed, err := c.sortByKey(ctx, both, out.records, false, key.key)
 	if err != nil {
 		return out, err
 	}
+
 	var last item
+
 	return out, c.eachGroup(ctx, "matching keys", keyed, func(first *item) error {
 		key := first.key
 		rows, err := c.takeSurvivors(keyed.rows, key, out.rows)
+
 		held, explained := false, c.report.Method == ByPosition || rows.many
 		for record := keyed.records.popKey(key); record != nil && err == nil; record = keyed.records.popKey(key) {
 			explained = explained || slices.ContainsFunc(rows.cells, func(row []readback.Cell) bool { return c.resembles(record.cells, row) })
 			owed := record.owesRow()
+
 			if rows.maySupersede(record, len(c.table.EngineColumns) > 0) {
 				record.flags |= superseded
 			}
+
 			if !owed {
 				err = out.records.add(record)
 				continue
 			}
+
 			if held {
 				err = out.records.add(&last)
 			}
+
 			last.copyFrom(record)
 			held = true
 		}
+
 		if !held {
 			return err
 		}
+
 		// With no position to go by, a row supersedes nothing unless it is some record's.
 		if !explained {
 			last.flags &^= superseded
 		}
+
 		return cmp.Or(err, out.records.add(&last))
 	})
 }
@@ -68,15 +79,19 @@ func (c *check) takeSurvivors(rows *pile, key [16]byte, into *pile) (s survivors
 	for row := rows.popKey(key); row != nil && err == nil; row = rows.popKey(key) {
 		s.scattered = s.scattered || !row.has(placed) || s.found && row.partition != s.latest.partition
 		s.found, s.latest = true, row.place
+
 		if c.report.Method == ByValue {
-			if s.many = len(s.cells) == maxKept; !s.many {
+			s.many = len(s.cells) == maxKept
+			if !s.many {
 				s.cells = append(s.cells, slices.Clone(row.cells))
 			}
 		}
+
 		if c.report.Method == ByValue || row.has(placed) && c.inRange(row.place) {
 			err = into.add(row)
 		}
 	}
+
 	return s, err
 }
 
@@ -94,5 +109,6 @@ func (c *check) resembles(record, row []readback.Cell) bool {
 			return false
 		}
 	}
+
 	return true
 }

@@ -81,6 +81,7 @@ type Difference struct {
 // add lists a difference at one offset, or extends the last of its kind.
 func (r *Report) add(d Difference, limit int) {
 	r.Equal, d.LastOffset = false, d.Offset
+
 	// A record can be repeated and different at once, so the last two may both be open.
 	for i := max(len(r.Differences)-2, 0); i < len(r.Differences); i++ {
 		last := &r.Differences[i]
@@ -90,6 +91,7 @@ func (r *Report) add(d Difference, limit int) {
 			return
 		}
 	}
+
 	if len(r.Differences) < limit {
 		r.Differences = append(r.Differences, d)
 	} else {
@@ -107,6 +109,7 @@ func (r *Report) Print(w io.Writer, escape func(string) string) error {
 	if !r.Equal {
 		verdict = "DIFFERENT"
 	}
+
 	counts := []string{fmt.Sprint(r.Matched, " matched")}
 	for _, count := range []struct {
 		n    int64
@@ -119,24 +122,30 @@ func (r *Report) Print(w io.Writer, escape func(string) string) error {
 			counts = append(counts, fmt.Sprint(count.n, " ", count.name))
 		}
 	}
+
 	lines := []string{
 		fmt.Sprintf("pipeline %s, table %s: %s", r.Pipeline, r.Table, verdict),
 		fmt.Sprintf("  %d records, compared by %s: %s", r.Records, r.Method, strings.Join(counts, ", ")),
 	}
+
 	for _, d := range r.Differences {
 		lines = append(lines, "  "+d.String())
 	}
+
 	if r.Truncated {
 		lines = append(lines, "  ... and more; raise --limit to list them")
 	}
+
 	for _, note := range r.Notes {
 		lines = append(lines, "  note: "+note)
 	}
+
 	for _, line := range lines {
 		if _, err := fmt.Fprintln(w, escape(line)); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -145,12 +154,15 @@ func (d Difference) String() string {
 	if d.LastOffset > d.Offset {
 		offsets = fmt.Sprintf("offsets %d-%d", d.Offset, d.LastOffset)
 	}
+
 	text := fmt.Sprintf("%s: %s/%d %s", d.Kind, d.Topic, d.Partition, offsets)
 	if len(d.Columns) > 0 {
 		text += ", in " + strings.Join(d.Columns, ", ")
 	}
+
 	if d.Detail != "" {
 		text += ": " + d.Detail
 	}
+
 	return text
 }

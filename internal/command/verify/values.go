@@ -16,6 +16,7 @@ func stored(column *readback.Column, cell readback.Cell) readback.Cell {
 	if cell.Mark == batch.Absent {
 		return column.Unset
 	}
+
 	return cell
 }
 
@@ -33,11 +34,13 @@ func steps(t *schema.Type) (steps []int64) {
 	if t.Kind != schema.DateTime && t.Kind != schema.DateTime64 {
 		return nil
 	}
+
 	step := int64(1)
 	for range t.Scale {
 		step *= 10
 		steps = append(steps, step)
 	}
+
 	return append(steps, step*86400)
 }
 
@@ -81,8 +84,10 @@ func (k *keyer) key(cells []readback.Cell) [16]byte {
 		} else if k.loose {
 			cell.Digest = coarsest(&column.Type, cell.Digest)
 		}
+
 		k.scratch = binary.LittleEndian.AppendUint64(append(k.scratch, byte(cell.Mark)), cell.Digest)
 	}
+
 	return xxh3.Hash128(k.scratch).Bytes()
 }
 
@@ -93,6 +98,7 @@ func (c *check) newKeyer(loose bool, use func(i int, column *readback.Column) bo
 			k.use = append(k.use, i)
 		}
 	}
+
 	return k
 }
 
@@ -113,19 +119,24 @@ func (h *history) learn(column *readback.Column, record, row readback.Cell) {
 	h.existed = h.existed || record.Mark == batch.Present && (column.Unpredictable || !isUnset(column, row))
 	h.nullable = h.nullable || record.Mark == batch.Null
 	h.defaulted = h.defaulted || record.Mark == batch.Absent
+
 	if record.Mark != batch.Present {
 		return
 	}
+
 	h.wide = h.wide || isFloat64(&column.Type) && asFloat32(row.Digest) != row.Digest
+
 	if h.step == 1 || column.Type.Kind != schema.DateTime && column.Type.Kind != schema.DateTime64 {
 		return
 	}
+
 	needed := int64(1)
 	for _, step := range steps(&column.Type) {
 		if int64(row.Digest)%step == 0 {
 			needed = step
 		}
 	}
+
 	if h.step == 0 || needed < h.step {
 		h.step = needed
 	}
@@ -148,10 +159,12 @@ func (h *history) explains(column *readback.Column, record, row readback.Cell, b
 	case isFloat64(&column.Type):
 		return !h.wide && asFloat32(record.Digest) == row.Digest
 	}
+
 	for _, step := range steps(&column.Type) {
 		if (h.step == 0 || step <= h.step) && floorTo(int64(record.Digest), step) == int64(row.Digest) {
 			return true
 		}
 	}
+
 	return false
 }

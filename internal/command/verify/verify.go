@@ -57,30 +57,37 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 	if err != nil {
 		return err
 	}
+
 	partitions, unreadable, err := o.Kafka.Partitions(ctx, o.Config.Topics, router.Matches)
 	if err != nil {
 		return err
 	}
+
 	var failures []error
 	for _, topic := range slices.Sorted(maps.Keys(unreadable)) {
 		failures = append(failures, unreadable[topic])
 	}
+
 	// Whatever has no column now cannot be compared, and must not make a record look bad.
 	lenient := o.Config
 	lenient.Schema.NewFields = config.NewFieldsIgnore
+
 	codec, err := decode.NewCodec(lenient, o.Registry)
 	if err != nil {
 		return err
 	}
+
 	tables := map[string][]records.Partition{}
 	for _, p := range partitions {
 		name := o.Destination.Name(p.Topic)
 		tables[name] = append(tables[name], p)
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		if !slices.ContainsFunc(tables[name], o.selects) || ctx.Err() != nil {
 			continue
 		}
+
 		c := &check{Options: o, partitions: tables[name], ignored: map[string]bool{}}
 		c.report = Report{Pipeline: o.Config.Name, Table: name, Equal: true, Ranges: []Range{}, Differences: []Difference{}, Notes: []string{}}
 		if err := c.run(ctx, codec); err != nil {
@@ -89,9 +96,11 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 			return err
 		}
 	}
+
 	if len(failures) == 0 {
 		return ctx.Err()
 	}
+
 	return errors.Join(failures...)
 }
 
@@ -132,30 +141,38 @@ var summingEngines = []string{
 func (c *check) run(ctx context.Context, codec *decode.Codec) (err error) {
 	defer func() {
 		for _, p := range c.piles {
-			if failure := p.sorter.Close(); err == nil {
+			failure := p.sorter.Close()
+			if err == nil {
 				err = failure
 			}
 		}
 	}()
+
 	// Offsets come first: all below them was in the table, with its columns, before that is looked at.
 	if err := c.chooseRanges(ctx); err != nil {
 		return err
 	}
+
 	if err := c.open(ctx, codec); err != nil {
 		return err
 	}
+
 	match := c.match
 	if c.changes != nil && c.layout.Events.IsMirror() {
 		match = c.matchMirror
 	}
+
 	both, err := match(ctx)
 	if err != nil {
 		return err
 	}
+
 	if err := c.judge(ctx, both); err != nil {
 		return err
 	}
+
 	c.addNotes()
+
 	return nil
 }
 
@@ -164,26 +181,33 @@ func (c *check) open(ctx context.Context, codec *decode.Codec) error {
 	for _, p := range c.partitions {
 		topics = append(topics, p.Topic)
 	}
+
 	table, err := c.Destination.Open(topics[0])
 	if err != nil {
 		return err
 	}
+
 	if c.table, err = readback.Open(ctx, c.Config, slices.Compact(topics), table); err != nil {
 		return err
 	}
+
 	if slices.Contains(summingEngines, c.table.Engine) {
 		return fmt.Errorf("a %s table does not keep the rows that it is given, so they cannot be compared; "+
 			"deliver to a MergeTree table, and feed this one through a view", c.table.Engine)
 	}
+
 	lineage, err := codec.Lineage(ctx, c.Kafka, topics)
 	if err != nil {
 		return err
 	}
-	if c.layout = codec.LayoutAfter(lineage, c.table.Description, table, c); c.layout.Events != nil {
+
+	c.layout = codec.LayoutAfter(lineage, c.table.Description, table, c)
+	if c.layout.Events != nil {
 		// A version depends on all that was delivered before it, rewinds included.
 		c.table.Omit(c.layout.Events.VersionColumn())
 		c.changes = findChangeColumns(c.table, c.layout.Events)
 	}
+
 	return nil
 }
 
@@ -193,38 +217,49 @@ func (c *check) match(ctx context.Context) (_ sides, err error) {
 	if err := c.readRecords(ctx, c.ranges, both.records.add); err != nil {
 		return both, err
 	}
-	if c.report.Method = ByPosition; !c.table.Positioned() && c.table.Exists || c.misplaced || c.IgnorePositions {
+
+	c.report.Method = ByPosition
+	if !c.table.Positioned() && c.table.Exists || c.misplaced || c.IgnorePositions {
 		c.report.Method = ByValue
 	}
+
 	replacing := c.table.Engine == replacingEngine
+
 	scope := readback.Scope{}
 	if c.report.Method == ByPosition && !replacing {
 		scope.Ranges = c.scope()
 	}
+
 	if err := c.readRows(ctx, scope, both.rows.add); err != nil {
 		return both, err
 	}
+
 	if c.report.Method == ByValue {
 		if err := c.readOutside(ctx, both.records); err != nil {
 			return both, err
 		}
 	}
+
 	if replacing {
 		if both, err = c.findSuperseded(ctx, both); err != nil {
 			return both, err
 		}
 	}
+
 	if c.report.Method == ByValue {
 		return c.pairByValue(ctx, both)
 	}
+
 	return both, nil
 }
 
 func (c *check) newPile(keyed bool) *pile {
 	// At most six are being filled or read at once, and a buffer that grows leaves garbage.
 	const shares = 16
+
 	p := &pile{sorter: spill.New(c.Memory / shares), keyed: keyed}
 	c.piles = append(c.piles, p)
+
 	return p
 }
 
@@ -252,19 +287,24 @@ func (c *check) addNotes() {
 	if !c.table.Exists {
 		r.note("the table does not exist")
 	}
+
 	if r.Method == ByValue {
 		r.note("rows were matched by their values alone: of equal records it is not known which is at fault, " +
 			"and an altered row may show as a missing record and a row with no record")
 	}
+
 	if r.RowsWithoutRecord > 0 {
 		r.note("%d rows match no record that Kafka holds; compaction, retention and other writers leave such rows", r.RowsWithoutRecord)
 	}
+
 	if r.BeforeFirstRow > 0 {
 		r.note("%d records come before the first row of their partition, which a TTL or start_from explains; --strict counts them as missing", r.BeforeFirstRow)
 	}
+
 	if len(c.ignored) > 0 {
 		r.note("these fields are stored in no column: %s", strings.Join(slices.Sorted(maps.Keys(c.ignored)), ", "))
 	}
+
 	if len(c.table.Uncompared) > 0 {
 		r.note("these columns have types that cannot be compared: %s", strings.Join(c.table.Uncompared, ", "))
 	}

@@ -28,16 +28,20 @@ func ParseAddress(address string) (*url.URL, error) {
 	if !strings.Contains(full, "://") {
 		full = "http://" + full
 	}
+
 	u, err := url.Parse(full)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, fmt.Errorf("%s is not an instance's address; give host:port, or an http:// URL", config.Redact(address))
 	}
+
 	if host := u.Hostname(); host == "" || net.ParseIP(host).IsUnspecified() {
 		u.Host = net.JoinHostPort("127.0.0.1", cmp.Or(u.Port(), config.DefaultPort))
 	} else if u.Port() == "" && full != address {
 		u.Host = net.JoinHostPort(host, config.DefaultPort)
 	}
+
 	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/status")+"/status", ""
+
 	return u, nil
 }
 
@@ -52,31 +56,39 @@ func Collect(ctx context.Context, urls []*url.URL) (Report, error) {
 			if err != nil {
 				report, failures[i] = Report{Instances: []Instance{{Error: err.Error()}}}, fmt.Errorf("%s: %w", shown, err)
 			}
+
 			report.Instances[0].URL, reports[i] = shown, report
 		})
 	}
+
 	asking.Wait()
+
 	return Merge(reports), errors.Join(failures...)
 }
 
 func fetch(ctx context.Context, u *url.URL) (Report, error) {
 	const remedy = "check that sinkd runs there, and give the address in its http.listen"
+
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
+
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
 		return Report{}, err
 	}
+
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		// The outer error only repeats the URL, which may hold a secret.
 		return Report{}, fmt.Errorf("%w; %s", cmp.Or(errors.Unwrap(err), err), remedy)
 	}
 	defer response.Body.Close()
+
 	var report Report
 	err = json.NewDecoder(io.LimitReader(response.Body, maxReportBytes)).Decode(&report)
 	if err != nil || response.StatusCode != http.StatusOK || len(report.Instances) != 1 {
 		return Report{}, fmt.Errorf("the answer (%s) is not sinkd's status; %s", response.Status, remedy)
 	}
+
 	return report, nil
 }

@@ -18,17 +18,21 @@ func (r Report) Print(out io.Writer, now time.Time) error {
 	if len(v.Rows) == 0 {
 		return nil
 	}
+
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s\n\nPIPELINE\tTABLE\tSTATE\t%s\n", strings.Join(v.Instances, "\n"), strings.ToUpper(strings.Join(v.Headings, "\t")))
+
 	for _, row := range v.Rows {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Pipeline, row.Table, row.State, strings.Join(row.Figures, "\t"))
 	}
+
 	for _, section := range v.Sections {
 		fmt.Fprintf(table, "\n%s\n", section.Title)
 		for _, note := range section.Notes {
 			fmt.Fprintf(table, "  %s %s: %s\n", note.Subject, strings.TrimSpace(note.Kind+" "+note.When), note.Text)
 		}
 	}
+
 	return table.Flush()
 }
 

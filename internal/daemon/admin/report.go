@@ -35,21 +35,26 @@ func Merge(reports []Report) Report {
 		if id := report.Instances[0].ID; id != "" && slices.ContainsFunc(merged.Instances, func(i Instance) bool { return i.ID == id }) {
 			continue
 		}
+
 		merged.Instances = append(merged.Instances, report.Instances...)
+
 		for _, status := range report.Pipelines {
 			i := slices.IndexFunc(merged.Pipelines, func(p pipeline.Status) bool { return p.Name == status.Name })
 			if i < 0 {
 				i, merged.Pipelines = len(merged.Pipelines), append(merged.Pipelines, pipeline.Status{Name: status.Name, Tables: []pipeline.TableStatus{}})
 			}
+
 			mergePipeline(&merged.Pipelines[i], status)
 		}
 	}
+
 	return merged
 }
 
 func mergePipeline(into *pipeline.Status, status pipeline.Status) {
 	into.Joined = into.Joined || status.Joined
 	into.Stalls = mergeStalls(into.Stalls, status.Stalls)
+
 	for _, table := range status.Tables {
 		i, found := slices.BinarySearchFunc(into.Tables, table.Name, func(t pipeline.TableStatus, name string) int { return strings.Compare(t.Name, name) })
 		if found {
@@ -67,9 +72,11 @@ func mergeTable(into *pipeline.TableStatus, table pipeline.TableStatus) {
 	into.Rate += table.Rate
 	into.Committed += table.Committed
 	into.DeadLetters += table.DeadLetters
+
 	if table.LastCommit.After(into.LastCommit) {
 		into.LastCommit = table.LastCommit
 	}
+
 	into.Stalls = mergeStalls(into.Stalls, table.Stalls)
 	into.RecentChanges = mergeEvents(into.RecentChanges, table.RecentChanges)
 	into.RecentDeadLetters = mergeEvents(into.RecentDeadLetters, table.RecentDeadLetters)
@@ -79,17 +86,21 @@ func mergeTable(into *pipeline.TableStatus, table pipeline.TableStatus) {
 func mergeStalls(a, b []pipeline.Stall) (merged []pipeline.Stall) {
 	all := slices.Concat(a, b)
 	slices.SortStableFunc(all, func(x, y pipeline.Stall) int { return x.Since.Compare(y.Since) })
+
 	for _, stall := range all {
 		if !slices.ContainsFunc(merged, func(s pipeline.Stall) bool { return s.Cause == stall.Cause }) {
 			merged = append(merged, stall)
 		}
 	}
+
 	return merged
 }
 
 func mergeEvents(a, b []pipeline.Event) []pipeline.Event {
 	const most = 5
+
 	all := slices.Concat(a, b)
 	slices.SortStableFunc(all, func(x, y pipeline.Event) int { return x.At.Compare(y.At) })
+
 	return all[max(len(all)-most, 0):]
 }

@@ -31,12 +31,15 @@ func Serve(cfg config.HTTP, version string, source Source) (stop func(), err err
 	if cfg.Listen == "" {
 		return func() {}, nil
 	}
+
 	listener, err := net.Listen("tcp", cfg.Listen) //nolint:noctx // binding does not wait
 	if err != nil {
 		return nil, fmt.Errorf("%w; set http.listen to a free address, or to \"\" for none", err)
 	}
+
 	server := &http.Server{Handler: handler(cfg, version, source), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }()
+
 	return func() { _ = server.Close() }, nil
 }
 
@@ -48,13 +51,16 @@ func handler(cfg config.HTTP, version string, source Source) http.Handler {
 		if err := source.ReloadError(); err != nil {
 			instance.ReloadError = err.Error()
 		}
+
 		return Report{Instances: []Instance{instance}, Pipelines: source.Status()}
 	}
+
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { servePage(w, report()) })
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		promhttp.HandlerFor(source.Gatherer(), promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
+
 	// Restarting the process mends no outage, so health ignores Kafka and the destinations.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -64,16 +70,20 @@ func handler(cfg config.HTTP, version string, source Source) http.Handler {
 				return
 			}
 		}
+
 		_, _ = fmt.Fprintln(w, "ok")
 	})
+
 	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(report())
 	})
+
 	if cfg.Pprof {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
+
 	return mux
 }

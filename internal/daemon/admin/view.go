@@ -51,21 +51,27 @@ type viewer struct {
 func newView(report Report, now time.Time) view {
 	v := &viewer{now: now}
 	v.Headings = []string{"partitions", "lag", "lag age", "rows/s", "rows", "dead letters", "last commit"}
+
 	for _, instance := range report.Instances {
 		v.instance(instance)
 	}
+
 	for _, status := range report.Pipelines {
 		v.noteStalls(status.Name, status.Stalls)
+
 		if len(status.Tables) == 0 {
 			v.table(status, pipeline.TableStatus{Name: "-"})
 		}
+
 		for _, table := range status.Tables {
 			v.table(status, table)
 		}
 	}
+
 	v.Sections = slices.DeleteFunc([]section{
 		{"Needs attention", v.stalls}, {"Recent schema changes", v.changes}, {"Recent dead letters", v.letters},
 	}, func(s section) bool { return len(s.Notes) == 0 })
+
 	return v.view
 }
 
@@ -75,7 +81,9 @@ func (v *viewer) instance(instance Instance) {
 		v.Instances = append(v.Instances, name+": no answer, so its partitions are not counted")
 		return
 	}
+
 	v.Instances = append(v.Instances, fmt.Sprintf("%s: sinkd %s, up %s", name, display.Text(instance.Version), display.Duration(v.now.Sub(instance.Started))))
+
 	for line := range strings.Lines(instance.ReloadError) {
 		v.stalls = append(v.stalls, note{"reload", name, "was refused", display.Text(strings.TrimSpace(line))})
 	}
@@ -89,11 +97,14 @@ func (v *viewer) table(status pipeline.Status, table pipeline.TableStatus) {
 			rate(table.Rate), display.Count(table.Committed), display.Count(table.DeadLetters), v.ago(table.LastCommit),
 		},
 	})
+
 	subject := display.Text(status.Name + "/" + table.Name)
 	v.noteStalls(subject, table.Stalls)
+
 	for _, event := range table.RecentChanges {
 		v.changes = append(v.changes, note{"", subject, v.ago(event.At), display.Text(event.Text)})
 	}
+
 	for _, event := range table.RecentDeadLetters {
 		v.letters = append(v.letters, note{"", subject, v.ago(event.At), display.Text(event.Text)})
 	}
@@ -105,6 +116,7 @@ func (v *viewer) noteStalls(subject string, stalls []pipeline.Stall) {
 		if stall.Blocked {
 			kind = stateBlocked
 		}
+
 		when := fmt.Sprintf("for %s (%s)", display.Duration(v.now.Sub(stall.Since)), display.Text(stall.Reason))
 		v.stalls = append(v.stalls, note{kind, display.Text(subject), when, display.Text(stall.Cause)})
 	}
@@ -131,6 +143,7 @@ func rate(perSecond float64) string {
 	if perSecond > 0 && perSecond < 10 {
 		return strconv.FormatFloat(perSecond, 'f', 1, 64)
 	}
+
 	return display.Count(int64(perSecond))
 }
 
@@ -138,5 +151,6 @@ func (v *viewer) ago(at time.Time) string {
 	if at.IsZero() {
 		return "-"
 	}
+
 	return display.Duration(v.now.Sub(at)) + " ago"
 }

@@ -17,16 +17,20 @@ func (e escaper) Write(line []byte) (int, error) {
 	if !bytes.ContainsFunc(line, hidden) {
 		return e.out.Write(line)
 	}
+
 	var text bytes.Buffer
 	for _, r := range string(line) {
 		if !hidden(r) {
 			text.WriteRune(r)
 			continue
 		}
+
 		for _, unit := range utf16.AppendRune(nil, r) {
 			fmt.Fprintf(&text, `\u%04x`, unit)
 		}
 	}
+
 	_, err := e.out.Write(text.Bytes())
+
 	return len(line), err
 }

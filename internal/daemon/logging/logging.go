@@ -22,13 +22,16 @@ func New(cfg config.Log, out io.Writer) (*zap.Logger, zap.AtomicLevel) {
 		EncodeLevel:    zapcore.LowercaseLevelEncoder,
 		EncodeDuration: zapcore.StringDurationEncoder,
 	}
+
 	encoder := zapcore.NewJSONEncoder(layout)
 	if cfg.Format == "console" || cfg.Format != "json" && isTerminal(out) {
 		layout.EncodeLevel, layout.ConsoleSeparator = zapcore.CapitalLevelEncoder, " "
 		encoder = zapcore.NewConsoleEncoder(layout)
 	}
+
 	level := zap.NewAtomicLevelAt(Level(cfg))
 	sink := zapcore.Lock(zapcore.AddSync(escaper{out}))
+
 	return zap.New(zapcore.NewCore(encoder, sink, level), zap.ErrorOutput(sink)), level
 }
 

@@ -23,6 +23,7 @@ func TestFormatsAndLevels(t *testing.T) {
 		log, _ := New(cfg, &out)
 		log.Debug("hidden")
 		log.Info("sent", zap.Duration("took", 1500*time.Millisecond))
+
 		if got := stamp.ReplaceAllString(out.String(), "T"); got != want {
 			t.Errorf("%+v: got %q, want %q", cfg, got, want)
 		}
@@ -33,6 +34,7 @@ func TestHiddenCharactersAreSpeltOut(t *testing.T) {
 	var out bytes.Buffer
 	log, _ := New(config.Log{}, &out)
 	log.Info("é\x1b\u009b\u202e\U000e0041")
+
 	if got := out.String(); !strings.Contains(got, `"msg":"é\u001b\u009b\u202e\udb40\udc41"`) {
 		t.Error(got)
 	}
@@ -43,6 +45,7 @@ func TestSecretsStayOutOfLogs(t *testing.T) {
 	var out bytes.Buffer
 	log, _ := New(config.Log{}, &out)
 	log.Info("sink", zap.Any("all", sink), zap.Any("password", sink.Password), zap.Stringer("dsn", sink.DSN))
+
 	if got := out.String(); strings.Contains(got, "hunter2") || !strings.Contains(got, `"dsn":"clickhouse://app:xxxxx@db:9000"`) {
 		t.Error(got)
 	}

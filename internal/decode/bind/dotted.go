@@ -23,14 +23,17 @@ func (d *dotted) BeginList() error {
 	if d.entry == nil {
 		d.entry = newNestedEntry(d.row, d.Column)
 	}
+
 	if len(d.entry.lists) == 0 {
 		return d.unboundField.BeginList()
 	}
+
 	for _, list := range d.entry.lists {
 		if err := list.column.BeginList(); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -38,6 +41,7 @@ func (d *dotted) Element() (batch.Appender, error) {
 	if len(d.entry.lists) == 0 {
 		return d.unboundField.Element()
 	}
+
 	return d.entry, nil
 }
 
@@ -47,6 +51,7 @@ func (d *dotted) EndList() error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -70,11 +75,13 @@ func newNestedEntry(row *Row, path string) *nestedEntry {
 		Refuser: batch.Refuser{Column: path, Holds: "a Nested column, whose entries are objects"},
 		row:     row, byName: map[string]*nestedList{},
 	}
+
 	for _, i := range row.target.under(path) {
 		if column := row.target.columns[i]; column.Type.Kind == schema.Array && !column.Computed() {
 			e.lists = append(e.lists, &nestedList{index: i, column: row.Builder.Column(i)})
 		}
 	}
+
 	return e
 }
 
@@ -82,6 +89,7 @@ func (e *nestedEntry) BeginObject() error {
 	for _, list := range e.lists {
 		list.filled = false
 	}
+
 	return nil
 }
 
@@ -93,10 +101,13 @@ func (e *nestedEntry) Member(name []byte) (batch.Appender, bool, error) {
 			e.byName[string(name)] = list
 		}
 	}
+
 	if list.filled && list.column != nil {
 		return nil, false, &batch.ValueError{Column: join(e.Column, string(name)), Reason: "an entry gives it two values"}
 	}
+
 	list.filled = true
+
 	return list.element, false, nil
 }
 
@@ -107,9 +118,11 @@ func (e *nestedEntry) find(path string) *nestedList {
 			// An Array gives one appender for all its elements, and never an error.
 			element, _ := list.column.Element()
 			list.element = e.row.applyRules(path, element)
+
 			return list
 		}
 	}
+
 	return &nestedList{element: e.row.applyRules(path, e.row.newUnboundField(path))}
 }
 
@@ -120,11 +133,13 @@ func (e *nestedEntry) EndObject() error {
 			if err == nil {
 				err = element.Null()
 			}
+
 			if err != nil {
 				return err
 			}
 		}
 	}
+
 	return nil
 }
 

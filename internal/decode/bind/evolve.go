@@ -29,8 +29,10 @@ func (t *Target) Plan(record *schema.Schema) *Plan {
 		if t.Exists {
 			p.Changes = t.ownColumns(t.columns)
 		}
+
 		return p
 	}
+
 	p.Changes, p.Refusal = t.changesFor(record.Fields(), func(column schema.Field) ddl.Growth {
 		switch {
 		case column.Key:
@@ -42,7 +44,9 @@ func (t *Target) Plan(record *schema.Schema) *Plan {
 			return ddl.AnyGrowth &^ ddl.Range
 		}
 	})
+
 	p.onDemand = t.diff(t.columns, t.wanted(record.Fields(), ""), always(ddl.AnyGrowth))
+
 	return p
 }
 
@@ -63,6 +67,7 @@ func (t *Target) mend(changes []ddl.Change, refused *batch.ValueError) []ddl.Cha
 			return []ddl.Change{change}
 		}
 	}
+
 	return nil
 }
 
@@ -77,12 +82,15 @@ func (t *Target) Mend(values *infer.Value, refused *batch.ValueError) []ddl.Chan
 	if !t.Managed {
 		return nil
 	}
+
 	changes := t.diff(t.columns, t.wanted(values.ExactFields(), ""), func(column schema.Field) ddl.Growth {
 		if column.Key || column.Type.Kind == schema.Bool {
 			return 0
 		}
+
 		return ddl.Range
 	})
+
 	return t.mend(slices.DeleteFunc(changes, isRetype), refused)
 }
 
@@ -93,6 +101,7 @@ func (t *Target) diff(columns, wanted []schema.Field, growth func(schema.Field) 
 		if _, pinned := t.mapping.pinned[column.Name]; pinned && !t.Managed || column.Role != "" {
 			return 0
 		}
+
 		return growth(column)
 	}, t.dialect), t.leavesPin)
 }
@@ -103,7 +112,9 @@ func (t *Target) leavesPin(change ddl.Change) bool {
 	if !pinned || change.Kind != ddl.Widen {
 		return pinned && change.Kind == ddl.Retype
 	}
+
 	pin.Nullable = pin.Nullable || change.From.Type.Nullable
+
 	return change.To.Type.String() != t.dialect.Storable(pin).String()
 }
 
@@ -112,17 +123,20 @@ func (t *Target) changesFor(fields []schema.Field, growth func(schema.Field) ddl
 	changes := t.makeWay(wanted)
 	changes = append(changes, slices.DeleteFunc(t.diff(ddl.Apply(t.columns, changes), wanted, growth), isRetype)...)
 	after := ddl.Apply(t.columns, changes)
+
 	changes = append(changes, t.ownColumns(after)...)
 	if count := countLeaves(ddl.Apply(t.columns, changes)); count > t.mapping.maxColumns && countLeaves(after) > countLeaves(t.columns) {
 		return nil, &batch.ValueError{Column: changes[0].To.Name, Reason: fmt.Sprintf(
 			"the table would have %d columns, more than schema.max_columns (%d); raise that, or give the field a Map or JSON column",
 			count, t.mapping.maxColumns)}
 	}
+
 	for _, change := range changes {
 		if err := t.dialect.Allows(change); err != nil {
 			return nil, &batch.ValueError{Column: change.To.Name, Reason: err.Error()}
 		}
 	}
+
 	return changes, nil
 }
 
@@ -132,6 +146,7 @@ func countLeaves(fields []schema.Field) int {
 	for _, field := range fields {
 		count += max(countLeaves(field.Type.Fields), 1)
 	}
+
 	return count
 }
 
@@ -145,6 +160,7 @@ func (t *Target) makeWay(wanted []schema.Field) []ddl.Change {
 			changes = append(changes, ddl.Change{Kind: ddl.Rename, From: column, To: renamed})
 		}
 	}
+
 	return changes
 }
 
@@ -154,6 +170,7 @@ func (t *Target) ownColumns(columns []schema.Field) []ddl.Change {
 	if !t.Exists {
 		due = slices.Concat(due, t.mapping.Positions)
 	}
+
 	var changes []ddl.Change
 	for _, own := range due {
 		if t.WithRole(own.Role) < 0 {
@@ -161,6 +178,7 @@ func (t *Target) ownColumns(columns []schema.Field) []ddl.Change {
 			changes = append(changes, ddl.Change{Kind: ddl.Add, To: own})
 		}
 	}
+
 	return changes
 }
 
@@ -172,6 +190,7 @@ func freeName(name string, taken []schema.Field) string {
 	for hasName(taken, name) {
 		name = "_" + name
 	}
+
 	return name
 }
 
@@ -184,6 +203,7 @@ func (t *Target) wanted(fields []schema.Field, under string) []schema.Field {
 		if rule.excluded {
 			continue
 		}
+
 		i, dotted := t.column(path), len(t.under(path)) > 0
 		switch {
 		case len(rule.columns) > 0 && i < 0 || t.claimed(path):
@@ -198,18 +218,22 @@ func (t *Target) wanted(fields []schema.Field, under string) []schema.Field {
 			}
 		default:
 			t.shape(&field, path, &columns)
+
 			field.Name = path
 			if later := t.mapping.laterNames(path); i >= 0 && slices.Contains(later, t.columns[i].Name) {
 				field.Name = t.columns[i].Name
 			} else if i < 0 && len(later) > 0 {
 				field.Name = later[0]
 			}
+
 			field.Aliases = slices.Concat(field.Aliases, t.mapping.earlierNames(field.Name))
+
 			if !hasName(columns, field.Name) {
 				columns = append(columns, field)
 			}
 		}
 	}
+
 	return columns
 }
 
@@ -219,6 +243,7 @@ func inherit(parent schema.Field) []schema.Field {
 	for i := range members {
 		members[i].Type.Nullable = members[i].Type.Nullable || parent.Type.Nullable
 	}
+
 	return members
 }
 
@@ -233,9 +258,11 @@ func (t *Target) shape(field *schema.Field, path string, moved *[]schema.Field) 
 	default:
 		t.shapeMembers(field, path, moved)
 	}
+
 	for _, column := range t.mapping.rule(path).columns {
 		*moved = append(*moved, t.pin(schema.Field{Name: column, Type: field.Type}, column))
 	}
+
 	*field = t.pin(*field, path)
 }
 
@@ -244,9 +271,11 @@ func (t *Target) shapeMembers(field *schema.Field, path string, moved *[]schema.
 		field.Type.Fields = slices.Clone(field.Type.Fields)
 		t.shapeMembers(&field.Type.Fields[0], path, moved)
 	}
+
 	if field.Type.Kind != schema.Tuple {
 		return
 	}
+
 	var kept []schema.Field
 	for i, member := range inherit(*field) {
 		inner := join(path, member.Name)
@@ -254,15 +283,21 @@ func (t *Target) shapeMembers(field *schema.Field, path string, moved *[]schema.
 		if rule.excluded {
 			continue
 		}
+
 		t.shape(&member, inner, moved)
+
 		if len(rule.columns) == 0 && member.Type.Kind != schema.Nothing {
 			if _, pinned := t.mapping.pinned[inner]; !pinned {
 				member.Type.Nullable = field.Type.Fields[i].Type.Nullable
 			}
+
 			kept = append(kept, member)
 		}
 	}
-	if field.Type.Fields = kept; len(kept) == 0 {
+
+	field.Type.Fields = kept
+
+	if len(kept) == 0 {
 		field.Type.Kind = schema.Nothing
 	}
 }
@@ -272,5 +307,6 @@ func (t *Target) pin(field schema.Field, name string) schema.Field {
 		// The source's default was spelled for the source's type.
 		field.Type, field.DefaultKind, field.Default = pinned, schema.NoDefault, ""
 	}
+
 	return field
 }

@@ -27,10 +27,12 @@ func (f *filter) Member(name []byte) (batch.Appender, bool, error) {
 	if rule != nil && rule.excluded {
 		return batch.Discard, true, nil
 	}
+
 	natural, stable, err := f.Appender.Member(name)
 	if rule == nil || err != nil {
 		return natural, stable, err
 	}
+
 	return f.wrap(wrapKey{rule, natural}, func() batch.Appender { return f.row.applyRules(string(f.scratch), natural) }), stable, nil
 }
 
@@ -39,6 +41,7 @@ func (f *filter) Element() (batch.Appender, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return f.wrap(wrapKey{nil, natural}, func() batch.Appender { return &filter{Appender: natural, row: f.row, path: f.path} }), nil
 }
 
@@ -48,8 +51,10 @@ func (f *filter) wrap(key wrapKey, build func() batch.Appender) batch.Appender {
 		if len(f.wrapped) == 0 || len(f.wrapped) == most {
 			f.wrapped = map[wrapKey]batch.Appender{}
 		}
+
 		f.wrapped[key] = build()
 	}
+
 	return f.wrapped[key]
 }
 
@@ -90,12 +95,14 @@ func (t *tee) Clock(ticks int64, unit batch.Unit) error {
 func (t *tee) Element() (batch.Appender, error) {
 	first, firstErr := t.first.Element()
 	second, secondErr := t.second.Element()
+
 	return t.within(first, second), cmp.Or(firstErr, secondErr)
 }
 
 func (t *tee) Member(name []byte) (batch.Appender, bool, error) {
 	first, _, firstErr := t.first.Member(name)
 	second, _, secondErr := t.second.Member(name)
+
 	return t.within(first, second), false, cmp.Or(firstErr, secondErr)
 }
 
@@ -104,6 +111,7 @@ func (t *tee) within(first, second batch.Appender) *tee {
 	if t.inner == nil {
 		t.inner = new(tee)
 	}
+
 	t.inner.first, t.inner.second = first, second
 	return t.inner
 }

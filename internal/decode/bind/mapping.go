@@ -58,30 +58,37 @@ func NewMapping(cfg config.Schema) (*Mapping, error) {
 			{Name: "_timestamp", Role: schema.RoleTimestamp, Type: schema.Type{Kind: schema.DateTime64, Scale: 3, Zone: "UTC"}},
 		},
 	}
+
 	var err error
 	if cfg.Timezone != "" {
 		if m.conversion.Zone, err = cfg.Location(); err != nil {
 			return nil, err
 		}
 	}
+
 	for column, name := range cfg.Columns {
 		if m.pinned[column], err = schema.ParseType(name); err != nil {
 			return nil, fmt.Errorf("schema.columns.%s: %w", column, err)
 		}
 	}
+
 	for column, unit := range cfg.EpochUnits {
 		m.conversion.EpochUnits[column] = epochUnits[unit]
 	}
+
 	for _, path := range cfg.Exclude {
 		m.ruleFor(path).excluded = true
 	}
+
 	for _, column := range slices.Sorted(maps.Keys(cfg.Fields)) {
 		r := m.ruleFor(cfg.Fields[column])
 		r.columns = append(r.columns, column)
 	}
+
 	bytes := schema.Type{Kind: schema.String, Content: schema.Binary, Nullable: true}
 	m.require(cfg.KeyColumn, RoleKey, bytes)
 	m.require(cfg.HeadersColumn, RoleHeaders, schema.MapOf(schema.Type{Kind: schema.String}, bytes))
+
 	return m, nil
 }
 
@@ -89,6 +96,7 @@ func (m *Mapping) require(name string, role schema.Role, t schema.Type) {
 	if pinned, ok := m.pinned[name]; ok {
 		t = pinned
 	}
+
 	if name != "" {
 		m.Required = append(m.Required, schema.Field{Name: name, Role: role, Type: t})
 	}
@@ -101,6 +109,7 @@ func (m *Mapping) ruleFor(path string) *rule {
 			m.ruleFor(path[:dot]).above = true
 		}
 	}
+
 	return m.rules[path]
 }
 
@@ -109,6 +118,7 @@ func (m *Mapping) rule(path string) rule {
 	if r := m.rules[path]; r != nil {
 		return *r
 	}
+
 	return rule{}
 }
 
@@ -118,7 +128,9 @@ func (m *Mapping) laterNames(name string) []string {
 	for next := m.renames[name]; next != "" && next != name && !slices.Contains(names, next); next = m.renames[next] {
 		names = append(names, next)
 	}
+
 	slices.Reverse(names)
+
 	return names
 }
 
@@ -133,5 +145,6 @@ func join(path, name string) string {
 	if path == "" {
 		return name
 	}
+
 	return path + "." + name
 }

@@ -40,6 +40,7 @@ func (t *Target) NewRow(onIgnore func(path, why string)) *Row {
 	rules.Unknown = func(path string) batch.Appender { return r.newUnboundField(path) }
 	rules.ByNameOnly = t.typedBySinkd
 	r.Builder = batch.NewBuilder(t.Columns, rules)
+
 	return r
 }
 
@@ -88,6 +89,7 @@ func (r *Row) applyRules(path string, natural batch.Appender) batch.Appender {
 	if rule.excluded {
 		return batch.Discard
 	}
+
 	var targets []batch.Appender
 	for _, name := range rule.columns {
 		if i := r.target.named(name); i >= 0 && !r.target.columns[i].Computed() {
@@ -96,19 +98,24 @@ func (r *Row) applyRules(path string, natural batch.Appender) batch.Appender {
 			targets = append(targets, r.newUnboundField(name))
 		}
 	}
+
 	if lost, ok := natural.(*unboundField); !ok || len(targets) == 0 {
 		if ok && rule.above {
 			return &dotted{unboundField: lost}
 		}
+
 		targets = append(targets, natural)
 	}
+
 	joined := targets[0]
 	for _, target := range targets[1:] {
 		joined = &tee{first: joined, second: target}
 	}
+
 	if _, appliesRules := joined.(*dotted); rule.above && !appliesRules {
 		return &filter{Appender: joined, row: r, path: path}
 	}
+
 	return joined
 }
 
@@ -129,6 +136,7 @@ func (r *Row) newUnboundField(path string) *unboundField {
 func (r *Row) ignored(path, why string) *unboundField {
 	f := r.newUnboundField(path)
 	f.policy, f.why = config.NewFieldsIgnore, why
+
 	return f
 }
 
@@ -144,15 +152,18 @@ func (f *unboundField) value() error {
 	default:
 		seen.Ignored++
 		seen.Unsure = seen.Unsure || f.why == ""
+
 		if !f.warned {
 			f.warned = true
 			why := f.why
 			if why == "" {
 				why = "the table has no such column; add it, or set schema.new_fields to add"
 			}
+
 			f.row.onIgnore(f.Column, why)
 		}
 	}
+
 	return nil
 }
 
@@ -161,6 +172,7 @@ func (f *unboundField) empty() error {
 	if f.policy == config.NewFieldsReject {
 		return f.value()
 	}
+
 	return nil
 }
 

@@ -26,17 +26,20 @@ func NewTarget(table sink.Description, dialect ddl.Dialect, mapping *Mapping) *T
 		Description: table, mapping: mapping, dialect: dialect,
 		columns: slices.Clone(table.Columns.Fields()), newFields: mapping.newFields,
 	}
+
 	switch {
 	case !table.Exists, t.newFields == config.NewFieldsUnset && table.Managed:
 		t.newFields = config.NewFieldsAdd
 	case t.newFields == config.NewFieldsUnset:
 		t.newFields = config.NewFieldsIgnore
 	}
+
 	for _, own := range mapping.Required {
 		if i := t.named(own.Name); i >= 0 && t.columns[i].Role == "" && t.WithRole(own.Role) < 0 {
 			t.columns[i].Role = own.Role
 		}
 	}
+
 	return t
 }
 
@@ -46,9 +49,11 @@ func (t *Target) Key(record *schema.Schema) template.Key {
 	if t.Managed {
 		settings += "managed"
 	}
+
 	if t.Exists {
 		settings += "exists"
 	}
+
 	return template.NewKey(record, t.Columns, settings)
 }
 
@@ -74,6 +79,7 @@ func (t *Target) column(path string) int {
 			return i
 		}
 	}
+
 	return schema.Find(t.columns, path)
 }
 
@@ -90,6 +96,7 @@ func (t *Target) typedBySinkd(path string) bool {
 			return false
 		}
 	}
+
 	return t.Managed
 }
 
@@ -107,5 +114,6 @@ func (t *Target) under(path string) []int {
 			found = append(found, i)
 		}
 	}
+
 	return found
 }

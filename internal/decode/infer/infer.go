@@ -41,6 +41,7 @@ func (v *Value) saw(kind schema.Kind) error {
 	} else if v.kind != kind && v.inList {
 		v.kind = schema.String
 	}
+
 	return nil
 }
 
@@ -71,10 +72,12 @@ func (v *Value) Number(text []byte) error {
 	v.spelledAsFloat = v.spelledAsFloat || hasExponent || hasPoint
 	shift, _ := strconv.ParseInt(exponent, 10, 24)
 	significant := strings.TrimLeft(whole+fraction, "0")
+
 	digits := strings.TrimRight(significant, "0")
 	if digits == "" {
 		return v.saw(schema.Int)
 	}
+
 	wholeDigits := len(significant) - len(fraction) + int(shift)
 	v.wholeDigits, v.scale = max(v.wholeDigits, wholeDigits), max(v.scale, len(digits)-wholeDigits)
 	if wholeDigits > 78 {
@@ -83,8 +86,10 @@ func (v *Value) Number(text []byte) error {
 		if text[0] == '-' {
 			n.Sub(n, big.NewInt(1))
 		}
+
 		v.bits = max(v.bits, n.BitLen()+1)
 	}
+
 	return v.saw(schema.Int)
 }
 
@@ -92,6 +97,7 @@ func (v *Value) Element() (batch.Appender, error) {
 	if v.element == nil {
 		v.element = &Value{inList: true}
 	}
+
 	return v.element, nil
 }
 
@@ -109,11 +115,14 @@ func (v *Value) Member(name []byte) (batch.Appender, bool, error) {
 		if len(v.members) == maxMembers {
 			return nil, false, &batch.ValueError{Reason: "an object has too many keys to make columns of; give it a Map, JSON or String column"}
 		}
+
 		if v.byName == nil {
 			v.byName = map[string]*Value{}
 		}
+
 		member = &Value{name: string(name), inList: v.inList}
 		v.members, v.byName[member.name] = append(v.members, member), member
+
 		// A lower-cased name behind a byte that no UTF-8 key has leads to its first spelling.
 		if first := v.byName[foldedKey(member.name)]; first == nil {
 			v.byName[foldedKey(member.name)] = member
@@ -121,7 +130,9 @@ func (v *Value) Member(name []byte) (batch.Appender, bool, error) {
 			member.distinct = first.seenIn == v.objects
 		}
 	}
+
 	member.seenIn = v.objects
+
 	return member, false, nil
 }
 
@@ -139,11 +150,13 @@ func (v *Value) typeWith(number func(*Value) schema.Type) schema.Type {
 	case schema.Int:
 		t = number(v)
 	case schema.Array:
-		if t.Kind = schema.Nothing; v.element != nil {
+		t.Kind = schema.Nothing
+		if v.element != nil {
 			element := v.element.typeWith(number)
 			if element.Kind == schema.Nothing {
 				element.Kind = schema.String
 			}
+
 			t = schema.ArrayOf(element)
 		}
 	case schema.Tuple:
@@ -151,14 +164,18 @@ func (v *Value) typeWith(number func(*Value) schema.Type) schema.Type {
 		for _, member := range v.members {
 			if member.distinct || v.byName[foldedKey(member.name)] == member {
 				field := schema.Field{Name: member.name, Type: member.typeWith(number)}
-				if t.Fields = append(t.Fields, field); field.Type.Kind != schema.Nothing {
+				t.Fields = append(t.Fields, field)
+
+				if field.Type.Kind != schema.Nothing {
 					t.Kind = schema.Tuple
 				}
 			}
 		}
 	default:
 	}
+
 	t.Nullable = true
+
 	return t
 }
 
@@ -169,10 +186,12 @@ func (v *Value) naturalNumber() schema.Type {
 	if v.spelledAsFloat && (v.bits <= 54 || v.wholeDigits > 20) {
 		return float64Type
 	}
+
 	t := v.exactNumber()
 	if t.Kind == schema.Int {
 		t.Size = max(t.Size, 8)
 	}
+
 	return t
 }
 
@@ -184,6 +203,7 @@ func (v *Value) exactNumber() schema.Type {
 		for 8*size < v.bits {
 			size *= 2
 		}
+
 		return schema.Type{Kind: schema.Int, Size: size}
 	case v.scale <= 18 && v.wholeDigits <= 20:
 		return schema.Type{Kind: schema.Decimal, Precision: 38, Scale: 18}

@@ -38,11 +38,15 @@ func (d *digester) digest(t *schema.Type, c *batch.Column, i int) uint64 {
 	if t.Kind == schema.String || t.Kind == schema.JSON {
 		return xxhash.Sum64(textAt(c, i))
 	}
-	if d.scratch = appendValue(d.scratch[:0], t, c, i); !isSmall(t) {
+
+	d.scratch = appendValue(d.scratch[:0], t, c, i)
+	if !isSmall(t) {
 		return xxhash.Sum64(d.scratch)
 	}
+
 	var padded [8]byte
 	copy(padded[:], d.scratch)
+
 	return binary.LittleEndian.Uint64(padded[:])
 }
 
@@ -50,12 +54,14 @@ func textAt(c *batch.Column, i int) []byte {
 	if c == nil {
 		return nil
 	}
+
 	return c.Bytes(i)
 }
 
 // appendValue writes ClickHouse's RowBinary for a value that is not null.
 func appendValue(data []byte, t *schema.Type, c *batch.Column, i int) []byte {
-	switch width := t.Width(); {
+	width := t.Width()
+	switch {
 	case t.Kind == schema.String || t.Kind == schema.JSON:
 		text := textAt(c, i)
 		return append(binary.AppendUvarint(data, uint64(len(text))), text...)
@@ -65,10 +71,12 @@ func appendValue(data []byte, t *schema.Type, c *batch.Column, i int) []byte {
 		if c == nil {
 			return append(data, 0)
 		}
+
 		data = binary.AppendUvarint(data, uint64(int(c.Ends[i])-c.Start(i)))
 		for element := c.Start(i); element < int(c.Ends[i]); element++ {
 			data = appendParts(data, t, c, element)
 		}
+
 		return data
 	case c == nil && t.Kind == schema.Enum:
 		return binary.LittleEndian.AppendUint16(data, uint16(t.Labels[0].Value))[:len(data)+width]
@@ -90,6 +98,7 @@ func appendParts(data []byte, t *schema.Type, c *batch.Column, i int) []byte {
 		if c != nil {
 			part = &c.Children[n]
 		}
+
 		switch {
 		case !partType.Nullable:
 			data = appendValue(data, partType, part, i)
@@ -99,5 +108,6 @@ func appendParts(data []byte, t *schema.Type, c *batch.Column, i int) []byte {
 			data = appendValue(append(data, 0), partType, part, i)
 		}
 	}
+
 	return data
 }

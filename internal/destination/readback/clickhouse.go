@@ -39,9 +39,11 @@ func digestSQL(expression string, t *schema.Type) string {
 	default:
 		value = "xxHash64(formatRow('RowBinary', " + value + "))"
 	}
+
 	if t.Nullable {
 		return "CAST(if(isNull(" + expression + "), '', toString(" + value + ")), 'String')"
 	}
+
 	return "CAST(" + value + ", 'String')"
 }
 
@@ -50,6 +52,7 @@ func parseCell(text string) Cell {
 	if err != nil {
 		return Cell{Mark: batch.Null}
 	}
+
 	return Cell{Digest: digest}
 }
 
@@ -60,7 +63,9 @@ func (s clickHouseSource) inspect(ctx context.Context, t *Table) error {
 	if !t.Exists {
 		return nil
 	}
+
 	t.Engine, t.EngineColumns, t.SortedBy, t.HasTTL = s.Engine()
+
 	list, targets := []string{"toString(toUnixTimestamp(metadata_modification_time))"}, []*Cell{new(Cell)}
 	for i := range t.Compared {
 		c := &t.Compared[i]
@@ -69,10 +74,13 @@ func (s clickHouseSource) inspect(ctx context.Context, t *Table) error {
 			if err != nil {
 				return err
 			}
-			if c.Zero = empty["{}"]; !c.Type.Nullable {
+
+			c.Zero = empty["{}"]
+			if !c.Type.Nullable {
 				c.Unset.Digest = c.Zero
 			}
 		}
+
 		switch {
 		case c.Default == "":
 			// A missing part of a Nested column is made as long as the row's other parts.
@@ -83,13 +91,16 @@ func (s clickHouseSource) inspect(ctx context.Context, t *Table) error {
 			c.Unpredictable = true
 		}
 	}
+
 	database, name := s.Location()
 	query := fmt.Sprintf("SELECT %s FROM system.tables WHERE database = %s AND name = %s",
 		strings.Join(list, ", "), schema.QuoteText(database), schema.QuoteText(name))
+
 	return s.Select(ctx, query, func(row []string) {
 		for i, text := range row {
 			*targets[i] = parseCell(text)
 		}
+
 		t.AlteredAt = time.Unix(int64(targets[0].Digest)+1, 0)
 	})
 }
@@ -109,30 +120,37 @@ func (s clickHouseSource) scan(ctx context.Context, t *Table, scope Scope, visit
 	for i := range t.Compared {
 		list = append(list, digestSQL(schema.QuoteName(t.Compared[i].Name), &t.Compared[i].Type))
 	}
+
 	database, name := s.Location()
 	query := "SELECT " + strings.Join(list, ", ") + " FROM " + schema.QuoteName(database) + "." + schema.QuoteName(name)
 	if scope.Final {
 		query += " FINAL"
 	}
+
 	if scope.Ranges != nil {
 		query += " WHERE " + t.rangeSQL(scope)
 	}
+
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+
 	cells := make([]Cell, len(t.Compared))
 	err := s.Select(ctx, query, func(row []string) {
 		for i := range cells {
 			cells[i] = parseCell(row[i+1])
 		}
+
 		if ctx.Err() == nil {
 			if err := visit(cells); err != nil {
 				stop(err)
 			}
 		}
 	})
+
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return fmt.Errorf("read %s.%s: %w", database, name, err)
 	}
+
 	return nil
 }
 
@@ -144,8 +162,10 @@ func (t *Table) rangeSQL(scope Scope) string {
 		if t.place.topic >= 0 {
 			condition = name(t.place.topic) + " = " + schema.QuoteText(p.Topic) + " AND " + condition
 		}
+
 		conditions = append(conditions, "("+condition+")")
 	}
+
 	return strings.Join(conditions, " OR ")
 }
 
@@ -153,6 +173,7 @@ func (t *Table) rangeSQL(scope Scope) string {
 func (s clickHouseSource) restate(ctx context.Context, column *Column, texts []string) (map[string]uint64, error) {
 	texts = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(texts))), func(text string) bool { return text == "" })
 	stored := make(map[string]uint64, len(texts))
+
 	return stored, s.restateInto(ctx, column, texts, stored)
 }
 
@@ -161,20 +182,25 @@ func (s clickHouseSource) restateInto(ctx context.Context, column *Column, texts
 	if len(texts) == 0 {
 		return nil
 	}
+
 	quoted := make([]string, len(texts))
 	for i, text := range texts {
 		quoted[i] = schema.QuoteText(text)
 	}
+
 	query := "SELECT text, " + digestSQL(castSQL("text", column.Type), &column.Type) + " FROM (SELECT arrayJoin([" + strings.Join(quoted, ",") + "]) AS text)"
 	if s.Select(ctx, query, func(row []string) { stored[row[0]] = parseCell(row[1]).Digest }) == nil {
 		return nil
 	}
+
 	if len(texts) == 1 {
 		// An outage must not pass for a refusal.
 		return s.Select(ctx, "SELECT ''", nil)
 	}
+
 	if err := s.restateInto(ctx, column, texts[:len(texts)/2], stored); err != nil {
 		return err
 	}
+
 	return s.restateInto(ctx, column, texts[len(texts)/2:], stored)
 }

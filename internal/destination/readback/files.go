@@ -34,6 +34,7 @@ func newFileSource(cfg config.Pipeline, topic string) (fileSource, error) {
 	if err != nil {
 		return fileSource{}, err
 	}
+
 	address := router.Expand(cfg.Parquet.URL, topic)
 	location, err := storage.ParseURL(address)
 	if dir := cfg.Parquet.HadoopConfDir; err == nil && location.Scheme == "hdfs" && dir != "" && !location.Params.Has("conf_dir") {
@@ -41,6 +42,7 @@ func newFileSource(cfg config.Pipeline, topic string) (fileSource, error) {
 		base, _, _ := strings.Cut(address, "?")
 		address = base + (&url.URL{RawQuery: location.Params.Encode()}).String()
 	}
+
 	return fileSource{address}, err
 }
 
@@ -54,22 +56,27 @@ func (s fileSource) scan(ctx context.Context, t *Table, _ Scope, visit func([]Ce
 		return err
 	}
 	defer store.Close()
+
 	filter, err := listing.NewFilter(listing.Options{Globs: []string{"*.parquet"}})
 	if err != nil {
 		return err
 	}
+
 	reader := fileReader{
 		table: t, visit: visit, walkers: map[string]*pqread.Walker{},
 		builder: batch.NewBuilder(t.Columns, batch.Rules{Unknown: func(string) batch.Appender { return batch.Discard }}),
 	}
+
 	for entry, err := range listing.Walk(ctx, store, filter) {
 		if err != nil {
 			return err
 		}
+
 		if err := reader.read(ctx, store, entry.Path); err != nil {
 			return fmt.Errorf("read %s: %w", storage.FileURL(store, entry.Path), err)
 		}
 	}
+
 	return nil
 }
 
@@ -88,6 +95,7 @@ func (r *fileReader) column(name string) int {
 	if !slices.ContainsFunc(r.table.Compared, func(c Column) bool { return c.Index == i }) {
 		return -1
 	}
+
 	return i
 }
 
@@ -101,16 +109,21 @@ func (r *fileReader) walker(file *pqread.File) (*pqread.Walker, error) {
 	if walker := r.walkers[signature]; walker != nil {
 		return walker, nil
 	}
+
 	walker, err := pqread.NewWalker(file)
 	if err != nil {
 		return nil, err
 	}
+
 	fields := walker.Fields()
 	walker.Pick(func(i int) bool { return r.column(fields[i].Name) >= 0 })
+
 	if len(r.walkers) == maxWalkers {
 		clear(r.walkers)
 	}
+
 	r.walkers[signature] = walker
+
 	return walker, nil
 }
 
@@ -120,15 +133,18 @@ func (r *fileReader) read(ctx context.Context, store storage.Store, path string)
 		return err
 	}
 	defer in.Close()
+
 	file, err := pqread.Open(in, in.Size(), fileMemory)
 	if err != nil {
 		return err
 	}
+
 	walker, err := r.walker(file)
 	if err != nil {
 		return err
 	}
 	defer walker.Stop()
+
 	for err = walker.Start(file, 0); err == nil; {
 		if err = r.fill(walker); err == nil || errors.Is(err, io.EOF) {
 			if err := r.flush(ctx); err != nil {
@@ -136,9 +152,11 @@ func (r *fileReader) read(ctx context.Context, store storage.Store, path string)
 			}
 		}
 	}
+
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
+
 	return err
 }
 
@@ -148,24 +166,31 @@ func (r *fileReader) fill(walker *pqread.Walker) error {
 		if err == nil {
 			err = r.builder.EndRow(0, 0)
 		}
-		if held += size; err != nil {
+
+		held += size
+
+		if err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
 func (r *fileReader) flush(ctx context.Context) error {
 	rows, _ := r.builder.Seal()
 	defer rows.Release()
+
 	cells, err := r.table.Cells(ctx, rows)
 	for i := range cells {
 		if cells[i].Mark == batch.Absent { // the file is older than the column
 			cells[i].Mark = batch.Null
 		}
 	}
+
 	for i, width := 0, len(r.table.Compared); i < rows.Len() && err == nil; i++ {
 		err = r.visit(cells[i*width : (i+1)*width])
 	}
+
 	return errors.Join(err, ctx.Err())
 }

@@ -79,7 +79,9 @@ func Open(ctx context.Context, cfg config.Pipeline, topics []string, table sink.
 	if err != nil {
 		return nil, err
 	}
+
 	t := &Table{Description: description, topics: topics, AlteredAt: time.Now()}
+
 	server, isClickHouse := table.(clickHouseTable)
 	for i, field := range description.Columns.Fields() {
 		switch {
@@ -88,19 +90,27 @@ func Open(ctx context.Context, cfg config.Pipeline, topics []string, table sink.
 			t.Uncompared = append(t.Uncompared, field.Name)
 		default:
 			column := Column{Field: field, Index: i, Zero: t.digester.digest(&field.Type, nil, 0)}
-			if column.Unset.Digest = column.Zero; field.Type.Nullable {
+			column.Unset.Digest = column.Zero
+
+			if field.Type.Nullable {
 				column.Unset = Cell{Mark: batch.Null}
 			}
+
 			t.Compared = append(t.Compared, column)
 		}
 	}
+
 	t.findPlaceColumns()
+
 	if isClickHouse {
 		source := clickHouseSource{server}
 		t.source = source
+
 		return t, source.inspect(ctx, t)
 	}
+
 	t.source, err = newFileSource(cfg, topics[0])
+
 	return t, err
 }
 
@@ -116,6 +126,7 @@ func (t *Table) Scan(ctx context.Context, scope Scope, visit func([]Cell) error)
 	if !t.Exists || scope.Ranges != nil && len(scope.Ranges) == 0 {
 		return nil
 	}
+
 	return t.source.scan(ctx, t, scope, visit)
 }
 
@@ -129,23 +140,28 @@ func (t *Table) Cells(ctx context.Context, b *batch.Batch) ([]Cell, error) {
 		for i := range b.Len() {
 			cells[i*width+n] = t.digester.cell(&column.Type, values, i)
 		}
+
 		if column.Type.Kind != schema.JSON || values.Len == 0 {
 			continue
 		}
+
 		texts := make([]string, b.Len())
 		for i := range texts {
 			texts[i] = string(values.Bytes(i))
 		}
+
 		stored, err := t.source.restate(ctx, column, texts)
 		if err != nil {
 			return nil, err
 		}
+
 		for i, text := range texts {
 			if digest, ok := stored[text]; ok && values.Mark(i) == batch.Present {
 				cells[i*width+n].Digest = digest
 			}
 		}
 	}
+
 	return cells, nil
 }
 
@@ -162,6 +178,7 @@ func (t *Table) findPlaceColumns() {
 			return c.Role == role && slices.Contains(kinds, c.Type.Kind) && c.Type.Width() <= 8
 		})
 	}
+
 	t.place = placeColumns{
 		topic: find(schema.RoleTopic, schema.String, schema.Enum), timestamp: find(schema.RoleTimestamp, schema.DateTime, schema.DateTime64),
 		partition: find(schema.RolePartition, schema.Int, schema.UInt), offset: find(schema.RoleOffset, schema.Int, schema.UInt),
@@ -170,6 +187,7 @@ func (t *Table) findPlaceColumns() {
 	if t.place.topic < 0 {
 		return
 	}
+
 	topicType := t.Compared[t.place.topic].Type
 	for _, topic := range t.topics {
 		if topicType.Kind == schema.String {
@@ -196,6 +214,7 @@ func (t *Table) Truncates(topic string) []mirror.Truncate {
 	if server, ok := t.source.(clickHouseSource); ok && t.Exists {
 		return server.Truncates(topic)
 	}
+
 	return nil
 }
 
@@ -207,6 +226,7 @@ func (t *Table) KeepPositionsOnly() {
 			kept = append(kept, t.Compared[i])
 		}
 	}
+
 	t.Compared = kept
 	t.findPlaceColumns()
 }
@@ -224,16 +244,19 @@ func (t *Table) Position(cells []Cell) (at Position, ok bool) {
 	if !t.Positioned() {
 		return at, false
 	}
+
 	partition, offset := cells[t.place.partition], cells[t.place.offset]
 	at = Position{Partition: records.Partition{Topic: t.topics[0], Index: int32(partition.Digest)}, Offset: int64(offset.Digest)}
 	if i := t.place.topic; i >= 0 {
 		at.Partition.Topic = t.place.topics[cells[i].Digest]
 	}
+
 	if i := t.place.timestamp; i >= 0 {
 		var raw [8]byte
 		binary.LittleEndian.PutUint64(raw[:], cells[i].Digest)
 		at.Timestamp = lake.Time(&t.Compared[i].Type, raw[:]).UnixMilli()
 	}
+
 	return at, partition.Mark == batch.Present && offset.Mark == batch.Present && partition.Digest <= math.MaxInt32 && at.Partition.Topic != ""
 }
 

@@ -24,11 +24,14 @@ func FromFile(path string, maxDepth int) (format.Format, error) {
 	if err != nil {
 		return nil, fmt.Errorf("schema.file: %w", err)
 	}
+
 	s, err := compile(path, &registry.Schema{Text: string(bytes.TrimPrefix(text, []byte("\ufeff")))}, maxDepth)
 	if err != nil {
 		return nil, fmt.Errorf("schema.file: %s is not a usable Avro schema: %w", path, err)
 	}
+
 	s.remedy = "check that schema.file is the very schema that the producer writes with; for records with a schema id, use schema_registry in its place"
+
 	return unframed{s}, nil
 }
 
@@ -54,14 +57,18 @@ func (f *framed) shape(ctx context.Context, id uint32) (*shape, error) {
 		if err != nil {
 			return nil, 0, err
 		}
+
 		s, err := compile(fmt.Sprint(id), source, f.maxDepth)
 		if err != nil {
 			return nil, 0, fmt.Errorf("schema %d is not a usable Avro schema: %w", id, err)
 		}
+
 		if s.root.op == opBytes {
 			s.root.op = opRest // as Confluent's serializer writes a message that is only bytes
 		}
+
 		s.remedy = fmt.Sprintf("check that the producer wrote it with schema %d of this registry", id)
+
 		return s, source.Size() + s.nodes*bytesPerNode, nil
 	})
 }
@@ -76,13 +83,16 @@ func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte
 	if err != nil {
 		return nil, nil, err
 	}
+
 	s, ok := r.recent.Get(id)
 	if !ok {
 		if s, err = r.shape(ctx, id); err != nil {
 			return nil, nil, err
 		}
+
 		r.recent.Put(id, s)
 	}
+
 	return s, body, nil
 }
 

@@ -17,10 +17,12 @@ import (
 
 func mustCompile(t testing.TB, text string) *shape {
 	t.Helper()
+
 	s, err := compile("test", &registry.Schema{Text: text}, 64)
 	if err != nil {
 		t.Fatal(text, err)
 	}
+
 	return s
 }
 
@@ -34,6 +36,7 @@ func longs(values ...int64) string {
 	for _, v := range values {
 		b = binary.AppendVarint(b, v)
 	}
+
 	return string(b)
 }
 
@@ -92,11 +95,14 @@ var typeCases = []struct{ typ, body, column, stored string }{
 
 func checkStored(t *testing.T, shape format.Shape, body []byte, columns, stored string) {
 	t.Helper()
+
 	formattest.Equal(t, formattest.Columns(shape), columns)
+
 	got, err := formattest.Values(shape, body, batch.Rules{})
 	if err != nil {
 		t.Errorf("%s: %v", columns, err)
 	}
+
 	formattest.Equal(t, got, stored)
 }
 
@@ -105,6 +111,7 @@ func TestEveryAvroTypeIsExactAtAnyDepth(t *testing.T) {
 		checkStored(t, mustCompile(t, oneField(c.typ)), []byte(c.body), "v "+c.column, "("+c.stored+")")
 		deep, body := mustCompile(t, oneField(`{"type":"array","items":`+c.typ+"}")), []byte(longs(2)+c.body+c.body+longs(0))
 		checkStored(t, deep, body, "v Array("+c.column+")", "(["+c.stored+","+c.stored+"])")
+
 		if n := formattest.Allocations(t, unframed{deep}, body); n != 0 {
 			t.Errorf("%s allocates %v times a record", c.typ, n)
 		}
@@ -129,6 +136,7 @@ func TestAvroDefaultsBecomeLiterals(t *testing.T) {
 	} {
 		formattest.Equal(t, mustCompile(t, oneField(field)).Schema().Fields()[0].Default, want)
 	}
+
 	formattest.Equal(t, fmt.Sprint(mustCompile(t, oneField(`"int","aliases":["old"]`)).Schema().Fields()[0].Aliases), "[old]")
 }
 
@@ -140,12 +148,15 @@ func TestAvroReferencesAndFraming(t *testing.T) {
 	id := server.Register("hand", registry.Avro,
 		`{"type":"record","name":"game.Hand","fields":[{"name":"a","type":"cards.Card"},{"name":"b","type":"cards.Card"},{"name":"trump","type":"cards.Suit"}]}`,
 		registry.Reference{Name: "cards.Card", Subject: "card", Version: 1}, registry.Reference{Name: "cards.Suit", Subject: "suit", Version: 1})
+
 	f := New(server.Client(t), 64)
 	message := append(registry.AppendHeader(nil, id), longs(0, 1, 1)...)
 	shape, body := formattest.Open(t, f, message)
 	const card = "Tuple(suit LowCardinality(String))"
+
 	checkStored(t, shape, body, "a "+card+", b "+card+", trump LowCardinality(String)", "(('CLUBS'),('HEARTS'),'HEARTS')")
 	formattest.Equal(t, shape.Schema().Identity()+"|"+format.NameOf(shape), "avro 3 game.Hand|game.Hand")
+
 	if again, _ := formattest.Open(t, f, message); again != shape {
 		t.Error("a second reader compiled the schema again")
 	}
@@ -156,6 +167,7 @@ func TestAvroReferencesAndFraming(t *testing.T) {
 			t.Errorf("a %s key gave %q and the schema %v", typ, got, shape.Schema())
 		}
 	}
+
 	broken := registry.AppendHeader(nil, server.Register("broken", registry.Avro, oneField(`"Missing"`)))
 	for message, says := range map[string]string{"": "schema.file", `{"a":1}`: "format: json", "\x00\x00\x00\x01\x00": "has no schema 256", string(broken): "Missing"} {
 		_, _, err := f.NewReader().Open(t.Context(), []byte(message))
@@ -167,13 +179,16 @@ func TestAvroSchemaFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "point.avsc")
 	_, err := FromFile(path, 64)
 	formattest.WantError(t, err, "schema.file")
+
 	if err := os.WriteFile(path, []byte(point), 0o600); err != nil {
 		t.Fatal(err)
 	}
+
 	f, err := FromFile(path, 64)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	shape, body := formattest.Open(t, f, []byte(longs(0, 2)))
 	checkStored(t, shape, body, "x Int32, y Int32 DEFAULT 7", "(0,2)")
 	formattest.WantError(t, shape.NewWalker().Walk(append(registry.AppendHeader(nil, 1), body...), batch.Discard), "5 bytes follow", "schema_registry")
@@ -181,6 +196,7 @@ func TestAvroSchemaFile(t *testing.T) {
 
 func TestFalseAvroIsRefusedCheaply(t *testing.T) {
 	const nulls, list = `{"type":"array","items":"null"}`, `{"type":"record","name":"L","fields":[{"name":"next","type":["null","L"]}]}`
+
 	for _, c := range [][3]string{
 		{`"string"`, longs(1 << 40), "ends early"},
 		{`"bytes"`, longs(-1), "ends early"},
@@ -198,14 +214,17 @@ func TestFalseAvroIsRefusedCheaply(t *testing.T) {
 	} {
 		formattest.WantError(t, mustCompile(t, oneField(c[0])).NewWalker().Walk([]byte(c[1]), batch.Discard), c[2])
 	}
+
 	if err := mustCompile(t, oneField(list)).NewWalker().Walk([]byte(strings.Repeat(longs(1), 62)+longs(0)), batch.Discard); err != nil {
 		t.Errorf("64 levels: %v", err)
 	}
+
 	doubling, name := `"int"`, `"int"`
 	for i := range 40 {
 		doubling = fmt.Sprintf(`{"type":"record","name":"T%d","fields":[{"name":"a","type":%s},{"name":"b","type":%s}]}`, i, doubling, name)
 		name = fmt.Sprintf(`"T%d"`, i)
 	}
+
 	_, err := compile("test", &registry.Schema{Text: doubling}, 64)
 	formattest.WantError(t, err, "more than 100000 fields")
 }
@@ -217,9 +236,11 @@ func FuzzAvroWalker(f *testing.F) {
 		shapes = append(shapes, mustCompile(f, oneField(`{"type":"array","items":`+c.typ+"}")))
 		f.Add(uint8(i), []byte(longs(1)+c.body+longs(0)))
 	}
+
 	f.Fuzz(func(t *testing.T, which uint8, body []byte) {
 		s := shapes[int(which)%len(shapes)]
 		_, _ = formattest.Values(s, body, batch.Rules{Clamp: true})
+
 		if text, _ := formattest.Text(s.NewWalker(), body); len(text) > 6*freeValues+500*len(body) {
 			t.Errorf("%d bytes gave %d", len(body), len(text))
 		}

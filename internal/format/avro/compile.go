@@ -84,20 +84,27 @@ func compile(origin string, source *registry.Schema, maxDepth int) (*shape, erro
 	if err != nil {
 		return nil, err
 	}
+
 	c := compiler{shape: &shape{maxDepth: maxDepth}, defined: definitions{}, open: map[*avro.SchemaNode]*node{}}
 	c.defined.collect(root)
+
 	var t schema.Type
 	if c.root, t, err = c.compile(root, "", ""); err != nil {
 		return nil, err
 	}
+
 	c.setDefaults()
+
 	// Avro's names are narrower than Connect's, so the converter keeps the original beside it.
-	if c.name, _ = root.Props["connect.name"].(string); c.name == "" {
+	c.name, _ = root.Props["connect.name"].(string)
+	if c.name == "" {
 		c.name = fullName(root)
 	}
+
 	if t.Kind == schema.Tuple {
 		c.schema = schema.New(strings.TrimSpace("avro "+origin+" "+c.name), t.Fields)
 	}
+
 	return c.shape, nil
 }
 
@@ -106,19 +113,25 @@ func (c *compiler) compile(source *avro.SchemaNode, namespace, path string) (*no
 	if enclosing := c.open[source]; enclosing != nil {
 		return enclosing, logical.Text, nil
 	}
-	if c.nodes++; c.nodes > maxNodes {
+
+	c.nodes++
+	if c.nodes > maxNodes {
 		return nil, schema.Type{}, fmt.Errorf("it has more than %d fields once its named types are written out", maxNodes)
 	}
+
 	n := &node{path: path}
 	physical, err := c.physical(n, source, namespace)
 	if err != nil {
 		return nil, physical, err
 	}
+
 	meaning, err := meaningOf(source, physical, path)
-	if n.convert = meaning.Convert; n.convert != nil {
+	n.convert = meaning.Convert
+	if n.convert != nil {
 		n.site = c.sites
 		c.sites++
 	}
+
 	return n, meaning.Type, err
 }
 
@@ -127,32 +140,41 @@ func (c *compiler) physical(n *node, source *avro.SchemaNode, namespace string) 
 		n.op = primitive.op
 		return primitive.typ, nil
 	}
+
 	switch source.Type {
 	case "fixed":
-		if n.op, n.size = opFixed, source.Size; n.size == 0 || n.size > 256 {
+		n.op, n.size = opFixed, source.Size
+		if n.size == 0 || n.size > 256 {
 			return logical.Binary, nil // ClickHouse wants a setting for a longer FixedString
 		}
+
 		return schema.Type{Kind: schema.FixedString, Size: n.size, Content: schema.Binary}, nil
 	case "enum":
 		n.op = opEnum
+
 		for _, symbol := range source.Symbols {
 			n.symbols = append(n.symbols, []byte(symbol))
 		}
+
 		c.nodes += len(n.symbols) / 8
+
 		return logical.Symbol, nil
 	case "array":
 		item, t, err := c.compile(source.Items, namespace, n.path)
 		n.op, n.children = opArray, []*node{item}
+
 		return schema.ArrayOf(t), err
 	case "map":
 		value, t, err := c.compile(source.Values, namespace, n.path)
 		n.op, n.children = opMap, []*node{value}
+
 		return schema.MapOf(logical.Text, t), err
 	case "record", "error":
 		return c.record(n, source)
 	case "union":
 		return c.union(n, source, namespace)
 	}
+
 	return schema.Type{}, fmt.Errorf("type %q is not defined", source.Type)
 }
 
@@ -167,9 +189,12 @@ func join(path, name string) string { return strings.TrimPrefix(path+"."+name, "
 
 func (c *compiler) record(n *node, source *avro.SchemaNode) (schema.Type, error) {
 	n.op = opRecord
+
 	c.open[source] = n
 	defer delete(c.open, source)
+
 	namespace, _ := splitName(fullName(source))
+
 	fields, names := make([]schema.Field, len(source.Fields)), make([]string, len(source.Fields))
 	for i := range source.Fields {
 		field := &source.Fields[i]
@@ -177,16 +202,21 @@ func (c *compiler) record(n *node, source *avro.SchemaNode) (schema.Type, error)
 		if err != nil {
 			return t, err
 		}
+
 		n.children, names[i] = append(n.children, child), field.Name
+
 		fields[i] = schema.Field{Name: field.Name, Type: t, Aliases: field.Aliases}
 		if field.Default != nil {
 			c.pending = append(c.pending, pendingDefault{&fields[i], child, field.Default})
 		}
 	}
+
 	c.addBinders(n, names)
+
 	if len(fields) == 0 && n.path != "" {
 		return logical.Text, nil // no sink has an empty Tuple
 	}
+
 	return schema.Type{Kind: schema.Tuple, Fields: fields}, nil
 }
 
@@ -194,21 +224,26 @@ func (c *compiler) union(n *node, source *avro.SchemaNode, namespace string) (sc
 	n.op = opUnion
 	names := c.branchNames(source, namespace)
 	var members []schema.Field
+
 	var nullable, nested bool
 	for i := range source.Branches {
 		branch, t, err := c.compile(&source.Branches[i], namespace, n.path)
 		if err != nil {
 			return t, err
 		}
+
 		n.children = append(n.children, branch)
+
 		if branch.op == opNull {
 			nullable = true
 			continue
 		}
+
 		nested = nested || len(t.Fields) > 0 || branch.op == opRecord && branch.convert == nil
 		t.Nullable = true
 		members = append(members, schema.Field{Name: names[i], Type: t})
 	}
+
 	t := logical.Text
 	switch {
 	case len(members) == 1:
@@ -219,7 +254,9 @@ func (c *compiler) union(n *node, source *avro.SchemaNode, namespace string) (sc
 	case len(members) > 1:
 		t = commonType(members)
 	}
+
 	t.Nullable = nullable
+
 	return t, nil
 }
 
@@ -228,17 +265,21 @@ func (c *compiler) branchNames(union *avro.SchemaNode, namespace string) []strin
 	full, short, uses := make([]string, len(union.Branches)), make([]string, len(union.Branches)), map[string]int{}
 	for i := range union.Branches {
 		branch := c.defined.resolve(&union.Branches[i], namespace)
-		if full[i] = branch.Type; isNamed(branch) {
+		full[i] = branch.Type
+		if isNamed(branch) {
 			full[i] = fullName(branch)
 		}
+
 		_, short[i] = splitName(full[i])
 		uses[short[i]]++
 	}
+
 	for i, name := range short {
 		if uses[name] > 1 {
 			short[i] = strings.ReplaceAll(full[i], ".", "_")
 		}
 	}
+
 	return short
 }
 
@@ -247,6 +288,7 @@ func commonType(members []schema.Field) schema.Type {
 	some := func(is func(schema.Type) bool) bool {
 		return slices.ContainsFunc(members, func(f schema.Field) bool { return is(f.Type) })
 	}
+
 	switch {
 	case !some(func(t schema.Type) bool { return t.Kind != schema.Int }):
 		return logical.Int64

@@ -32,14 +32,17 @@ func (c *compiler) encode(dst []byte, n *node, value any, depth int) ([]byte, bo
 	if depth > c.maxDepth {
 		return nil, false
 	}
+
 	if n.op == opUnion || n.op == opTagged {
 		for i, branch := range n.children {
 			if out, ok := c.encode(binary.AppendVarint(dst, int64(i)), branch, value, depth); ok {
 				return out, true
 			}
 		}
+
 		return nil, false
 	}
+
 	switch v := value.(type) {
 	case nil:
 		return dst, n.op == opNull
@@ -47,6 +50,7 @@ func (c *compiler) encode(dst []byte, n *node, value any, depth int) ([]byte, bo
 		if v {
 			return append(dst, 1), n.op == opBool
 		}
+
 		return append(dst, 0), n.op == opBool
 	case int32:
 		return binary.AppendVarint(dst, int64(v)), n.op == opInt
@@ -60,17 +64,20 @@ func (c *compiler) encode(dst []byte, n *node, value any, depth int) ([]byte, bo
 		if i := slices.IndexFunc(n.symbols, func(s []byte) bool { return string(s) == v }); i >= 0 {
 			return binary.AppendVarint(dst, int64(i)), true
 		}
+
 		return appendSized(dst, v), n.op == opString
 	case []byte:
 		if n.op == opFixed {
 			return append(dst, v...), len(v) == n.size
 		}
+
 		return appendSized(dst, string(v)), n.op == opBytes
 	case []any:
 		return c.encodeArray(dst, n, v, depth+1)
 	case map[string]any:
 		return c.encodeObject(dst, n, v, depth+1)
 	}
+
 	return nil, false
 }
 
@@ -83,6 +90,7 @@ func (c *compiler) encodeArray(dst []byte, n *node, items []any, depth int) ([]b
 	for i := 0; ok && i < len(items); i++ {
 		dst, ok = c.encode(binary.AppendVarint(dst, 1), n.children[0], items[i], depth)
 	}
+
 	return append(dst, 0), ok
 }
 
@@ -94,14 +102,18 @@ func (c *compiler) encodeObject(dst []byte, n *node, members map[string]any, dep
 			if !given {
 				value = c.defaultOf(n.children[i])
 			}
+
 			dst, ok = c.encode(dst, n.children[i], value, depth)
 		}
+
 		return dst, ok
 	}
+
 	ok := n.op == opMap
 	for keys := slices.Sorted(maps.Keys(members)); ok && len(keys) > 0; keys = keys[1:] {
 		dst, ok = c.encode(appendSized(binary.AppendVarint(dst, 1), keys[0]), n.children[0], members[keys[0]], depth)
 	}
+
 	return append(dst, 0), ok
 }
 
@@ -110,5 +122,6 @@ func (c *compiler) defaultOf(n *node) any {
 	if i := slices.IndexFunc(c.pending, func(p pendingDefault) bool { return p.node == n }); i >= 0 {
 		return c.pending[i].value
 	}
+
 	return nil
 }

@@ -45,6 +45,7 @@ func (g *generator) define(kind, members string, value func() any) generated {
 	g.names++
 	name := fmt.Sprintf(`"space%d.T%d"`, g.names%2, g.names)
 	g.named = append(g.named, generated{name, value})
+
 	return generated{fmt.Sprintf(`{"type":%q,"name":%s,%s}`, kind, name, members), value}
 }
 
@@ -55,11 +56,13 @@ func (g *generator) record(depth int) generated {
 		fields = append(fields, g.any(depth+1, true))
 		declared = append(declared, fmt.Sprintf(`{"name":"f%d","type":%s}`, i, fields[i].schema))
 	}
+
 	return g.define("record", `"fields":[`+strings.Join(declared, ",")+"]", func() any {
 		value := map[string]any{}
 		for i, field := range fields {
 			value[fmt.Sprint("f", i)] = field.value()
 		}
+
 		return value
 	})
 }
@@ -70,6 +73,7 @@ func (g *generator) union(branches ...generated) generated {
 	for _, branch := range branches {
 		schemas = append(schemas, branch.schema)
 	}
+
 	return generated{"[" + strings.Join(schemas, ",") + "]", func() any { return branches[g.IntN(len(branches))].value() }}
 }
 
@@ -95,15 +99,18 @@ func (g *generator) any(depth int, mayBeUnion bool) generated {
 	case kind > 8:
 		return g.record(depth)
 	}
+
 	return g.scalar(g.IntN(7))
 }
 
 func parseJSON(t *testing.T, text string) (tree any) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
+
 	if err := decoder.Decode(&tree); err != nil {
 		t.Fatal(text, err)
 	}
+
 	return tree
 }
 
@@ -112,6 +119,7 @@ func TestAvroAgreesWithTheLibrarysDecoder(t *testing.T) {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 		root := g.record(0)
 		oracle, shape := avro.MustParse(root.schema), mustCompile(t, root.schema)
+
 		walker := shape.NewWalker()
 		for range 5 {
 			body, err := oracle.Encode(root.value())
@@ -119,17 +127,22 @@ func TestAvroAgreesWithTheLibrarysDecoder(t *testing.T) {
 			if err == nil {
 				_, err = oracle.Decode(body, &decoded)
 			}
+
 			if err != nil {
 				t.Fatal(root.schema, err)
 			}
+
 			want, _ := json.Marshal(decoded)
+
 			got, err := formattest.Text(walker, body)
 			if err != nil || !reflect.DeepEqual(parseJSON(t, got), parseJSON(t, string(want))) {
 				t.Fatalf("seed %d: %v\n got %s\nwant %s", seed, err, got, want)
 			}
+
 			if _, err := formattest.Values(shape, body, batch.Rules{}); err != nil {
 				t.Fatalf("seed %d: the schema's own types refuse %s: %v", seed, got, err)
 			}
+
 			if walker.Walk(body[:g.IntN(len(body))], batch.Discard) == nil {
 				t.Fatalf("seed %d: a record that was cut short is accepted", seed)
 			}

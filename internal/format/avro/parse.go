@@ -18,10 +18,12 @@ func parse(source *registry.Schema) (*avro.SchemaNode, error) {
 			return nil, fmt.Errorf("reference %s: %w", imported.Name, err)
 		}
 	}
+
 	parsed, err := parseInto(&known, source.Text)
 	if err != nil {
 		return nil, err
 	}
+
 	return parsed.Root(), nil
 }
 
@@ -32,14 +34,18 @@ func parseInto(known *avro.SchemaCache, text string) (*avro.Schema, error) {
 	if err == nil || !json.Valid([]byte(text)) {
 		return parsed, err
 	}
+
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
+
 	var tree any
 	if decoder.Decode(&tree) != nil {
 		return nil, err
 	}
+
 	dropNullDefaults(tree)
 	mended, _ := json.Marshal(tree) // it was JSON a moment ago
+
 	return known.Parse(string(mended), avro.WithLaxNames(nil))
 }
 
@@ -53,6 +59,7 @@ func dropNullDefaults(tree any) {
 		if tree["default"] == nil {
 			delete(tree, "default")
 		}
+
 		for _, key := range []string{"type", "fields", "items", "values"} {
 			dropNullDefaults(tree[key])
 		}
@@ -67,6 +74,7 @@ func fullName(n *avro.SchemaNode) string {
 	if n.Namespace == "" || strings.Contains(n.Name, ".") {
 		return n.Name
 	}
+
 	return n.Namespace + "." + n.Name
 }
 
@@ -83,15 +91,19 @@ func (d definitions) collect(n *avro.SchemaNode) {
 	if n == nil {
 		return
 	}
+
 	if isNamed(n) {
 		d[fullName(n)] = n
 	}
+
 	for i := range n.Fields {
 		d.collect(&n.Fields[i].Type)
 	}
+
 	for i := range n.Branches {
 		d.collect(&n.Branches[i])
 	}
+
 	d.collect(n.Items)
 	d.collect(n.Values)
 }
@@ -101,11 +113,14 @@ func (d definitions) resolve(n *avro.SchemaNode, namespace string) *avro.SchemaN
 	if _, primitive := primitives[n.Type]; primitive || isNamed(n) || n.Items != nil || n.Values != nil || n.Branches != nil {
 		return n
 	}
+
 	if found := d[namespace+"."+n.Type]; found != nil && !strings.Contains(n.Type, ".") {
 		return found
 	}
+
 	if found := d[strings.TrimPrefix(n.Type, ".")]; found != nil {
 		return found
 	}
+
 	return n
 }

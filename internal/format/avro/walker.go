@@ -29,6 +29,7 @@ func (s *shape) newWalker() *walker {
 	for i, name := range s.names {
 		w.binders[i].Name = name
 	}
+
 	return w
 }
 
@@ -37,10 +38,12 @@ func (w *walker) Walk(body []byte, into batch.Appender) error { return w.walk(w.
 func (w *walker) walk(n *node, body []byte, into batch.Appender) error {
 	w.body, w.depth, w.budget = body, 0, freeValues+w.nodes+valuesPerByte*len(body)
 	end, err := w.value(n, 0, into)
+
 	w.body = nil
 	if err == nil && end != len(body) {
 		return w.malformed(n, fmt.Sprintf("%d bytes follow the value", len(body)-end))
 	}
+
 	return err
 }
 
@@ -48,6 +51,7 @@ func (w *walker) malformed(n *node, reason string) error {
 	if n.path != "" {
 		reason += " in field " + n.path
 	}
+
 	return fmt.Errorf("invalid Avro: %s; %s", reason, w.remedy)
 }
 
@@ -59,13 +63,17 @@ func long(b []byte, at int) (int64, int) {
 	for shift := uint(0); uint(at) < uint(len(b)); shift += 7 {
 		c := b[at]
 		at++
+
 		if shift == 63 && c > 1 {
 			break
 		}
-		if u |= uint64(c&0x7f) << (shift & 63); c < 0x80 {
+
+		u |= uint64(c&0x7f) << (shift & 63)
+		if c < 0x80 {
 			return int64(u>>1) ^ -int64(u&1), at
 		}
 	}
+
 	return 0, -1
 }
 
@@ -75,6 +83,7 @@ func sized(b []byte, at int) ([]byte, int) {
 	if at < 0 || uint64(size) > uint64(len(b)-at) {
 		return nil, -1
 	}
+
 	return b[at : at+int(size)], at + int(size)
 }
 
@@ -86,11 +95,14 @@ func (w *walker) value(n *node, at int, into batch.Appender) (int, error) {
 		if next < 0 || uint64(i) >= uint64(len(n.children)) {
 			return 0, w.badIndex(n, next, "union has no branch", i)
 		}
+
 		n, at = n.children[i], next
 	}
+
 	if n.convert != nil {
 		into = w.conversions[n.site].For(into, n.convert)
 	}
+
 	switch n.op {
 	case opNull:
 		return at, into.Null()
@@ -99,6 +111,7 @@ func (w *walker) value(n *node, at int, into batch.Appender) (int, error) {
 			if b[at] > 1 {
 				return 0, w.badIndex(n, at, "boolean cannot be", int64(b[at]))
 			}
+
 			return at + 1, into.Bool(b[at] == 1)
 		}
 	case opInt, opLong:
@@ -132,10 +145,12 @@ func (w *walker) value(n *node, at int, into batch.Appender) (int, error) {
 		if next < 0 || uint64(i) >= uint64(len(n.symbols)) {
 			return 0, w.badIndex(n, next, "enum has no symbol", i)
 		}
+
 		return next, into.Text(n.symbols[i])
 	default:
 		return w.nested(n, at, into)
 	}
+
 	return 0, w.malformed(n, cutShort)
 }
 
@@ -143,13 +158,16 @@ func (w *walker) badIndex(n *node, next int, what string, i int64) error {
 	if next < 0 {
 		return w.malformed(n, cutShort)
 	}
+
 	return w.malformed(n, fmt.Sprintf("the %s %d", what, i))
 }
 
 func (w *walker) nested(n *node, at int, into batch.Appender) (next int, err error) {
-	if w.depth++; w.depth > w.maxDepth {
+	w.depth++
+	if w.depth > w.maxDepth {
 		return 0, fmt.Errorf("the record is nested deeper than %d levels; raise limits.max_depth to accept it", w.maxDepth)
 	}
+
 	switch n.op {
 	case opRecord:
 		next, err = w.members(n, n.children, n.firstBinder, at, into)
@@ -168,29 +186,36 @@ func (w *walker) nested(n *node, at int, into batch.Appender) (next int, err err
 			}
 		}
 	}
+
 	w.depth--
+
 	return next, err
 }
 
 const tooManyValues = "it claims far more values than it has bytes"
 
 func (w *walker) members(n *node, children []*node, firstBinder, at int, into batch.Appender) (int, error) {
-	if w.budget -= len(children); w.budget < 0 {
+	w.budget -= len(children)
+	if w.budget < 0 {
 		return 0, w.malformed(n, tooManyValues)
 	}
+
 	if err := into.BeginObject(); err != nil {
 		return 0, err
 	}
+
 	binders := w.binders[firstBinder:][:len(children)]
 	for i, child := range children {
 		member, err := binders[i].Bind(into)
 		if err != nil {
 			return 0, err
 		}
+
 		if at, err = w.value(child, at, member); err != nil {
 			return 0, err
 		}
 	}
+
 	return at, into.EndObject()
 }
 
@@ -199,9 +224,11 @@ func (w *walker) tagged(n *node, at int, into batch.Appender) (int, error) {
 	if at < 0 || uint64(i) >= uint64(len(n.children)) {
 		return 0, w.badIndex(n, at, "union has no branch", i)
 	}
+
 	if n.children[i].op == opNull {
 		return at, into.Null()
 	}
+
 	return w.members(n, n.children[i:i+1], n.firstBinder+int(i), at, into)
 }
 
@@ -209,10 +236,12 @@ func (w *walker) tagged(n *node, at int, into batch.Appender) (int, error) {
 func (w *walker) blocks(n *node, at int, into batch.Appender) (int, error) {
 	for {
 		var count int64
-		if count, at = long(w.body, at); count < 0 {
+		count, at = long(w.body, at)
+		if count < 0 {
 			count = -count
 			_, at = long(w.body, at) // the block's size, which only helps to skip it
 		}
+
 		switch {
 		case at < 0:
 			return 0, w.malformed(n, cutShort)
@@ -221,7 +250,9 @@ func (w *walker) blocks(n *node, at int, into batch.Appender) (int, error) {
 		case uint64(count) > uint64(w.budget):
 			return 0, w.malformed(n, tooManyValues)
 		}
+
 		w.budget -= int(count)
+
 		for range count {
 			var entry batch.Appender
 			var err error
@@ -229,14 +260,18 @@ func (w *walker) blocks(n *node, at int, into batch.Appender) (int, error) {
 				entry, err = into.Element()
 			} else {
 				var key []byte
-				if key, at = sized(w.body, at); at < 0 {
+				key, at = sized(w.body, at)
+				if at < 0 {
 					return 0, w.malformed(n, cutShort)
 				}
+
 				entry, _, err = into.Member(key)
 			}
+
 			if err == nil {
 				at, err = w.value(n.children[0], at, entry)
 			}
+
 			if err != nil {
 				return 0, err
 			}

@@ -47,6 +47,7 @@ func (s *shape) NewWalker() format.Walker {
 	if s.convert == nil {
 		return s.bare.NewWalker()
 	}
+
 	return &walker{bare: s.bare.NewWalker(), convert: s.convert}
 }
 
@@ -64,25 +65,33 @@ func (w *walker) Walk(body []byte, into batch.Appender) error {
 func compile(text string, bare *json.Bare) (*shape, error) {
 	var root node
 	err := stdjson.Unmarshal([]byte(text), &root)
+
 	// Other schema languages have "string" and "array" too, but none says "optional" of them.
 	isStruct := root.Type == "struct" && len(root.Fields) > 0 && root.Fields[0] != nil && root.Fields[0].Field != ""
 	if !isStruct && root.Optional == nil {
 		return nil, nil
 	}
+
 	s := &shape{name: root.Name, bare: bare}
 	var m logical.Meaning
 	if err == nil {
 		m, err = s.compile(&root, "")
 	}
+
 	if err != nil && !isStruct {
 		return nil, nil
 	}
+
 	if err != nil {
 		return nil, fmt.Errorf("the record's inline schema is not one that Kafka Connect would write: %w", err)
 	}
-	if s.convert = m.Convert; m.Type.Kind == schema.Tuple {
+
+	s.convert = m.Convert
+
+	if m.Type.Kind == schema.Tuple {
 		s.schema = schema.New(strings.TrimSpace(fmt.Sprintf("connect %016x %s", xxhash.Sum64String(text), s.name)), m.Type.Fields)
 	}
+
 	return s, nil
 }
 
@@ -97,17 +106,21 @@ func (s *shape) compile(n *node, path string) (logical.Meaning, error) {
 	if n == nil {
 		return logical.Meaning{}, fmt.Errorf("field %s lacks its items, keys or values", path)
 	}
+
 	physical, err := s.physical(n, path)
 	if err != nil {
 		return physical, err
 	}
+
 	annotation := logical.Annotation{Field: path, Name: n.Name, Parameters: map[string]string{}}
 	for key, value := range n.Parameters {
 		annotation.Parameters[key] = strings.Trim(string(value), `"`)
 	}
+
 	m, err := annotation.Resolve(physical.Type)
 	m.Type.Nullable = n.Optional != nil && *n.Optional
 	m.Convert = chain(physical.Convert, m.Convert)
+
 	return m, err
 }
 
@@ -119,6 +132,7 @@ func chain(first, second logical.Wrapper) logical.Wrapper {
 	case second == nil:
 		return first
 	}
+
 	return logical.WrapperFunc(func(into batch.Appender) batch.Appender { return first.Wrap(second.Wrap(into)) })
 }
 
@@ -127,6 +141,7 @@ func (s *shape) physical(n *node, path string) (logical.Meaning, error) {
 	if t, ok := primitives[n.Type]; ok {
 		return logical.Meaning{Type: t}, nil
 	}
+
 	switch n.Type {
 	case "bytes":
 		return logical.Meaning{Type: logical.Binary, Convert: base64Of(path)}, nil
@@ -138,6 +153,7 @@ func (s *shape) physical(n *node, path string) (logical.Meaning, error) {
 	case "struct":
 		return s.compileStruct(n, path)
 	}
+
 	return logical.Meaning{}, fmt.Errorf("field %s has the unknown type %q", path, n.Type)
 }
 
@@ -146,6 +162,7 @@ func (s *shape) compileMap(n *node, path string) (logical.Meaning, error) {
 	if err != nil {
 		return key, err
 	}
+
 	value, err := s.compile(n.Values, path)
 	switch {
 	case n.Keys.Type == "string":
@@ -154,7 +171,9 @@ func (s *shape) compileMap(n *node, path string) (logical.Meaning, error) {
 		key.Type.Nullable = false
 		return logical.Meaning{Type: schema.MapOf(key.Type, value.Type), Convert: mapOf(path, value.Convert)}, err
 	}
+
 	entry := schema.Type{Kind: schema.Tuple, Fields: []schema.Field{{Name: entryNames[0], Type: key.Type}, {Name: entryNames[1], Type: value.Type}}}
+
 	return logical.Meaning{Type: schema.ArrayOf(entry), Convert: listOf(entryOf(path, key.Convert, value.Convert))}, err
 }
 
@@ -162,28 +181,34 @@ func (s *shape) compileStruct(n *node, path string) (logical.Meaning, error) {
 	if len(n.Fields) == 0 && path != "" {
 		return logical.Meaning{Type: logical.Text}, nil // no sink has an empty Tuple
 	}
+
 	fields, members := make([]schema.Field, len(n.Fields)), &structure{index: map[string]int{}}
 	for i, child := range n.Fields {
 		if child == nil || child.Field == "" {
 			return logical.Meaning{}, errors.New("a struct has a field with no name")
 		}
+
 		m, err := s.compile(child, strings.TrimPrefix(path+"."+child.Field, "."))
 		if err != nil {
 			return m, err
 		}
+
 		fields[i] = schema.Field{Name: child.Field, Type: m.Type}
 		if len(child.Default) > 0 {
 			logical.SetDefault(&fields[i], func(into batch.Appender) error {
 				return (&shape{bare: s.bare, convert: m.Convert}).NewWalker().Walk(child.Default, into)
 			})
 		}
+
 		if m.Convert != nil {
 			members.index[child.Field], members.converts = len(members.converts), append(members.converts, m.Convert)
 		}
 	}
+
 	m := logical.Meaning{Type: schema.Type{Kind: schema.Tuple, Fields: fields}}
 	if len(members.converts) > 0 {
 		m.Convert = members
 	}
+
 	return m, nil
 }

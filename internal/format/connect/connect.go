@@ -49,18 +49,22 @@ func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte
 	if len(message) > 2 && string(message[:2]) == `{"` && message[2] != schemaKey[1] && message[2] != payloadKey[1] {
 		return r.bare, message, nil
 	}
+
 	i := json.Start(message)
 	if json.At(message, i) != '{' {
 		return r.openOther(message)
 	}
+
 	i = json.Space(message, i+1)
 	var parts envelope
+
 	var ok bool
 	if value := after(message, i, schemaKey); value > 0 {
 		parts, ok = r.splitSchemaFirst(message, value)
-	} else if value = after(message, i, payloadKey); value > 0 {
+	} else if value := after(message, i, payloadKey); value > 0 {
 		parts, ok = r.splitPayloadFirst(message, value)
 	}
+
 	switch {
 	case !ok:
 		return r.bare, message, nil
@@ -72,9 +76,11 @@ func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte
 			return nil, nil, err
 		}
 	}
+
 	if parts.known.shape == nil {
 		return r.bare, message, nil
 	}
+
 	return parts.known.shape, parts.payload, nil
 }
 
@@ -86,11 +92,13 @@ func (r *reader) openOther(message []byte) (format.Shape, []byte, error) {
 	if err != nil {
 		return r.bare, message, nil
 	}
+
 	if start := json.Start(body); json.At(body, start) != '{' {
 		if end, err := r.scanner.Skip(body, start, 0); err != nil || json.Space(body, end) != len(body) {
 			return nil, nil, errFramedBinary
 		}
 	}
+
 	return r.bare, body, nil
 }
 
@@ -104,17 +112,22 @@ func after(message []byte, i int, key string) int {
 	if len(message)-i < len(key) || string(message[i:i+len(key)]) != key {
 		return 0
 	}
-	if i = json.Space(message, i+len(key)); json.At(message, i) != ':' {
+
+	i = json.Space(message, i+len(key))
+	if json.At(message, i) != ':' {
 		return 0
 	}
+
 	return json.Space(message, i+1)
 }
 
 // afterComma is after, for the member that follows the value that ends at i.
 func afterComma(message []byte, i int, key string) int {
-	if i = json.Space(message, i); json.At(message, i) != ',' {
+	i = json.Space(message, i)
+	if json.At(message, i) != ',' {
 		return 0
 	}
+
 	return after(message, json.Space(message, i+1), key)
 }
 
@@ -129,16 +142,21 @@ func (r *reader) splitSchemaFirst(message []byte, i int) (envelope, bool) {
 	if !ok {
 		return parts, false
 	}
-	if i = afterComma(message, i+len(parts.schema), payloadKey); i == 0 {
+
+	i = afterComma(message, i+len(parts.schema), payloadKey)
+	if i == 0 {
 		return parts, false
 	}
+
 	// Behind a schema, a payload that ends as an object does is left for the walker to check.
 	rest, closed := bytes.CutSuffix(bytes.TrimRight(message[i:], " \t\r\n"), []byte{'}'})
 	parts.payload = bytes.TrimRight(rest, " \t\r\n")
 	if closed && parts.schema[0] == '{' && json.At(parts.payload, len(parts.payload)-1) == '}' {
 		return parts, true
 	}
+
 	end, err := r.scanner.Skip(message, i, 0)
+
 	return parts, err == nil && closesAt(message, end)
 }
 
@@ -147,16 +165,20 @@ func (r *reader) splitPayloadFirst(message []byte, start int) (parts envelope, o
 	if !bytes.Contains(message[start:], []byte(schemaKey)) {
 		return parts, false
 	}
+
 	end, err := r.scanner.Skip(message, start, 0)
 	if err != nil {
 		return parts, false
 	}
+
 	i := afterComma(message, end, schemaKey)
 	if i == 0 {
 		return parts, false
 	}
+
 	parts, ok = r.schemaAt(message, i)
 	parts.payload = message[start:end]
+
 	return parts, ok && closesAt(message, i+len(parts.schema))
 }
 
@@ -169,10 +191,13 @@ func (r *reader) schemaAt(message []byte, i int) (envelope, bool) {
 			return envelope{schema: rest[:len(k.text)], known: k}, true
 		}
 	}
+
 	if first := json.At(rest, 0); first != '{' && first != 'n' {
 		return envelope{}, false
 	}
+
 	end, err := r.scanner.Skip(rest, 0, 0)
+
 	return envelope{schema: rest[:end]}, err == nil
 }
 
@@ -189,9 +214,12 @@ func (r *reader) learn(ctx context.Context, text string) (*known, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	if len(r.recent) < maxRecent {
 		r.recent = append(r.recent, nil)
 	}
+
 	r.promote(k, len(r.recent)-1)
+
 	return k, nil
 }

@@ -17,8 +17,10 @@ var daySchema = prefixes.Replace(`{"type":"struct","name":"shop.Value","fields":
 
 func TestEnvelopesAreToldFromPlainRecords(t *testing.T) {
 	const same, converted = "", `{"day":"1970-01-02"}`
+
 	var pretty bytes.Buffer
 	_ = stdjson.Indent(&pretty, []byte(`{"schema":`+daySchema+`,"payload":{"day":1}}`), " ", "\t")
+
 	shared := New(64).NewReader()
 	for _, c := range [][2]string{
 		{`{"schema":$,"payload":{"day":1}}`, converted},
@@ -50,12 +52,14 @@ func TestEnvelopesAreToldFromPlainRecords(t *testing.T) {
 		if want == same {
 			want = message
 		}
+
 		// What a reader has seen before must make no difference.
 		for _, reader := range []format.Reader{New(64).NewReader(), shared} {
 			shape, body, err := reader.Open(t.Context(), []byte(message))
 			if err != nil {
 				t.Fatal(message, err)
 			}
+
 			got, err := formattest.Text(shape.NewWalker(), body)
 			if got != want || err != nil {
 				t.Errorf("%s\n gave %s, %v\n want %s", message, got, err, want)
@@ -85,12 +89,14 @@ func TestAnInlineSchemaIsParsedOnce(t *testing.T) {
 	for _, schemas := range []int{1, maxRecent, 100} {
 		f := New(64)
 		readers, first := []format.Reader{f.NewReader(), f.NewReader()}, make([]format.Shape, schemas)
+
 		var messages [][]byte
 		for i := range schemas {
 			messages = append(messages, numbered(i))
 			first[i], _ = formattest.Open(t, f, messages[i])
 			formattest.Equal(t, format.NameOf(first[i]), fmt.Sprintf("shop%d.Value", i))
 		}
+
 		allocations := testing.AllocsPerRun(3, func() {
 			for i, message := range messages {
 				for _, reader := range readers {
@@ -114,6 +120,7 @@ func TestEverNewSchemasStayWithinTheBound(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+
 	if f.known.Len() != schemacache.MaxEntries || len(r.recent) != maxRecent {
 		t.Errorf("%d schemas are held, and %d by the reader", f.known.Len(), len(r.recent))
 	}
@@ -122,6 +129,7 @@ func TestEverNewSchemasStayWithinTheBound(t *testing.T) {
 func TestOneWalkerServesChangingTargets(t *testing.T) {
 	shape, body := formattest.Open(t, New(64), numbered(0))
 	walker, typ := shape.NewWalker(), formattest.Tuple(t, "day Date")
+
 	builders := []*batch.Builder{formattest.NewBuilder(typ, batch.Rules{}), formattest.NewBuilder(typ, batch.Rules{})}
 	for i := range 6 {
 		builder := builders[i%2]
@@ -129,6 +137,7 @@ func TestOneWalkerServesChangingTargets(t *testing.T) {
 			t.Fatal("row", i, "was refused")
 		}
 	}
+
 	for _, builder := range builders {
 		rows, _ := builder.Seal()
 		formattest.Equal(t, string(rows.Columns[0].Children[0].Data), "\x01\x00\x01\x00\x01\x00")
@@ -140,6 +149,7 @@ func FuzzEnvelope(f *testing.F) {
 	for _, c := range typeCases {
 		f.Add(oneField(c.node+`,"default":`+c.value, c.value))
 	}
+
 	f.Add([]byte(`{"payload":{"day":1},"schema":` + daySchema + "}"))
 	reader := New(64).NewReader()
 	f.Fuzz(func(t *testing.T, message []byte) {
@@ -147,9 +157,11 @@ func FuzzEnvelope(f *testing.F) {
 		if err != nil {
 			return
 		}
+
 		if shape.Schema() != nil {
 			_, _ = formattest.Values(shape, body, batch.Rules{Clamp: true})
 		}
+
 		if _, err = formattest.Text(shape.NewWalker(), body); err == nil && message[0] == '{' && !stdjson.Valid(message) {
 			t.Errorf("%q is accepted", message)
 		}

@@ -30,6 +30,7 @@ func (o *object) Member(name []byte) (batch.Appender, bool, error) {
 	if i, ok := o.index[string(name)]; ok && err == nil {
 		member = o.sites[i].For(member, o.converts[i])
 	}
+
 	return member, stable, err
 }
 
@@ -43,6 +44,7 @@ func (n *inner) wrap(into batch.Appender, err error) (batch.Appender, error) {
 	if err != nil || n.convert == nil {
 		return into, err
 	}
+
 	return n.site.For(into, n.convert), nil
 }
 
@@ -55,6 +57,7 @@ func listOf(item logical.Wrapper) logical.Wrapper {
 	if item == nil {
 		return nil
 	}
+
 	return logical.WrapperFunc(func(into batch.Appender) batch.Appender { return &list{Appender: into, item: inner{convert: item}} })
 }
 
@@ -72,6 +75,7 @@ func mapOf(path string, value logical.Wrapper) logical.Wrapper {
 		m := &mapping{Appender: into, value: inner{convert: value}}
 		m.pair = keyedPair{Refuser: batch.Refuser{Column: path, Holds: "a map's entry"}, parent: m}
 		m.pair.key.Refuser = batch.Refuser{Column: path, Holds: "a map's key"}
+
 		return m
 	})
 }
@@ -80,6 +84,7 @@ func mapOf(path string, value logical.Wrapper) logical.Wrapper {
 func (m *mapping) Member(name []byte) (batch.Appender, bool, error) {
 	member, _, err := m.Appender.Member(name)
 	member, err = m.value.wrap(member, err)
+
 	return member, false, err
 }
 
@@ -105,13 +110,15 @@ func (p *keyedPair) BeginList() error {
 }
 
 func (p *keyedPair) Element() (batch.Appender, error) {
-	switch p.seen++; p.seen {
+	p.seen++
+	switch p.seen {
 	case 1:
 		return &p.key, nil
 	case 2:
 		member, _, err := p.parent.Member(p.key.text)
 		return member, err
 	}
+
 	return nil, notAPair(p.Column)
 }
 
@@ -119,6 +126,7 @@ func (p *keyedPair) EndList() error {
 	if p.seen != 2 {
 		return notAPair(p.Column)
 	}
+
 	return nil
 }
 
@@ -168,6 +176,7 @@ func (e *entry) Element() (batch.Appender, error) {
 	if e.seen == 2 {
 		return nil, notAPair(e.path)
 	}
+
 	e.seen++
 	return e.parts[e.seen-1].wrap(e.binders[e.seen-1].Bind(e.Appender))
 }
@@ -176,6 +185,7 @@ func (e *entry) EndList() error {
 	if e.seen != 2 {
 		return notAPair(e.path)
 	}
+
 	return e.EndObject()
 }
 
@@ -195,8 +205,10 @@ func (b *base64Text) Text(v []byte) error {
 	if b.decoded, err = base64.StdEncoding.AppendDecode(b.decoded[:0], v); err == nil {
 		return b.Bytes(b.decoded)
 	}
+
 	if string(v) == logical.Placeholder {
 		return b.Appender.Text(v)
 	}
+
 	return &batch.ValueError{Column: b.path, Reason: fmt.Sprintf("%.48q is not base64, as its schema says it is", v)}
 }

@@ -19,6 +19,7 @@ func captured(t testing.TB, name string) [][]byte {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return bytes.Split(bytes.TrimSpace(text), []byte("\n"))
 }
 
@@ -31,6 +32,7 @@ func TestRealDebeziumMessagesGiveTheSourcesValues(t *testing.T) {
 			"'2299-12-31','22", "'1900-01-01','1900-01-01 00:00:00",
 		}
 	}
+
 	const at, usual = "'2024-07-01 12:00:00.500000'", "'08:15:30.12Z',37061693220000"
 	for name, rows := range map[string][]string{
 		"postgres_adaptive":    postgres("'1969-12-31 23:59:59.999999'," + at + ",'23:59:58.123456'," + usual),
@@ -43,17 +45,22 @@ func TestRealDebeziumMessagesGiveTheSourcesValues(t *testing.T) {
 		if len(messages) != 2*len(rows) {
 			t.Fatalf("%s has %d messages", name, len(messages))
 		}
+
 		for i, message := range messages {
 			shape, body := formattest.Open(t, New(64), message)
 			row := i % len(rows)
 			want := fmt.Sprintf("(%d,%s", 1+row+i/len(rows)*10, rows[row])
+
 			got, err := formattest.Values(shape, body, batch.Rules{Clamp: true})
+
 			// Debezium spaces MySQL's JSON in a snapshot, and not in the stream.
 			if !strings.HasPrefix(strings.Replace(got, `"a":1`, `"a": 1`, 1), want) {
 				t.Errorf("%s: %v\n got %s\nwant %s", name, err, got, want)
 			}
+
 			// The rows after the first hold infinity and -infinity.
-			if _, err := formattest.Values(shape, body, batch.Rules{}); row > 0 {
+			_, err = formattest.Values(shape, body, batch.Rules{})
+			if row > 0 {
 				formattest.WantError(t, err, "out of range")
 			}
 		}
@@ -71,6 +78,7 @@ func BenchmarkEnvelope(b *testing.B) {
 			}
 		}
 	})
+
 	b.Run("walk", func(b *testing.B) {
 		walker := shape.NewWalker()
 		builder := formattest.NewBuilder(schema.Type{Kind: schema.Tuple, Fields: shape.Schema().Fields()}, batch.Rules{})
@@ -78,6 +86,7 @@ func BenchmarkEnvelope(b *testing.B) {
 			if err := walker.Walk(body, builder.Column(0)); err != nil {
 				b.Fatal(err)
 			}
+
 			builder.Rollback()
 		}
 	})

@@ -26,8 +26,10 @@ func structure32(name string, members ...string) string {
 		if !typed {
 			physical = "int32"
 		}
+
 		members[i] = fmt.Sprintf(`{"field":%q,"type":%q,"optional":true}`, member, physical)
 	}
+
 	return named("struct", name) + `,"fields":[` + strings.Join(members, ",") + "]"
 }
 
@@ -108,12 +110,15 @@ var typeCases = []struct{ node, value, typ, stored string }{
 
 func checkStored(t *testing.T, message []byte, columns, stored string) {
 	t.Helper()
+
 	shape, body := formattest.Open(t, New(64), message)
 	formattest.Equal(t, formattest.Columns(shape), columns)
+
 	got, err := formattest.Values(shape, body, batch.Rules{})
 	if err != nil {
 		t.Errorf("%s: %v", message, err)
 	}
+
 	formattest.Equal(t, got, stored)
 }
 
@@ -122,6 +127,7 @@ func TestEveryLogicalTypeIsExactAtAnyDepth(t *testing.T) {
 		checkStored(t, oneField(c.node, c.value), "v "+c.typ, "("+c.stored+")")
 		deep := oneField(`"type":"array","items":{"type":"struct","fields":[{"field":"w",`+c.node+"}]}", `[{"w":`+c.value+`},{"w":`+c.value+"}]")
 		checkStored(t, deep, "v Array(Tuple(w "+c.typ+"))", "([("+c.stored+"),("+c.stored+")])")
+
 		if n := formattest.Allocations(t, New(64), deep); n != 0 {
 			t.Errorf("%s allocates %v times a record", c.node, n)
 		}
@@ -139,6 +145,7 @@ func TestDefaultsAreLiteralsAndNullStaysNull(t *testing.T) {
 	} {
 		checkStored(t, oneField(node+`,"optional":true`, "null"), "v "+want, "(NULL)")
 	}
+
 	checkStored(t, oneField(`"type":"array","items":{"type":"int8"},"default":[1],"optional":true`, "null"), "v Nullable(Array(Int8))", "([])")
 }
 
@@ -164,6 +171,7 @@ func TestInfinitiesFollowTheRangePolicy(t *testing.T) {
 		shape, body := formattest.Open(t, New(64), oneField(c.node, c.value))
 		_, err := formattest.Values(shape, body, batch.Rules{})
 		formattest.WantError(t, err, "out of range")
+
 		if got, err := formattest.Values(shape, body, batch.Rules{Clamp: true}); !strings.HasPrefix(got, "('"+c.clamped) {
 			t.Errorf("%s is clamped to %s, %v; want the year %s", c.value, got, err, c.clamped)
 		}
@@ -181,6 +189,7 @@ func TestTheUnchangedValuePlaceholderArrivesWhole(t *testing.T) {
 		if err != nil {
 			t.Fatal(c, err)
 		}
+
 		formattest.Equal(t, string(column.Children[0].Bytes(0)), logical.Placeholder)
 	}
 }

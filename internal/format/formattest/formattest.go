@@ -15,10 +15,12 @@ import (
 // Open opens a message that must be good.
 func Open(t testing.TB, f format.Format, message []byte) (format.Shape, []byte) {
 	t.Helper()
+
 	shape, body, err := f.NewReader().Open(context.Background(), message)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return shape, body
 }
 
@@ -30,8 +32,10 @@ func Columns(shape format.Shape) string {
 		if f.DefaultKind == schema.Default {
 			column += " DEFAULT " + f.Default
 		}
+
 		columns = append(columns, column)
 	}
+
 	return strings.Join(columns, ", ")
 }
 
@@ -43,10 +47,12 @@ func NewBuilder(t schema.Type, rules batch.Rules) *batch.Builder {
 // Tuple returns the type that holds the columns of a declaration.
 func Tuple(t testing.TB, columns string) schema.Type {
 	t.Helper()
+
 	parsed, err := schema.ParseType("Tuple(" + columns + ")")
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return parsed
 }
 
@@ -56,10 +62,13 @@ func Store(w format.Walker, body []byte, t schema.Type, rules batch.Rules) (*bat
 	if err := w.Walk(body, builder.Column(0)); err != nil {
 		return nil, err
 	}
+
 	if err := builder.EndRow(0, 0); err != nil {
 		return nil, err
 	}
+
 	rows, _ := builder.Seal()
+
 	return &rows.Columns[0], nil
 }
 
@@ -70,6 +79,7 @@ func Values(shape format.Shape, body []byte, rules batch.Rules) (string, error) 
 	if err != nil || column.Len == 0 {
 		return "NULL", err
 	}
+
 	return logical.Spell(t, column, 0), nil
 }
 
@@ -79,23 +89,28 @@ func Text(w format.Walker, body []byte) (string, error) {
 	if err != nil || column.Len == 0 {
 		return "null", err
 	}
+
 	return string(column.Bytes(0)), nil
 }
 
 // Allocations returns how often opening a message and storing it in its own types allocates, once warm.
 func Allocations(t testing.TB, f format.Format, message []byte) float64 {
 	t.Helper()
+
 	shape, _ := Open(t, f, message)
 	reader, walker := f.NewReader(), shape.NewWalker()
 	builder := NewBuilder(schema.Type{Kind: schema.Tuple, Fields: shape.Schema().Fields()}, batch.Rules{})
+
 	return testing.AllocsPerRun(50, func() {
 		_, body, err := reader.Open(context.Background(), message)
 		if err == nil {
 			err = walker.Walk(body, builder.Column(0))
 		}
+
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		builder.Rollback()
 	})
 }

@@ -40,6 +40,7 @@ func (t *tree) Decimal(v int64, scale int) error {
 	if v < 0 {
 		sign = "-"
 	}
+
 	return t.put(stdjson.Number(sign + digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]))
 }
 
@@ -47,17 +48,21 @@ func (t *tree) Element() (batch.Appender, error) {
 	if t.element == nil {
 		t.element = &tree{set: func(v any) { t.list = append(t.list, v) }}
 	}
+
 	return t.element, nil
 }
 
 func (t *tree) Member(name []byte) (batch.Appender, bool, error) {
 	key := string(name)
+
 	if t.members == nil {
 		t.members = map[string]*tree{}
 	}
+
 	if t.members[key] == nil {
 		t.members[key] = &tree{set: func(v any) { t.object[key] = v }}
 	}
+
 	return t.members[key], true, nil
 }
 
@@ -70,6 +75,7 @@ type reader struct {
 func newReader() *reader {
 	r := &reader{walker: (&json.Bare{MaxDepth: 10000}).NewWalker()}
 	r.root.set = func(v any) { r.value = v }
+
 	return r
 }
 
@@ -77,21 +83,26 @@ func newReader() *reader {
 // replaces half a surrogate pair, which is refused here, and bytes that are not UTF-8, which are kept.
 func (r *reader) agree(t *testing.T, data []byte) {
 	t.Helper()
+
 	err := r.walker.Walk(data, &r.root)
 	if err != nil && strings.Contains(err.Error(), "surrogate") {
 		return
 	}
+
 	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
 	skipErr := (&json.Bare{MaxDepth: 10000}).NewWalker().Walk(data, batch.Discard)
 	if valid := stdjson.Valid(data); valid != (err == nil) || valid && skipErr != nil || !valid && skipErr == nil && !bytes.HasPrefix(data, []byte("\xef")) {
 		t.Fatalf("%q: valid is %t, but got %v and, skipping, %v", data, valid, err, skipErr)
 	}
+
 	if err != nil || !utf8.Valid(data) {
 		return
 	}
+
 	var want any
 	decoder := stdjson.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
+
 	if err := decoder.Decode(&want); err != nil || !reflect.DeepEqual(r.value, want) {
 		t.Fatalf("%q\n got %#v\nwant %#v (%v)", data, r.value, want, err)
 	}
@@ -107,19 +118,24 @@ var (
 
 func randomValue(random *rand.Rand, depth int) string {
 	pick := func(from []string) string { return from[random.IntN(len(from))] }
+
 	kind := random.IntN(4 + 3*depth)
 	if kind > 3 {
 		return pick(spaces) + pick(scalars) + pick(spaces)
 	}
+
 	parts := make([]string, random.IntN(6))
 	for i := range parts {
-		if parts[i] = randomValue(random, depth+1); kind > 0 {
+		parts[i] = randomValue(random, depth+1)
+		if kind > 0 {
 			parts[i] = pick(spaces) + pick(keys) + pick(spaces) + ":" + parts[i]
 		}
 	}
+
 	if kind == 0 {
 		return "[" + strings.Join(parts, ",") + pick(spaces) + "]"
 	}
+
 	return "{" + strings.Join(parts, ",") + pick(spaces) + "}"
 }
 
@@ -140,6 +156,7 @@ func FuzzWalker(f *testing.F) {
 	for range 20 {
 		f.Add([]byte(randomValue(random, 0)), []byte(randomValue(random, 0)))
 	}
+
 	// The first document sets up the guesses that the second meets.
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		r := newReader()
@@ -179,18 +196,24 @@ func TestKeysAreBoundOnceAndMemoryIsBounded(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+
 	for range 100 {
 		walk(`{"a":1,"b":2}`)
 		walk(`{"b":1, "a":2}`)
 	}
+
 	if into.count != 2 {
 		t.Errorf("%d lookups for two keys", into.count)
 	}
+
 	for i := range 20000 {
 		walk(fmt.Sprintf(`{"key%d":1}`, i))
 	}
+
 	into.count = 0
-	if walk(`{"a":1}`); into.count != 1 {
+	walk(`{"a":1}`)
+
+	if into.count != 1 {
 		t.Error("the walker still holds its first keys after 20,000 others")
 	}
 }

@@ -23,6 +23,7 @@ func Unexpected(data []byte, i int, wanted string) error {
 	if i >= len(data) {
 		return fmt.Errorf("invalid JSON: it ends where %s should be", wanted)
 	}
+
 	return fmt.Errorf("invalid JSON: byte %d is %q where %s should be", i, data[i:i+1], wanted)
 }
 
@@ -35,14 +36,17 @@ func Start(data []byte) int {
 	if len(data) >= 3 && string(data[:3]) == "\xef\xbb\xbf" {
 		return Space(data, 3)
 	}
+
 	return Space(data, 0)
 }
 
 // End checks that only white space follows a document's last token.
 func End(data []byte, i int) error {
-	if i = Space(data, i); i < len(data) {
+	i = Space(data, i)
+	if i < len(data) {
 		return Unexpected(data, i, "the end of the record")
 	}
+
 	return nil
 }
 
@@ -51,6 +55,7 @@ func Space(data []byte, i int) int {
 	for uint(i) < uint(len(data)) && data[i] <= ' ' && uint64(1<<' '|1<<'\n'|1<<'\r'|1<<'\t')>>data[i]&1 != 0 {
 		i++
 	}
+
 	return i
 }
 
@@ -59,6 +64,7 @@ func At(data []byte, i int) byte {
 	if uint(i) < uint(len(data)) {
 		return data[i]
 	}
+
 	return 0
 }
 
@@ -77,9 +83,11 @@ func plainEnd(data []byte, i int) int {
 			return i + bits.TrailingZeros64(found)>>3
 		}
 	}
+
 	for i < len(data) && data[i] != '"' && data[i] != '\\' && data[i] >= ' ' {
 		i++
 	}
+
 	return i
 }
 
@@ -89,6 +97,7 @@ func (s *Scanner) String(data []byte, i int) (text []byte, next int, err error) 
 	if At(data, end) == '"' {
 		return data[i+1 : end], end + 1, nil
 	}
+
 	return s.unescape(data, i+1, end)
 }
 
@@ -111,21 +120,27 @@ func (s *Scanner) unescape(data []byte, i, end int) (text []byte, next int, err 
 			if r, i, err = escapedRune(data, end); err != nil {
 				return nil, 0, err
 			}
+
 			text = utf8.AppendRune(text, r)
 		}
 	}
 }
 
 func escapedRune(data []byte, i int) (r rune, next int, err error) {
-	if r = codeUnit(data, i); r < 0 {
+	r = codeUnit(data, i)
+	if r < 0 {
 		return 0, 0, Unexpected(data, i+1, "an escape")
 	}
+
 	if !utf16.IsSurrogate(r) {
 		return r, i + 6, nil
 	}
-	if r = utf16.DecodeRune(r, codeUnit(data, i+6)); r == utf8.RuneError {
+
+	r = utf16.DecodeRune(r, codeUnit(data, i+6))
+	if r == utf8.RuneError {
 		return 0, 0, fmt.Errorf("invalid JSON: the escape at byte %d is half of a surrogate pair, which no UTF-8 text can hold", i)
 	}
+
 	return r, i + 12, nil
 }
 
@@ -134,10 +149,12 @@ func codeUnit(data []byte, i int) rune {
 	if i+6 > len(data) || data[i] != '\\' || data[i+1] != 'u' {
 		return -1
 	}
+
 	unit, err := strconv.ParseUint(string(data[i+2:i+6]), 16, 16)
 	if err != nil {
 		return -1
 	}
+
 	return rune(unit)
 }
 
@@ -147,6 +164,7 @@ var powersOfTen = [9]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 func eightDigits(word uint64) uint64 {
 	word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
 	word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+
 	return word * (10000<<32 + 1) >> 32
 }
 
@@ -156,14 +174,17 @@ func digits(data []byte, i int, value uint64) (uint64, int) {
 	for i+8 <= len(data) {
 		word := binary.LittleEndian.Uint64(data[i:i+8]) ^ lowBits*'0'
 		count := bits.TrailingZeros64(((word+lowBits*0x76)|word)&highBits) >> 3
+
 		value, i = value*powersOfTen[count]+eightDigits(word<<(64-8*count)), i+count
 		if count < 8 {
 			return value, i
 		}
 	}
+
 	for ; uint(i) < uint(len(data)) && data[i]-'0' <= 9; i++ {
 		value = value*10 + uint64(data[i]-'0')
 	}
+
 	return value, i
 }
 
@@ -172,11 +193,13 @@ func shortInteger(data []byte, i int) (value int64, end int) {
 	if i+8 > len(data) {
 		return 0, i
 	}
+
 	word := binary.LittleEndian.Uint64(data[i:i+8]) ^ lowBits*'0'
 	size := uint(bits.TrailingZeros64(((word+lowBits*0x76)|word)&highBits|1<<63)) & 56
 	if byte(word>>size) != ','^'0' || byte(word) == 0 && size > 8 {
 		return 0, i
 	}
+
 	return int64(eightDigits(word << ((64 - size) & 63))), i + int(size>>3)
 }
 
@@ -186,29 +209,39 @@ func Number(data []byte, start int, into batch.Appender) (next int, err error) {
 	if At(data, start) == '-' {
 		first, sign = start+1, -1
 	}
+
 	value, i := digits(data, first, 0)
 	count, scale := i-first, 0
 	if count == 0 {
 		return 0, Unexpected(data, i, "a value")
 	}
+
 	if count > 1 && data[first] == '0' {
 		return 0, Unexpected(data, first, "a number with no leading zero")
 	}
+
 	if At(data, i) == '.' {
 		point := i
 		value, i = digits(data, i+1, value)
-		if scale = i - point - 1; scale == 0 {
+
+		scale = i - point - 1
+		if scale == 0 {
 			return 0, Unexpected(data, i, "a digit")
 		}
 	}
+
 	switch {
 	case At(data, i)|0x20 == 'e':
-		if i++; At(data, i) == '-' || At(data, i) == '+' {
+		i++
+		if At(data, i) == '-' || At(data, i) == '+' {
 			i++
 		}
-		if _, next = digits(data, i, 0); next == i {
+
+		_, next = digits(data, i, 0)
+		if next == i {
 			return 0, Unexpected(data, i, "a digit")
 		}
+
 		return next, into.Number(data[start:next])
 	case count+scale > 19 || int64(value) < 0 || value == 0 && sign < 0:
 		return i, into.Number(data[start:i])
@@ -227,6 +260,7 @@ func (s *Scanner) Scalar(data []byte, i int, into batch.Appender) (next int, err
 		if err != nil {
 			return 0, err
 		}
+
 		return next, into.Text(text)
 	case len(rest) >= 4 && string(rest[:4]) == "null":
 		return i + 4, into.Null()
@@ -244,12 +278,16 @@ func (s *Scanner) Key(data []byte, i int) (name []byte, next int, err error) {
 	if At(data, i) != '"' {
 		return nil, 0, Unexpected(data, i, "a quoted name")
 	}
+
 	if name, i, err = s.String(data, i); err != nil {
 		return nil, 0, err
 	}
-	if i = Space(data, i); At(data, i) != ':' {
+
+	i = Space(data, i)
+	if At(data, i) != ':' {
 		return nil, 0, Unexpected(data, i, "a colon")
 	}
+
 	return name, Space(data, i+1), nil
 }
 
@@ -258,16 +296,20 @@ func (s *Scanner) Enter(data []byte, i, depth int) (more bool, next int, err err
 	if depth >= s.MaxDepth {
 		return false, 0, s.tooDeep()
 	}
+
 	// In ASCII, each closing bracket is two after its opening one.
-	if next = Space(data, i+1); At(data, next) == data[i]+2 {
+	next = Space(data, i+1)
+	if At(data, next) == data[i]+2 {
 		return false, next + 1, nil
 	}
+
 	return true, next, nil
 }
 
 // Next steps over the comma after a value, or over the closing bracket if there are no more.
 func Next(data []byte, i int, closing byte) (more bool, next int, err error) {
-	switch i = Space(data, i); At(data, i) {
+	i = Space(data, i)
+	switch At(data, i) {
 	case ',':
 		return true, Space(data, i+1), nil
 	case closing:
@@ -283,6 +325,7 @@ func (s *Scanner) Skip(data []byte, i, depth int) (next int, err error) {
 	if opening != '{' && opening != '[' {
 		return s.Scalar(data, i, batch.Discard)
 	}
+
 	more, i, err := s.Enter(data, i, depth)
 	for more {
 		if opening == '{' {
@@ -290,10 +333,13 @@ func (s *Scanner) Skip(data []byte, i, depth int) (next int, err error) {
 				return 0, err
 			}
 		}
+
 		if i, err = s.Skip(data, i, depth+1); err != nil {
 			return 0, err
 		}
+
 		more, i, err = Next(data, i, opening+2)
 	}
+
 	return i, err
 }

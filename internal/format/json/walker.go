@@ -52,6 +52,7 @@ func newKey(spelling []byte) *key {
 		k.words[i/8] |= uint64(c) << (i % 8 * 8)
 		k.masks[i/8] |= 0xff << (i % 8 * 8)
 	}
+
 	return k
 }
 
@@ -61,6 +62,7 @@ func (w *Walker) Walk(body []byte, into batch.Appender) error {
 	if err != nil {
 		return err
 	}
+
 	return End(body, i)
 }
 
@@ -69,6 +71,7 @@ func (w *Walker) Value(data []byte, i int, into batch.Appender, depth int) (next
 	if w.memory > memoryForKeys {
 		w.root, w.memory = place{}, 0
 	}
+
 	return w.value(data, i, into, &w.root, depth)
 }
 
@@ -77,14 +80,17 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 	if opening != '{' && opening != '[' {
 		return w.Scalar(data, i, into)
 	}
+
 	if at.target != into {
 		at.retarget(into)
 	}
+
 	switch {
 	case at.verbatim != nil:
 		if next, err = w.Skip(data, i, depth); err != nil {
 			return 0, err
 		}
+
 		return next, at.verbatim.JSON(data[i:next])
 	case opening == '{':
 		return w.object(data, i, into, at, depth)
@@ -96,6 +102,7 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 func (p *place) retarget(into batch.Appender) {
 	p.target, p.unstable, p.first, p.recent = into, false, nil, nil
 	p.verbatim, _ = into.(batch.Verbatim)
+
 	for _, k := range p.keys {
 		k.member, k.next = nil, nil
 	}
@@ -105,6 +112,7 @@ func (p *place) inner() *place {
 	if p.element == nil {
 		p.element = new(place)
 	}
+
 	return p.element
 }
 
@@ -112,12 +120,14 @@ func (w *Walker) list(data []byte, i int, into batch.Appender, at *place, depth 
 	if err := into.BeginList(); err != nil {
 		return 0, err
 	}
+
 	more, i, err := w.Enter(data, i, depth)
 	for more {
 		var element batch.Appender
 		if element, err = into.Element(); err != nil {
 			return 0, err
 		}
+
 		if At(data, i) != '"' {
 			i, err = w.value(data, i, element, at.inner(), depth+1)
 		} else if end := plainEnd(data, i+1); At(data, end) == '"' {
@@ -125,14 +135,18 @@ func (w *Walker) list(data []byte, i int, into batch.Appender, at *place, depth 
 		} else {
 			i, err = w.Scalar(data, i, element)
 		}
+
 		if err != nil {
 			return 0, err
 		}
+
 		more, i, err = Next(data, i, ']')
 	}
+
 	if err != nil {
 		return 0, err
 	}
+
 	return i, into.EndList()
 }
 
@@ -140,30 +154,37 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 	if err := into.BeginObject(); err != nil {
 		return 0, err
 	}
+
 	more, i, err := w.Enter(data, i, depth)
+
 	guess, misses, hashed := &at.first, 0, false
 	for more {
 		var member batch.Appender
 		var inner *place
+
 		k := *guess
 		if hashed {
 			k = at.recent[slotOf(data, i)]
 		}
+
 		if k != nil && k.isAt(data, i) {
 			i += len(k.spelling)
 		} else if k, member, i, err = w.lookUp(data, i, into, at); err != nil {
 			return 0, err
 		} else {
 			*guess = k
+
 			// After two wrong guesses the keys are taken to be in no order, and further guesses would only cost time.
 			misses++
 			hashed = misses >= 2 && at.recent != nil
 		}
+
 		if k != nil {
 			member, inner, guess = k.member, &k.place, &k.next
 		} else {
 			inner = at.inner()
 		}
+
 		// Plain strings and numbers are most values, so they skip two calls.
 		switch c := At(data, i); {
 		case c == '"':
@@ -183,18 +204,22 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 		default:
 			i, err = w.value(data, Space(data, i), member, inner, depth+1)
 		}
+
 		if err != nil {
 			return 0, err
 		}
+
 		if At(data, i) == ',' {
 			i++
 		} else {
 			more, i, err = Next(data, i, '}')
 		}
 	}
+
 	if err != nil {
 		return 0, err
 	}
+
 	return i, into.EndObject()
 }
 
@@ -202,6 +227,7 @@ func (k *key) isAt(data []byte, i int) bool {
 	if i+16 > len(data) || len(k.spelling) > 16 {
 		return len(data)-i >= len(k.spelling) && string(data[i:i+len(k.spelling)]) == string(k.spelling)
 	}
+
 	window := (*[16]byte)(data[i:])
 	return binary.LittleEndian.Uint64(window[:])&k.masks[0] == k.words[0] &&
 		binary.LittleEndian.Uint64(window[8:])&k.masks[1] == k.words[1]
@@ -218,8 +244,10 @@ func slotOf(data []byte, i int) uint8 {
 		copy(window[:], data[i:])
 		first, second = binary.LittleEndian.Uint64(window[:]), binary.LittleEndian.Uint64(window[8:])
 	}
+
 	firstMask := upToColon(first)
 	second &= upToColon(second) & uint64(int64(firstMask)>>63)
+
 	return uint8((first&firstMask ^ second*31) * 0x9e3779b97f4a7c15 >> 56)
 }
 
@@ -227,6 +255,7 @@ func slotOf(data []byte, i int) uint8 {
 func upToColon(word uint64) uint64 {
 	word ^= lowBits * ':'
 	found := (word - lowBits) &^ word & highBits
+
 	return found&-found - 1
 }
 
@@ -239,33 +268,44 @@ func (w *Walker) lookUp(data []byte, i int, into batch.Appender, at *place) (*ke
 			return k, nil, i + len(k.spelling), nil
 		}
 	}
+
 	name, next, err := w.Key(data, Space(data, i))
 	if err != nil {
 		return nil, nil, 0, err
 	}
+
 	var k *key
 	if !at.unstable {
-		if k = at.keys[string(name)]; k != nil && k.member != nil {
+		k = at.keys[string(name)]
+		if k != nil && k.member != nil {
 			if at.recent == nil {
 				at.recent = new([256]*key)
 				w.memory += 8 * len(at.recent)
 			}
+
 			at.recent[slot] = k
 			return k, nil, next, nil
 		}
 	}
+
 	member, stable, err := into.Member(name)
-	if at.unstable = !stable; err != nil || !stable || w.memory > memoryForKeys {
+	at.unstable = !stable
+
+	if err != nil || !stable || w.memory > memoryForKeys {
 		return nil, member, next, err
 	}
+
 	if k == nil {
 		if at.keys == nil {
 			at.keys = map[string]*key{}
 		}
+
 		k = newKey(data[i:next])
 		at.keys[string(name)] = k
 		w.memory += memoryPerKey + 2*len(k.spelling)
 	}
+
 	k.member = member
+
 	return k, nil, next, nil
 }

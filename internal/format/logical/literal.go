@@ -23,16 +23,20 @@ func SetDefault(field *schema.Field, give func(batch.Appender) error) {
 		// Where such a type cannot hold null, an explicit null would turn into the default.
 		return
 	}
+
 	builder := batch.NewBuilder(schema.New("", []schema.Field{{Name: field.Name, Type: t}}), batch.Rules{})
 	if give(builder.Column(0)) != nil || builder.EndRow(0, 0) != nil {
 		return
 	}
+
 	rows, _ := builder.Seal()
 	defer rows.Release()
+
 	column := &rows.Columns[0]
 	if column.Len == 0 || column.Mark(0) != batch.Present {
 		return
 	}
+
 	if t.Kind != schema.Map || column.Ends[0] > 0 {
 		field.DefaultKind, field.Default = schema.Default, inSQL.spell(t, column, 0)
 	}
@@ -57,6 +61,7 @@ func (n notation) spell(t schema.Type, c *batch.Column, i int) string {
 	if t.Nullable && c.Mark(i) != batch.Present && len(t.Fields) == 0 {
 		return "NULL"
 	}
+
 	part := func(child, slot int) string { return n.spell(t.Fields[child].Type, &c.Children[child], slot) }
 	var items []string
 	switch t.Kind {
@@ -66,22 +71,26 @@ func (n notation) spell(t schema.Type, c *batch.Column, i int) string {
 		for j := c.Start(i); j < c.Start(i+1); j++ {
 			items = append(items, part(0, j))
 		}
+
 		return "[" + strings.Join(items, ",") + "]"
 	case schema.Map:
 		for j := c.Start(i); j < c.Start(i+1); j++ {
 			items = append(items, part(0, j)+n.afterKey+part(1, j))
 		}
+
 		return n.openMap + strings.Join(items, ",") + n.closeMap
 	case schema.Tuple:
 		for j := range t.Fields {
 			items = append(items, part(j, i))
 		}
+
 		return n.openTuple + strings.Join(items, ",") + ")"
 	default:
 		text := spellFixed(t, c.Data[i*t.Width():][:t.Width()])
 		if t.Kind == schema.Decimal && n.quoteDecimals {
 			return schema.QuoteText(text)
 		}
+
 		return text
 	}
 }
@@ -99,6 +108,7 @@ func spellFixed(t schema.Type, data []byte) string {
 		} else {
 			v = math.Float64frombits(binary.LittleEndian.Uint64(data))
 		}
+
 		return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(v, 'g', -1, 8*t.Size), "+"))
 	case schema.UUID:
 		return schema.QuoteText(uuid.UUID(data).String())
@@ -108,6 +118,7 @@ func spellFixed(t schema.Type, data []byte) string {
 	case schema.DateTime64:
 		n, perSecond := int64(binary.LittleEndian.Uint64(data)), int64(math.Pow10(t.Scale))
 		layout := strings.TrimSuffix(time.DateTime+"."+strings.Repeat("0", t.Scale), ".")
+
 		return schema.QuoteText(time.Unix(n/perSecond, n%perSecond*(1e9/perSecond)).UTC().Format(layout))
 	default:
 		return schema.QuoteText(string(data))
@@ -119,10 +130,14 @@ func spellExact(t schema.Type, data []byte) string {
 	if t.Kind == schema.UInt {
 		number = append(number, 0)
 	}
+
 	slices.Reverse(number)
 	var s Scratch
-	if s.spellLarge(number); len(s.text) == 0 {
+	s.spellLarge(number)
+
+	if len(s.text) == 0 {
 		s.text = append(s.text, '0')
 	}
+
 	return string(s.placePoint(t.Scale))
 }

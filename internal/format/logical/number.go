@@ -26,6 +26,7 @@ func (s *Scratch) Unsigned(into batch.Appender, v uint64) error {
 	if v <= math.MaxInt64 {
 		return into.Int(int64(v))
 	}
+
 	s.text = strconv.AppendUint(s.text[:0], v, 10)
 	return into.Number(s.text)
 }
@@ -35,6 +36,7 @@ func (s *Scratch) Decimal(into batch.Appender, field string, unscaled []byte, sc
 	for len(unscaled) > 8 && unscaled[0] == byte(int8(unscaled[1])>>7) {
 		unscaled = unscaled[1:]
 	}
+
 	switch {
 	case len(unscaled) == 0:
 		return refuse(field, "a decimal has no bytes")
@@ -43,16 +45,20 @@ func (s *Scratch) Decimal(into batch.Appender, field string, unscaled []byte, sc
 		for _, b := range unscaled[1:] {
 			v = v<<8 | int64(b)
 		}
+
 		if scale >= 0 && scale <= 18 {
 			return into.Decimal(v, scale)
 		}
+
 		return into.Number(s.spellSmall(v, scale))
 	case len(unscaled) > maxDecimalBytes:
 		return refuse(field, "a decimal has %d bytes, and the most is %d", len(unscaled), maxDecimalBytes)
 	case string(unscaled) == Placeholder:
 		return into.Bytes(unscaled)
 	}
+
 	s.spellLarge(unscaled)
+
 	return into.Number(s.placePoint(scale))
 }
 
@@ -68,32 +74,40 @@ func (s *Scratch) spellLarge(number []byte) {
 	if negative {
 		flip = 0xff
 	}
+
 	n := len(number)/8 + 1
 	s.words = slices.Grow(s.words[:0], n)[:n]
 	words := s.words // least significant first
 	clear(words)
+
 	for i := range number {
 		words[i/8] |= uint64(number[len(number)-1-i]^flip) << (i % 8 * 8)
 	}
+
 	for i, carry := 0, uint64(flip&1); carry != 0; i++ {
 		words[i], carry = bits.Add64(words[i], 0, carry)
 	}
+
 	s.text = s.text[:0]
 	for len(words) > 0 {
 		var rest uint64
 		for i := len(words) - 1; i >= 0; i-- {
 			words[i], rest = bits.Div64(rest, words[i], 1e19)
 		}
+
 		for len(words) > 0 && words[len(words)-1] == 0 {
 			words = words[:len(words)-1]
 		}
+
 		for i := 0; i < 19 && (rest > 0 || len(words) > 0); i++ {
 			s.text, rest = append(s.text, byte('0'+rest%10)), rest/10
 		}
 	}
+
 	if negative {
 		s.text = append(s.text, '-')
 	}
+
 	slices.Reverse(s.text)
 }
 
@@ -101,10 +115,12 @@ func (s *Scratch) spellLarge(number []byte) {
 func (s *Scratch) placePoint(scale int) []byte {
 	// Beyond this an exponent is used, so that a false scale cannot make a long text.
 	const maxZeros = 400
+
 	sign := 0
 	if s.text[0] == '-' {
 		sign = 1
 	}
+
 	digits := len(s.text) - sign
 	switch {
 	case scale <= 0 && s.text[0] == '0' || scale == 0:
@@ -118,8 +134,10 @@ func (s *Scratch) placePoint(scale int) []byte {
 		for ; digits <= scale; digits++ {
 			s.text = slices.Insert(s.text, sign, '0')
 		}
+
 		s.text = slices.Insert(s.text, len(s.text)-scale, '.')
 	}
+
 	return s.text
 }
 
@@ -146,7 +164,9 @@ func (b *bitString) Bytes(v []byte) error {
 		if i >= 8 && c != 0 {
 			return b.Appender.Bytes(v)
 		}
+
 		n |= uint64(c) << (8 * i)
 	}
+
 	return b.scratch.Unsigned(b.Appender, n)
 }

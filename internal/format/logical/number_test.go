@@ -28,12 +28,15 @@ func TestDecimalsOfAnySizeAgreeWithBigNumbers(t *testing.T) {
 		for i := range unscaled {
 			unscaled[i] = []byte{0, 0, 0xff, 0xff, 0x80, byte(random.Uint32())}[random.IntN(6)]
 		}
+
 		n := new(big.Int).SetBytes(unscaled)
 		if unscaled[0] >= 0x80 {
 			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
 		}
+
 		walker.scale = random.IntN(120) - 20
 		want, _ := new(big.Rat).SetString(n.String() + "e" + big.NewInt(int64(-walker.scale)).String())
+
 		got, err := formattest.Text(walker, unscaled)
 		if err != nil || got != want.FloatString(max(walker.scale, 0)) {
 			t.Fatalf("% x at scale %d gave %s, %v; want %s", unscaled, walker.scale, got, err, want.FloatString(max(walker.scale, 0)))

@@ -67,9 +67,11 @@ func (a Annotation) Resolve(physical schema.Type) (Meaning, error) {
 	case physical.Kind == schema.String && physical.Content != schema.Binary:
 		m, known = a.ofText()
 	}
+
 	if !known {
 		m = Meaning{Type: physical}
 	}
+
 	return m, nil
 }
 
@@ -100,6 +102,7 @@ func (a Annotation) ofInteger(physical schema.Type) (Meaning, bool) {
 	case timePrefix + "NanoDuration":
 		return Meaning{Int64, ticksOf(a.Field, clock, batch.Nanos)}, true
 	}
+
 	return Meaning{UInt64, ticksOf(a.Field, unsigned, 0)}, physical.Size == 8 && a.IsUnsigned64()
 }
 
@@ -116,6 +119,7 @@ func (a Annotation) ofText() (Meaning, bool) {
 	case dataPrefix + "Enum":
 		return Meaning{Type: Symbol}, true
 	}
+
 	return Meaning{}, false
 }
 
@@ -124,6 +128,7 @@ func (a Annotation) ofStruct(physical schema.Type) (Meaning, bool) {
 	if slices.ContainsFunc(physical.Fields, func(f schema.Field) bool { return partNamed(f.Name) < 0 }) {
 		return Meaning{}, false
 	}
+
 	switch a.Name {
 	case dataPrefix + "VariableScaleDecimal":
 		return Meaning{Text, structOf(a.Field, (*structured).decimal)}, true
@@ -138,6 +143,7 @@ func (a Annotation) ofStruct(physical schema.Type) (Meaning, bool) {
 	case timePrefix + "StructuredDuration":
 		return Meaning{Text, structOf(a.Field, (*structured).duration)}, true
 	}
+
 	return Meaning{}, false
 }
 
@@ -147,6 +153,7 @@ func (a Annotation) instantType() schema.Type {
 	if digits, _ := strconv.Atoi(a.Parameters["__debezium.source.column.scale"]); digits > 6 {
 		return InstantType(batch.Nanos)
 	}
+
 	return InstantType(batch.Micros)
 }
 
@@ -155,11 +162,13 @@ func (a Annotation) decimal() (Meaning, error) {
 	if err != nil {
 		return Meaning{}, fmt.Errorf("field %s is a Decimal with no whole number as its scale parameter", a.Field)
 	}
+
 	precision, _ := strconv.ParseInt(a.Parameters["connect.decimal.precision"], 10, 32)
 	m := Decimal(a.Field, int(precision), int(scale))
 	if scale == 0 && a.IsUnsigned64() {
 		m.Type = UInt64
 	}
+
 	return m, nil
 }
 
@@ -174,6 +183,7 @@ func Timestamp(field string, unit batch.Unit) Meaning {
 	if unit == batch.Days {
 		return Meaning{Date, ticksOf(field, instant, unit)}
 	}
+
 	return Meaning{InstantType(unit), ticksOf(field, instant, unit)}
 }
 
@@ -192,16 +202,22 @@ func Decimal(field string, precision, scale int) Meaning {
 // DecimalType returns the narrowest type for such decimals. A precision of 0 is not known.
 func DecimalType(precision, scale int) schema.Type {
 	const usual, most = 38, 76
+
 	if precision <= 0 {
-		if precision = usual; scale > usual/2 {
+		precision = usual
+		if scale > usual/2 {
 			precision = most
 		}
 	}
+
 	if scale < 0 {
 		precision, scale = precision-scale, 0
 	}
-	if precision = max(precision, scale); precision > most {
+
+	precision = max(precision, scale)
+	if precision > most {
 		return Text
 	}
+
 	return schema.Type{Kind: schema.Decimal, Precision: precision, Scale: scale}
 }

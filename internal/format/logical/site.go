@@ -28,6 +28,7 @@ func (s *Site) For(target batch.Appender, w Wrapper) batch.Appender {
 	if s.target != target {
 		s.turnTo(target, w)
 	}
+
 	return s.wrapped
 }
 
@@ -36,8 +37,10 @@ func (s *Site) turnTo(target batch.Appender, w Wrapper) {
 		if s.others == nil || len(s.others) > maxTargets {
 			s.others = map[batch.Appender]batch.Appender{}
 		}
+
 		s.others[s.target] = s.wrapped
 	}
+
 	wrapped, ok := s.others[target]
 	switch {
 	case ok:
@@ -46,5 +49,6 @@ func (s *Site) turnTo(target batch.Appender, w Wrapper) {
 	default:
 		wrapped = w.Wrap(target)
 	}
+
 	s.target, s.wrapped = target, wrapped
 }

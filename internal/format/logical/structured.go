@@ -52,6 +52,7 @@ func (p *part) Int(v int64) error {
 	if v != int64(int32(v)) {
 		return p.Refuser.Int(v)
 	}
+
 	p.number = v
 	return nil
 }
@@ -78,6 +79,7 @@ func structOf(field string, finish func(*structured) error) Wrapper {
 		for i := range s.parts {
 			s.parts[i].Refuser = batch.Refuser{Column: field, Holds: "its member " + partNames[i]}
 		}
+
 		return s
 	})
 }
@@ -86,6 +88,7 @@ func (s *structured) BeginObject() error {
 	for i := range s.parts {
 		s.parts[i].number, s.parts[i].text = 0, s.parts[i].text[:0]
 	}
+
 	return nil
 }
 
@@ -94,6 +97,7 @@ func (s *structured) Member(name []byte) (batch.Appender, bool, error) {
 	if i < 0 {
 		return nil, false, refuse(s.field, "its schema has no member %.48q", name)
 	}
+
 	return &s.parts[i], true, nil
 }
 
@@ -120,6 +124,7 @@ func (s *structured) date() error {
 	if !ok {
 		return s.beyondRange()
 	}
+
 	return s.Time(days, batch.Days)
 }
 
@@ -127,6 +132,7 @@ func (s *structured) secondOfDay() (int64, error) {
 	if uint64(s.at(partHour)) > 24 || uint64(s.at(partMinute)) > 59 || uint64(s.at(partSecond)) > 59 || uint64(s.at(partNanos)) >= 1e9 {
 		return 0, refuse(s.field, "%d:%d:%d and %d ns is not a time of day", s.at(partHour), s.at(partMinute), s.at(partSecond), s.at(partNanos))
 	}
+
 	return s.at(partHour)*3600 + s.at(partMinute)*60 + s.at(partSecond), nil
 }
 
@@ -135,10 +141,12 @@ func (s *structured) timestamp() error {
 	if !ok {
 		return s.beyondRange()
 	}
+
 	seconds, err := s.secondOfDay()
 	if err != nil {
 		return err
 	}
+
 	return s.scratch.Instant(s.Appender, days*86400+seconds-s.at(partOffset), s.at(partNanos))
 }
 
@@ -147,6 +155,7 @@ func (s *structured) time() error {
 	if err != nil {
 		return err
 	}
+
 	return s.Clock(seconds*1e9+s.at(partNanos), batch.Nanos)
 }
 
@@ -156,6 +165,7 @@ func (s *structured) zonedTime() error {
 	if err != nil {
 		return err
 	}
+
 	text := appendFraction(appendClock(s.scratch.text[:0], seconds), s.at(partNanos))
 	switch offset := s.at(partOffset); {
 	case offset == 0:
@@ -165,7 +175,9 @@ func (s *structured) zonedTime() error {
 	default:
 		text = bytes.TrimSuffix(appendClock(append(text, '-'), -offset), []byte(":00"))
 	}
+
 	s.scratch.text = text
+
 	return s.Text(text)
 }
 
@@ -175,11 +187,14 @@ func (s *structured) duration() error {
 	for i, suffix := range [...]string{"Y", "M", "DT", "H", "M"} {
 		text = append(strconv.AppendInt(text, s.at(partYears+i), 10), suffix...)
 	}
+
 	nanos := s.at(partSeconds)*1e9 + s.at(partNanos)
 	if nanos < 0 {
 		text, nanos = append(text, '-'), -nanos
 	}
+
 	s.scratch.text = append(appendFraction(strconv.AppendInt(text, nanos/1e9, 10), nanos%1e9), 'S')
+
 	return s.Text(s.scratch.text)
 }
 
@@ -188,11 +203,14 @@ func appendClock(text []byte, seconds int64) []byte {
 		if i > 0 {
 			text = append(text, ':')
 		}
+
 		if n < 10 {
 			text = append(text, '0')
 		}
+
 		text = strconv.AppendInt(text, n, 10)
 	}
+
 	return text
 }
 
@@ -200,8 +218,10 @@ func appendFraction(text []byte, nanos int64) []byte {
 	if nanos == 0 {
 		return text
 	}
+
 	point := len(text)
 	text = strconv.AppendInt(text, 1e9+nanos, 10)
 	text[point] = '.'
+
 	return bytes.TrimRight(text, "0")
 }

@@ -64,6 +64,7 @@ func (t *ticks) Int(v int64) error {
 		}
 	case instant:
 	}
+
 	return t.Time(v, t.unit)
 }
 
@@ -73,9 +74,11 @@ func (t *ticks) Number(text []byte) error {
 	if v, err := strconv.ParseInt(string(whole), 10, 64); err == nil && len(bytes.Trim(fraction, "0")) == 0 {
 		return t.Int(v)
 	}
+
 	if t.reading == unsigned {
 		return t.Appender.Number(text)
 	}
+
 	return refuse(t.field, "%.48s is not a 64-bit integer, as its schema says it is", text)
 }
 
@@ -92,6 +95,7 @@ func Infinity(into batch.Appender, future bool) error {
 	if future {
 		return into.Time(math.MaxInt64, batch.Seconds)
 	}
+
 	return into.Time(math.MinInt64, batch.Seconds)
 }
 
@@ -108,6 +112,7 @@ func (a *bareTicks) Int(v int64) error {
 	case dateMinusInfinity, timestampMinusInfinity, math.MinInt64:
 		return Infinity(a.Appender, false)
 	}
+
 	return a.Appender.Int(v)
 }
 
@@ -115,20 +120,24 @@ func (a *bareTicks) Number(text []byte) error {
 	if v, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 		return a.Int(v)
 	}
+
 	return a.Appender.Number(text)
 }
 
 // Instant gives a time of any year to the nanosecond; nanos is from 0 to 999,999,999.
 func (s *Scratch) Instant(into batch.Appender, seconds, nanos int64) error {
 	const reachOfNanos, startOfYear0, endOf9999 = math.MaxInt64/1_000_000_000 - 1, -62167219200, 253402300799
+
 	switch {
 	case seconds >= -reachOfNanos && seconds <= reachOfNanos:
 		return into.Time(seconds*1e9+nanos, batch.Nanos)
 	case seconds < startOfYear0 || seconds > endOf9999:
 		return Infinity(into, seconds > 0)
 	}
+
 	// Ticks of another unit would mislead an integer column.
 	s.text = time.Unix(seconds, nanos).UTC().AppendFormat(s.text[:0], "2006-01-02T15:04:05.000000000Z")
+
 	return into.Text(s.text)
 }
 
@@ -137,15 +146,18 @@ func EpochDay(year, month, day int64) (days int64, ok bool) {
 	if month < 1 || month > 12 || day < 1 || day > 31 || year != int64(int32(year)) {
 		return 0, false
 	}
+
 	if day > 28 || year < 1 {
 		t := time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
 		return t.Unix() / 86400, t.Day() == int(day)
 	}
+
 	// In years that start in March, the leap day comes last and the months' lengths follow a formula.
 	y, m := uint64(year), uint64(month)
 	if m < 3 {
 		y, m = y-1, m+12
 	}
+
 	return int64(365*y+y/4-y/100+y/400+(153*(m-3)+2)/5) + day - 719469, true
 }
 
@@ -158,11 +170,13 @@ func (a *isoInstant) Text(v []byte) error {
 	if len(v) < len("infinity") || v[0] >= '0' && v[0] <= '9' {
 		return a.Appender.Text(v)
 	}
+
 	// A signed year is before 0 or after 9999.
 	signed := v[0] == '+' || v[0] == '-'
 	if signed && v[1] >= '0' && v[1] <= '9' || bytes.EqualFold(bytes.TrimLeft(v, "+-"), []byte("infinity")) {
 		return Infinity(a.Appender, v[0] != '-')
 	}
+
 	return a.Appender.Text(v)
 }
 

@@ -108,45 +108,58 @@ func compile(origin string, descriptor protoreflect.MessageDescriptor, maxDepth 
 		shape: &shape{name: string(descriptor.FullName()), maxDepth: maxDepth},
 		open:  map[protoreflect.FullName]*message{}, enums: map[protoreflect.FullName]*enum{},
 	}
+
 	root, t, err := c.message(descriptor, "")
-	if c.root = root; t.Kind == schema.Tuple {
+	c.root = root
+
+	if t.Kind == schema.Tuple {
 		c.schema = schema.New("protobuf "+origin+" "+c.name, t.Fields)
 	}
+
 	return c.shape, err
 }
 
 func (c *compiler) message(descriptor protoreflect.MessageDescriptor, path string) (*message, schema.Type, error) {
 	known, isKnown := wellKnown(descriptor)
+
 	if enclosing := c.open[descriptor.FullName()]; enclosing != nil {
 		return enclosing, logical.Text, nil
 	}
+
 	source := descriptor.Fields()
 	m := &message{
 		fields: make([]field, source.Len()), large: map[uint64]int32{}, slots: source.Len() + descriptor.Oneofs().Len(),
 		firstBinder: len(c.names), give: known.give, path: path,
 	}
+
 	for i := range m.fields {
 		c.names = append(c.names, []byte(source.Get(i).Name()))
 		m.number(uint64(source.Get(i).Number()), int32(i+1))
 	}
+
 	if len(c.names) > maxFields {
 		return nil, schema.Type{}, fmt.Errorf("%s has more than %d fields once its messages are written out", c.name, maxFields)
 	}
+
 	c.open[descriptor.FullName()] = m
 	defer delete(c.open, descriptor.FullName())
+
 	members := make([]schema.Field, len(m.fields))
 	for i := range m.fields {
 		var err error
 		if members[i], err = c.field(&m.fields[i], source.Get(i), path); err != nil {
 			return nil, schema.Type{}, err
 		}
+
 		f := &m.fields[i]
 		tag := protowire.EncodeTag(source.Get(i).Number(), f.wire)
 		if tag < 0x80 && i < 0xff && f.form == single && f.oneof == 0 && f.wire <= protowire.BytesType {
 			m.byTag[tag] = uint8(i + 1)
 		}
 	}
+
 	m.leaf = isKnown && m.slots <= leafSlots && !slices.ContainsFunc(m.fields, func(f field) bool { return !f.plain })
+
 	switch {
 	case isKnown && known.typ != nil:
 		return m, *known.typ, nil
@@ -155,6 +168,7 @@ func (c *compiler) message(descriptor protoreflect.MessageDescriptor, path strin
 	case len(members) == 0 && path != "":
 		return m, logical.Text, nil // no sink has an empty Tuple
 	}
+
 	return m, schema.Type{Kind: schema.Tuple, Fields: members}, nil
 }
 
@@ -163,9 +177,11 @@ func (m *message) number(number uint64, position int32) {
 		m.large[number] = position
 		return
 	}
+
 	for uint64(len(m.small)) <= number {
 		m.small = append(m.small, 0)
 	}
+
 	m.small[number] = position
 }
 
@@ -173,19 +189,24 @@ func (c *compiler) field(f *field, descriptor protoreflect.FieldDescriptor, pare
 	f.kind, f.path = descriptor.Kind(), strings.TrimPrefix(parentPath+"."+string(descriptor.Name()), ".")
 	f.wire = scalars[f.kind].wire
 	member := schema.Field{Name: string(descriptor.Name()), Type: scalars[f.kind].typ}
+
 	if descriptor.Enum() != nil {
 		f.enum = c.enum(descriptor.Enum())
 	}
+
 	if descriptor.Message() != nil {
 		var err error
 		if f.message, member.Type, err = c.message(descriptor.Message(), f.path); err != nil {
 			return member, err
 		}
+
 		member.Type = withDeclaredScale(member.Type, descriptor)
 	}
+
 	if oneof := descriptor.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
 		f.oneof = int32(descriptor.ContainingMessage().Fields().Len() + oneof.Index())
 	}
+
 	switch {
 	case descriptor.Cardinality() != protoreflect.Repeated:
 		f.plain = f.message == nil && f.oneof == 0
@@ -195,6 +216,7 @@ func (c *compiler) field(f *field, descriptor protoreflect.FieldDescriptor, pare
 	default:
 		f.form, member.Type = list, schema.ArrayOf(member.Type)
 	}
+
 	return member, nil
 }
 
@@ -237,6 +259,7 @@ func presetOf(descriptor protoreflect.FieldDescriptor) func(batch.Appender) erro
 		if n := int64(descriptor.Default().Uint()); n >= 0 {
 			return func(into batch.Appender) error { return into.Int(n) }
 		}
+
 		text := fmt.Append(nil, v)
 		return func(into batch.Appender) error { return into.Number(text) }
 	}
@@ -257,6 +280,7 @@ func (c *compiler) enum(descriptor protoreflect.EnumDescriptor) *enum {
 	if e := c.enums[descriptor.FullName()]; e != nil {
 		return e
 	}
+
 	values := descriptor.Values()
 	e := &enum{small: make([][]byte, values.Len()), large: map[int32][]byte{}}
 	for i := values.Len() - 1; i >= 0; i-- {
@@ -266,7 +290,9 @@ func (c *compiler) enum(descriptor protoreflect.EnumDescriptor) *enum {
 			e.large[number] = name
 		}
 	}
+
 	c.enums[descriptor.FullName()] = e
+
 	return e
 }
 
@@ -274,5 +300,6 @@ func (e *enum) name(number int32) []byte {
 	if uint(number) < uint(len(e.small)) {
 		return e.small[number]
 	}
+
 	return e.large[number]
 }

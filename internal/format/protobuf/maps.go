@@ -20,36 +20,46 @@ type entry struct {
 
 // mapping gives a map's entries in the order of their keys. Of those with one key, the last counts.
 func (w *walker) mapping(f *field, head int32, into batch.Appender) error {
-	if w.depth++; w.depth > w.maxDepth {
+	w.depth++
+	if w.depth > w.maxDepth {
 		return w.tooDeep()
 	}
+
 	base, used := len(w.entries), w.used
 	for at := head; at != 0; at = w.parts[at].next {
 		slots, err := w.open(f.message, part{value: w.parts[at].value})
 		if err != nil {
 			return err
 		}
+
 		w.entries, w.used = append(w.entries, entry{key: slots[0].value, value: slots[1], order: at}), used
 	}
+
 	entries, kind := w.entries[base:], f.message.fields[0].kind
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(w.compareKeys(kind, a.key, b.key), cmp.Compare(a.order, b.order)) })
+
 	if err := into.BeginObject(); err != nil {
 		return err
 	}
+
 	for i, e := range entries {
 		if i+1 < len(entries) && w.compareKeys(kind, e.key, entries[i+1].key) == 0 {
 			continue
 		}
+
 		member, _, err := into.Member(w.keyText(kind, e.key))
 		if err == nil {
 			err = w.field(&f.message.fields[1], e.value, member)
 		}
+
 		if err != nil {
 			return err
 		}
 	}
+
 	w.entries = w.entries[:base]
 	w.depth--
+
 	return into.EndObject()
 }
 
@@ -57,6 +67,7 @@ func (w *walker) compareKeys(kind protoreflect.Kind, a, b uint64) int {
 	if kind == protoreflect.StringKind {
 		return bytes.Compare(w.bytes(a), w.bytes(b))
 	}
+
 	return cmp.Compare(integer(kind, a), integer(kind, b))
 }
 
@@ -71,5 +82,6 @@ func (w *walker) keyText(kind protoreflect.Kind, key uint64) []byte {
 	default:
 		w.text = strconv.AppendInt(w.text[:0], integer(kind, key), 10)
 	}
+
 	return w.text
 }

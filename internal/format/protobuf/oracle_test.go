@@ -24,15 +24,18 @@ import (
 func everything(syntax string) string {
 	var fields, oneof strings.Builder
 	kinds := strings.Fields("int32 int64 uint32 uint64 sint32 sint64 fixed32 fixed64 sfixed32 sfixed64 bool string bytes float double E M")
+
 	label := map[string]string{"proto2": "optional"}[syntax]
 	for i, kind := range kinds {
 		fmt.Fprintf(&fields, "%s %s a%d = %d; optional %[2]s b%[3]d = %[5]d; repeated %[2]s c%[3]d = %[6]d;", label, kind, i, 1+i, 21+i, 41+i)
 		fmt.Fprintf(&fields, "map<%s, %s> d%d = %d;", kinds[i%12], kind, i, 1000+i)
 		fmt.Fprintf(&oneof, "%s e%d = %d;", kind, i, 61+i)
 	}
+
 	if syntax == "proto2" {
 		fields.WriteString(`optional sint64 f = 90 [default = -7]; optional group G = 91 { optional M m = 1; repeated int32 n = 2; }`)
 	}
+
 	return messageOf(syntax, fields.String()+"oneof o {"+oneof.String()+"}")
 }
 
@@ -51,6 +54,7 @@ func randomWire(r *rand.Rand, m protoreflect.MessageDescriptor, depth int) (b []
 			b = randomValue(r, protowire.AppendTag(b, f.Number(), wire), f, depth)
 		}
 	}
+
 	return b
 }
 
@@ -68,6 +72,7 @@ func randomValue(r *rand.Rand, b []byte, f protoreflect.FieldDescriptor, depth i
 	case wire == protowire.Fixed64Type:
 		return protowire.AppendFixed64(b, bits)
 	}
+
 	return protowire.AppendVarint(b, bits)
 }
 
@@ -84,18 +89,22 @@ func expected(m protoreflect.Message) map[string]any {
 				entries[key.String()] = expectedValue(f.MapValue(), v)
 				return true
 			})
+
 			value = entries
 		case f.IsList():
 			items := []any{}
 			for j := range m.Get(f).List().Len() {
 				items = append(items, expectedValue(f, m.Get(f).List().Get(j)))
 			}
+
 			value = items
 		case m.Has(f) || !f.HasPresence() || f.HasDefault():
 			value = expectedValue(f, m.Get(f))
 		}
+
 		tree[string(f.Name())] = value
 	}
+
 	return tree
 }
 
@@ -107,6 +116,7 @@ func expectedValue(f protoreflect.FieldDescriptor, v protoreflect.Value) any {
 		if known := f.Enum().Values().ByNumber(v.Enum()); known != nil {
 			return known.Name()
 		}
+
 		return fmt.Sprint(v.Enum())
 	case f.Kind() == protoreflect.BytesKind:
 		return append([]byte{}, v.Bytes()...)
@@ -115,6 +125,7 @@ func expectedValue(f protoreflect.FieldDescriptor, v protoreflect.Value) any {
 			return fmt.Sprint(v.Float())
 		}
 	}
+
 	return v.Interface()
 }
 
@@ -122,24 +133,29 @@ func parseJSON(t *testing.T, text string) (tree any) {
 	// The two writers differ in how they pad an exponent.
 	decoder := json.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "e-0", "e-")))
 	decoder.UseNumber()
+
 	if err := decoder.Decode(&tree); err != nil {
 		t.Fatal(text, err)
 	}
+
 	return tree
 }
 
 // compare holds the walker to the library, and reports whether both accepted the body.
 func compare(t *testing.T, walker format.Walker, descriptor protoreflect.MessageDescriptor, body []byte) bool {
 	got, err := formattest.Text(walker, body)
+
 	decoded := dynamicpb.NewMessage(descriptor)
 	if err != nil || !utf8.ValidString(got) || proto.Unmarshal(body, decoded) != nil {
 		return false
 	}
+
 	want, _ := json.Marshal(expected(decoded))
 	if !reflect.DeepEqual(parseJSON(t, got), parseJSON(t, string(want))) {
 		sorted, _ := json.Marshal(parseJSON(t, got))
 		t.Fatalf("% x\n got %s\nwant %s", body, sorted, want)
 	}
+
 	return true
 }
 
@@ -152,6 +168,7 @@ func TestProtobufAgreesWithTheLibrarysDecoder(t *testing.T) {
 			if !compare(t, walker, descriptor, body) {
 				t.Fatalf("%s, seed %d is refused: %v", syntax, seed, walker.Walk(body, batch.Discard))
 			}
+
 			if _, err := formattest.Values(shape, body, batch.Rules{}); err != nil {
 				t.Fatalf("%s, seed %d: the schema's own types refuse it: %v", syntax, seed, err)
 			}
@@ -164,6 +181,7 @@ func FuzzProtobufWalker(f *testing.F) {
 	for seed := range uint64(20) {
 		f.Add(randomWire(rand.New(rand.NewPCG(seed, 0)), descriptor, 1))
 	}
+
 	walker := shape.NewWalker()
 	f.Fuzz(func(t *testing.T, body []byte) { compare(t, walker, descriptor, body) })
 }

@@ -52,26 +52,33 @@ func parse(ctx context.Context, name string, read func(name string) (string, boo
 		if text, ok := read(name); ok {
 			return io.NopCloser(strings.NewReader(explicitMapEntry.ReplaceAllString(text, fmt.Sprintf("reserved %d;", mapEntryMark)))), nil
 		}
+
 		if file, err := builtin.Open("builtin/" + name); err == nil {
 			return file, nil
 		}
+
 		return nil, fmt.Errorf("%s is not among the schema's references, or not to be found from schema.file", name)
 	}
+
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{Accessor: open})}
 	files, err := compiler.Compile(ctx, name)
 	if err != nil {
 		return nil, err
 	}
+
 	return files[0], nil
 }
 
 func parseRegistered(ctx context.Context, source *registry.Schema) (protoreflect.FileDescriptor, error) {
 	const root = "(schema)"
+
 	texts := map[string]string{}
 	for _, imported := range source.Imports {
 		texts[imported.Name] = imported.Text
 	}
+
 	texts[root] = source.Text
+
 	return parse(ctx, root, func(name string) (string, bool) {
 		text, ok := texts[name]
 		return text, ok
@@ -84,9 +91,11 @@ func parseFile(path string) (protoreflect.FileDescriptor, error) {
 	if err == nil {
 		_, err = os.ReadFile(path)
 	}
+
 	if err != nil {
 		return nil, err
 	}
+
 	return parse(context.Background(), filepath.Base(path), func(name string) (string, bool) {
 		for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
 			if text, err := os.ReadFile(filepath.Join(dir, name)); err == nil || dir == filepath.Dir(dir) {
@@ -103,6 +112,7 @@ func declared(messages protoreflect.MessageDescriptors) (found []protoreflect.Me
 			found = append(found, m)
 		}
 	}
+
 	return found
 }
 
@@ -118,8 +128,10 @@ func messageAt(file protoreflect.FileDescriptor, path []uint16) (found protorefl
 		} else {
 			return nil
 		}
+
 		messages = found.Messages()
 	}
+
 	return found
 }
 
@@ -133,15 +145,19 @@ func findMessage(file protoreflect.FileDescriptor, name string) (protoreflect.Me
 	if name == "" && file.Messages().Len() == 1 {
 		return file.Messages().Get(0), nil
 	}
+
 	var names []string
 	for queue := declared(file.Messages()); len(queue) > 0; queue = queue[1:] {
 		if isCalled(queue[0], name) {
 			return queue[0], nil
 		}
+
 		names, queue = append(names, string(queue[0].FullName())), append(queue, declared(queue[0].Messages())...)
 	}
+
 	if len(names) == 0 {
 		return nil, fmt.Errorf("declares no message; name the file that declares %q", name)
 	}
+
 	return nil, fmt.Errorf("declares %s; name one of them", strings.Join(names, ", "))
 }

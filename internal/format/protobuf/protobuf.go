@@ -28,15 +28,19 @@ func FromFile(path, name string, maxDepth int) (format.Format, error) {
 	if err != nil {
 		return nil, fmt.Errorf("schema.file: %w", err)
 	}
+
 	descriptor, err := findMessage(file, name)
 	if err != nil {
 		return nil, fmt.Errorf("schema.message: %s %w", path, err)
 	}
+
 	s, err := compile(path, descriptor, maxDepth)
 	if err != nil {
 		return nil, fmt.Errorf("schema.file: %s: %w", path, err)
 	}
+
 	s.remedy = "check schema.file and schema.message; for records with a schema id, use schema_registry in their place"
+
 	return unframed{s}, nil
 }
 
@@ -70,18 +74,22 @@ func unframe(message []byte) (key messageKey, body []byte, err error) {
 	if key.id, body, err = registry.Unframe(message); err != nil {
 		return key, nil, err
 	}
+
 	count, size := binary.Varint(body)
 	if size <= 0 || uint64(count) > uint64(len(key.path)) {
 		return key, nil, errIndexes
 	}
+
 	key.depth, body = uint32(max(count, 1)), body[size:]
 	for i := range count {
 		index, size := binary.Varint(body)
 		if size <= 0 || index != int64(uint16(index)) {
 			return key, nil, errIndexes
 		}
+
 		key.path[i], body = uint16(index), body[size:]
 	}
+
 	return key, body, nil
 }
 
@@ -93,10 +101,12 @@ func (f *framed) file(ctx context.Context, id uint32) (protoreflect.FileDescript
 		if err != nil {
 			return nil, 0, err
 		}
+
 		file, err := parseRegistered(ctx, source)
 		if err != nil {
 			return nil, 0, fmt.Errorf("schema %d is not a usable Protobuf schema: %w", id, err)
 		}
+
 		return file, weightPerByte * source.Size(), nil
 	})
 }
@@ -107,18 +117,23 @@ func (f *framed) shape(ctx context.Context, key messageKey) (*shape, error) {
 		if err != nil {
 			return nil, 0, err
 		}
+
 		descriptor := messageAt(file, key.path[:key.depth])
 		if descriptor == nil {
 			return nil, 0, fmt.Errorf("schema %d has no message at the indexes %d; check that the producer uses this registry", key.id, key.path[:key.depth])
 		}
+
 		if f.only != "" && !isCalled(descriptor, f.only) {
 			return nil, 0, fmt.Errorf("the record is a %s, and schema.message is %s; remove that key to take any message", descriptor.FullName(), f.only)
 		}
+
 		s, err := compile(fmt.Sprint(key.id), descriptor, f.maxDepth)
 		if err != nil {
 			return nil, 0, fmt.Errorf("schema %d: %w", key.id, err)
 		}
+
 		s.remedy = fmt.Sprintf("check that the producer wrote it with schema %d of this registry", key.id)
+
 		return s, len(s.names) * bytesPerField, nil
 	})
 }
@@ -135,18 +150,23 @@ func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte
 	if r.last != nil && bytes.HasPrefix(message, r.frame) {
 		return r.last, message[len(r.frame):], nil
 	}
+
 	key, body, err := unframe(message)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	s, ok := r.recent.Get(key)
 	if !ok {
 		if s, err = r.shape(ctx, key); err != nil {
 			return nil, nil, err
 		}
+
 		r.recent.Put(key, s)
 	}
+
 	r.last, r.frame = s, append(r.frame[:0], message[:len(message)-len(body)]...)
+
 	return s, body, nil
 }
 

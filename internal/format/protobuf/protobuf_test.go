@@ -28,14 +28,17 @@ import "confluent/meta.proto"; import "confluent/type/decimal.proto";`
 // mustCompile compiles the first message of a file.
 func mustCompile(t testing.TB, text string) (*shape, protoreflect.MessageDescriptor) {
 	t.Helper()
+
 	file, err := parseRegistered(t.Context(), &registry.Schema{Text: text})
 	if err != nil {
 		t.Fatal(text, err)
 	}
+
 	s, err := compile("test", file.Messages().Get(0), 64)
 	if err != nil {
 		t.Fatal(text, err)
 	}
+
 	return s, file.Messages().Get(0)
 }
 
@@ -45,24 +48,30 @@ func messageOf(syntax, fields string) string {
 
 func encode(t testing.TB, descriptor protoreflect.MessageDescriptor, text string) []byte {
 	t.Helper()
+
 	m := dynamicpb.NewMessage(descriptor)
 	if err := prototext.Unmarshal([]byte(text), m); err != nil {
 		t.Fatal(text, err)
 	}
+
 	body, err := proto.Marshal(m)
 	if err != nil {
 		t.Fatal(text, err)
 	}
+
 	return body
 }
 
 func checkStored(t *testing.T, shape format.Shape, body []byte, columns, stored string) {
 	t.Helper()
+
 	formattest.Equal(t, formattest.Columns(shape), columns)
+
 	got, err := formattest.Values(shape, body, batch.Rules{})
 	if err != nil {
 		t.Errorf("%s: %v", columns, err)
 	}
+
 	formattest.Equal(t, got, stored)
 }
 
@@ -98,6 +107,7 @@ func TestEveryProtobufTypeIsExact(t *testing.T) {
 		shape, descriptor := mustCompile(t, messageOf(c.syntax, c.fields))
 		body := encode(t, descriptor, c.value)
 		checkStored(t, shape, body, c.columns, c.stored)
+
 		if n := formattest.Allocations(t, unframed{shape}, body); n != 0 {
 			t.Errorf("%s allocates %v times a record", c.fields, n)
 		}
@@ -119,22 +129,27 @@ func TestMessageIndexesAndImports(t *testing.T) {
 		message First { common.Id id = 1; }
 		message Second { map<string, int32> m = 1; message Inner { bool ok = 1; } }`,
 		registry.Reference{Name: "a/common.proto", Subject: "common", Version: 1})
+
 	f := New(server.Client(t), "", 64)
 	framed := func(rest string) []byte { return append(registry.AppendHeader(nil, id), rest...) }
 	first, body := formattest.Open(t, f, framed("\x00\x0a\x02\x08\x05"))
 	checkStored(t, first, body, "id Nullable(Tuple(n Int32))", "((5))")
 	formattest.Equal(t, first.Schema().Identity(), "protobuf 2 shop.First")
+
 	if spelledOut, _ := formattest.Open(t, f, framed("\x02\x00")); spelledOut != first {
 		t.Error("the two spellings of the first message give two shapes")
 	}
+
 	for indexes, name := range map[string]string{"\x02\x02": "shop.Second", "\x04\x02\x00": "shop.Second.Inner", "\x04\x02\x02": "shop.Second.Inner"} {
 		shape, _ := formattest.Open(t, f, framed(indexes))
 		formattest.Equal(t, format.NameOf(shape), name)
 	}
+
 	for indexes, says := range map[string]string{"": "message indexes", "\x01": "message indexes", "\xfe\xff\xff\xff\x0f": "message indexes", "\x04\x02": "message indexes", "\x02\x04": "no message at the indexes [2]"} {
 		_, _, err := f.NewReader().Open(t.Context(), framed(indexes))
 		formattest.WantError(t, err, says)
 	}
+
 	_, _, err := New(server.Client(t), "Second", 64).NewReader().Open(t.Context(), framed("\x00"))
 	formattest.WantError(t, err, "is a shop.First", "schema.message")
 	id = server.Register("broken", registry.Protobuf, `syntax = "proto3"; import "gone.proto"; message M {}`)
@@ -150,15 +165,18 @@ func TestProtoFile(t *testing.T) {
 		os.WriteFile(path, []byte(`syntax = "proto3"; package shop; import "shop/id.proto"; message A {} message Order { Id id = 1; }`), 0o600) != nil {
 		t.Fatal("cannot write the files")
 	}
+
 	for _, name := range []string{"Order", "shop.Order"} {
 		f, err := FromFile(path, name, 64)
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		shape, body := formattest.Open(t, f, []byte("\x0a\x00"))
 		checkStored(t, shape, body, "id Nullable(Tuple(n Nullable(Int32)))", "((NULL))")
 		formattest.WantError(t, shape.NewWalker().Walk(registry.AppendHeader(nil, 1), batch.Discard), "schema_registry")
 	}
+
 	for _, name := range []string{"", "Other"} {
 		_, err := FromFile(path, name, 64)
 		formattest.WantError(t, err, "schema.message", "shop.A, shop.Order")
@@ -176,12 +194,15 @@ func TestFalseProtobufIsRefusedCheaply(t *testing.T) {
 		for range levels - 1 {
 			body = protowire.AppendBytes([]byte{0x0a}, body)
 		}
+
 		return body
 	}
+
 	wide := "repeated W w = 1; message W {"
 	for i := range 1000 {
 		wide += fmt.Sprintf("optional int32 f%d = %d;", i, i+1)
 	}
+
 	for _, c := range [][3]string{
 		{"optional string a = 1;", "\x0a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", "ends early"},
 		{"optional string a = 1;", "\x0a\x05ab", "ends early"},
@@ -198,6 +219,7 @@ func TestFalseProtobufIsRefusedCheaply(t *testing.T) {
 		shape, _ := mustCompile(t, messageOf("proto2", c[0]))
 		formattest.WantError(t, shape.NewWalker().Walk([]byte(c[1]), batch.Discard), c[2])
 	}
+
 	shape, _ := mustCompile(t, messageOf("proto2", "optional M a = 1;"))
 	if err := shape.NewWalker().Walk(nested(64), batch.Discard); err != nil {
 		t.Errorf("64 levels: %v", err)
@@ -211,9 +233,11 @@ func FuzzWellKnownTypes(f *testing.F) {
 		shapes = append(shapes, s)
 		f.Add(uint8(i), encode(f, descriptor, c.value))
 	}
+
 	f.Fuzz(func(t *testing.T, which uint8, body []byte) {
 		s := shapes[int(which)%len(shapes)]
 		_, _ = formattest.Values(s, body, batch.Rules{Clamp: true})
+
 		if text, _ := formattest.Text(s.NewWalker(), body); len(text) > 500*(1+len(body)) {
 			t.Errorf("%d bytes gave %d", len(body), len(text))
 		}

@@ -37,13 +37,17 @@ func varint(b []byte, at int) (u uint64, next int) {
 	for shift := uint(0); uint(at) < uint(len(b)); shift += 7 {
 		c := b[at]
 		at++
+
 		if shift == 63 && c > 1 {
 			break
 		}
-		if u |= uint64(c&0x7f) << (shift & 63); c < 0x80 {
+
+		u |= uint64(c&0x7f) << (shift & 63)
+		if c < 0x80 {
 			return u, at
 		}
 	}
+
 	return 0, -1
 }
 
@@ -52,14 +56,19 @@ func longVarint(b []byte, at int) (u uint64, next int) {
 	if cap(b)-at < 8 {
 		return varint(b, at)
 	}
+
 	u = binary.LittleEndian.Uint64(b[at : at+8])
 	ends := ^u & 0x8080808080808080
-	if next = at + bits.TrailingZeros64(ends)>>3 + 1; ends == 0 || next > len(b) {
+
+	next = at + bits.TrailingZeros64(ends)>>3 + 1
+	if ends == 0 || next > len(b) {
 		return varint(b, at)
 	}
+
 	u &= ends ^ (ends - 1)
 	u = u&0x007f007f007f007f | u&0x7f007f007f007f00>>1
 	u = u&0x00003fff00003fff | u&0x3fff00003fff0000>>2
+
 	return u&0x0fffffff | u&0x0fffffff00000000>>4, next
 }
 
@@ -71,6 +80,7 @@ func fixed(b []byte, at int, wire protowire.Type) (uint64, int) {
 	case wire == protowire.Fixed32Type && len(b)-at >= 4:
 		return uint64(binary.LittleEndian.Uint32(b[at:])), at + 4
 	}
+
 	return 0, -1
 }
 
@@ -83,26 +93,32 @@ func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
 		// Most fields come once, with a tag of one byte and then a number or a short length.
 		if i := uint(m.byTag[b[at]]) - 1; i < uint(len(slots)) && at+1 < len(b) && slots[i].head == 0 {
 			value, next := uint64(b[at+1]), at+2
+
 			wire := protowire.Type(b[at] & 7)
 			if wire == protowire.Fixed64Type {
 				value, next = fixed(b, at+1, wire)
 			} else if value >= 0x80 {
 				value, next = longVarint(b, at+1)
 			}
+
 			if wire != protowire.BytesType && next >= 0 {
 				slots[i].value, slots[i].head, at = value, lone, next
 				continue
 			}
+
 			if next >= 0 && value <= uint64(len(b)-next) {
 				at = next + int(value)
 				slots[i].value, slots[i].head = span(next, at), lone
+
 				continue
 			}
 		}
+
 		if at, err = w.scanField(m, slots, b, at); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -110,17 +126,21 @@ func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
 func (w *walker) scanField(m *message, slots []slot, b []byte, at int) (next int, err error) {
 	var value uint64
 	tag, at := varint(b, at)
+
 	number, wire := tag>>3, protowire.Type(tag&7)
 	if number-1 >= uint64(protowire.MaxValidNumber) {
 		return 0, w.malformed(m.path, cutShort)
 	}
+
 	switch wire {
 	case protowire.VarintType:
 		value, at = varint(b, at)
 	case protowire.BytesType:
-		if value, at = varint(b, at); at < 0 || value > uint64(len(b)-at) {
+		value, at = varint(b, at)
+		if at < 0 || value > uint64(len(b)-at) {
 			return 0, w.malformed(m.path, cutShort)
 		}
+
 		value, at = span(at, at+int(value)), at+int(value)
 	case protowire.StartGroupType:
 		if value, at, err = w.group(b, at, number, w.depth+1); err != nil {
@@ -129,22 +149,28 @@ func (w *walker) scanField(m *message, slots []slot, b []byte, at int) (next int
 	default:
 		value, at = fixed(b, at, wire)
 	}
+
 	if at < 0 {
 		return 0, w.malformed(m.path, cutShort)
 	}
+
 	var position int32
 	if number < uint64(len(m.small)) {
 		position = m.small[number]
 	} else {
 		position = m.large[number]
 	}
+
 	if position == 0 {
 		return at, nil // a field that the schema lacks has no name, and no type
 	}
+
 	if f := &m.fields[position-1]; !f.plain || wire != f.wire {
 		return at, w.note(f, slots, position, wire, value)
 	}
+
 	slots[position-1].value, slots[position-1].head = value, lone
+
 	return at, nil
 }
 
@@ -155,23 +181,29 @@ func (w *walker) note(f *field, slots []slot, position int32, wire protowire.Typ
 		// Libraries skip such a field as unknown, which here would lose its value in silence.
 		return w.malformed(f.path, fmt.Sprintf("wire type %d is not that of a %s", wire, f.kind))
 	}
+
 	if f.oneof != 0 {
 		chosen := &slots[f.oneof].head
 		if *chosen != 0 && *chosen != position {
 			slots[*chosen-1] = slot{}
 		}
+
 		*chosen = position
 	}
+
 	s := &slots[position-1]
 	if f.form == single && (f.message == nil || s.head == 0) {
 		s.value, s.head = value, lone
 		return nil
 	}
+
 	if s.head == lone {
 		s.head = 0
 		w.addPart(s, s.value, false)
 	}
+
 	w.addPart(s, value, packed)
+
 	return nil
 }
 
@@ -183,6 +215,7 @@ func (w *walker) addPart(s *slot, value uint64, packed bool) {
 	} else {
 		w.parts[s.tail].next = index
 	}
+
 	s.tail = index
 }
 
@@ -191,30 +224,38 @@ func (w *walker) group(b []byte, start int, number uint64, depth int) (fields ui
 	if depth > w.maxDepth {
 		return 0, 0, w.tooDeep()
 	}
+
 	for at := start; at >= 0 && err == nil; {
 		end := at
 		var tag, size uint64
-		if tag, at = varint(b, at); tag>>3 == 0 {
+
+		tag, at = varint(b, at)
+		if tag>>3 == 0 {
 			break
 		}
+
 		switch wire := protowire.Type(tag & 7); wire {
 		case protowire.EndGroupType:
 			if tag>>3 != number {
 				at = -1
 			}
+
 			return span(start, end), at, nil
 		case protowire.StartGroupType:
 			_, at, err = w.group(b, at, tag>>3, depth+1)
 		case protowire.VarintType:
 			_, at = varint(b, at)
 		case protowire.BytesType:
-			if size, at = varint(b, at); at < 0 || size > uint64(len(b)-at) {
+			size, at = varint(b, at)
+			if at < 0 || size > uint64(len(b)-at) {
 				return 0, -1, nil
 			}
+
 			at += int(size)
 		default:
 			_, at = fixed(b, at, wire)
 		}
 	}
+
 	return 0, -1, err
 }

@@ -43,6 +43,7 @@ func (s *shape) newWalker() *walker {
 	for i, name := range s.names {
 		w.binders[i].Name = name
 	}
+
 	return w
 }
 
@@ -50,9 +51,12 @@ func (w *walker) Walk(body []byte, into batch.Appender) error {
 	w.body, w.depth, w.budget = body, 0, freeValues+valuesPerByte*len(body)
 	w.used, w.parts, w.entries = 0, append(w.parts[:0], part{}), w.entries[:0]
 	err := w.message(w.root, part{value: span(0, len(body))}, into)
-	if w.body = nil; cap(w.parts) > maxKept {
+	w.body = nil
+
+	if cap(w.parts) > maxKept {
 		w.parts, w.entries = nil, nil
 	}
+
 	return err
 }
 
@@ -60,6 +64,7 @@ func (w *walker) malformed(path, reason string) error {
 	if path != "" {
 		reason += " in field " + path
 	}
+
 	return fmt.Errorf("invalid Protobuf: %s; %s", reason, w.remedy)
 }
 
@@ -69,15 +74,19 @@ func (w *walker) tooDeep() error {
 
 // open scans the occurrences of a message, from first on, into a new frame of slots.
 func (w *walker) open(m *message, first part) ([]slot, error) {
-	if w.budget -= m.slots; w.budget < 0 {
+	w.budget -= m.slots
+	if w.budget < 0 {
 		return nil, w.malformed(m.path, "it stands for far more values than it has bytes")
 	}
+
 	if w.used+m.slots > len(w.slots) {
 		w.slots = make([]slot, 2*(w.used+m.slots)) // the open frames stay where they are
 	}
+
 	slots := w.slots[w.used:][:m.slots]
 	w.used += m.slots
 	clear(slots)
+
 	for p := first; ; p = w.parts[p.next] {
 		if err := w.scan(m, slots, p.value); err != nil || p.next == 0 {
 			return slots, err
@@ -87,6 +96,7 @@ func (w *walker) open(m *message, first part) ([]slot, error) {
 
 func (w *walker) message(m *message, first part, into batch.Appender) error {
 	used, parts := w.used, len(w.parts)
+
 	slots, err := w.open(m, first)
 	switch {
 	case err != nil:
@@ -95,17 +105,22 @@ func (w *walker) message(m *message, first part, into batch.Appender) error {
 	default:
 		err = w.object(m, slots, into)
 	}
+
 	w.used, w.parts = used, w.parts[:parts]
+
 	return err
 }
 
 func (w *walker) object(m *message, slots []slot, into batch.Appender) error {
-	if w.depth++; w.depth > w.maxDepth {
+	w.depth++
+	if w.depth > w.maxDepth {
 		return w.tooDeep()
 	}
+
 	if err := into.BeginObject(); err != nil {
 		return err
 	}
+
 	fields := m.fields
 	binders, slots := w.binders[m.firstBinder:][:len(fields)], slots[:len(fields)]
 	for i := range fields {
@@ -113,6 +128,7 @@ func (w *walker) object(m *message, slots []slot, into batch.Appender) error {
 		if err != nil {
 			return err
 		}
+
 		f, s := &fields[i], &slots[i]
 		switch {
 		case f.message != nil && s.head == lone && f.message.leaf:
@@ -131,11 +147,14 @@ func (w *walker) object(m *message, slots []slot, into batch.Appender) error {
 		default:
 			err = w.scalar(f, s.value, member)
 		}
+
 		if err != nil {
 			return err
 		}
 	}
+
 	w.depth--
+
 	return into.EndObject()
 }
 
@@ -151,12 +170,14 @@ func (w *walker) field(f *field, s slot, into batch.Appender) error {
 		if f.message != nil {
 			return w.message(f.message, part{value: s.value}, into)
 		}
+
 		return w.scalar(f, s.value, into)
 	case f.absent == null:
 		return into.Null()
 	case f.absent == preset:
 		return f.preset(into)
 	}
+
 	return w.malformed(f.path, "a required value is missing")
 }
 
@@ -196,6 +217,7 @@ func (w *walker) scalar(f *field, value uint64, into batch.Appender) error {
 		if name := f.enum.name(int32(value)); name != nil {
 			return into.Text(name)
 		}
+
 		// As text, since an Enum column numbers its labels in its own way.
 		w.text = strconv.AppendInt(w.text[:0], int64(int32(value)), 10)
 		return into.Text(w.text)
@@ -205,9 +227,11 @@ func (w *walker) scalar(f *field, value uint64, into batch.Appender) error {
 }
 
 func (w *walker) list(f *field, head int32, into batch.Appender) error {
-	if w.depth++; w.depth > w.maxDepth {
+	w.depth++
+	if w.depth > w.maxDepth {
 		return w.tooDeep()
 	}
+
 	err := into.BeginList()
 	for at := head; at != 0 && err == nil; at = w.parts[at].next {
 		if p := w.parts[at]; p.packed {
@@ -216,9 +240,13 @@ func (w *walker) list(f *field, head int32, into batch.Appender) error {
 			err = w.element(f, p.value, into)
 		}
 	}
-	if w.depth--; err != nil {
+
+	w.depth--
+
+	if err != nil {
 		return err
 	}
+
 	return into.EndList()
 }
 
@@ -232,6 +260,7 @@ func (w *walker) element(f *field, value uint64, list batch.Appender) error {
 	case f.kind == protoreflect.StringKind:
 		return into.Text(w.bytes(value))
 	}
+
 	return w.scalar(f, value, into)
 }
 
@@ -244,12 +273,15 @@ func (w *walker) packed(f *field, within uint64, list batch.Appender) error {
 		} else {
 			value, at = fixed(b, at, f.wire)
 		}
+
 		if at < 0 {
 			return w.malformed(f.path, cutShort)
 		}
+
 		if err := w.element(f, value, list); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }

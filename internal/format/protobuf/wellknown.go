@@ -30,15 +30,21 @@ func wellKnown(m protoreflect.MessageDescriptor) (knownType, bool) {
 	if !strings.HasPrefix(signature, "google.") && signature != confluentDecimal {
 		return knownType{}, false
 	}
+
 	for i := range m.Fields().Len() {
 		f := m.Fields().Get(i)
-		if signature += " "; f.Cardinality() == protoreflect.Repeated {
+
+		signature += " "
+		if f.Cardinality() == protoreflect.Repeated {
 			signature += "[]"
 		}
-		if signature += f.Kind().String(); f.ContainingOneof() != nil {
+
+		signature += f.Kind().String()
+		if f.ContainingOneof() != nil {
 			signature += "?"
 		}
 	}
+
 	anyValue := schema.Type{Kind: schema.String, Nullable: true}
 	switch strings.TrimPrefix(signature, "google.protobuf.") {
 	case "Timestamp int64 int32":
@@ -63,6 +69,7 @@ func wellKnown(m protoreflect.MessageDescriptor) (knownType, bool) {
 	case confluentDecimal + " bytes uint32 int32":
 		return knownType{giveDecimal, &logical.Text}, true
 	}
+
 	return knownType{}, false
 }
 
@@ -71,24 +78,30 @@ func withDeclaredScale(t schema.Type, f protoreflect.FieldDescriptor) schema.Typ
 	if f.Message().FullName() != confluentDecimal || t.Kind != schema.String || f.Options() == nil {
 		return t
 	}
+
 	f.Options().ProtoReflect().Range(func(option protoreflect.FieldDescriptor, meta protoreflect.Value) bool {
 		if option.FullName() != "confluent.field_meta" || option.Message() == nil || option.IsList() {
 			return true
 		}
+
 		numbers := map[string]int{}
 		if params := option.Message().Fields().ByName("params"); params != nil && params.IsMap() {
 			meta.Message().Get(params).Map().Range(func(key protoreflect.MapKey, value protoreflect.Value) bool {
 				if n, err := strconv.ParseInt(value.String(), 10, 32); err == nil {
 					numbers[key.String()] = int(n)
 				}
+
 				return true
 			})
 		}
+
 		if scale, ok := numbers["scale"]; ok {
 			t = logical.DecimalType(numbers["precision"], scale)
 		}
+
 		return false
 	})
+
 	return t
 }
 
@@ -103,6 +116,7 @@ func giveValue(w *walker, m *message, slots []slot, into batch.Appender) error {
 	if chosen := slots[len(m.fields)].head - 1; chosen > 0 {
 		return w.field(&m.fields[chosen], slots[chosen], into)
 	}
+
 	return into.Null()
 }
 
@@ -111,11 +125,13 @@ func giveTimestamp(w *walker, m *message, slots []slot, into batch.Appender) err
 	if uint64(nanos) >= 1e9 {
 		return w.malformed(m.path, fmt.Sprintf("a Timestamp has %d nanoseconds", nanos))
 	}
+
 	return w.scratch.Instant(into, int64(slots[0].value), nanos)
 }
 
 func giveDuration(w *walker, m *message, slots []slot, into batch.Appender) error {
 	const reach = math.MaxInt64/1_000_000_000 - 1
+
 	seconds, nanos := int64(slots[0].value), int32Of(slots[1])
 	switch {
 	case max(nanos, -nanos) >= 1e9 || seconds > 0 && nanos < 0 || seconds < 0 && nanos > 0:
@@ -123,7 +139,9 @@ func giveDuration(w *walker, m *message, slots []slot, into batch.Appender) erro
 	case seconds >= -reach && seconds <= reach:
 		return into.Clock(seconds*1e9+nanos, batch.Nanos)
 	}
+
 	w.text = fmt.Appendf(w.text[:0], "%d%09d", seconds, max(nanos, -nanos))
+
 	return into.Number(w.text)
 }
 
@@ -132,6 +150,7 @@ func giveDate(_ *walker, _ *message, slots []slot, into batch.Appender) error {
 	if !ok {
 		return logical.Infinity(into, false)
 	}
+
 	return into.Time(days, batch.Days)
 }
 
@@ -140,6 +159,7 @@ func giveTimeOfDay(w *walker, m *message, slots []slot, into batch.Appender) err
 	if uint64(hours) > 24 || uint64(minutes) > 59 || uint64(seconds) > 60 || uint64(nanos) >= 1e9 {
 		return w.malformed(m.path, fmt.Sprintf("%d:%d:%d and %d ns is not a time of day", hours, minutes, seconds, nanos))
 	}
+
 	return into.Clock((hours*3600+minutes*60+seconds)*1e9+nanos, batch.Nanos)
 }
 
@@ -147,5 +167,6 @@ func giveDecimal(w *walker, m *message, slots []slot, into batch.Appender) error
 	if unscaled := w.bytes(slots[0].value); len(unscaled) > 0 {
 		return w.scratch.Decimal(into, m.path, unscaled, int(int32Of(slots[2])))
 	}
+
 	return into.Int(0)
 }

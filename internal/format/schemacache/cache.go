@@ -49,12 +49,16 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, load Loader[V]) (V, error)
 		e, isNew := c.find(key)
 		if isNew {
 			e.value, e.weight, e.err = load(ctx)
-			if e.abandoned = e.err != nil && ctx.Err() != nil; e.abandoned {
+			e.abandoned = e.err != nil && ctx.Err() != nil
+			if e.abandoned {
 				e.err = &format.OutageError{Err: ctx.Err()}
 			}
+
 			c.settle(e)
+
 			return e.value, e.err
 		}
+
 		select {
 		case <-e.loaded:
 			if !e.abandoned {
@@ -71,27 +75,35 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, load Loader[V]) (V, error)
 func (c *Cache[K, V]) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	return len(c.entries)
 }
 
 func (c *Cache[K, V]) find(key K) (e *entry[K, V], isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e = c.entries[key]; e != nil {
+
+	e = c.entries[key]
+	if e != nil {
 		if e.place == nil {
 			return e, false
 		}
+
 		if e.err == nil || time.Now().Before(e.expires) {
 			c.byUse.MoveToFront(e.place)
 			return e, false
 		}
+
 		c.remove(e)
 	}
+
 	if c.entries == nil {
 		c.entries = map[K]*entry[K, V]{}
 	}
+
 	e = &entry[K, V]{key: key, loaded: make(chan struct{})}
 	c.entries[key] = e
+
 	return e, true
 }
 
@@ -99,12 +111,15 @@ func (c *Cache[K, V]) settle(e *entry[K, V]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer close(e.loaded)
+
 	if _, outage := errors.AsType[*format.OutageError](e.err); outage {
 		delete(c.entries, e.key)
 		return
 	}
+
 	e.expires = time.Now().Add(FailureTTL)
 	e.place = c.byUse.PushFront(e)
+
 	c.weight += e.weight
 	for c.byUse.Len() > MaxEntries || c.weight > MaxWeight && c.byUse.Len() > 1 {
 		c.remove(c.byUse.Back().Value.(*entry[K, V]))

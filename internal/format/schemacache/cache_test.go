@@ -25,6 +25,7 @@ func TestCacheStaysWithinItsBounds(t *testing.T) {
 				}
 			}
 		}
+
 		if c.Len() != most || loads[-1] != 1 {
 			t.Errorf("weight %d: %d entries, want %d; the key in use was loaded %d times", weight, c.Len(), most, loads[-1])
 		}
@@ -45,6 +46,7 @@ func TestFailuresAreRememberedBrieflyAndOutagesNotAtAll(t *testing.T) {
 				t.Fatalf("%s: got %v after %d loads, want %d", key, err, loads, wantLoads)
 			}
 		}
+
 		bad, outage := errors.New("bad"), &format.OutageError{Err: errors.New("down")}
 		get("bad", bad, 1)
 		get("bad", bad, 1)
@@ -64,12 +66,15 @@ func TestAWaiterTakesOverFromACancelledLoad(t *testing.T) {
 				<-ctx.Done()
 				return "", 0, ctx.Err()
 			})
+
 			if _, ok := errors.AsType[*format.OutageError](err); !ok {
 				t.Errorf("a cancelled load gave %v, which would make its record bad", err)
 			}
 		}()
+
 		synctest.Wait()
 		time.AfterFunc(time.Second, cancel)
+
 		got, err := c.Get(t.Context(), 1, func(context.Context) (string, int, error) { return "value", 0, nil })
 		if got != "value" || err != nil {
 			t.Errorf("got %q, %v", got, err)
@@ -82,9 +87,11 @@ func TestRecentHoldsTheLatestKeys(t *testing.T) {
 	if _, ok := r.Get(0); ok {
 		t.Error("an empty view holds the zero key")
 	}
+
 	for key := range 40 {
 		r.Put(key, -key)
 	}
+
 	for key := range 40 {
 		if v, ok := r.Get(key); ok != (key >= 24) || ok && v != -key {
 			t.Errorf("key %d gave %d, %t", key, v, ok)

@@ -14,12 +14,14 @@ func (r *Recent[K, V]) Get(key K) (value V, ok bool) {
 	if r.held > 0 && r.keys[r.last] == key {
 		return r.values[r.last], true
 	}
+
 	for i := range r.held {
 		if r.keys[i] == key {
 			r.last = i
 			return r.values[i], true
 		}
 	}
+
 	return value, false
 }
 

@@ -48,6 +48,7 @@ func NewCluster(options []kgo.Opt) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return &Cluster{client: client, topics: map[string]topicState{}}, nil
 }
 
@@ -60,10 +61,12 @@ func (c *Cluster) metadata(ctx context.Context, topics []string) ([]kmsg.Metadat
 	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
+
 	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
 		return nil, fmt.Errorf("read Kafka's metadata: %w", err)
 	}
+
 	return slices.DeleteFunc(response.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil }), nil
 }
 
@@ -72,19 +75,24 @@ func (c *Cluster) metadata(ctx context.Context, topics []string) ([]kmsg.Metadat
 func (c *Cluster) Partitions(ctx context.Context, named []string, match func(topic string) bool) ([]records.Partition, map[string]error, error) {
 	topics, err := c.metadata(ctx, named)
 	var partitions []records.Partition
+
 	unreadable := map[string]error{}
 	for _, topic := range topics {
 		if len(named) == 0 && (topic.IsInternal || !match(*topic.Topic)) {
 			continue
 		}
+
 		if failure := kerr.ErrorForCode(topic.ErrorCode); failure != nil {
 			unreadable[*topic.Topic] = fmt.Errorf("topic %s: %w", *topic.Topic, failure)
 		}
+
 		for _, p := range topic.Partitions {
 			partitions = append(partitions, records.Partition{Topic: *topic.Topic, Index: p.Partition})
 		}
 	}
+
 	slices.SortFunc(partitions, records.Partition.Compare)
+
 	return partitions, unreadable, err
 }
 
@@ -93,31 +101,40 @@ func (c *Cluster) refresh(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
+
 	topics, err := c.metadata(ctx, names)
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	for _, topic := range topics {
 		known, seen := c.topics[*topic.Topic]
+
 		failure := kerr.ErrorForCode(topic.ErrorCode)
 		if seen && (errors.Is(failure, kerr.UnknownTopicOrPartition) || failure == nil && known.id != topic.TopicID) {
 			return fmt.Errorf("topic %s: %w", *topic.Topic, ErrTopicChanged)
 		}
+
 		if failure != nil {
 			err = cmp.Or(err, fmt.Errorf("topic %s: %w", *topic.Topic, failure))
 			continue
 		}
+
 		state := topicState{id: topic.TopicID, leaders: map[int32]int32{}}
 		for _, p := range topic.Partitions {
 			state.leaders[p.Partition] = p.Leader
 		}
+
 		c.topics[*topic.Topic] = state
 	}
+
 	return err
 }
 
 func (c *Cluster) knownTopics() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	return slices.Sorted(maps.Keys(c.topics))
 }
 
@@ -125,10 +142,12 @@ func (c *Cluster) knownTopics() []string {
 func (c *Cluster) locate(p records.Partition) (id [16]byte, leader int32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	leader, ok := c.topics[p.Topic].leaders[p.Index]
 	if !ok {
 		leader = -1
 	}
+
 	return c.topics[p.Topic].id, leader
 }
 
@@ -139,11 +158,14 @@ func (c *Cluster) TopicID(ctx context.Context, p records.Partition) (string, err
 		if err := c.refresh(ctx, []string{p.Topic}); err != nil {
 			return "", err
 		}
+
 		id, _ = c.locate(p)
 	}
+
 	if id == ([16]byte{}) {
 		return "", nil
 	}
+
 	return base64.RawURLEncoding.EncodeToString(id[:]), nil
 }
 
@@ -166,10 +188,13 @@ func (c *Cluster) Edges(ctx context.Context, partitions []records.Partition, edg
 	if len(partitions) == 0 {
 		return offsets, nil
 	}
+
 	request := kmsg.NewPtrListOffsetsRequest()
-	if request.IsolationLevel = 1; edge == HighWatermark {
+	request.IsolationLevel = 1
+	if edge == HighWatermark {
 		request.IsolationLevel, edge = 0, End
 	}
+
 	for _, group := range byTopic(partitions) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: group[0].Topic}
 		for _, p := range group {
@@ -177,24 +202,30 @@ func (c *Cluster) Edges(ctx context.Context, partitions []records.Partition, edg
 			wanted.Partition, wanted.Timestamp = p.Index, int64(edge)
 			topic.Partitions = append(topic.Partitions, wanted)
 		}
+
 		request.Topics = append(request.Topics, topic)
 	}
+
 	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
 		return nil, fmt.Errorf("list offsets: %w", err)
 	}
+
 	for _, topic := range response.Topics {
 		for _, listed := range topic.Partitions {
 			p := records.Partition{Topic: topic.Topic, Index: listed.Partition}
 			if err := kerr.ErrorForCode(listed.ErrorCode); err != nil {
 				return nil, fmt.Errorf("list the offsets of %s: %w", p, err)
 			}
+
 			offsets[p] = listed.Offset
 		}
 	}
+
 	if len(offsets) < len(partitions) {
 		return nil, errors.New("list offsets: the brokers left partitions out")
 	}
+
 	return offsets, nil
 }
 
@@ -206,8 +237,10 @@ func byTopic(partitions []records.Partition) [][]records.Partition {
 		if _, ok := index[p.Topic]; !ok {
 			index[p.Topic], groups = len(groups), append(groups, nil)
 		}
+
 		groups[index[p.Topic]] = append(groups[index[p.Topic]], p)
 	}
+
 	return groups
 }
 
@@ -221,12 +254,14 @@ func (c *Cluster) GroupCommits(ctx context.Context, group string) (map[records.P
 	if err = cmp.Or(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
 	}
+
 	commits := map[records.Partition]ledger.Commit{}
 	fetched.Each(func(o kadm.OffsetResponse) {
 		if o.At >= 0 {
 			commits[records.Partition{Topic: o.Topic, Index: o.Partition}] = ledger.Commit{Offset: o.At, Metadata: o.Metadata}
 		}
 	})
+
 	return commits, nil
 }
 
@@ -239,12 +274,15 @@ func (c *Cluster) SetGroupCommits(ctx context.Context, group string, commits map
 	for p, commit := range commits {
 		offsets.Add(kadm.Offset{Topic: p.Topic, Partition: p.Index, At: commit.Offset, LeaderEpoch: -1, Metadata: commit.Metadata})
 	}
+
 	results, err := kadm.NewClient(c.client).CommitOffsets(ctx, group, offsets)
 	if err = cmp.Or(err, results.Error()); errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) {
 		err = ErrGroupActive
 	}
+
 	if err != nil {
 		return fmt.Errorf("set the offsets of group %s: %w", group, err)
 	}
+
 	return nil
 }

@@ -31,6 +31,7 @@ func (m *Member) submit(ctx context.Context, commits map[records.Partition]ledge
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+
 	request := &groupRequest{commits: commits, served: make(chan struct{})}
 	select {
 	case m.requests <- request:
@@ -39,6 +40,7 @@ func (m *Member) submit(ctx context.Context, commits map[records.Partition]ledge
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+
 	select {
 	case <-request.served:
 		return request.group, request.err
@@ -57,11 +59,13 @@ func (m *Member) Commit(ctx context.Context, entries ledger.Group) error {
 	for p, entry := range entries {
 		commits[p] = entry.Commit()
 	}
+
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		_, err := m.submit(ctx, commits)
 		if !isPassing(err) {
 			return err
 		}
+
 		if err := sleep(ctx, delay); err != nil {
 			return err
 		}
@@ -86,6 +90,7 @@ func (m *Member) serveGroupRequests() {
 		case <-m.ctx.Done():
 			return
 		}
+
 		for more := true; more; {
 			select {
 			case request := <-m.requests:
@@ -94,8 +99,10 @@ func (m *Member) serveGroupRequests() {
 				more = false
 			}
 		}
+
 		m.commitAll(waiting)
 		m.readFor(waiting)
+
 		for _, request := range waiting {
 			close(request.served)
 		}
@@ -112,7 +119,9 @@ func (m *Member) readFor(requests []*groupRequest) {
 		default:
 			first = request
 			var commits map[records.Partition]ledger.Commit
-			if commits, first.err = m.GroupCommits(m.ctx, m.membership.Group); first.err == nil {
+
+			commits, first.err = m.GroupCommits(m.ctx, m.membership.Group)
+			if first.err == nil {
 				first.group, first.err = ledger.Decode(commits)
 			}
 		}
@@ -124,6 +133,7 @@ func (m *Member) readFor(requests []*groupRequest) {
 func (m *Member) commitAll(requests []*groupRequest) {
 	m.ownership.Lock()
 	defer m.ownership.Unlock()
+
 	merged := map[records.Partition]ledger.Commit{}
 	var sent []*groupRequest
 	for _, request := range requests {
@@ -132,14 +142,17 @@ func (m *Member) commitAll(requests []*groupRequest) {
 				request.err = fmt.Errorf("commit %s: %w", p, ErrNotOwner)
 			}
 		}
+
 		if request.err == nil && len(request.commits) > 0 {
 			maps.Copy(merged, request.commits)
 			sent = append(sent, request)
 		}
 	}
+
 	if len(sent) == 0 {
 		return
 	}
+
 	outcomes, err := m.send(merged)
 	for _, request := range sent {
 		request.err = err
@@ -148,10 +161,12 @@ func (m *Member) commitAll(requests []*groupRequest) {
 			if !answered {
 				outcome = kerr.RequestTimedOut
 			}
+
 			if outcome != nil {
 				request.err = cmp.Or(request.err, fmt.Errorf("commit %s in group %s: %w", p, m.membership.Group, outcome))
 			}
 		}
+
 		if isPassing(request.err) {
 			m.coordinator = -1
 		}
@@ -161,34 +176,44 @@ func (m *Member) commitAll(requests []*groupRequest) {
 func (m *Member) send(commits map[records.Partition]ledger.Commit) (map[records.Partition]error, error) {
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group = m.membership.Group
-	if request.MemberID, request.Generation = m.group.GroupMetadata(); request.MemberID != m.ownerID || request.Generation < 0 {
+
+	request.MemberID, request.Generation = m.group.GroupMetadata()
+	if request.MemberID != m.ownerID || request.Generation < 0 {
 		return nil, kerr.UnknownMemberID
 	}
+
 	if m.membership.InstanceID != "" {
 		request.InstanceID = &m.membership.InstanceID
 	}
+
 	names := map[[16]byte]string{}
 	for _, group := range byTopic(sortedPartitions(commits)) {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: group[0].Topic}
 		topic.TopicID, _ = m.locate(group[0])
 		names[topic.TopicID] = topic.Topic
+
 		for _, p := range group {
 			commit := kmsg.NewOffsetCommitRequestTopicPartition()
 			commit.Partition, commit.Offset, commit.Metadata = p.Index, commits[p].Offset, new(commits[p].Metadata)
 			topic.Partitions = append(topic.Partitions, commit)
 		}
+
 		request.Topics = append(request.Topics, topic)
 	}
+
 	if err := cmp.Or(context.Cause(m.ctx), m.findCoordinator()); err != nil {
 		return nil, err
 	}
+
 	// Sent once, with no retry: a copy that arrived late would undo newer commits.
 	response, err := request.RequestWith(m.ctx, m.group.Broker(int(m.coordinator)))
 	if err != nil {
 		err = fmt.Errorf("a commit got no answer: %w", err)
 		m.end(err)
+
 		return nil, err
 	}
+
 	outcomes := map[records.Partition]error{}
 	for _, topic := range response.Topics {
 		name := cmp.Or(topic.Topic, names[topic.TopicID])
@@ -197,9 +222,11 @@ func (m *Member) send(commits map[records.Partition]ledger.Commit) (map[records.
 			if errors.Is(outcome, kerr.UnknownTopicID) || errors.Is(outcome, kerr.UnknownTopicOrPartition) {
 				m.end(fmt.Errorf("topic %s: %w", name, ErrTopicChanged))
 			}
+
 			outcomes[records.Partition{Topic: name, Index: p.Partition}] = outcome
 		}
 	}
+
 	return outcomes, nil
 }
 
@@ -207,15 +234,20 @@ func (m *Member) findCoordinator() error {
 	if m.coordinator >= 0 {
 		return nil
 	}
+
 	request := kmsg.NewPtrFindCoordinatorRequest()
 	request.CoordinatorKey = m.membership.Group
+
 	response, err := request.RequestWith(m.ctx, m.client)
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
+
 	if err != nil {
 		return fmt.Errorf("find the coordinator of group %s: %w", m.membership.Group, err)
 	}
+
 	m.coordinator = response.NodeID
+
 	return nil
 }

@@ -36,32 +36,40 @@ func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, f fetchRequest)
 	request := kmsg.NewPtrFetchRequest()
 	request.ReplicaID, request.IsolationLevel, request.SessionEpoch = -1, 1, -1
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(f.wait.Milliseconds()), 1, int32(f.maxBytes)
+
 	// A small share would spend much of the answer on batches that are cut short.
 	share := max(f.maxBytes/len(f.order), min(f.maxBytes, 1<<20))
+
 	names := map[[16]byte]string{}
 	for _, group := range byTopic(f.order) {
 		topic := kmsg.FetchRequestTopic{Topic: group[0].Topic}
 		topic.TopicID, _ = c.locate(group[0])
 		names[topic.TopicID] = topic.Topic
+
 		for _, p := range group {
 			wanted := kmsg.NewFetchRequestTopicPartition()
 			wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.Index, f.spans[p].from, int32(share)
 			topic.Partitions = append(topic.Partitions, wanted)
 		}
+
 		request.Topics = append(request.Topics, topic)
 	}
+
 	response, err := request.RequestWith(ctx, client.Broker(int(f.broker)))
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
+
 	if err != nil {
 		return nil, fmt.Errorf("fetch from broker %d: %w", f.broker, err)
 	}
+
 	results := make(map[records.Partition]fetched, len(f.order))
 	for _, topic := range response.Topics {
 		if topic.Topic == "" {
 			topic.Topic = names[topic.TopicID]
 		}
+
 		for i := range topic.Partitions {
 			p := records.Partition{Topic: topic.Topic, Index: topic.Partitions[i].Partition}
 			if wanted, ok := f.spans[p]; ok {
@@ -69,6 +77,7 @@ func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, f fetchRequest)
 			}
 		}
 	}
+
 	return results, nil
 }
 
@@ -79,11 +88,14 @@ func split(p records.Partition, answer *kmsg.FetchResponseTopicPartition, wanted
 		for _, transaction := range answer.AbortedTransactions {
 			aborted = append(aborted, records.Aborted{ProducerID: transaction.ProducerID, FirstOffset: transaction.FirstOffset})
 		}
+
 		result.segments, result.err = records.Split(p, answer.RecordBatches, wanted.from, wanted.until, aborted)
 	}
+
 	if result.err != nil {
 		result.err = fmt.Errorf("fetch %s at offset %d: %w", p, wanted.from, result.err)
 	}
+
 	return result
 }
 
@@ -95,31 +107,40 @@ func (c *Cluster) Read(ctx context.Context, p records.Partition, from, to int64,
 		if _, err := c.TopicID(ctx, p); err != nil {
 			return err
 		}
+
 		_, leader := c.locate(p)
 		results, err := c.fetch(ctx, c.client, fetchRequest{
 			broker: leader, order: []records.Partition{p}, spans: map[records.Partition]span{p: {from, to}},
 			maxBytes: int(min(to-from, maxBytes/bytesPerRecord) * bytesPerRecord),
 		})
+
 		result := results[p]
 		if err == nil && result.err != nil && !kerr.IsRetriable(result.err) {
 			return result.err
 		}
+
 		for _, segment := range result.segments {
 			if err := visit(segment); err != nil {
 				return err
 			}
+
 			from, failures = segment.To, 0
 		}
+
 		if len(result.segments) > 0 {
 			continue
 		}
-		if failures++; failures == tries {
+
+		failures++
+		if failures == tries {
 			return cmp.Or(err, result.err, fmt.Errorf("fetch %s: no records at offset %d, and the partition ends at %d", p, from, result.end))
 		}
+
 		if err := cmp.Or(sleep(ctx, time.Duration(failures)*50*time.Millisecond), c.refresh(ctx, []string{p.Topic})); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 

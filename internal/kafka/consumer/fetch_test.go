@@ -28,6 +28,7 @@ func TestEveryCodecIsRead(t *testing.T) {
 			harness.Must(t, f.Client(kgo.ProducerBatchCompression(codec)).ProduceSync(t.Context(), record).FirstErr())
 			want = append(want, fmt.Sprintf("%d=%s", i, value))
 		}
+
 		m := f.join(1)
 		m.follow(0, 0)
 		m.expect(0, 5, want...)
@@ -55,6 +56,7 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 				harness.Must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: f.topic, Value: []byte(value)}).FirstErr())
 			}
 		}
+
 		m := f.join(1)
 		m.follow(0, 0)
 		begin("aborted", "aborted too")
@@ -64,17 +66,21 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 
 		begin("open")
 		f.Produce(f.topic, 0, "behind")
+
 		for edge, want := range map[consumer.Edge]int64{consumer.End: 4, consumer.HighWatermark: 6} {
 			if got, err := m.Edges(t.Context(), []records.Partition{f.partition(0)}, edge); err != nil || got[f.partition(0)] != want {
 				t.Errorf("edge %d is %v, %v, want %d", edge, got, err, want)
 			}
 		}
+
 		if m.Read(t.Context(), f.partition(0), 4, 6, func(records.Segment) error { return nil }) == nil {
 			t.Error("an open transaction was read")
 		}
+
 		m.expect(0, 4, "2=plain")
 		harness.Must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
 		m.expect(0, 7, "2=plain", "4=open", "5=behind")
+
 		// From the middle of the aborted transaction.
 		m.expectRead(1, 5, "2=plain", "4=open")
 	})
@@ -91,17 +97,22 @@ func TestCompactedTopicIsReadThroughABrokerCrash(t *testing.T) {
 				for _, key := range batch {
 					keyed = append(keyed, &kgo.Record{Topic: f.topic, Key: []byte{byte(key)}, Value: []byte{byte(key)}})
 				}
+
 				f.ProduceRecords(keyed...)
 			}
+
 			harness.Eventually(t, func() error {
 				if f.Server.Fake != nil {
 					f.Server.Fake.Compact()
 				}
+
 				if left := len(f.ReadTopic(f.topic)); left != 5 {
 					return fmt.Errorf("%d records are left", left)
 				}
+
 				return nil
 			})
+
 			m := f.join(1)
 			m.follow(0, 0)
 			m.expect(0, 8, "0=a", "3=b", "5=c", "6=y", "7=z")
@@ -120,23 +131,29 @@ func TestCompactedTopicIsReadThroughABrokerCrash(t *testing.T) {
 func TestFetchingFollowsLeaders(t *testing.T) {
 	t.Parallel()
 	const partitions, rounds = 3, 6
+
 	f := newFixture(t, harness.FakeKafka(t, kfake.NumBrokers(3)), partitions)
 	m := f.join(partitions)
 	for index := range int32(partitions) {
 		m.follow(index, 0)
 	}
+
 	var want []string
 	for round := range int32(rounds) {
 		want = append(want, fmt.Sprintf("%d=r%[1]d", round))
+
 		for index := range int32(partitions) {
 			harness.Must(t, f.Server.Fake.MoveTopicPartition(f.topic, index, (round+index*(round%2))%3))
 		}
+
 		producer := f.Client()
 		for index := range int32(partitions) {
 			record := &kgo.Record{Topic: f.topic, Partition: index, Value: fmt.Append(nil, "r", round)}
 			harness.Must(t, producer.ProduceSync(t.Context(), record).FirstErr())
 		}
+
 		m.expectRead(0, int64(round+1), want...)
+
 		for index := range int32(partitions) {
 			m.expect(index, int64(round+1), want...)
 		}
@@ -150,6 +167,7 @@ func TestAddedPartitionIsAssigned(t *testing.T) {
 			_, err := admin.CreatePartitions(ctx, 1, f.topic)
 			return err
 		})
+
 		m.waitOwning(2)
 		f.Produce(f.topic, 1, "added")
 		m.follow(1, 0)
@@ -165,6 +183,7 @@ func TestOffsetsOutsideTheLogFailAndAreNotReset(t *testing.T) {
 			_, err := admin.DeleteRecords(ctx, kadm.Offsets{f.topic: {0: {Topic: f.topic, At: 2}}})
 			return err
 		})
+
 		m := f.join(1)
 		for _, from := range []int64{1, 9} {
 			m.follow(0, from)
@@ -172,6 +191,7 @@ func TestOffsetsOutsideTheLogFailAndAreNotReset(t *testing.T) {
 				if !errors.Is(m.failed, kerr.OffsetOutOfRange) || len(m.values[0]) > 0 {
 					return fmt.Errorf("offset %d gave %q and the error %w", from, m.values[0], m.failed)
 				}
+
 				m.failed = nil
 				return nil
 			})

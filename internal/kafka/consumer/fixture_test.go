@@ -64,9 +64,11 @@ func (f *fixture) newMember() *member {
 		Group: f.group, Topics: []string{f.topic}, Client: []kgo.Opt{kgo.SeedBrokers(f.Addr)},
 		GroupClient: []kgo.Opt{kgo.SessionTimeout(30 * time.Second), kgo.HeartbeatInterval(100 * time.Millisecond)},
 	})
+
 	harness.Must(f.t, err)
 	m := &member{Member: joining, fixture: f, leave: sync.OnceValue(joining.Leave), values: map[int32][]string{}, next: map[int32]int64{}}
 	f.t.Cleanup(func() { m.leave() })
+
 	return m
 }
 
@@ -75,17 +77,21 @@ func (f *fixture) join(partitions int) *member {
 	m := f.newMember()
 	harness.Must(f.t, m.Join(m))
 	m.waitOwning(partitions)
+
 	return m
 }
 
 func (m *member) waitOwning(count int) (owned []records.Partition) {
 	m.t.Helper()
 	m.eventually(func() error {
-		if owned = slices.Clone(m.owned); len(owned) != count {
+		owned = slices.Clone(m.owned)
+		if len(owned) != count {
 			return fmt.Errorf("owns %v, want %d", owned, count)
 		}
+
 		return nil
 	})
+
 	return owned
 }
 
@@ -94,6 +100,7 @@ func (m *member) eventually(check func() error) {
 	harness.Eventually(m.t, func() error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
+
 		return check()
 	})
 }
@@ -101,12 +108,14 @@ func (m *member) eventually(check func() error) {
 func (m *member) Assigned(partitions []records.Partition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+
 	m.owned = append(m.owned, partitions...)
 }
 
 func (m *member) Revoked(partitions []records.Partition, _ bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+
 	m.owned = slices.DeleteFunc(m.owned, func(p records.Partition) bool { return slices.Contains(partitions, p) })
 }
 
@@ -117,11 +126,13 @@ func (m *member) Room() int { return 1 << 20 }
 func (m *member) Put(segments []records.Segment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+
 	for _, segment := range segments {
 		index := segment.Partition.Index
 		if segment.From != m.next[index] {
 			m.t.Errorf("%s went from offset %d to %d", segment.Partition, m.next[index], segment.From)
 		}
+
 		m.next[index], m.values[index] = segment.To, append(m.values[index], m.valuesOf(segment)...)
 	}
 }
@@ -133,12 +144,14 @@ func (f *fixture) valuesOf(segment records.Segment) (values []string) {
 	}); err != nil {
 		f.t.Error(err)
 	}
+
 	return values
 }
 
 func (m *member) Fail(_ records.Partition, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+
 	m.failed = err
 }
 
@@ -158,20 +171,24 @@ func (m *member) expect(index int32, end int64, want ...string) {
 		if m.next[index] < end && m.failed == nil {
 			return fmt.Errorf("partition %d is at offset %d, want %d", index, m.next[index], end)
 		}
+
 		if m.failed != nil || !slices.Equal(m.values[index], want) {
 			m.t.Errorf("partition %d gave %q and the error %v, want %q", index, m.values[index], m.failed, want)
 		}
+
 		return nil
 	})
 }
 
 func (m *member) expectRead(from, to int64, want ...string) {
 	m.t.Helper()
+
 	var got []string
 	harness.Must(m.t, m.Read(m.t.Context(), m.partition(0), from, to, func(segment records.Segment) error {
 		got = append(got, m.valuesOf(segment)...)
 		return nil
 	}))
+
 	if !slices.Equal(got, want) {
 		m.t.Errorf("offsets [%d, %d) gave %q, want %q", from, to, got, want)
 	}
@@ -183,10 +200,12 @@ func (m *member) commit(p records.Partition, offset int64) error {
 
 func (m *member) waitEnded() error {
 	m.t.Helper()
+
 	select {
 	case <-m.Context().Done():
 	case <-time.After(harness.Patience):
 		m.t.Fatal("the membership did not end")
 	}
+
 	return context.Cause(m.Context())
 }

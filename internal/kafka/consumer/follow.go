@@ -65,6 +65,7 @@ func (m *Member) Follow(p records.Partition, from, until int64, inbox Inbox) {
 	f := &m.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	if from < until {
 		f.cursors[p], f.changed = &cursor{span: span{from, until}, inbox: inbox}, time.Now()
 		m.wakeLeader(p)
@@ -75,6 +76,7 @@ func (m *Member) Follow(p records.Partition, from, until int64, inbox Inbox) {
 func (m *Member) Unfollow(p records.Partition) {
 	m.follower.mu.Lock()
 	defer m.follower.mu.Unlock()
+
 	delete(m.follower.cursors, p)
 	m.follower.changed = time.Now()
 }
@@ -83,6 +85,7 @@ func (m *Member) Unfollow(p records.Partition) {
 func (m *Member) Wake() {
 	m.follower.mu.Lock()
 	defer m.follower.mu.Unlock()
+
 	for _, wake := range m.follower.brokers {
 		signal(wake)
 	}
@@ -113,14 +116,18 @@ func (m *Member) trackLeaders() {
 		case <-m.ctx.Done():
 			return
 		}
+
 		// Topics that are not being fetched count too: a blocked partition's may be recreated.
 		if err := m.refresh(m.ctx, m.knownTopics()); errors.Is(err, ErrTopicChanged) {
 			m.end(err)
 		}
+
 		f.mu.Lock()
+
 		for p := range f.cursors {
 			m.wakeLeader(p)
 		}
+
 		f.mu.Unlock()
 		_ = sleep(m.ctx, idleWait)
 	}
@@ -134,15 +141,19 @@ func (m *Member) fetchFrom(broker int32, wake chan struct{}) {
 			if paused {
 				retry = time.After(2 * busyWait)
 			}
+
 			select {
 			case <-wake:
 			case <-retry:
 			case <-m.ctx.Done():
 			}
+
 			continue
 		}
+
 		results, err := m.fetch(m.ctx, m.group, request)
 		m.handOut(cursors, results)
+
 		if err != nil {
 			// This client learns of brokers only from its own metadata.
 			m.group.ForceMetadataRefresh()
@@ -156,27 +167,34 @@ func (m *Member) nextFetch(broker int32) (request fetchRequest, cursors map[reco
 	f := &m.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	now := time.Now()
 	request = fetchRequest{broker: broker, spans: map[records.Partition]span{}}
+
 	cursors = map[records.Partition]*cursor{}
 	for p, c := range f.cursors {
 		if _, leader := m.locate(p); leader != broker {
 			continue
 		}
+
 		room := c.inbox.Room()
 		if room == 0 || c.fetching || now.Before(c.notBefore) {
 			paused = true
 			continue
 		}
+
 		c.fetching, cursors[p], request.spans[p], request.maxBytes = true, c, c.span, max(request.maxBytes, room)
 	}
+
 	request.order = slices.SortedFunc(maps.Keys(cursors), func(a, b records.Partition) int {
 		return cmp.Or(cmp.Compare(cursors[a].served, cursors[b].served), a.Compare(b))
 	})
+
 	request.wait = min(max(time.Duration(len(cursors))*idleWaitEach, idleWait), longestWait)
 	if paused || now.Sub(f.changed) < time.Second {
 		request.wait = busyWait
 	}
+
 	return request, cursors, paused
 }
 
@@ -184,10 +202,13 @@ func (m *Member) handOut(cursors map[records.Partition]*cursor, results map[reco
 	f := &m.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	f.turn++
 	for p, c := range cursors {
 		result := results[p]
-		switch c.fetching = false; {
+		c.fetching = false
+
+		switch {
 		case f.cursors[p] != c:
 		case kerr.IsRetriable(result.err):
 			c.notBefore = time.Now().Add(idleWait)
@@ -197,7 +218,9 @@ func (m *Member) handOut(cursors map[records.Partition]*cursor, results map[reco
 			c.inbox.Fail(p, result.err)
 		case len(result.segments) > 0:
 			c.from, c.served = result.segments[len(result.segments)-1].To, f.turn
-			if c.inbox.Put(result.segments); c.from >= c.until {
+			c.inbox.Put(result.segments)
+
+			if c.from >= c.until {
 				delete(f.cursors, p)
 			}
 		}

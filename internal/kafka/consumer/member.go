@@ -67,14 +67,17 @@ func NewMember(membership Membership) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	m := &Member{
 		Cluster: cluster, membership: membership, owned: map[records.Partition]bool{}, coordinator: -1,
 		requests: make(chan *groupRequest),
 		follower: follower{cursors: map[records.Partition]*cursor{}, brokers: map[int32]chan struct{}{}, stale: make(chan struct{}, 1)},
 	}
+
 	m.ctx, m.end = context.WithCancelCause(context.Background())
 	m.loops.Go(m.serveGroupRequests)
 	m.loops.Go(m.trackLeaders)
+
 	return m, nil
 }
 
@@ -83,24 +86,30 @@ func (m *Member) Evict(ctx context.Context, memberID string) error {
 	if memberID == "" || m.membership.InstanceID != "" {
 		return nil
 	}
+
 	request := kmsg.NewPtrLeaveGroupRequest()
 	request.Group, request.MemberID = m.membership.Group, memberID
 	request.Members = []kmsg.LeaveGroupRequestMember{{MemberID: memberID}}
 	_, err := request.RequestWith(ctx, m.client)
+
 	return err
 }
 
 // Join starts to join the group.
 func (m *Member) Join(listener Listener) error {
 	m.listener = listener
+
 	subscription := []kgo.Opt{kgo.ConsumeTopics(m.membership.Topics...)}
 	if pattern := m.membership.Pattern; pattern != nil {
 		subscription = []kgo.Opt{kgo.ConsumeRegex(), kgo.ConsumeTopics(pattern.String())}
 	}
+
 	var lifetime context.Context
 	lifetime, m.abort = context.WithCancel(context.Background())
+
 	ready := make(chan struct{})
 	defer close(ready)
+
 	var first sync.Once
 	client, err := kgo.NewClient(slices.Concat(m.membership.Client, m.membership.GroupClient, subscription, []kgo.Opt{
 		kgo.WithContext(lifetime), kgo.ConsumerGroup(m.membership.Group), kgo.DisableAutoCommit(),
@@ -127,8 +136,10 @@ func (m *Member) Join(listener Listener) error {
 	if err != nil {
 		return err
 	}
+
 	m.group = client
 	m.loops.Go(m.watchGroup)
+
 	return nil
 }
 
@@ -136,9 +147,11 @@ func (m *Member) Join(listener Listener) error {
 func (m *Member) watchGroup() {
 	for {
 		fetches := m.group.PollFetches(m.ctx)
+
 		if m.ctx.Err() != nil {
 			return
 		}
+
 		fetches.EachError(func(_ string, _ int32, err error) {
 			// Being thrown out of the group mends itself, and a topic that is refused keeps nobody out of it.
 			if !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.TopicAuthorizationFailed) {
@@ -155,7 +168,9 @@ func flatten(topics map[string][]int32) []records.Partition {
 			partitions = append(partitions, records.Partition{Topic: topic, Index: index})
 		}
 	}
+
 	slices.SortFunc(partitions, records.Partition.Compare)
+
 	return partitions
 }
 
@@ -164,23 +179,29 @@ var errReplaced = errors.New("the group gave this instance a new identity while 
 func (m *Member) assigned(partitions []records.Partition) {
 	id, _ := m.group.GroupMetadata()
 	m.ownership.Lock()
+
 	// The client rejoins silently after an eviction, and others may have owned the partitions in between.
 	if len(m.owned) > 0 && id != m.ownerID {
 		m.end(errReplaced)
 	}
+
 	m.ownerID = id
+
 	for _, p := range partitions {
 		m.owned[p] = true
 	}
+
 	m.ownership.Unlock()
 	var topics []string
 	for _, group := range byTopic(partitions) {
 		topics = append(topics, group[0].Topic)
 	}
+
 	// One request for all; a table that still lacks its topic asks again, and reports why.
 	if err := m.refresh(m.ctx, topics); errors.Is(err, ErrTopicChanged) {
 		m.end(err)
 	}
+
 	if m.ctx.Err() == nil {
 		m.listener.Assigned(partitions)
 	}
@@ -189,6 +210,7 @@ func (m *Member) assigned(partitions []records.Partition) {
 func (m *Member) disown(partitions []records.Partition) {
 	m.ownership.Lock()
 	defer m.ownership.Unlock()
+
 	for _, p := range partitions {
 		delete(m.owned, p)
 	}
@@ -203,15 +225,21 @@ func (m *Member) Leave() (memberID string) {
 	m.follower.mu.Lock()
 	m.end(context.Canceled)
 	m.follower.mu.Unlock()
+
 	if m.group != nil {
 		memberID, _ = m.group.GroupMetadata()
+
 		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 		defer cancel()
+
 		_ = m.group.LeaveGroupContext(ctx) // the session's timeout does the same, later
+
 		m.abort()
 		defer m.group.Close()
 	}
+
 	m.loops.Wait()
 	m.Close()
+
 	return memberID
 }

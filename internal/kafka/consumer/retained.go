@@ -19,10 +19,12 @@ func (c *Cluster) ReadRetained(ctx context.Context, p records.Partition, from, t
 		if !errors.Is(err, kerr.OffsetOutOfRange) {
 			return err
 		}
+
 		starts, edgeErr := c.Edges(ctx, []records.Partition{p}, Start)
 		if edgeErr != nil || starts[p] <= from {
 			return errors.Join(err, edgeErr)
 		}
+
 		from = starts[p]
 	}
 }
@@ -34,6 +36,7 @@ func (c *Cluster) EachRecord(ctx context.Context, p records.Partition, from, to 
 			failure = visit(r)
 			return failure == nil
 		})
+
 		return errors.Join(err, failure)
 	})
 }

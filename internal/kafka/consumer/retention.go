@@ -25,12 +25,15 @@ func (c *Cluster) Retentions(ctx context.Context, topics ...string) (map[string]
 		for _, setting := range topic.Configs {
 			settings[setting.Key] = setting.MaybeValue()
 		}
+
 		if millis, err := strconv.ParseInt(settings["retention.ms"], 10, 64); err == nil {
 			if millis < 0 || settings["cleanup.policy"] == "compact" {
 				millis = math.MaxInt64
 			}
+
 			retentions[topic.Name] = Retention{Millis: millis, FromArrival: settings["message.timestamp.type"] == "LogAppendTime"}
 		}
 	}
+
 	return retentions, err
 }

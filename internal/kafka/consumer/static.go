@@ -13,6 +13,7 @@ func (m *Member) subscribes(topic string) bool {
 	if pattern := m.membership.Pattern; pattern != nil {
 		return pattern.MatchString(topic)
 	}
+
 	return slices.Contains(m.membership.Topics, topic)
 }
 
@@ -27,6 +28,7 @@ func (m *Member) rebalanceIfStale(assignment map[string][]int32) {
 	if m.membership.InstanceID == "" {
 		return
 	}
+
 	dropped := slices.ContainsFunc(slices.Collect(maps.Keys(assignment)), func(topic string) bool { return !m.subscribes(topic) })
 	if dropped || !m.groupCoversTopics() {
 		m.group.ForceRebalance()
@@ -39,11 +41,14 @@ func (m *Member) groupCoversTopics() bool {
 	if err != nil {
 		return false
 	}
+
 	groups, err := kadm.NewClient(m.client).DescribeGroups(m.ctx, m.membership.Group)
 	group := groups[m.membership.Group]
 	if err != nil || group.Err != nil {
 		return false
 	}
+
 	assigned := group.AssignedPartitions()
+
 	return group.State != "Stable" || !slices.ContainsFunc(partitions, func(p records.Partition) bool { return len(assigned[p.Topic]) == 0 })
 }

@@ -52,6 +52,7 @@ func (e *journalEntry) ids() (ids []ID) {
 			ids = append(ids, ID{records.Partition{Topic: run.Topic, Index: run.Partition}, record[0], record[1]})
 		}
 	}
+
 	return ids
 }
 
@@ -81,13 +82,16 @@ func (j *Journal) Entry(unit string, step Step, letters []ID) []byte {
 		if i == 0 || id.Partition != letters[i-1].Partition {
 			e.Letters = append(e.Letters, journalRun{Topic: id.Partition.Topic, Partition: id.Partition.Index})
 		}
+
 		run := &e.Letters[len(e.Letters)-1]
 		run.Records = append(run.Records, [2]int64{id.Offset, id.Timestamp})
 	}
+
 	text, err := json.Marshal(e)
 	if err != nil {
 		panic(err) // an entry holds only numbers and strings
 	}
+
 	return text
 }
 
@@ -97,10 +101,12 @@ func (j *Journal) Refresh(ctx context.Context, kafka *consumer.Cluster, atLeast 
 	if err != nil {
 		return err
 	}
+
 	return kafka.EachRecord(ctx, j.partition, j.next, max(ends[j.partition], atLeast), func(r *records.Record) error {
 		if err := j.apply(r.Value); err != nil {
 			return &records.Error{Partition: j.partition, Offset: r.Offset, Err: err}
 		}
+
 		j.next = r.Offset + 1
 		return nil
 	})
@@ -123,12 +129,14 @@ func (j *Journal) apply(value []byte) error {
 	case known == Claim && e.Step == Done:
 		j.units[e.Unit] = Done
 		delete(j.claims, e.Unit)
+
 		for _, id := range e.ids() {
 			if j.holders[id] == e.Unit {
 				delete(j.holders, id)
 			}
 		}
 	}
+
 	return nil
 }
 

@@ -59,6 +59,7 @@ func (l Letter) Column() string {
 	if refused, ok := errors.AsType[*batch.ValueError](l.Reason); ok {
 		return refused.Column
 	}
+
 	return ""
 }
 
@@ -70,13 +71,16 @@ func (l Letter) record(pipeline, topic string) *kgo.Record {
 	if l.Record.Timestamp >= 0 {
 		r.Timestamp = time.UnixMilli(l.Record.Timestamp)
 	}
+
 	for name, value := range l.Record.Headers() {
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(name), Value: value})
 	}
+
 	add := func(name, value string) {
 		value = strings.ToValidUTF8(value[:min(len(value), longestText)], "?")
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
 	}
+
 	add(headerPipeline, pipeline)
 	add(headerFormat, strconv.Itoa(format))
 	add(headerTopic, l.Partition.Topic)
@@ -84,11 +88,14 @@ func (l Letter) record(pipeline, topic string) *kgo.Record {
 	add(headerOffset, strconv.FormatInt(l.Record.Offset, 10))
 	add(headerTimestamp, strconv.FormatInt(l.Record.Timestamp, 10))
 	add(headerError, l.Reason.Error())
+
 	if column := l.Column(); column != "" {
 		add(headerColumn, column)
 	}
+
 	if l.Version != 0 {
 		add(headerVersion, strconv.FormatUint(l.Version, 10))
 	}
+
 	return r
 }

@@ -39,34 +39,45 @@ func parse(r *records.Record) (*Stored, error) {
 		if string(name) == headerPipeline {
 			own = len(headers)
 		}
+
 		headers = append(headers, records.Header{Name: name, Value: value})
 	}
+
 	if own < 0 {
 		return nil, errNoLetter
 	}
+
 	added := map[string]string{}
 	for _, header := range headers[own:] {
 		added[string(header.Name)] = string(header.Value)
 	}
+
 	if version, _ := strconv.Atoi(added[headerFormat]); version > format {
 		return nil, fmt.Errorf("the dead letter is of format %d: %w", version, ledger.ErrNewer)
 	}
+
 	partition, partitionErr := strconv.ParseUint(added[headerPartition], 10, 31)
+
 	offset, offsetErr := strconv.ParseUint(added[headerOffset], 10, 62)
 	if partitionErr != nil || offsetErr != nil || added[headerTopic] == "" {
 		return nil, errNoLetter
 	}
+
 	s := &Stored{
 		Pipeline: added[headerPipeline], Partition: records.Partition{Topic: added[headerTopic], Index: int32(partition)},
 		Record: r.WithHeaders(headers[:own]), Error: added[headerError], Column: added[headerColumn],
 	}
+
 	s.Record.Offset = int64(offset)
+
 	if timestamp, err := strconv.ParseInt(added[headerTimestamp], 10, 64); err == nil {
 		s.Record.Timestamp = timestamp
 	}
+
 	if version, err := strconv.ParseUint(added[headerVersion], 10, 64); err == nil {
 		s.Version = version
 	}
+
 	return s, nil
 }
 
@@ -76,6 +87,7 @@ func Read(ctx context.Context, kafka *consumer.Cluster, topic, pipeline string, 
 	if err != nil {
 		return err
 	}
+
 	for _, p := range partitions {
 		err := kafka.EachRecord(ctx, p, 0, ends[p], func(r *records.Record) error {
 			switch letter, err := parse(r); {
@@ -93,6 +105,7 @@ func Read(ctx context.Context, kafka *consumer.Cluster, topic, pipeline string, 
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -100,17 +113,21 @@ func Read(ctx context.Context, kafka *consumer.Cluster, topic, pipeline string, 
 func ReadOnce(ctx context.Context, kafka *consumer.Cluster, topic, pipeline string, visit func(*Stored) error) error {
 	seen := map[ID]bool{}
 	var topics []string
+
 	return Read(ctx, kafka, topic, pipeline, func(letter *Stored) error {
 		if seen[letter.ID()] {
 			return nil
 		}
+
 		// One copy of a topic's name serves all of its IDs.
 		i, known := slices.BinarySearch(topics, letter.Partition.Topic)
 		if !known {
 			topics = slices.Insert(topics, i, letter.Partition.Topic)
 		}
+
 		letter.Partition.Topic = topics[i]
 		seen[letter.ID()] = true
+
 		return visit(letter)
 	})
 }
@@ -120,9 +137,12 @@ func partitionEnds(ctx context.Context, kafka *consumer.Cluster, topic string) (
 	if err == nil && !errors.Is(unreadable[topic], kerr.UnknownTopicOrPartition) {
 		err = unreadable[topic]
 	}
+
 	if err != nil {
 		return nil, nil, err
 	}
+
 	ends, err := kafka.Edges(ctx, partitions, consumer.End)
+
 	return partitions, ends, err
 }

@@ -32,6 +32,7 @@ func generalize(reason string) string {
 		if match[0] == '(' {
 			return match
 		}
+
 		return "N"
 	})
 }
@@ -44,13 +45,19 @@ func (r *Reasons) Add(letter *Stored, replayed bool) {
 	key := Reason{Pipeline: letter.Pipeline, Reason: generalize(letter.Error), Column: letter.Column}
 	group := r.groups[key]
 	if group == nil {
-		if group = new(key); r.groups == nil {
+		group = new(key)
+
+		if r.groups == nil {
 			r.groups = map[Reason]*Reason{}
 		}
+
 		group.Topic, group.Partition, group.Offset = letter.Partition.Topic, letter.Partition.Index, letter.Record.Offset
 		r.groups[key] = group
 	}
-	if group.Letters++; replayed {
+
+	group.Letters++
+
+	if replayed {
 		group.Replayed++
 	}
 }

@@ -16,10 +16,12 @@ import (
 // golden returns the lines of what a released version stores. These files must never be changed.
 func golden(t *testing.T, name string) []string {
 	t.Helper()
+
 	text, err := os.ReadFile("testdata/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return strings.Split(strings.TrimSpace(string(text)), "\n")
 }
 
@@ -36,6 +38,7 @@ func withHeaders(r records.Record, lines ...string) *records.Record {
 		name, value, _ := strings.Cut(line, ": ")
 		headers = append(headers, records.Header{Name: []byte(name), Value: []byte(value)})
 	}
+
 	return new(r.WithHeaders(headers))
 }
 
@@ -46,6 +49,7 @@ func TestStoredLetterOpens(t *testing.T) {
 		Record: *withHeaders(records.Record{Offset: 1042, Timestamp: 1767225600123, Key: []byte("key"), Value: []byte("value")}, headers[0]),
 		Reason: &batch.ValueError{Column: "qty", Reason: `"many" is not a number`},
 	}
+
 	// In its own topic a letter has another offset, and may have the broker's time.
 	inTopic := records.Record{Offset: 7, Timestamp: 1, Key: []byte("key"), Value: []byte("value")}
 	for _, lines := range [][]string{headers, append(slices.Clone(headers), "sinkd.later: ignored")} {
@@ -55,10 +59,12 @@ func TestStoredLetterOpens(t *testing.T) {
 			Pipeline: "orders", Partition: letter.Partition, Record: letter.Record, Error: letter.Reason.Error(), Column: "qty", Version: letter.Version,
 		})
 	}
+
 	var written []string
 	for _, header := range letter.record("orders", "dead").Headers {
 		written = append(written, header.Key+": "+string(header.Value))
 	}
+
 	same(t, written, headers)
 
 	_, err := parse(withHeaders(inTopic, "sinkd.pipeline: orders", "sinkd.format: 2"))
@@ -70,6 +76,7 @@ func TestStoredJournalOpens(t *testing.T) {
 	for _, entry := range append([]string{"not JSON", `{"sinkd":1,"pipeline":"another","unit":"a","step":"abandon"}`}, entries...) {
 		same(t, j.apply([]byte(entry)), nil)
 	}
+
 	p0, p1 := records.Partition{Topic: "t"}, records.Partition{Topic: "t", Index: 1}
 	ids := []ID{{p0, 1, 1000}, {p0, 2, -1}, {p1, 1, 3000}}
 	same(t, []Step{j.State("a"), j.State("b"), j.State("c"), j.State("d")}, []Step{Done, Abandon, Abandon, Claim})

@@ -36,15 +36,18 @@ func NewWriter(options []kgo.Opt, pipeline, topic string) (*Writer, error) {
 		kgo.ProducerBatchCompression(kgo.ZstdCompression(), kgo.SnappyCompression()), kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.UnknownTopicRetries(1), kgo.RecordRetries(8),
 	})
+
 	w := &Writer{pipeline: pipeline, topic: topic}
 	var err error
 	if w.usual, err = kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.ProducerBatchMaxBytes(usualBatchBytes)})...); err != nil {
 		return nil, err
 	}
+
 	if w.large, err = kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.ProducerBatchMaxBytes(largeBatchBytes)})...); err != nil {
 		w.usual.Close()
 		return nil, err
 	}
+
 	return w, nil
 }
 
@@ -65,19 +68,23 @@ func (w *Writer) Send(ctx context.Context, letters []Letter) error {
 			failed, err = w.send(ctx, letters)
 		}
 	}
+
 	if err == nil {
 		w.arrived.forget(letters)
 		return nil
 	}
+
 	err = fmt.Errorf("send it to the dead-letter topic %s: %w", w.topic, err)
 	if remedy := letterRemedy(err); remedy != "" {
 		err = &records.Error{Partition: failed.Partition, Offset: failed.Record.Offset, Err: err}
 		return &sink.BlockedError{Reason: "dead_letter", Remedy: remedy + ", or pass the record with sinkd skip", Err: err}
 	}
+
 	err = fmt.Errorf("%s offset %d: %w", failed.Partition, failed.Record.Offset, err)
 	if refusal, refused := errors.AsType[*kerr.Error](err); !refused || refusal.Retriable {
 		return err
 	}
+
 	return &sink.BlockedError{Reason: "dead_letter", Remedy: "create the topic, and let this user write to it", Err: err}
 }
 
@@ -89,6 +96,7 @@ func (w *Writer) create(ctx context.Context) error {
 		// The cluster's own rules bound retention, and only an operator can choose within them.
 		return fmt.Errorf("it cannot be created with retention.ms=-1, and needs a retention longer than the age of any record: %w", err)
 	}
+
 	return err
 }
 
@@ -120,6 +128,7 @@ func (w *Writer) send(ctx context.Context, letters []Letter) (failed Letter, err
 			return letter, err
 		}
 	}
+
 	return w.sendHalving(ctx, usual)
 }
 
@@ -132,9 +141,11 @@ func (w *Writer) sendHalving(ctx context.Context, letters []Letter) (Letter, err
 	case len(letters) == 1 || letterRemedy(err) == "":
 		return failed[0], err
 	}
+
 	if letter, err := w.sendHalving(ctx, failed[:len(failed)/2]); err != nil {
 		return letter, err
 	}
+
 	return w.sendHalving(ctx, failed[len(failed)/2:])
 }
 
@@ -147,6 +158,7 @@ func (w *Writer) produce(ctx context.Context, client *kgo.Client, letters []Lett
 			answered <- struct{}{}
 		})
 	}
+
 	for range letters {
 		select {
 		case <-answered:
@@ -155,6 +167,7 @@ func (w *Writer) produce(ctx context.Context, client *kgo.Client, letters []Lett
 			return letters, context.Cause(ctx)
 		}
 	}
+
 	for i, letter := range letters {
 		if outcomes[i] == nil {
 			w.arrived.add(letter)
@@ -162,6 +175,7 @@ func (w *Writer) produce(ctx context.Context, client *kgo.Client, letters []Lett
 			failed, err = append(failed, letter), cmp.Or(err, outcomes[i])
 		}
 	}
+
 	return failed, err
 }
 
@@ -174,24 +188,29 @@ type arrivals struct {
 func (a *arrivals) add(letter Letter) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+
 	if a.ids == nil {
 		a.ids = map[ID]bool{}
 	}
+
 	a.ids[letter.ID()] = true
 }
 
 func (a *arrivals) without(letters []Letter) []Letter {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+
 	return slices.DeleteFunc(slices.Clone(letters), func(letter Letter) bool { return a.ids[letter.ID()] })
 }
 
 func (a *arrivals) forget(letters []Letter) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+
 	for _, letter := range letters {
 		delete(a.ids, letter.ID())
 	}
+
 	if len(a.ids) == 0 {
 		a.ids = nil // an emptied map keeps its memory
 	}

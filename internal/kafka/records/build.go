@@ -15,6 +15,7 @@ func (r *Record) WithHeaders(headers []Header) Record {
 	for _, header := range headers {
 		changed.headers = appendField(appendField(changed.headers, header.Name), header.Value)
 	}
+
 	return changed
 }
 
@@ -22,6 +23,7 @@ func appendField(data, value []byte) []byte {
 	if value == nil {
 		return binary.AppendVarint(data, -1)
 	}
+
 	return append(binary.AppendVarint(data, int64(len(value))), value...)
 }
 
@@ -33,6 +35,7 @@ func NewSegment(p Partition, list ...Record) Segment {
 		b := newBatch(&list[i])
 		s.batches, s.Size = append(s.batches, b), s.Size+len(b)
 	}
+
 	return s
 }
 
@@ -43,10 +46,12 @@ func newBatch(r *Record) recordBatch {
 	if len(r.headers) == 0 {
 		body = append(body, 0)
 	}
+
 	b := appendField(make([]byte, headerSize), body)
 	binary.BigEndian.PutUint64(b, uint64(r.Offset))
 	binary.BigEndian.PutUint64(b[27:], uint64(r.Timestamp))
 	binary.BigEndian.PutUint32(b[57:], 1)
 	binary.BigEndian.PutUint32(b[17:], crc32.Checksum(b[21:], castagnoli))
+
 	return b
 }

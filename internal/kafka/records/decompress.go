@@ -19,6 +19,7 @@ type scratch struct {
 var scratchPool = sync.Pool{New: func() any {
 	s := new(scratch)
 	s.decompressor = kgo.DefaultDecompressor(s)
+
 	return s
 }}
 
@@ -29,9 +30,13 @@ func takeScratch() *scratch {
 
 func (s *scratch) release() {
 	const keepAtMost = 16 << 20
-	if s.record = (Record{}); cap(s.buffer) > keepAtMost {
+
+	s.record = (Record{})
+
+	if cap(s.buffer) > keepAtMost {
 		s.buffer = nil
 	}
+
 	scratchPool.Put(s)
 }
 
@@ -51,8 +56,10 @@ func (s *scratch) decompress(data []byte, codec byte) ([]byte, error) {
 		}
 	default:
 	}
+
 	var err error
 	s.buffer, err = s.decompressor.Decompress(data, kgo.CompressionCodecType(codec))
+
 	return s.buffer, err
 }
 
@@ -69,25 +76,37 @@ func (s *scratch) decompressLZ4(frame []byte) bool {
 		frame[4]&^(blockChecksums|contentSize|contentHash) != version1|independent {
 		return false
 	}
+
 	flags, blockSize := int(frame[4]), 1<<(8+2*(frame[5]>>4&7))
+
 	out := s.buffer[:0]
 	for i := 7 + flags&contentSize; i+4 <= len(frame) && len(out) < maxBytes; {
 		word := binary.LittleEndian.Uint32(frame[i:])
 		size := int(word &^ stored)
-		if i += 4; word == 0 {
+
+		i += 4
+		if word == 0 {
 			s.buffer = out
 			return i+flags&contentHash == len(frame)
 		}
+
 		if size > len(frame)-i {
 			return false
 		}
-		if block := frame[i : i+size]; word&stored != 0 {
+
+		block := frame[i : i+size]
+		if word&stored != 0 {
 			out = append(out, block...)
-		} else if out = appendLZ4Block(out, block, blockSize); out == nil {
-			return false
+		} else {
+			out = appendLZ4Block(out, block, blockSize)
+			if out == nil {
+				return false
+			}
 		}
+
 		i += size + flags&blockChecksums/4
 	}
+
 	return false
 }
 

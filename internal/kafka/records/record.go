@@ -31,7 +31,9 @@ func (r *Record) Headers() iter.Seq2[[]byte, []byte] {
 		for ; count > 0; count-- {
 			var name, value []byte
 			name, i = field(r.headers, i)
-			if value, i = field(r.headers, i); i > len(r.headers) || !yield(name, value) {
+
+			value, i = field(r.headers, i)
+			if i > len(r.headers) || !yield(name, value) {
 				return
 			}
 		}
@@ -47,10 +49,12 @@ func varint(data []byte, i int) (int64, int) {
 			return int64((first&0x7f|second<<7)>>1) ^ -int64(first&1), i + 2
 		}
 	}
+
 	v, n := binary.Varint(data[min(i, len(data)):])
 	if n <= 0 {
 		return 0, len(data) + 1
 	}
+
 	return v, i + n
 }
 
@@ -73,10 +77,14 @@ func (r *Record) parse(data []byte) (rest []byte, ok bool) {
 	r.Timestamp, i = varint(body, 1)
 	r.Offset, i = varint(body, i)
 	r.Key, i = field(body, i)
-	if r.Value, i = field(body, i); i > len(body) {
+
+	r.Value, i = field(body, i)
+	if i > len(body) {
 		return nil, false
 	}
+
 	r.headers = body[i:]
+
 	return data[end:], true
 }
 
@@ -84,32 +92,42 @@ func (r *Record) parse(data []byte) (rest []byte, ok bool) {
 func (s *Segment) Each(visit func(*Record) bool) error {
 	scratch := takeScratch()
 	defer scratch.release()
+
 	r := &scratch.record
 	for _, b := range s.batches {
 		if err := b.verify(); err != nil {
 			return fmt.Errorf("%s: %w", s.Partition, err)
 		}
+
 		if b.end() <= s.From || b.count() == 0 {
 			continue
 		}
+
 		data, err := scratch.decompress(b[headerSize:], b.attributes()&codecMask)
 		if err != nil {
 			return fmt.Errorf("%s: decompress the record batch at offset %d: %w", s.Partition, b.baseOffset(), err)
 		}
+
 		baseOffset, baseTimestamp, appendTime := b.baseOffset(), b.baseTimestamp(), b.attributes()&logAppendTime != 0
 		for range b.count() {
 			var ok bool
-			if data, ok = r.parse(data); !ok {
+			data, ok = r.parse(data)
+			if !ok {
 				return fmt.Errorf("%s: the record batch at offset %d is malformed", s.Partition, baseOffset)
 			}
+
 			r.Offset += baseOffset
-			if r.Timestamp += baseTimestamp; appendTime {
+
+			r.Timestamp += baseTimestamp
+			if appendTime {
 				r.Timestamp = b.maxTimestamp()
 			}
+
 			if r.Offset >= s.To || r.Offset >= s.From && !visit(r) {
 				return nil
 			}
 		}
 	}
+
 	return nil
 }

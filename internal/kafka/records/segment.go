@@ -63,6 +63,7 @@ func (b recordBatch) verify() error {
 	if crc32.Checksum(b[21:], castagnoli) != binary.BigEndian.Uint32(b[17:]) {
 		return fmt.Errorf("the record batch at offset %d fails its checksum", b.baseOffset())
 	}
+
 	return nil
 }
 
@@ -80,45 +81,57 @@ func Split(p Partition, data []byte, from, until int64, aborted []Aborted) ([]Se
 	slices.SortFunc(aborted, func(a, b Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	var segments []Segment
 	var aborting map[int64]bool
+
 	current, count := Segment{Partition: p, From: from, To: from}, 0
 	for current.To < until && len(data) > 16 {
 		size := 12 + recordBatch(data).int32At(8)
+
 		if data[16] < 2 {
 			return nil, ErrOldFormat
 		}
+
 		if size < headerSize {
 			return nil, fmt.Errorf("a record batch after offset %d has an impossible length", current.To)
 		}
+
 		if size > len(data) {
 			break // brokers cut the last batch short
 		}
+
 		b := recordBatch(data[:size])
 		data = data[size:]
+
 		for ; len(aborted) > 0 && aborted[0].FirstOffset < b.end(); aborted = aborted[1:] {
 			if aborting == nil {
 				aborting = map[int64]bool{}
 			}
+
 			aborting[aborted[0].ProducerID] = true
 		}
+
 		if b.attributes()&control != 0 || b.attributes()&transactional != 0 && aborting[b.producerID()] || b.end() <= current.To {
 			if err := b.verify(); err != nil {
 				return nil, err
 			}
+
 			if b.isAbortMarker() {
 				delete(aborting, b.producerID())
 			}
 		} else {
 			current.batches, current.Size, count = append(current.batches, b), current.Size+size, count+b.count()
 		}
+
 		current.To = min(max(current.To, b.end()), until)
 		if current.Size >= segmentBytes || count >= segmentRecords {
 			segments = append(segments, current)
 			current, count = Segment{Partition: p, From: current.To, To: current.To}, 0
 		}
 	}
+
 	if current.To > current.From {
 		segments = append(segments, current)
 	}
+
 	return segments, nil
 }
 
@@ -126,7 +139,9 @@ func (b recordBatch) isAbortMarker() bool {
 	if b.attributes()&control == 0 || b.count() == 0 {
 		return false
 	}
+
 	var marker Record
 	_, ok := marker.parse(b[headerSize:])
+
 	return ok && len(marker.Key) >= 4 && binary.BigEndian.Uint16(marker.Key[2:]) == 0
 }

@@ -39,17 +39,22 @@ func New(settings config.SchemaRegistry) (*Client, error) {
 	if err != nil || u.Host == "" {
 		return nil, fmt.Errorf("schema_registry.url: %s is not an address such as http://localhost:8081", settings.URL)
 	}
+
 	if u.User != nil && settings.Username == "" {
 		settings.Username = u.User.Username()
 	}
+
 	if password, ok := u.User.Password(); ok && settings.Password == "" {
 		settings.Password = config.Secret(password)
 	}
+
 	tlsConfig, err := settings.TLS.Build()
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry.%w", err)
 	}
+
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, IdleConnTimeout: 30 * time.Second}
+
 	return &Client{
 		settings: settings,
 		address:  u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/"),
@@ -67,6 +72,7 @@ func (c *Client) Ping(ctx context.Context) error {
 	if _, err := c.document(ctx, "/schemas/ids/1"); !errors.Is(err, errNotRegistered) {
 		return err
 	}
+
 	return nil
 }
 
@@ -78,21 +84,26 @@ func (c *Client) get(ctx context.Context, path string, doc *Document) error {
 	if err != nil {
 		return c.outage(true, "%w", err)
 	}
+
 	response, err := c.http.Do(request)
 	if err != nil {
 		return c.unreachable(err)
 	}
 	defer response.Body.Close()
+
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
 	if err != nil {
 		return c.unreachable(err)
 	}
+
 	if response.StatusCode != http.StatusOK {
 		return c.refusal(path, response.StatusCode, body)
 	}
+
 	if json.Unmarshal(body, doc) != nil {
 		return c.outage(false, "its answer to GET %s is not a schema in JSON; %s", path, checkURL)
 	}
+
 	return nil
 }
 
@@ -102,22 +113,27 @@ func (c *Client) newRequest(ctx context.Context, path string) (*http.Request, er
 	if err != nil {
 		return nil, err
 	}
+
 	request.URL.RawQuery = strings.Trim(request.URL.RawQuery+"&"+c.query, "&")
 	request.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
 	request.Header.Set("User-Agent", "sinkd")
+
 	token, err := c.settings.Token.OrFile(c.settings.TokenFile)
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry.token_file: %w", err)
 	}
+
 	password, err := c.settings.Password.OrFile(c.settings.PasswordFile)
 	if err != nil {
 		return nil, fmt.Errorf("schema_registry.password_file: %w", err)
 	}
+
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	} else if c.settings.Username != "" {
 		request.SetBasicAuth(c.settings.Username, password)
 	}
+
 	return request, nil
 }
 
@@ -125,9 +141,11 @@ func (c *Client) unreachable(err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // without the URL, whose query may be secret
 	}
+
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return c.outage(false, "%w; set schema_registry.tls.ca_file or server_name", err)
 	}
+
 	return c.outage(false, "%w; check schema_registry.url and that the registry is running", err)
 }
 
@@ -136,6 +154,7 @@ func (c *Client) refusal(path string, status int, body []byte) error {
 	var answer struct {
 		Code int `json:"error_code"`
 	}
+
 	_ = json.Unmarshal(body, &answer) // what is not JSON has no code
 	got := fmt.Sprintf("GET %s got %d %s", path, status, http.StatusText(status))
 	switch {

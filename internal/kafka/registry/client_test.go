@@ -28,15 +28,19 @@ func verdict(err error) string {
 	case outage.Denied:
 		return "denied"
 	}
+
 	return "outage"
 }
 
 func fetch(t *testing.T, settings config.SchemaRegistry) error {
 	t.Helper()
+
 	client, err := registry.New(settings)
 	harness.Must(t, err)
 	defer client.Close()
+
 	_, err = client.Schema(t.Context(), 1, registry.Avro)
+
 	return err
 }
 
@@ -45,6 +49,7 @@ func TestEachSchemaIsFetchedOnce(t *testing.T) {
 	ref := func(name string) registry.Reference {
 		return registry.Reference{Name: name, Subject: "dir/" + name, Version: 1}
 	}
+
 	server.Register("dir/d", registry.Protobuf, "D")
 	server.Register("dir/b", registry.Protobuf, "B", ref("d"))
 	server.Register("dir/c", registry.Protobuf, "C", ref("d"), ref("c"))
@@ -53,6 +58,7 @@ func TestEachSchemaIsFetchedOnce(t *testing.T) {
 	want := &registry.Schema{Type: registry.Protobuf, Text: "A", Imports: []registry.Import{
 		{Name: "d", Text: "D"}, {Name: "b", Text: "B"}, {Name: "c", Text: "C"},
 	}}
+
 	client := server.Client(t)
 	var readers sync.WaitGroup
 	for i := range uint32(32) {
@@ -62,7 +68,9 @@ func TestEachSchemaIsFetchedOnce(t *testing.T) {
 			}
 		})
 	}
+
 	readers.Wait()
+
 	for _, path := range []string{fmt.Sprint("/schemas/ids/", first), fmt.Sprint("/schemas/ids/", second), "/subjects/dir/d/versions/1"} {
 		if n := server.Requests(path); n != 1 {
 			t.Errorf("%s was asked for %d times", path, n)
@@ -74,34 +82,44 @@ func TestOnlyTheRegistrysOwnWordMakesARecordBad(t *testing.T) {
 	server := registrytest.Start(t)
 	client := server.Client(t)
 	id := server.Register("a", registry.Avro, `"int"`)
+
 	check := func(id uint32, kind registry.Type, want, says string) {
 		t.Helper()
+
 		_, err := client.Schema(t.Context(), id, kind)
-		if formattest.Equal(t, verdict(err), want); says != "" {
+		formattest.Equal(t, verdict(err), want)
+
+		if says != "" {
 			formattest.WantError(t, err, says)
 		}
 	}
+
 	for status, want := range map[int]string{404: "outage", 400: "outage", 429: "outage", 500: "outage", 503: "outage", 401: "denied", 403: "denied"} {
 		server.FailWith(status)
 		check(id, registry.Avro, want, fmt.Sprint(status))
 		formattest.Equal(t, verdict(client.Ping(t.Context())), want)
 	}
+
 	for _, page := range []string{"<html>sign in</html>", "{}"} {
 		server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 			_, _ = w.Write([]byte(page))
 			return true
 		})
+
 		check(id, registry.Avro, "outage", "schema_registry.url")
 	}
+
 	server.Intercept(nil)
 	harness.Must(t, client.Ping(t.Context()))
 	check(id, registry.Avro, "good", "")
 	check(id, registry.Protobuf, "bad record", "format: avro")
 	check(99, registry.Avro, "bad record", "has no schema 99")
 	check(99, registry.Avro, "bad record", "has no schema 99")
+
 	if n := server.Requests("/schemas/ids/99"); n != 1 {
 		t.Errorf("an unknown id was asked for %d times", n)
 	}
+
 	check(1<<31, registry.Avro, "bad record", "not a schema id")
 	check(server.Register("b", registry.Avro, `"x"`, registry.Reference{Name: "x", Subject: "gone", Version: 1}), registry.Avro, "denied", `subject "gone"`)
 	server.Close()
@@ -117,9 +135,12 @@ func TestCredentialsAreSentAndNeverShown(t *testing.T) {
 		if user == "app" && password == "s3cret" || r.Header.Get("Authorization") == "Bearer s3cret" {
 			return false
 		}
+
 		http.Error(w, password+r.Header.Get("Authorization"), http.StatusUnauthorized)
+
 		return true
 	})
+
 	ways := func(secret config.Secret) []config.SchemaRegistry {
 		url, file := config.URL(server.URL+"/?key=s3cret"), harness.WriteFile(t, "secret", secret.Reveal()+"\n")
 		return []config.SchemaRegistry{
@@ -128,14 +149,17 @@ func TestCredentialsAreSentAndNeverShown(t *testing.T) {
 			{URL: config.URL(strings.Replace(server.URL, "//", "//app:"+secret.Reveal()+"@", 1))},
 		}
 	}
+
 	refused := func(settings config.SchemaRegistry, want string) {
 		if err := fetch(t, settings); verdict(err) != want || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("got %v, want %s and no secret", err, want)
 		}
 	}
+
 	for _, settings := range ways("s3cret") {
 		harness.Must(t, fetch(t, settings))
 	}
+
 	for _, settings := range ways("old-s3cret") {
 		refused(settings, "denied")
 	}
@@ -148,6 +172,7 @@ func TestCredentialsAreSentAndNeverShown(t *testing.T) {
 	harness.Must(t, client.Ping(t.Context()))
 
 	server.Close()
+
 	for _, settings := range ways("s3cret") {
 		refused(settings, "outage")
 	}
@@ -157,6 +182,7 @@ func TestTLSChecksTheRegistrysCertificate(t *testing.T) {
 	certs := harness.GenerateCerts(t)
 	server := registrytest.New(certs.ServerConfig())
 	defer server.Close()
+
 	server.Register("a", registry.Avro, `"int"`)
 	settings := config.SchemaRegistry{URL: config.URL(server.URL)}
 	err := fetch(t, settings)

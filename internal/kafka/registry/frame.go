@@ -19,9 +19,11 @@ func Unframe(message []byte) (id uint32, body []byte, err error) {
 	if len(message) >= HeaderSize && message[0] == 0 {
 		return binary.BigEndian.Uint32(message[1:]), message[HeaderSize:], nil
 	}
+
 	if len(message) > 0 && message[0] == '{' {
 		return 0, nil, errLooksLikeJSON
 	}
+
 	return 0, nil, errUnframed
 }
 

@@ -40,6 +40,7 @@ func (s *Schema) Size() int {
 	for _, imported := range s.Imports {
 		size += len(imported.Text)
 	}
+
 	return size
 }
 
@@ -66,16 +67,19 @@ func (c *Client) Schema(ctx context.Context, id uint32, want Type) (*Schema, err
 	if id > math.MaxInt32 {
 		return nil, fmt.Errorf("%d is not a schema id; check that the producer uses Confluent's framing", id)
 	}
+
 	s, err := c.schemas.Get(ctx, id, func(ctx context.Context) (*Schema, int, error) {
 		s, err := c.fetch(ctx, id)
 		if err != nil {
 			return nil, 0, err
 		}
+
 		return s, s.Size(), nil
 	})
 	if err == nil && s.Type != want {
 		return nil, fmt.Errorf("schema %d is %s, not %s; read this topic with format: %s", id, s.Type, want, strings.ToLower(string(s.Type)))
 	}
+
 	return s, err
 }
 
@@ -84,13 +88,16 @@ func (c *Client) fetch(ctx context.Context, id uint32) (*Schema, error) {
 	if errors.Is(err, errNotRegistered) {
 		return nil, fmt.Errorf("schema registry %s has no schema %d; check that the producer uses this registry", c.address, id)
 	}
+
 	if err != nil {
 		return nil, err
 	}
+
 	s := &Schema{Type: cmp.Or(doc.Type, Avro), Text: doc.Text}
 	if err := c.addImports(ctx, s, doc.References, map[string]bool{}); err != nil {
 		return nil, fmt.Errorf("schema %d: %w", id, err)
 	}
+
 	return s, nil
 }
 
@@ -99,18 +106,24 @@ func (c *Client) addImports(ctx context.Context, s *Schema, references []Referen
 		if seen[ref.Name] {
 			continue
 		}
-		if seen[ref.Name] = true; len(seen) > maxImports {
+
+		seen[ref.Name] = true
+		if len(seen) > maxImports {
 			return fmt.Errorf("it refers to more than %d schemas", maxImports)
 		}
+
 		doc, err := c.version(ctx, ref)
 		if err != nil {
 			return err
 		}
+
 		if err := c.addImports(ctx, s, doc.References, seen); err != nil {
 			return err
 		}
+
 		s.Imports = append(s.Imports, Import{Name: ref.Name, Text: doc.Text})
 	}
+
 	return nil
 }
 
@@ -123,15 +136,19 @@ func (c *Client) version(ctx context.Context, ref Reference) (*Document, error) 
 			err = &format.OutageError{Denied: true, Err: fmt.Errorf(
 				"schema registry %s lacks version %d of subject %q, which is referred to; register it again", c.address, ref.Version, ref.Subject)}
 		}
+
 		if err != nil {
 			return nil, 0, err
 		}
+
 		return doc, len(doc.Text), nil
 	}
+
 	if ref.Version < 0 { // the latest, which changes
 		doc, _, err := load(ctx)
 		return doc, err
 	}
+
 	return c.versions.Get(ctx, path, load)
 }
 
@@ -140,8 +157,10 @@ func (c *Client) document(ctx context.Context, path string) (*Document, error) {
 	if err := c.get(ctx, path, &doc); err != nil {
 		return nil, err
 	}
+
 	if doc.Text == "" {
 		return nil, c.outage(false, "its answer to GET %s holds no schema; %s", path, checkURL)
 	}
+
 	return &doc, nil
 }

@@ -17,12 +17,15 @@ func Segment(value []byte, limit int) string {
 	if len(value) == 0 {
 		return Default
 	}
+
 	escaped := appendEscaped(nil, value[:min(len(value), limit+1)])
 	if len(escaped) <= limit {
 		return string(escaped)
 	}
+
 	sum := sha256.Sum256(value)
 	hash := hex.EncodeToString(sum[:8])
+
 	escaped = escaped[:0]
 	for {
 		_, size := utf8.DecodeRune(value)
@@ -30,6 +33,7 @@ func Segment(value []byte, limit int) string {
 		if len(longer)+1+len(hash) > limit {
 			return string(escaped) + "~" + hash
 		}
+
 		escaped, value = longer, value[size:]
 	}
 }
@@ -51,7 +55,9 @@ func appendEscaped(dst, value []byte) []byte {
 				dst = append(dst, '%', digits[b>>4], digits[b&15])
 			}
 		}
+
 		value = value[size:]
 	}
+
 	return dst
 }

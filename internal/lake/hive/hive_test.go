@@ -18,6 +18,7 @@ func TestSegmentsAreSafeAndTellValuesApart(t *testing.T) {
 			segment[0] == '.' || strings.HasSuffix(segment, ".parquet") || segment == Default {
 			t.Fatalf("%q is unsafe", segment)
 		}
+
 		head, _, cut := strings.Cut(segment, "~")
 		decoded, err := url.PathUnescape(head)
 		if err != nil || !strings.HasPrefix(value, decoded) || !cut && decoded != value || segment == Segment([]byte(value+"x"), limit) {

@@ -44,17 +44,21 @@ func ParseKeys(entries []string) ([]Key, error) {
 	if len(entries) > maxKeys {
 		return nil, fmt.Errorf("partition_by has %d entries; keep to %d", len(entries), maxKeys)
 	}
+
 	var keys []Key
 	for _, entry := range entries {
 		key, err := parseKey(entry)
 		if err == nil && slices.ContainsFunc(keys, func(k Key) bool { return strings.EqualFold(k.Name, key.Name) }) {
 			err = fmt.Errorf("an earlier entry is also named %s; rename one, as in other=%s", key.Name, key.Column)
 		}
+
 		if err != nil {
 			return nil, fmt.Errorf("partition_by %q: %w", entry, err)
 		}
+
 		keys = append(keys, key)
 	}
+
 	return keys, nil
 }
 
@@ -63,19 +67,26 @@ func parseKey(entry string) (Key, error) {
 	if match == nil {
 		return Key{}, fmt.Errorf("write a column, name=column or name=function(column), such as %s", "dt=day(created_at)")
 	}
+
 	name, function, key := match[1], match[2], Key{Column: match[3] + match[4]}
+
 	// Readers skip folders that start with these.
 	const hidden = "_."
+
 	key.Name = strings.TrimLeft(key.Column, hidden)
 	if function != "" {
-		if key.period = periods[strings.ToLower(function)]; key.period == nil {
+		key.period = periods[strings.ToLower(function)]
+		if key.period == nil {
 			return Key{}, fmt.Errorf("unknown function %s; use year, month, day or hour", function)
 		}
+
 		key.Name += "_" + strings.ToLower(function)
 	}
+
 	if name != "" {
 		key.Name = name
 	}
+
 	switch {
 	case key.Name == "" || strings.ContainsAny(key.Name[:1], hidden):
 		return Key{}, fmt.Errorf("readers skip folders that start with _ or a dot; choose another name than %q", key.Name)
@@ -84,5 +95,6 @@ func parseKey(entry string) (Key, error) {
 	case key.period != nil && strings.EqualFold(key.Name, key.Column):
 		return Key{}, fmt.Errorf("the folder would hide the column %s from readers; choose another name", key.Column)
 	}
+
 	return key, nil
 }

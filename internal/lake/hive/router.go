@@ -36,6 +36,7 @@ func NewRouter(keys []Key, columns []schema.Field, zone *time.Location) *Router 
 	for _, key := range keys {
 		r.sources = append(r.sources, newSource(key, columns, zone))
 	}
+
 	return r
 }
 
@@ -46,6 +47,7 @@ func (r *Router) Unmatched() (keys []Key) {
 			keys = append(keys, s.Key)
 		}
 	}
+
 	return keys
 }
 
@@ -54,10 +56,12 @@ func (r *Router) Route(rows batch.Rows) []int32 {
 	for i := range r.sources {
 		s := &r.sources[i]
 		s.bind(rows.Batch)
+
 		if s.period != nil {
 			r.times[i] = s.appendTimes(r.times[i][:0], rows)
 		}
 	}
+
 	r.routes = r.routes[:0]
 	var number int32
 	for nth := range rows.Len() {
@@ -65,14 +69,18 @@ func (r *Router) Route(rows batch.Rows) []int32 {
 		for i := range r.sources {
 			r.identity = r.sources[i].appendIdentity(r.identity, rows.Batch, rows.From+nth, r.times[i], nth)
 		}
+
 		if nth == 0 || !bytes.Equal(r.identity, r.last) {
 			var known bool
-			if number, known = r.numbers[string(r.identity)]; !known {
+			number, known = r.numbers[string(r.identity)]
+			if !known {
 				number = r.add(rows, nth)
 			}
 		}
+
 		r.routes = append(r.routes, number)
 	}
+
 	return r.routes
 }
 
@@ -83,9 +91,11 @@ func (r *Router) add(rows batch.Rows, nth int) int32 {
 		limit := min(maxSegmentBytes, maxFolderBytes/len(r.sources)) - len(s.Name) - 1
 		segments[i] = s.Name + "=" + Segment(s.spell(rows.Batch, rows.From+nth, r.times[i], nth), limit)
 	}
+
 	number, folder := int32(len(r.folders)), strings.Join(segments, "/")
 	r.numbers[string(r.identity)], r.folders = number, append(r.folders, folder)
 	r.memory += len(r.identity) + len(folder) + entryBytes
+
 	return number
 }
 
@@ -100,6 +110,7 @@ func (r *Router) Reset() {
 	clear(r.numbers)
 	clear(r.folders)
 	r.folders, r.memory = r.folders[:0], 0
+
 	for i := range r.sources {
 		r.sources[i].column = nil
 	}

@@ -38,14 +38,17 @@ var (
 
 func newSource(key Key, columns []schema.Field, zone *time.Location) source {
 	s := source{Key: key, role: positionRole[key.Column]}
+
 	path, field := locate(columns, key.Column)
 	if field == nil || len(field.Type.Fields) > 0 {
 		return s
 	}
+
 	s.path, s.typ, s.width, s.role = path, field.Type, field.Type.Width(), field.Role
 	if key.period != nil && !slices.Contains([]schema.Kind{schema.Date, schema.Date32, schema.DateTime, schema.DateTime64}, s.typ.Kind) {
 		s.parser = batch.NewBuilder(parsedTable, batch.Rules{Zone: zone})
 	}
+
 	return s
 }
 
@@ -54,24 +57,29 @@ func locate(fields []schema.Field, name string) ([]int, *schema.Field) {
 	if i := schema.Find(fields, name); i >= 0 {
 		return []int{i}, &fields[i]
 	}
+
 	for dot := range len(name) {
 		if name[dot] != '.' {
 			continue
 		}
+
 		if i := schema.Find(fields, name[:dot]); i >= 0 && fields[i].Type.Kind == schema.Tuple {
 			if path, field := locate(fields[i].Type.Fields, name[dot+1:]); field != nil {
 				return append([]int{i}, path...), field
 			}
 		}
 	}
+
 	return nil, nil
 }
 
 func (s *source) bind(b *batch.Batch) {
 	s.column = nil
+
 	if len(s.path) == 0 || b.Columns[s.path[0]].Len == 0 {
 		return
 	}
+
 	s.column = &b.Columns[s.path[0]]
 	for _, member := range s.path[1:] {
 		s.column = &s.column.Children[member]
@@ -97,13 +105,16 @@ func (s *source) appendIdentity(dst []byte, b *batch.Batch, row int, times []int
 		if times[nth] != noTime {
 			number = s.period.number(time.Unix(times[nth], 0).UTC())
 		}
+
 		return binary.LittleEndian.AppendUint64(dst, uint64(number))
 	}
+
 	value, own := s.raw(row)
 	if !own {
 		value = s.position(b, row)
 		dst = append(dst, 0)
 	}
+
 	return append(binary.AppendUvarint(dst, uint64(len(value))+1), value...)
 }
 
@@ -113,11 +124,14 @@ func (s *source) spell(b *batch.Batch, row int, times []int64, nth int) []byte {
 		if times[nth] == noTime {
 			return nil
 		}
+
 		return time.Unix(times[nth], 0).UTC().AppendFormat(s.text[:0], s.period.layout)
 	}
+
 	if value, own := s.raw(row); own {
 		return lake.AppendText(s.text[:0], &s.typ, value)
 	}
+
 	return s.position(b, row)
 }
 
@@ -133,6 +147,7 @@ func (s *source) position(b *batch.Batch, row int) []byte {
 	case schema.RoleTimestamp:
 		s.text = strconv.AppendInt(s.text, b.Timestamps[row], 10)
 	}
+
 	return s.text
 }
 
@@ -145,8 +160,10 @@ func (s *source) appendTimes(times []int64, rows batch.Rows) []int64 {
 	if s.parser != nil && s.column != nil {
 		b := s.parse(rows)
 		defer b.Release()
+
 		parsed = &b.Columns[0]
 	}
+
 	for row := rows.From; row < rows.To; row++ {
 		seconds, nth := int64(noTime), row-rows.From
 		switch value, own := s.raw(row); {
@@ -159,8 +176,10 @@ func (s *source) appendTimes(times []int64, rows batch.Rows) []int64 {
 		case parsed.Len > 0 && parsed.Mark(nth) == batch.Present:
 			seconds = lake.Signed(parsed.Data[nth*8:][:8])
 		}
+
 		times = append(times, seconds)
 	}
+
 	return times
 }
 
@@ -170,9 +189,12 @@ func (s *source) parse(rows batch.Rows) *batch.Batch {
 		if value, own := s.raw(row); own && s.parseOne(column, value) != nil {
 			s.parser.Rollback()
 		}
+
 		_ = s.parser.EndRow(0, 0) // it fails only for a second value
 	}
+
 	parsed, _ := s.parser.Seal()
+
 	return parsed
 }
 
@@ -186,10 +208,12 @@ func (s *source) parseOne(column batch.Appender, value []byte) error {
 		s.text = lake.AppendText(s.text[:0], &s.typ, value)
 		value = s.text
 	}
+
 	if len(value) == len(time.DateOnly) && (value[4] == '-' || value[4] == '/') {
 		// A date is the same in every zone.
 		s.text = append(append(s.text[:0], value...), 'Z')
 		value = s.text
 	}
+
 	return column.Text(value)
 }

@@ -34,16 +34,21 @@ func Read(ctx context.Context, store storage.Store) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		if !strings.HasSuffix(entry.Path, ".parquet") {
 			continue
 		}
+
 		file, err := readFile(ctx, store, entry.Path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", entry.Path, err)
 		}
+
 		files = append(files, file)
 	}
+
 	slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+
 	return files, nil
 }
 
@@ -52,26 +57,32 @@ func readFile(ctx context.Context, store storage.Store, path string) (File, erro
 	if err != nil {
 		return File{}, err
 	}
+
 	f := File{Path: path}
 	if f.File, err = parquet.OpenFile(bytes.NewReader(data), int64(len(data))); err != nil {
 		return File{}, err
 	}
+
 	for _, group := range f.RowGroups() {
 		if err := f.readRows(group.Rows()); err != nil {
 			return File{}, err
 		}
 	}
+
 	return f, nil
 }
 
 func (f *File) readRows(reader parquet.Rows) error {
 	defer reader.Close()
+
 	stored, _ := f.Lookup(lake.ColumnsKey)
 	model, _ := lake.DecodeColumns([]byte(stored)) // another writer's file has none
+
 	var names []string
 	for _, path := range f.Schema().Columns() {
 		names = append(names, strings.Join(append([]string{model.ColumnOf(path[0])}, path[1:]...), "."))
 	}
+
 	rows := make([]parquet.Row, 64)
 	for {
 		n, err := reader.ReadRows(rows)
@@ -82,14 +93,18 @@ func (f *File) readRows(reader parquet.Rows) error {
 				if !value.IsNull() {
 					text = strings.Clone(value.String())
 				}
+
 				name := names[value.Column()]
 				if value.RepetitionLevel() > 0 {
 					text = values[name] + "," + text
 				}
+
 				values[name] = text
 			}
+
 			f.Rows = append(f.Rows, values)
 		}
+
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -106,13 +121,17 @@ func Values(files []File, leaves ...string) []string {
 			values := make([]string, len(leaves))
 			for i, leaf := range leaves {
 				var ok bool
-				if values[i], ok = row[leaf]; !ok {
+				values[i], ok = row[leaf]
+				if !ok {
 					values[i] = Null
 				}
 			}
+
 			lines = append(lines, strings.Join(values, " "))
 		}
 	}
+
 	slices.Sort(lines)
+
 	return lines
 }

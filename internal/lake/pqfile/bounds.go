@@ -37,15 +37,19 @@ func (b *bounds) include(e *encoding, plain []byte) {
 	if len(plain) == 0 || b.givenUp || e.order == unordered {
 		return
 	}
+
 	if e.order == byBytes || e.order == bySignedBytes {
 		b.includeBytes(e, plain)
 		return
 	}
+
 	width := e.plainWidth
+
 	low, high := keyRange(e, plain)
 	if b.seen {
 		low, high = min(low, sortKey(e, b.least)), max(high, sortKey(e, b.greatest))
 	}
+
 	low, high = fromSortKey(e, low), fromSortKey(e, high)
 	if e.order == byFloat {
 		// Readers disagree on where NaN sorts, and the format wants both zeros within the bounds.
@@ -53,14 +57,18 @@ func (b *bounds) include(e *encoding, plain []byte) {
 		if width == 4 {
 			infinity = uint64(math.Float32bits(float32(math.Inf(1)))) << 32
 		}
+
 		b.givenUp = low&^signBit > infinity || high&^signBit > infinity
+
 		if low == 0 {
 			low = signBit
 		}
+
 		if high == signBit {
 			high = 0
 		}
 	}
+
 	b.least = binary.LittleEndian.AppendUint64(b.least[:0], low>>(64-8*width))[:width]
 	b.greatest = binary.LittleEndian.AppendUint64(b.greatest[:0], high>>(64-8*width))[:width]
 	b.seen = true
@@ -76,13 +84,16 @@ func sortKey(e *encoding, plain []byte) uint64 {
 	} else {
 		v = binary.LittleEndian.Uint64(plain)
 	}
+
 	always, ifNegative := e.keyMasks()
+
 	return v ^ always ^ uint64(int64(v)>>63)&ifNegative
 }
 
 func fromSortKey(e *encoding, key uint64) uint64 {
 	always, ifNegative := e.keyMasks()
 	key ^= always
+
 	return key ^ uint64(int64(key)>>63)&ifNegative
 }
 
@@ -101,6 +112,7 @@ func (e *encoding) keyMasks() (always, ifNegative uint64) {
 // keyRange is sortKey over a whole page, with its branches outside the loops.
 func keyRange(e *encoding, plain []byte) (low, high uint64) {
 	always, ifNegative := e.keyMasks()
+
 	low = math.MaxUint64
 	if e.plainWidth == 4 {
 		for ; len(plain) >= 4; plain = plain[4:] {
@@ -108,13 +120,16 @@ func keyRange(e *encoding, plain []byte) (low, high uint64) {
 			key := v ^ always ^ uint64(int64(v)>>63)&ifNegative
 			low, high = min(low, key), max(high, key)
 		}
+
 		return low, high
 	}
+
 	for ; len(plain) >= 8; plain = plain[8:] {
 		v := binary.LittleEndian.Uint64(plain)
 		key := v ^ always ^ uint64(int64(v)>>63)&ifNegative
 		low, high = min(low, key), max(high, key)
 	}
+
 	return low, high
 }
 
@@ -123,6 +138,7 @@ func (b *bounds) includeBytes(e *encoding, plain []byte) {
 	if e.order == bySignedBytes {
 		flip = 0x80
 	}
+
 	least, greatest := b.least, b.greatest
 	for len(plain) > 0 {
 		var value []byte
@@ -131,6 +147,7 @@ func (b *bounds) includeBytes(e *encoding, plain []byte) {
 		} else {
 			value, plain = nextByteArray(plain)
 		}
+
 		switch {
 		case !b.seen:
 			least, greatest, b.seen = value, value, true
@@ -140,7 +157,9 @@ func (b *bounds) includeBytes(e *encoding, plain []byte) {
 			greatest = value
 		}
 	}
-	if b.givenUp = max(len(least), len(greatest)) > longestBound; !b.givenUp {
+
+	b.givenUp = max(len(least), len(greatest)) > longestBound
+	if !b.givenUp {
 		b.least, b.greatest = append(b.least[:0], least...), append(b.greatest[:0], greatest...)
 	}
 }
@@ -150,5 +169,6 @@ func compareBytes(a, b []byte, flip byte) int {
 	if len(a) > 0 && len(b) > 0 && a[0] != b[0] {
 		return cmp.Compare(a[0]^flip, b[0]^flip)
 	}
+
 	return bytes.Compare(a, b)
 }

@@ -36,9 +36,11 @@ func (d *dictionary) index(indexes []int32, plain []byte, seed maphash.Seed) (_ 
 		if 4*len(d.starts) >= len(d.slots) {
 			d.grow(seed)
 		}
+
 		var value []byte
 		value, plain = nextByteArray(plain)
 		d.lookups++
+
 		slot := d.find(value, seed)
 		if *slot == 0 {
 			n := len(d.starts)
@@ -47,12 +49,15 @@ func (d *dictionary) index(indexes []int32, plain []byte, seed maphash.Seed) (_ 
 				d.starts, d.plain, d.closed = d.starts[:entries], d.plain[:size], true
 				break
 			}
+
 			d.starts = append(d.starts, uint32(len(d.plain)))
 			d.plain = appendByteArray(d.plain, value)
 			*slot = uint16(n + 1)
 		}
+
 		indexes = append(indexes, int32(*slot)-1)
 	}
+
 	return indexes, !d.closed
 }
 
@@ -64,6 +69,7 @@ func (d *dictionary) find(value []byte, seed maphash.Seed) *uint16 {
 		if *slot == 0 {
 			return slot
 		}
+
 		if entry, _ := nextByteArray(d.plain[d.starts[*slot-1]:]); bytes.Equal(entry, value) {
 			return slot
 		}
@@ -77,6 +83,7 @@ func (d *dictionary) grow(seed maphash.Seed) {
 	} else {
 		d.slots = make([]uint16, size)
 	}
+
 	for i, start := range d.starts {
 		entry, _ := nextByteArray(d.plain[start:])
 		*d.find(entry, seed) = uint16(i + 1)

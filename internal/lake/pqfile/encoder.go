@@ -36,6 +36,7 @@ type encoder struct {
 func newEncoder(pool *Pool) *encoder {
 	e := &encoder{pool: pool}
 	e.thrift = thrift.NewEncoder(e.protocol.NewWriter(&e.serialized))
+
 	return e
 }
 
@@ -43,17 +44,21 @@ func newEncoder(pool *Pool) *encoder {
 func (e *encoder) dataPage(c *chunk) (header, body []byte) {
 	p := &e.page
 	e.body = e.body[:0]
+
 	if p.leaf.maxRepetition > 0 {
 		e.addLevels(p.repetitions, p.leaf.maxRepetition)
 	}
+
 	e.addLevels(p.definitions, p.leaf.maxDefinition)
 	e.header = format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
 		NumValues: int32(len(p.definitions)), Encoding: e.addValues(c),
 		DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
 		Statistics: format.Statistics{NullCount: int64(p.nulls)},
 	})}
+
 	c.values += int64(len(p.definitions))
 	c.nulls += int64(p.nulls)
+
 	return e.seal(c, e.body)
 }
 
@@ -69,20 +74,26 @@ func (e *encoder) addValues(c *chunk) format.Encoding {
 	l, plain := e.page.leaf, e.page.values
 	if l.physical == format.ByteArray && len(plain) > 0 {
 		var indexed bool
-		if e.indexes, indexed = c.dictionary.index(e.indexes[:0], plain, e.pool.seed); indexed {
+		e.indexes, indexed = c.dictionary.index(e.indexes[:0], plain, e.pool.seed)
+		if indexed {
 			var err error
 			e.rle.BitWidth = max(bits.Len(uint(len(c.dictionary.starts)-1)), 1)
 			e.runs, err = e.rle.EncodeInt32(e.runs, e.indexes)
 			must(err)
 			e.body = append(append(e.body, byte(e.rle.BitWidth)), e.runs...)
+
 			return format.RLEDictionary
 		}
 	}
+
 	c.bounds.include(&l.encoding, plain)
+
 	if l.physical == format.Boolean {
 		plain = packBooleans(plain)
 	}
+
 	e.body = append(e.body, plain...)
+
 	return format.Plain
 }
 
@@ -90,6 +101,7 @@ func (e *encoder) dictionaryPage(c *chunk) (header, body []byte) {
 	e.header = format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{
 		NumValues: int32(len(c.dictionary.starts)), Encoding: format.Plain,
 	})}
+
 	return e.seal(c, c.dictionary.plain)
 }
 
@@ -98,12 +110,14 @@ func (e *encoder) seal(c *chunk, plain []byte) (header, body []byte) {
 	if e.compress == nil {
 		e.compress = newCompressor(e.pool.codec)
 	}
+
 	body = e.compress(plain)
 	e.header.UncompressedPageSize, e.header.CompressedPageSize = int32(len(plain)), int32(len(body))
 	e.header.CRC = int32(crc32.ChecksumIEEE(body))
 	e.serialized.Reset()
 	must(e.thrift.Encode(&e.header))
 	c.uncompressed += int64(e.serialized.Len() + len(plain))
+
 	return e.serialized.Bytes(), body
 }
 
@@ -120,6 +134,7 @@ func (o *output) start(w io.Writer, offset int64) {
 	if o.buffer == nil {
 		o.buffer = bufio.NewWriterSize(nil, outputBuffer)
 	}
+
 	o.buffer.Reset(w)
 	o.offset = offset
 }
@@ -131,5 +146,6 @@ func (o *output) write(data []byte) {
 
 func (o *output) flush() error {
 	defer o.buffer.Reset(nil)
+
 	return o.buffer.Flush()
 }

@@ -53,6 +53,7 @@ func encodingOf(t schema.Type, element *format.SchemaElement) encoding {
 		if t.Kind == schema.UUID {
 			element.LogicalType.Value = &format.UUIDType{}
 		}
+
 		e = encoding{physical: format.FixedLenByteArray, order: byBytes, plainWidth: t.Width()}
 	case t.Kind == schema.JSON:
 		annotate(element, &format.JsonType{}, deprecated.Json)
@@ -61,13 +62,17 @@ func encodingOf(t schema.Type, element *format.SchemaElement) encoding {
 		if t.Content != schema.Binary {
 			annotate(element, &format.StringType{}, deprecated.UTF8)
 		}
+
 		e = encoding{physical: format.ByteArray, order: byBytes}
 	}
+
 	e.batchWidth = t.Width()
 	element.Type = thrift.New(e.physical)
+
 	if e.physical == format.FixedLenByteArray {
 		element.TypeLength = thrift.New(int32(e.plainWidth))
 	}
+
 	return e
 }
 
@@ -75,6 +80,7 @@ func signedEncoding(width int) encoding {
 	if width == 8 {
 		return encoding{physical: format.Int64, order: bySigned, plainWidth: 8}
 	}
+
 	return encoding{physical: format.Int32, order: bySigned, plainWidth: 4}
 }
 
@@ -83,11 +89,14 @@ func integerEncoding(t schema.Type, element *format.SchemaElement) encoding {
 	if !signed {
 		e.order, narrowest = byUnsigned, deprecated.Uint8
 	}
+
 	annotate(element, &format.IntType{BitWidth: int8(t.Size * 8), IsSigned: signed},
 		narrowest+deprecated.ConvertedType(bits.TrailingZeros(uint(t.Size))))
+
 	if t.Size < 4 {
 		e.convert = widen(t.Size, signed)
 	}
+
 	return e
 }
 
@@ -95,21 +104,25 @@ func decimalEncoding(t schema.Type, element *format.SchemaElement) encoding {
 	precision, scale, width := int32(t.Precision), int32(t.Scale), t.Width()
 	annotate(element, &format.DecimalType{Precision: precision, Scale: scale}, deprecated.Decimal)
 	element.Precision, element.Scale = thrift.New(precision), thrift.New(scale)
+
 	if width <= 8 {
 		return signedEncoding(width)
 	}
+
 	return encoding{physical: format.FixedLenByteArray, order: bySignedBytes, plainWidth: width, convert: func(dst, src []byte) []byte {
 		for value := range slices.Chunk(src, width) {
 			for end := width; end > 0; end -= 8 {
 				dst = binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(value[end-8:]))
 			}
 		}
+
 		return dst
 	}}
 }
 
 func timestampEncoding(t schema.Type, element *format.SchemaElement) encoding {
 	logical := &format.TimestampType{IsAdjustedToUTC: true}
+
 	stored := max((t.Scale+2)/3*3, 3)
 	switch stored {
 	case 3:
@@ -122,6 +135,7 @@ func timestampEncoding(t schema.Type, element *format.SchemaElement) encoding {
 		logical.Unit.Value = &format.NanoSeconds{}
 		element.LogicalType.Value = logical
 	}
+
 	e := signedEncoding(8)
 	if factor, width := uint64(math.Pow10(stored-t.Scale)), t.Width(); factor > 1 {
 		e.convert = func(dst, src []byte) []byte {
@@ -130,11 +144,14 @@ func timestampEncoding(t schema.Type, element *format.SchemaElement) encoding {
 				if width == 8 {
 					ticks = binary.LittleEndian.Uint64(src)
 				}
+
 				dst = binary.LittleEndian.AppendUint64(dst, ticks*factor)
 			}
+
 			return dst
 		}
 	}
+
 	return e
 }
 
@@ -144,10 +161,12 @@ func widen(width int, signed bool) func(dst, src []byte) []byte {
 	if !signed {
 		mask = 1<<(8*width) - 1
 	}
+
 	return func(dst, src []byte) []byte {
 		for ; len(src) > 0; src = src[width:] {
 			dst = binary.LittleEndian.AppendUint32(dst, uint32(lake.Signed(src[:width]))&mask)
 		}
+
 		return dst
 	}
 }
@@ -160,6 +179,7 @@ func spell(t schema.Type) func(dst, src []byte) []byte {
 			dst = lake.AppendText(append(dst, 0, 0, 0, 0), &t, src[:width])
 			binary.LittleEndian.PutUint32(dst[start-lengthBytes:], uint32(len(dst)-start))
 		}
+
 		return dst
 	}
 }
@@ -184,7 +204,9 @@ func packBooleans(values []byte) []byte {
 		for bit, v := range values[i*8 : min(i*8+8, len(values))] {
 			packed |= v << bit
 		}
+
 		values[i] = packed
 	}
+
 	return values[:n]
 }

@@ -56,8 +56,10 @@ func (f *File) AddPage(runs []batch.Rows) {
 	if f.chunks == nil {
 		f.chunks = make([]chunk, len(f.layout.leaves))
 	}
+
 	e := f.pool.takeEncoder()
 	defer f.pool.giveEncoder(e)
+
 	for i := range f.chunks {
 		c, start := &f.chunks[i], f.pages.size
 		e.page.gather(&f.layout.leaves[i], runs)
@@ -66,6 +68,7 @@ func (f *File) AddPage(runs []batch.Rows) {
 		f.pages.append(f.pool, body)
 		c.pages = append(c.pages, extent{start, f.pages.size})
 	}
+
 	for _, run := range runs {
 		f.groupRows += int64(run.Len())
 	}
@@ -80,6 +83,7 @@ func (f *File) Size() int64 {
 	for i := range f.chunks {
 		size += int64(len(f.chunks[i].dictionary.plain) / 2)
 	}
+
 	return size
 }
 
@@ -91,6 +95,7 @@ func (f *File) Memory() int {
 		c := &f.chunks[i]
 		size += footprint(c.pages) + c.dictionary.memory() + cap(c.bounds.least) + cap(c.bounds.greatest)
 	}
+
 	return size
 }
 
@@ -117,41 +122,55 @@ func (f *File) Finish(w io.Writer) (size int64, err error) { return f.write(w, t
 func (f *File) write(w io.Writer, footer bool) (int64, error) {
 	e := f.pool.takeEncoder()
 	defer f.pool.giveEncoder(e)
+
 	e.out.start(w, f.written)
+
 	if f.written == 0 {
 		e.out.write(magic)
 	}
+
 	if f.groupRows > 0 {
 		f.summaries = slices.Grow(f.summaries, len(f.chunks))
 		for i := range f.chunks {
 			f.summaries = append(f.summaries, f.writeChunk(e, &f.chunks[i], &f.layout.leaves[i]))
 		}
+
 		f.groups = append(f.groups, f.groupRows)
 		f.resetRowGroup()
 	}
+
 	if footer {
 		f.writeFooter(e)
 	}
+
 	f.written = e.out.offset
+
 	return f.written, e.out.flush()
 }
 
 func (f *File) writeChunk(e *encoder, c *chunk, l *leaf) summary {
 	s := summary{start: e.out.offset}
+
 	if len(c.dictionary.starts) > 0 {
 		c.bounds.include(&l.encoding, c.dictionary.plain)
 		header, body := e.dictionaryPage(c)
 		e.out.write(header)
 		e.out.write(body)
 	}
+
 	s.dataStart = e.out.offset
+
 	for _, page := range c.pages {
 		f.pages.copyTo(&e.out, page)
 	}
+
 	s.counts, s.end = c.counts, e.out.offset
-	if s.bounded = c.bounds.known(); s.bounded {
+
+	s.bounded = c.bounds.known()
+	if s.bounded {
 		s.least, s.greatest = f.keepBound(c.bounds.least), f.keepBound(c.bounds.greatest)
 	}
+
 	return s
 }
 
@@ -159,6 +178,7 @@ func (f *File) keepBound(value []byte) extent {
 	if f.bounds == nil {
 		f.bounds = []byte{} // a nil bound would be left out, and an empty one must not be
 	}
+
 	f.bounds = append(f.bounds, value...)
 	return extent{len(f.bounds) - len(value), len(f.bounds)}
 }
@@ -174,6 +194,7 @@ func (f *File) writeFooter(e *encoder) {
 		Version: 1, Schema: l.elements, RowGroups: e.footer.RowGroups[:0],
 		KeyValueMetadata: l.metadata, CreatedBy: createdBy, ColumnOrders: l.orders,
 	}
+
 	e.chunks = slices.Grow(e.chunks[:0], len(f.summaries))
 	for i, rows := range f.groups {
 		summaries := f.summaries[i*len(l.leaves):][:len(l.leaves)]
@@ -184,10 +205,12 @@ func (f *File) writeFooter(e *encoder) {
 			group.TotalByteSize += s.uncompressed
 			group.TotalCompressedSize += s.end - s.start
 		}
+
 		group.Columns = e.chunks[i*len(l.leaves):]
 		e.footer.RowGroups = append(e.footer.RowGroups, group)
 		e.footer.NumRows += rows
 	}
+
 	e.serialized.Reset()
 	must(e.thrift.Encode(&e.footer))
 	e.out.write(e.serialized.Bytes())
@@ -205,18 +228,22 @@ func (f *File) describe(s *summary, l *leaf) format.ColumnMetaData {
 		TotalUncompressedSize: s.uncompressed, TotalCompressedSize: s.end - s.start, DataPageOffset: s.dataStart,
 		Statistics: format.Statistics{NullCount: s.nulls},
 	}
+
 	if s.dataStart > s.start {
 		meta.Encoding, meta.DictionaryPageOffset = dictionaryEncodings, s.start
 	}
+
 	if s.bounded {
 		meta.Statistics.MinValue, meta.Statistics.MaxValue = f.bounds[s.least.from:s.least.to], f.bounds[s.greatest.from:s.greatest.to]
 	}
+
 	return meta
 }
 
 func (f *File) resetRowGroup() {
 	f.pages.release(f.pool)
 	f.groupRows = 0
+
 	for i := range f.chunks {
 		c := &f.chunks[i]
 		c.counts, c.pages = counts{}, c.pages[:0]

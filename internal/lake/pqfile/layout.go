@@ -61,11 +61,14 @@ func NewLayout(fields []schema.Field, folders ...string) *Layout {
 		elements: []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(len(columns.Fields)))}},
 		metadata: []format.KeyValue{{Key: lake.ColumnsKey, Value: string(columns.Encode())}},
 	}
+
 	for i, column := range columns.Fields {
 		l.add(cmp.Or(columns.StoredAs[column.Name], column.Name), column.Type, format.Optional, leaf{column: i, role: column.Role})
 	}
+
 	l.orders = slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(l.leaves))
 	l.footerBytes = len(l.metadata[0].Value) + 100*len(l.leaves)
+
 	return l
 }
 
@@ -73,26 +76,32 @@ func NewLayout(fields []schema.Field, folders ...string) *Layout {
 func (l *Layout) add(name string, t schema.Type, repetition format.FieldRepetitionType, at leaf) {
 	element := format.SchemaElement{Name: name, RepetitionType: thrift.New(repetition)}
 	at.path = append(slices.Clip(at.path), name)
+
 	if repetition == format.Optional {
 		at.maxDefinition++
 	}
+
 	here := step{definition: at.maxDefinition, required: repetition == format.Required}
 	into := func(child int) leaf {
 		next := at
 		here.child = child
 		next.steps = append(slices.Clip(at.steps), here)
+
 		return next
 	}
+
 	repeat := func(entries string) {
 		element.NumChildren = thrift.New[int32](1)
 		l.elements = append(l.elements, element, format.SchemaElement{
 			Name: entries, RepetitionType: thrift.New(format.Repeated), NumChildren: thrift.New(int32(len(t.Fields))),
 		})
+
 		at.path = append(at.path, entries)
 		at.maxDefinition++
 		at.maxRepetition++
 		here.repetition = at.maxRepetition
 	}
+
 	switch t.Kind {
 	case schema.Array:
 		annotate(&element, &format.ListType{}, deprecated.List)
@@ -106,6 +115,7 @@ func (l *Layout) add(name string, t schema.Type, repetition format.FieldRepetiti
 	case schema.Tuple:
 		element.NumChildren = thrift.New(int32(len(t.Fields)))
 		l.elements = append(l.elements, element)
+
 		for i, member := range t.Fields {
 			l.add(cmp.Or(member.Name, strconv.Itoa(i+1)), member.Type, format.Optional, into(i))
 		}

@@ -40,6 +40,7 @@ func NewPool(compression string) (*Pool, error) {
 	if !ok {
 		return nil, fmt.Errorf("unknown compression %q; use zstd, snappy, gzip or none", compression)
 	}
+
 	return &Pool{
 		codec: codec, seed: maphash.MakeSeed(),
 		blocks: make(chan *block, idleBlocks), encoders: make(chan *encoder, idleEncoders),
@@ -88,12 +89,14 @@ func newCompressor(codec format.CompressionCodec) func(src []byte) []byte {
 			if most := s2.MaxEncodedLen(len(src)); cap(out) < most {
 				out = make([]byte, most+most/4)
 			}
+
 			return s2.EncodeSnappy(out[:cap(out)], src)
 		}
 	case format.Zstd:
 		w, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 			zstd.WithWindowSize(256<<10), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithAllLitEntropyCompression(true))
 		must(err)
+
 		return func(src []byte) []byte {
 			out = w.EncodeAll(src, out[:0])
 			return out
@@ -102,12 +105,14 @@ func newCompressor(codec format.CompressionCodec) func(src []byte) []byte {
 		var buffer bytes.Buffer
 		w, err := gzip.NewWriterLevel(&buffer, gzip.BestSpeed)
 		must(err)
+
 		return func(src []byte) []byte {
 			buffer.Reset()
 			w.Reset(&buffer)
 			_, err := w.Write(src)
 			must(err)
 			must(w.Close())
+
 			return buffer.Bytes()
 		}
 	default:
@@ -133,6 +138,7 @@ func (s *spool) append(pool *Pool, data []byte) {
 		if s.size == len(s.blocks)*blockSize {
 			s.blocks = append(s.blocks, pool.takeBlock())
 		}
+
 		n := copy(s.blocks[s.size/blockSize][s.size%blockSize:], data)
 		s.size, data = s.size+n, data[n:]
 	}
@@ -154,6 +160,7 @@ func (s *spool) release(pool *Pool) {
 	for _, b := range s.blocks {
 		offer(pool.blocks, b)
 	}
+
 	clear(s.blocks)
 	s.blocks, s.size = s.blocks[:0], 0
 }

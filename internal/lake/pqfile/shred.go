@@ -50,6 +50,7 @@ func (p *page) shred(steps []step, c *batch.Column, from, to int, first, later u
 				end++
 			}
 		}
+
 		switch {
 		case !present:
 			p.addNulls(end-from, here.definition-1, first, later)
@@ -67,6 +68,7 @@ func (p *page) shred(steps []step, c *batch.Column, from, to int, first, later u
 				}
 			}
 		}
+
 		from, first = end, later
 	}
 }
@@ -85,13 +87,17 @@ func (p *page) addLevels(n int, definition, first, later uint8) {
 
 func appendRepeated(dst []uint8, level uint8, n int) []uint8 {
 	const short = 16
+
 	start := len(dst)
+
 	for range min(n, short) {
 		dst = append(dst, level)
 	}
+
 	for done := short; done < n; done *= 2 {
 		dst = append(dst, dst[start:start+min(done, n-done)]...)
 	}
+
 	return dst
 }
 
@@ -107,6 +113,7 @@ func (p *page) addValues(c *batch.Column, from, to int) {
 		for _, end := range c.Ends[from:to] {
 			values, start = appendByteArray(values, c.Data[start:end]), int(end)
 		}
+
 		p.values = values
 	}
 }
@@ -151,15 +158,18 @@ func (p *page) addInteger(v int64) {
 func (p *page) addTimestamps(millis []int64) {
 	scale := p.leaf.typ.Scale
 	tick, perMilli := int64(math.Pow10(max(3-scale, 0))), int64(math.Pow10(max(scale-1, 0)/3*3))
+
 	latest := math.MaxInt64 / perMilli
 	for _, ms := range millis {
 		if ms < 0 || ms > latest { // Kafka gives -1 for a record without one
 			p.addNulls(1, 0, 0, 0)
 			continue
 		}
+
 		if tick > 1 {
 			ms -= ms % tick
 		}
+
 		p.definitions = append(p.definitions, 1)
 		p.addInteger(ms * perMilli)
 	}

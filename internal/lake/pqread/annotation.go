@@ -70,11 +70,13 @@ func annotationOf(e *format.SchemaElement) annotation {
 		if t.IsAdjustedToUTC {
 			return annotation{kind: asInstant, unit: unitOf(t.Unit)}
 		}
+
 		return annotation{kind: asWallClock, unit: unitOf(t.Unit)}
 	case *format.IntType:
 		if t.IsSigned {
 			return annotation{kind: asSigned, size: int32(t.BitWidth)}
 		}
+
 		return annotation{kind: asUnsigned, size: int32(t.BitWidth)}
 	case *format.NullType:
 		return annotation{kind: asNull}
@@ -83,6 +85,7 @@ func annotationOf(e *format.SchemaElement) annotation {
 	case *format.Float16Type:
 		return annotation{kind: asHalfFloat}
 	}
+
 	switch converted, ok := e.ConvertedType.Get(); {
 	case !ok:
 		return annotation{}
@@ -98,6 +101,7 @@ func unitOf(unit format.TimeUnit) batch.Unit {
 	if unit.Value == nil {
 		return 0
 	}
+
 	switch unit.Value.Duration() {
 	case time.Millisecond:
 		return batch.Millis

@@ -43,16 +43,20 @@ func decompress(codec format.CompressionCodec, dst, src []byte) (err error) {
 		if codec == format.Lz4 && decompressHadoopLZ4(dst, src) {
 			return nil
 		}
+
 		n, err = lz4.UncompressBlock(src, dst)
 	default:
 		return fmt.Errorf("sinkd cannot read the compression %s; write the file again with zstd or snappy", codec)
 	}
+
 	if err != nil {
 		return damaged("a page is not valid %s (%v)", codec, err)
 	}
+
 	if n != len(dst) {
 		return damaged("a page does not hold the %d bytes that it claims", len(dst))
 	}
+
 	return nil
 }
 
@@ -61,7 +65,9 @@ func decompressZstd(dst, src []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+
 	out, err := decoder.DecodeAll(src, dst[:0])
+
 	return len(out), err
 }
 
@@ -71,7 +77,9 @@ func readExactly(stream io.Reader, dst []byte) (int, error) {
 	if err != nil {
 		return n, err
 	}
+
 	extra, err := io.Copy(io.Discard, io.LimitReader(stream, 1))
+
 	return n + int(extra), err
 }
 
@@ -79,13 +87,18 @@ func readExactly(stream io.Reader, dst []byte) (int, error) {
 func decompressHadoopLZ4(dst, src []byte) bool {
 	for len(src) >= 8 {
 		plain, packed := uint64(binary.BigEndian.Uint32(src)), uint64(binary.BigEndian.Uint32(src[4:]))
-		if src = src[8:]; plain > uint64(len(dst)) || packed > uint64(len(src)) {
+
+		src = src[8:]
+		if plain > uint64(len(dst)) || packed > uint64(len(src)) {
 			return false
 		}
+
 		if n, err := lz4.UncompressBlock(src[:packed], dst[:plain]); err != nil || uint64(n) != plain {
 			return false
 		}
+
 		dst, src = dst[plain:], src[packed:]
 	}
+
 	return len(dst) == 0 && len(src) == 0
 }

@@ -55,23 +55,29 @@ func Open(source io.ReaderAt, size int64, limit int) (*File, error) {
 	if err := f.readFooter(size); err != nil {
 		return nil, err
 	}
+
 	if _, ok := structLength(f.footer); !ok {
 		return nil, damaged("its footer is malformed")
 	}
+
 	if err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReaderFromBytes(f.footer)).Decode(&f.meta); err != nil {
 		return nil, damaged("its footer is malformed (%v)", err)
 	}
+
 	for i := range f.meta.RowGroups {
 		rows := f.meta.RowGroups[i].NumRows
 		if rows < 0 || rows > math.MaxInt64-f.rows {
 			return nil, damaged("a row group claims %d rows", rows)
 		}
+
 		f.rows += rows
 	}
+
 	// Some early writers left the total at zero.
 	if total := f.meta.NumRows; total != 0 && total != f.rows {
 		return nil, damaged("it claims %d rows, and its row groups %d", total, f.rows)
 	}
+
 	return f, nil
 }
 
@@ -79,16 +85,20 @@ func (f *File) readFooter(size int64) error {
 	if size < int64(len(magic))+trailerSize {
 		return damaged("its %d bytes are too few for Parquet", size)
 	}
+
 	tail := make([]byte, tailSize)
 	if size <= smallFile {
 		f.whole = make([]byte, size)
 		tail = f.whole
 	}
+
 	if err := f.readAt(tail, size-int64(len(tail))); err != nil {
 		return err
 	}
+
 	tail, trailer := tail[:len(tail)-trailerSize], tail[len(tail)-trailerSize:]
 	length := int64(binary.LittleEndian.Uint32(trailer))
+
 	f.dataEnd = size - trailerSize - length
 	switch {
 	case string(trailer[4:]) == "PARE":
@@ -103,7 +113,9 @@ func (f *File) readFooter(size int64) error {
 	case length > int64(f.limit/8): // decoded, it is several times as large
 		return overLimit(f.limit)
 	}
+
 	f.footer = make([]byte, length)
+
 	return f.readAt(f.footer, f.dataEnd)
 }
 
@@ -135,6 +147,7 @@ func (f *File) Signature() string {
 	for i := range f.meta.Schema {
 		e := &f.meta.Schema[i]
 		kind := annotationOf(e)
+
 		text = append(binary.AppendUvarint(text, uint64(len(e.Name))), e.Name...)
 		for _, n := range [...]int32{
 			int32(e.Type.V), e.TypeLength.V, int32(e.RepetitionType.V), e.NumChildren.V,
@@ -143,7 +156,9 @@ func (f *File) Signature() string {
 			text = binary.AppendVarint(text, int64(n))
 		}
 	}
+
 	sum := sha256.Sum256(text)
+
 	return string(sum[:])
 }
 
@@ -153,6 +168,7 @@ func (f *File) model() string {
 			return pair.Value
 		}
 	}
+
 	return ""
 }
 
@@ -163,14 +179,17 @@ func (f *File) WorkingSize() (size int64) {
 		for j := range f.meta.RowGroups[i].Columns {
 			group += workingSize(&f.meta.RowGroups[i].Columns[j].MetaData)
 		}
+
 		size = max(size, group)
 	}
+
 	return size
 }
 
 // workingSize assumes large pages, unless the writer has counted them.
 func workingSize(chunk *format.ColumnMetaData) int64 {
 	const usualMost, usualDictionary = 4 << 20, 1 << 20
+
 	plain := max(0, min(chunk.TotalUncompressedSize, 1<<40))
 	var pages, dictionary int64
 	for _, kind := range chunk.EncodingStats {
@@ -180,9 +199,11 @@ func workingSize(chunk *format.ColumnMetaData) int64 {
 			pages += int64(kind.Count)
 		}
 	}
+
 	if pages <= 0 {
 		return 2 * min(plain, usualMost)
 	}
+
 	return min(2*plain, min(plain, readAhead)+dictionary+2*plain/pages)
 }
 
@@ -200,8 +221,10 @@ func resize[T any](a *allowance, buffer *[]T, n, size int) error {
 		if used > a.limit {
 			return overLimit(a.limit)
 		}
+
 		a.used, *buffer = used, make([]T, n+n/8)
 	}
+
 	*buffer = (*buffer)[:n]
 	return nil
 }

@@ -12,6 +12,7 @@ func TestWorkingSizeFollowsThePages(t *testing.T) {
 	data := func(pages int32) format.PageEncodingStats {
 		return format.PageEncodingStats{PageType: format.DataPage, Count: pages}
 	}
+
 	for name, c := range map[string]struct {
 		plain int64
 		pages []format.PageEncodingStats

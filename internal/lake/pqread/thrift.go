@@ -22,8 +22,10 @@ const (
 // It goes before the library's decoder, which would follow any nesting until the stack overflowed.
 func structLength(data []byte) (int, bool) {
 	const maxNesting = 32
+
 	c := cursor{rest: data}
 	c.skipValue(thriftStruct, maxNesting)
+
 	return len(data) - len(c.rest), !c.failed
 }
 
@@ -40,6 +42,7 @@ func (c *cursor) take(n uint64) (taken []byte) {
 		c.fail()
 		return nil
 	}
+
 	taken, c.rest = c.rest[:n], c.rest[n:]
 	return taken
 }
@@ -48,6 +51,7 @@ func (c *cursor) byte() byte {
 	if taken := c.take(1); taken != nil {
 		return taken[0]
 	}
+
 	return 0
 }
 
@@ -57,7 +61,9 @@ func (c *cursor) uvarint() uint64 {
 		c.fail()
 		return 0
 	}
+
 	c.rest = c.rest[n:]
+
 	return v
 }
 
@@ -71,6 +77,7 @@ func (c *cursor) prefixed() []byte {
 	if length := c.take(4); length != nil {
 		return c.take(uint64(binary.LittleEndian.Uint32(length)))
 	}
+
 	return nil
 }
 
@@ -79,6 +86,7 @@ func (c *cursor) skipValue(kind byte, depth int) {
 		c.fail()
 		return
 	}
+
 	switch kind {
 	case thriftTrue, thriftFalse, thriftByte:
 		c.take(1)
@@ -94,6 +102,7 @@ func (c *cursor) skipValue(kind byte, depth int) {
 		if n == 15 {
 			n = c.uvarint()
 		}
+
 		for ; n > 0 && !c.failed; n-- {
 			c.skipValue(head&15, depth-1)
 		}
@@ -102,6 +111,7 @@ func (c *cursor) skipValue(kind byte, depth int) {
 			if head>>4 == 0 {
 				c.uvarint()
 			}
+
 			if head&15 != thriftTrue && head&15 != thriftFalse {
 				c.skipValue(head&15, depth-1)
 			}

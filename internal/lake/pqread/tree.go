@@ -43,14 +43,17 @@ func nest(flat []format.SchemaElement, depth int) (e element, rest []format.Sche
 	if len(flat) == 0 || depth == 0 {
 		return e, nil, damaged("its schema is cut short, or nests too deep")
 	}
+
 	e.SchemaElement, rest = &flat[0], flat[1:]
 	for range e.NumChildren.V {
 		var child element
 		if child, rest, err = nest(rest, depth-1); err != nil {
 			return e, nil, err
 		}
+
 		e.children = append(e.children, child)
 	}
+
 	return e, rest, nil
 }
 
@@ -64,19 +67,24 @@ type place struct {
 func (w *Walker) field(e element, at place) (n *node, err error) {
 	floor := at.definition
 	at.path = strings.TrimPrefix(at.path+"."+e.Name, ".")
+
 	if e.RepetitionType.V == format.Optional {
 		at.definition++
 	}
+
 	if e.repeated() {
 		n, err = w.list(at, func(at place) (*node, error) { return w.required(e, at) })
 	} else {
 		n, err = w.required(e, at)
 	}
+
 	if err != nil {
 		return nil, err
 	}
+
 	n.floor, n.field.Name, n.binder.Name = floor, strings.Clone(e.Name), []byte(e.Name)
 	n.field.Type.Nullable = floor < n.definition
+
 	return n, nil
 }
 
@@ -89,7 +97,9 @@ func (w *Walker) required(e element, at place) (*node, error) {
 	case kind != asList && kind != asMap || len(e.children) != 1 || !e.children[0].repeated():
 		return w.structure(e, at)
 	}
+
 	entry := e.children[0]
+
 	// Older writers repeat the element itself. These are the format's rules for telling.
 	wrapped := len(entry.children) == 1 && !entry.children[0].repeated() &&
 		(kind == asMap || entry.Name != "array" && entry.Name != e.Name+"_tuple")
@@ -97,15 +107,19 @@ func (w *Walker) required(e element, at place) (*node, error) {
 		if wrapped {
 			return w.field(entry.children[0], at)
 		}
+
 		if len(entry.children) == 1 && entry.children[0].repeated() && annotationOf(entry.SchemaElement).kind == asStored && entry.Name != "array" {
 			return w.field(entry.children[0], at)
 		}
+
 		return w.required(entry, at)
 	})
+
 	// A map whose keys are nested stays a list of pairs.
 	if err == nil && kind == asMap && len(entry.children) == 2 && n.parts[0].parts[0].emit != nil {
 		n.field.Type.Kind, n.parts = schema.Map, n.parts[0].parts
 	}
+
 	return n, err
 }
 
@@ -114,6 +128,7 @@ func newNode(kind schema.Kind, at place, parts ...*node) *node {
 	for _, part := range parts {
 		n.columns = append(n.columns, part.columns...)
 	}
+
 	return n
 }
 
@@ -122,8 +137,10 @@ func (w *Walker) list(at place, entry func(place) (*node, error)) (*node, error)
 	if err != nil {
 		return nil, err
 	}
+
 	n := newNode(schema.Array, at, part)
 	n.repetition = at.repetition + 1
+
 	return n, nil
 }
 
@@ -135,6 +152,7 @@ func (w *Walker) structure(e element, at place) (*node, error) {
 			return nil, err
 		}
 	}
+
 	return newNode(schema.Tuple, at, parts...), nil
 }
 
@@ -147,18 +165,23 @@ func (w *Walker) leaf(e element, at place) (*node, error) {
 	if e.Type.V == format.FixedLenByteArray {
 		width, known = int(e.TypeLength.V), e.TypeLength.V > 0
 	}
+
 	n := newNode(schema.Nothing, at)
 	if known && e.Type.Valid {
 		n.field.Type, n.emit = scalarOf(e.Type.V, width, annotationOf(e.SchemaElement))
 	}
+
 	if n.emit == nil {
 		return nil, damaged("column %s has no valid type", at.path)
 	}
+
 	n.columns = []*column{{
 		name: strings.Clone(at.path), index: w.leaves, physical: e.Type.V, width: width,
 		maxDefinition: at.definition, maxRepetition: at.repetition, memory: &w.memory, headers: w.headers,
 	}}
+
 	w.leaves++
+
 	return n, nil
 }
 
@@ -168,16 +191,19 @@ func (w *Walker) adoptModel(stored string) error {
 	if err != nil {
 		return fmt.Errorf("its %s metadata cannot be read: %w", lake.ColumnsKey, err)
 	}
+
 	for _, n := range w.fields {
 		// A tool that rewrote the file may have made a column of the folder.
 		if name := model.ColumnOf(n.field.Name); name != n.field.Name && !slices.ContainsFunc(w.fields, func(other *node) bool { return other.field.Name == name }) {
 			n.field.Name, n.binder.Name = name, []byte(name)
 		}
+
 		if i := slices.IndexFunc(model.Fields, func(f schema.Field) bool { return f.Name == n.field.Name }); i >= 0 {
 			n.field.Role, n.field.Aliases, n.field.Key = model.Fields[i].Role, model.Fields[i].Aliases, model.Fields[i].Key
 			n.adopt(model.Fields[i].Type)
 		}
 	}
+
 	return nil
 }
 
@@ -191,8 +217,10 @@ func (n *node) adopt(model schema.Type) {
 				part.adopt(model.Fields[i].Type)
 			}
 		}
+
 		return
 	}
+
 	isInstant := model.Kind == schema.DateTime || model.Kind == schema.DateTime64
 	if t.Kind == schema.String && t.Content != schema.Binary && (lake.StoredAsText(model) || model.Kind == schema.JSON) ||
 		t.Kind == schema.Date32 && model.Kind == schema.Date ||
@@ -207,12 +235,15 @@ func (n *node) adopt(model schema.Type) {
 func (n *node) describe(seenOnly bool) schema.Field {
 	field := n.field
 	field.Type.Nullable = field.Type.Nullable && (n.sawNull || !seenOnly)
+
 	for _, part := range n.parts {
 		inner := part.describe(seenOnly)
 		if field.Type.Kind != schema.Tuple || n.byPosition {
 			inner.Name = ""
 		}
+
 		field.Type.Fields = append(field.Type.Fields, inner)
 	}
+
 	return field
 }

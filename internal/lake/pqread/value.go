@@ -34,6 +34,7 @@ func scalarOf(physical format.Type, width int, a annotation) (schema.Type, emitt
 		if a.kind == asSigned {
 			return schema.Type{Kind: schema.Int, Size: int(a.size / 8)}, emitSigned
 		}
+
 		return schema.Type{Kind: schema.UInt, Size: int(a.size / 8)}, unsignedEmitter(width)
 	case a.kind == asDecimal && (isInteger || isBytes) && a.size > 0 && a.size <= maxDecimalDigits && a.scale >= 0 && a.scale <= a.size:
 		return schema.Type{Kind: schema.Decimal, Precision: int(a.size), Scale: int(a.scale)}, decimalEmitter(isInteger, int(a.scale))
@@ -77,6 +78,7 @@ func storedScalar(physical format.Type, width int) (schema.Type, emitter) {
 		}
 	default:
 	}
+
 	return schema.Type{Kind: schema.String, Content: schema.Binary}, emitBytes
 }
 
@@ -87,13 +89,16 @@ func unsignedEmitter(width int) emitter {
 	if width == 4 {
 		return func(raw []byte, into batch.Appender) error { return into.Int(int64(binary.LittleEndian.Uint32(raw))) }
 	}
+
 	var text []byte
 	return func(raw []byte, into batch.Appender) error {
 		v := binary.LittleEndian.Uint64(raw)
 		if v <= math.MaxInt64 {
 			return into.Int(int64(v))
 		}
+
 		text = strconv.AppendUint(text[:0], v, 10)
+
 		return into.Number(text)
 	}
 }
@@ -102,6 +107,7 @@ func decimalEmitter(littleEndian bool, scale int) emitter {
 	wide := &schema.Type{Kind: schema.Decimal, Scale: scale}
 	var number [32]byte
 	var text []byte
+
 	return func(raw []byte, into batch.Appender) error {
 		if littleEndian {
 			var swapped [8]byte
@@ -109,26 +115,34 @@ func decimalEmitter(littleEndian bool, scale int) emitter {
 			raw = append(text[:0], swapped[:]...)
 			text = raw
 		}
+
 		// Leading bytes that only repeat the sign.
 		for len(raw) > 1 && raw[0] == byte(int8(raw[1])>>7) {
 			raw = raw[1:]
 		}
+
 		if len(raw) == 0 || len(raw) > len(number) {
 			return damaged("a decimal has %d bytes", len(raw))
 		}
+
 		if len(raw) <= 8 && scale <= 18 {
 			v := int64(int8(raw[0]))
 			for _, b := range raw[1:] {
 				v = v<<8 | int64(b)
 			}
+
 			return into.Decimal(v, scale)
 		}
+
 		for i := range number {
-			if number[i] = byte(int8(raw[0]) >> 7); i < len(raw) {
+			number[i] = byte(int8(raw[0]) >> 7)
+			if i < len(raw) {
 				number[i] = raw[len(raw)-1-i]
 			}
 		}
+
 		text = lake.AppendText(text[:0], wide, number[:])
+
 		return into.Number(text)
 	}
 }
@@ -160,6 +174,7 @@ func wallClockEmitter(unit batch.Unit) emitter {
 // emitInt96 reads nanoseconds within a Julian day. Beyond the years 1678 to 2261 it gives microseconds.
 func emitInt96(raw []byte, into batch.Appender) error {
 	const julian1970, daysOfNanos, microsPerDay = 2440588, 106_750, 86400e6
+
 	nanos, days := lake.Signed(raw[:8]), lake.Signed(raw[8:])-julian1970
 	switch {
 	case nanos <= -1000*microsPerDay || nanos > 1000*microsPerDay:
@@ -167,10 +182,12 @@ func emitInt96(raw []byte, into batch.Appender) error {
 	case days > -daysOfNanos && days < daysOfNanos:
 		return into.Time(days*1000*microsPerDay+nanos, batch.Nanos)
 	}
+
 	// Spark counts microseconds from the Julian epoch in 64 bits, so its latest times come back only by wrapping around too.
 	if julian := days + julian1970; max(julian, -julian) > math.MaxInt64/int64(microsPerDay) {
 		return damaged("an INT96 time is %d days from 1970", days)
 	}
+
 	return into.Time(days*microsPerDay+nanos/1000, batch.Micros)
 }
 
@@ -181,6 +198,7 @@ func uuidEmitter() emitter {
 		for _, size := range [...]int{4, 2, 2, 2, 6} {
 			text, raw = append(hex.AppendEncode(text, raw[:size]), '-'), raw[size:]
 		}
+
 		return into.Text(text[:len(text)-1])
 	}
 }
@@ -188,6 +206,7 @@ func uuidEmitter() emitter {
 func emitHalfFloat(raw []byte, into batch.Appender) error {
 	half := binary.LittleEndian.Uint16(raw)
 	exponent, fraction := int(half>>10&31), float64(half&1023)
+
 	v := math.Ldexp(1024+fraction, exponent-25)
 	switch {
 	case exponent == 0:
@@ -197,9 +216,11 @@ func emitHalfFloat(raw []byte, into batch.Appender) error {
 	case exponent == 31:
 		v = math.NaN()
 	}
+
 	if half>>15 != 0 {
 		v = -v
 	}
+
 	return into.Float(v, 32)
 }
 
@@ -227,6 +248,7 @@ func (k *keySpeller) Float(v float64, bits int) error {
 func (k *keySpeller) Decimal(unscaled int64, scale int) error {
 	var raw [8]byte
 	binary.LittleEndian.PutUint64(raw[:], uint64(unscaled))
+
 	return k.set(lake.AppendText(k.text[:0], &schema.Type{Kind: schema.Decimal, Scale: scale}, raw[:]))
 }
 
@@ -234,6 +256,7 @@ func (k *keySpeller) Time(ticks int64, unit batch.Unit) error {
 	if unit == batch.Days {
 		return k.set(time.Unix(ticks*86400, 0).UTC().AppendFormat(k.text[:0], time.DateOnly))
 	}
+
 	return k.set(timeOf(ticks, unit).AppendFormat(k.text[:0], time.RFC3339Nano))
 }
 

@@ -36,20 +36,25 @@ func NewWalker(f *File) (*Walker, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	if len(rest) > 0 || len(root.children) == 0 {
 		return nil, damaged("its schema is not one list of columns")
 	}
+
 	w := &Walker{headers: newHeaderDecoder(), key: keySpeller{Refuser: batch.Refuser{Holds: "the key of a map"}}}
 	top, err := w.structure(root, place{})
 	if err != nil {
 		return nil, err
 	}
+
 	w.fields = top.parts
 	w.Pick(func(int) bool { return true })
+
 	if stored := f.model(); stored != "" {
 		w.own = true
 		return w, w.adoptModel(stored)
 	}
+
 	return w, nil
 }
 
@@ -73,6 +78,7 @@ func (w *Walker) describe(seenOnly bool) []schema.Field {
 	for i, n := range w.fields {
 		fields[i] = n.describe(seenOnly)
 	}
+
 	return fields
 }
 
@@ -92,24 +98,31 @@ func (w *Walker) Start(f *File, row int64) error {
 	for groups := f.meta.RowGroups; w.group < len(groups) && groups[w.group].NumRows <= row; w.group++ {
 		row -= groups[w.group].NumRows
 	}
+
 	for ; row > 0; row-- {
 		if _, err := w.Next(batch.Discard); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
 // Stop lets go of the file, and of buffers that are too large to keep idle.
 func (w *Walker) Stop() {
 	const keepAtMost = 2 << 20
+
 	drop := w.memory.used > keepAtMost
 	for _, c := range w.columns {
-		if c.chunk = (chunk{}); drop {
+		c.chunk = (chunk{})
+		if drop {
 			c.buffers = buffers{}
 		}
 	}
-	if w.file, *w.headers = nil, *newHeaderDecoder(); drop {
+
+	w.file, *w.headers = nil, *newHeaderDecoder()
+
+	if drop {
 		w.memory.used = 0
 	}
 }
@@ -122,17 +135,21 @@ func (w *Walker) Next(into batch.Appender) (size int, err error) {
 			return 0, err
 		}
 	}
+
 	w.rowBytes = 0
 	if err := w.members(w.picked, into, 0); err != nil {
 		return w.rowBytes, err
 	}
-	if w.left--; w.left == 0 {
+
+	w.left--
+	if w.left == 0 {
 		for _, c := range w.columns {
 			if c.at < c.entries || c.left > 0 {
 				return 0, c.fail(damaged("it has more rows than its row group"))
 			}
 		}
 	}
+
 	return w.rowBytes, nil
 }
 
@@ -140,19 +157,25 @@ func (w *Walker) nextGroup() error {
 	if w.group == len(w.file.meta.RowGroups) {
 		return io.EOF
 	}
+
 	group := &w.file.meta.RowGroups[w.group]
-	if w.group++; group.NumRows == 0 {
+	w.group++
+	if group.NumRows == 0 {
 		return nil
 	}
+
 	if len(group.Columns) != w.leaves {
 		return damaged("a row group has %d columns, and the schema %d", len(group.Columns), w.leaves)
 	}
+
 	for _, c := range w.columns {
 		if err := c.start(w.file, group); err != nil {
 			return err
 		}
 	}
+
 	w.left = group.NumRows
+
 	return nil
 }
 
@@ -162,10 +185,12 @@ func (w *Walker) members(members []*node, into batch.Appender, repetition uint8)
 		if err == nil {
 			err = w.walk(n, member, repetition)
 		}
+
 		if err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -176,6 +201,7 @@ func (w *Walker) walk(n *node, into batch.Appender, repetition uint8) error {
 	if err != nil {
 		return err
 	}
+
 	w.rowBytes += 8
 	switch {
 	case definition < n.floor:
@@ -184,16 +210,20 @@ func (w *Walker) walk(n *node, into batch.Appender, repetition uint8) error {
 		if !n.sawNull {
 			n.sawNull, w.newNulls = true, true
 		}
+
 		if err := n.skip(definition, repetition); err != nil {
 			return err
 		}
+
 		return into.Null()
 	case n.emit != nil:
 		raw, ok := first.value()
 		if !ok {
 			return first.fail(errShortPage)
 		}
+
 		w.rowBytes += len(raw)
+
 		return n.emit(raw, into)
 	case n.field.Type.Kind == schema.Tuple:
 		return w.tuple(n, into, repetition)
@@ -201,17 +231,21 @@ func (w *Walker) walk(n *node, into batch.Appender, repetition uint8) error {
 		if err := into.BeginObject(); err != nil {
 			return err
 		}
+
 		if err := w.entries(n, into, definition, repetition); err != nil {
 			return err
 		}
+
 		return into.EndObject()
 	default:
 		if err := into.BeginList(); err != nil {
 			return err
 		}
+
 		if err := w.entries(n, into, definition, repetition); err != nil {
 			return err
 		}
+
 		return into.EndList()
 	}
 }
@@ -223,11 +257,14 @@ func (n *node) skip(definition, repetition uint8) error {
 		if err != nil {
 			return err
 		}
+
 		if own != definition {
 			return c.fail(errLevels)
 		}
+
 		c.at++
 	}
+
 	return nil
 }
 
@@ -236,19 +273,24 @@ func (w *Walker) tuple(n *node, into batch.Appender, repetition uint8) error {
 		if err := into.BeginObject(); err != nil {
 			return err
 		}
+
 		if err := w.members(n.parts, into, repetition); err != nil {
 			return err
 		}
+
 		return into.EndObject()
 	}
+
 	if err := into.BeginList(); err != nil {
 		return err
 	}
+
 	for _, part := range n.parts {
 		if err := w.element(part, into, repetition); err != nil {
 			return err
 		}
 	}
+
 	return into.EndList()
 }
 
@@ -257,6 +299,7 @@ func (w *Walker) element(n *node, list batch.Appender, repetition uint8) error {
 	if err != nil {
 		return err
 	}
+
 	return w.walk(n, element, repetition)
 }
 
@@ -265,23 +308,28 @@ func (w *Walker) entries(n *node, into batch.Appender, definition, repetition ui
 	if definition == n.definition {
 		return n.skip(definition, repetition)
 	}
+
 	for more := true; more; repetition = n.repetition {
 		if n.field.Type.Kind == schema.Map {
 			err = w.pair(n, into, repetition)
 		} else {
 			err = w.element(n.parts[0], into, repetition)
 		}
+
 		if err != nil {
 			return err
 		}
+
 		// A few bytes of levels can claim billions of entries.
 		if w.rowBytes > w.memory.limit/4 {
 			return overLimit(w.memory.limit)
 		}
+
 		if more, err = n.columns[0].repeats(n.repetition); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -290,11 +338,14 @@ func (w *Walker) pair(n *node, into batch.Appender, repetition uint8) error {
 		if refused, ok := errors.AsType[*batch.ValueError](err); ok {
 			return n.columns[0].fail(fmt.Errorf("%w: %s", ErrDamaged, refused.Reason))
 		}
+
 		return err
 	}
+
 	value, _, err := into.Member(w.key.text)
 	if err != nil {
 		return err
 	}
+
 	return w.walk(n.parts[1], value, repetition)
 }

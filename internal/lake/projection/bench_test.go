@@ -16,6 +16,7 @@ import (
 func cpuTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
 	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
@@ -23,18 +24,22 @@ func cpuTime(b *testing.B) time.Duration {
 // is timed by the clock, so on a busy machine its share of the CPU time comes out too high.
 func BenchmarkWide(b *testing.B) {
 	const files, rowsPerFile, versions = 1000, 100, 3
+
 	wide := workload.Wide(1)
 	table := columns(b, wide.Columns)
 	narrow := slices.Clone(table[:90])
 	narrow[0].Type.Size = 4
+
 	encoded := make([][]byte, files)
 	for i := range encoded {
 		var records []string
 		for record := range wide.Records(uint64(i*rowsPerFile), uint64((i+1)*rowsPerFile)) {
 			records = append(records, string(record))
 		}
+
 		encoded[i] = encode(b, [versions][]schema.Field{narrow, table[:95], table}[i%versions], records...)
 	}
+
 	target := targetOf(b, table, config.Schema{NewFields: config.NewFieldsAdd})
 	for _, pool := range []string{"on", "off"} {
 		b.Run("pool="+pool, func(b *testing.B) {
@@ -45,17 +50,21 @@ func BenchmarkWide(b *testing.B) {
 					if pool == "off" {
 						w = &Worker{OnIgnore: w.OnIgnore, Builds: w.Builds, BuildTime: w.BuildTime}
 					}
+
 					rows, err := w.NewReader(open(b, data), target, 0, rowsPerFile).Read(rowsPerFile, 64<<20)
 					must(b, err)
 					equal(b, rows.Len(), rowsPerFile)
 					rows.Release()
 				}
+
 				builds, building = builds+w.Builds, building+w.BuildTime
 			}
+
 			cpu := cpuTime(b) - start
 			b.ReportMetric(float64(builds)/float64(b.N), "builds/worker")
 			b.ReportMetric(100*building.Seconds()/cpu.Seconds(), "%cpu-building")
 			b.ReportMetric(cpu.Seconds()*1e6/float64(b.N*files), "cpu-µs/file")
+
 			if pool == "on" {
 				equal(b, builds, versions*b.N)
 			}

@@ -31,6 +31,7 @@ func seeds(t testing.TB) (files [][]byte) {
 		List  []int32          `parquet:"list,list"`
 		Pairs map[string]int64 `parquet:"pairs"`
 	}
+
 	var rows []row
 	var records []string
 	for i := range 9 {
@@ -38,32 +39,39 @@ func seeds(t testing.TB) (files [][]byte) {
 		records = append(records, fmt.Sprintf(`{"id":%d,"flag":true,"name":"n","price":-1.5,"at":1e9,"key":"3210bc50-e007-42ce-a80f-ac08907677c6",`+
 			`"list":[1,null],"pairs":{"k":2},"inner":{"a":1,"b":["x"]}}`, i), `{}`)
 	}
+
 	for i, codec := range []compress.Codec{&parquet.Uncompressed, &parquet.Uncompressed, &parquet.Zstd, &parquet.Gzip, &parquet.Lz4Raw} {
 		var out bytes.Buffer
 		must(t, parquet.Write(&out, rows, parquet.Compression(codec), parquet.DataPageVersion(1+i%2), parquet.MaxRowsPerRowGroup(5)))
 		files = append(files, withoutChecksums(t, out.Bytes()))
 	}
+
 	return append(files, encode(t, columns(t, seedColumns), records...))
 }
 
 // readEveryWay prints a file and projects it. What is printed must be JSON.
 func readEveryWay(t *testing.T, data []byte, printer *Printer, w *Worker, target *bind.Target) error {
 	const maxRows = 1000
+
 	file, err := pqread.Open(bytes.NewReader(data), int64(len(data)), 1<<20)
 	if err != nil {
 		return err
 	}
+
 	if rows, err := w.NewReader(Source{File: file}, target, 0, maxRows).Read(maxRows, 1<<30); err == nil {
 		rows.Release()
 	}
+
 	var out bytes.Buffer
 	printer.out = &out
 	_, err = printer.Print(Source{File: file}, maxRows)
+
 	for line := range bytes.Lines(out.Bytes()) {
 		if !json.Valid(line) {
 			t.Fatalf("printed %q", line)
 		}
 	}
+
 	return err
 }
 
@@ -75,6 +83,7 @@ func FuzzAnyFileIsReadOrRefused(f *testing.F) {
 	for _, seed := range seeds(f) {
 		f.Add(seed)
 	}
+
 	target := seedTarget(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_ = readEveryWay(t, data, NewPrinter(io.Discard), newWorker(), target)
@@ -85,18 +94,23 @@ func TestDamageNeverPanicsNorSpoilsTheNextFile(t *testing.T) {
 	random, target, printer, w := rand.New(rand.NewPCG(3, 4)), seedTarget(t), NewPrinter(nil), newWorker()
 	for _, seed := range seeds(t) {
 		must(t, readEveryWay(t, seed, printer, w, target))
+
 		want, refused := fmt.Sprint(printer.out), 0
 		for range 1500 {
 			data := bytes.Clone(seed)
 			for range 1 + random.IntN(3) {
 				data[random.IntN(len(data))] = []byte{0, 1, 0x7f, 0xff, byte(random.Uint32())}[random.IntN(5)]
 			}
+
 			if readEveryWay(t, data, printer, w, target) != nil {
 				refused++
 			}
 		}
+
 		must(t, readEveryWay(t, seed, printer, w, target))
-		if equal(t, fmt.Sprint(printer.out), want); refused < 300 {
+		equal(t, fmt.Sprint(printer.out), want)
+
+		if refused < 300 {
 			t.Errorf("only %d damaged files were refused", refused)
 		}
 	}
@@ -106,12 +120,14 @@ func TestDamageNeverPanicsNorSpoilsTheNextFile(t *testing.T) {
 func withoutChecksums(t testing.TB, data []byte) []byte {
 	file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)))
 	must(t, err)
+
 	var starts []int64
 	for _, index := range file.OffsetIndexes() {
 		for _, page := range index.PageLocations {
 			starts = append(starts, page.Offset)
 		}
 	}
+
 	for _, start := range starts {
 		// A header starts with four integers: the page's type, its two sizes and its checksum.
 		field := data[start:]
@@ -119,10 +135,14 @@ func withoutChecksums(t testing.TB, data []byte) []byte {
 			_, n := binary.Uvarint(field[1:])
 			field = field[1+n:]
 		}
+
 		const nextInt32 = 0x15
-		if _, n := binary.Uvarint(field[1:]); field[0] == nextInt32 {
+
+		_, n := binary.Uvarint(field[1:])
+		if field[0] == nextInt32 {
 			copy(field[1:], append(bytes.Repeat([]byte{0x80}, n-1), 0))
 		}
 	}
+
 	return data
 }

@@ -37,58 +37,72 @@ func equal[T any](t testing.TB, got, want T) {
 
 func columns(t testing.TB, declaration string) []schema.Field {
 	t.Helper()
+
 	tuple, err := schema.ParseType("Tuple(" + declaration + ")")
 	must(t, err)
+
 	return tuple.Fields
 }
 
 // encode returns the file that sinkd would write for JSON records. It leaves out fields that have no column.
 func encode(t testing.TB, fields []schema.Field, records ...string) []byte {
 	t.Helper()
+
 	fields = lake.Storable(schema.Type{Kind: schema.Tuple, Fields: fields}).Fields
 	row := targetOf(t, fields, config.Schema{}).NewRow(func(string, string) {})
+
 	walker := (&json.Bare{MaxDepth: 64}).NewWalker()
 	for _, record := range records {
 		must(t, walker.Walk([]byte(record), row))
 		must(t, row.Builder.EndRow(0, 0))
 	}
+
 	pool, err := pqfile.NewPool("snappy")
 	must(t, err)
+
 	file := pqfile.NewFile(pqfile.NewLayout(fields), pool)
 	if len(records) > 0 {
 		rows, _ := row.Builder.Seal()
 		file.AddPage([]batch.Rows{{Batch: rows, To: rows.Len()}})
 	}
+
 	var out bytes.Buffer
 	_, err = file.Finish(&out)
 	must(t, err)
+
 	return out.Bytes()
 }
 
 // open takes folders as key=value, or as a key alone for null.
 func open(t testing.TB, data []byte, folders ...string) Source {
 	t.Helper()
+
 	file, err := pqread.Open(bytes.NewReader(data), int64(len(data)), 64<<20)
 	must(t, err)
+
 	source := Source{File: file}
 	for _, folder := range folders {
 		key, value, ok := strings.Cut(folder, "=")
-		if source.Partitions = append(source.Partitions, Partition{Key: key}); ok {
+		source.Partitions = append(source.Partitions, Partition{Key: key})
+		if ok {
 			source.Partitions[len(source.Partitions)-1].Value = []byte(value)
 		}
 	}
+
 	return source
 }
 
 // targetOf is a ClickHouse table that somebody else made. No server is contacted.
 func targetOf(t testing.TB, fields []schema.Field, settings config.Schema) *bind.Target {
 	t.Helper()
+
 	settings.MaxColumns = 1000
 	mapping, err := bind.NewMapping(settings)
 	must(t, err)
 	server, err := clickhouse.Open(clickhouse.Options{DSN: "clickhouse://127.0.0.1:1/db"})
 	must(t, err)
 	t.Cleanup(func() { _ = server.Close() })
+
 	return bind.NewTarget(sink.Description{Columns: schema.New("db.t", fields), Exists: true}, server.Table("db", "t"), mapping)
 }
 
@@ -97,6 +111,7 @@ func newWorker() *Worker { return &Worker{OnIgnore: func(string, string) {}} }
 // spell gives each row's flat values, joined by spaces: - where the column's default applies.
 func spell(rows *batch.Batch, target *bind.Target) (lines []string) {
 	defer rows.Release()
+
 	for row := range rows.Len() {
 		var values []string
 		for i, field := range target.Columns.Fields() {
@@ -111,8 +126,10 @@ func spell(rows *batch.Batch, target *bind.Target) (lines []string) {
 				values = append(values, fmt.Sprint(lake.Signed(c.Data[row*width:][:width])))
 			}
 		}
+
 		lines = append(lines, strings.Join(values, " "))
 	}
+
 	return lines
 }
 
@@ -125,6 +142,7 @@ func drain(reader *Reader) (lines []string) {
 		} else if err != nil {
 			return append(lines, err.Error())
 		}
+
 		lines = append(lines, spell(rows, reader.target)...)
 	}
 }

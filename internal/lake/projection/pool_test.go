@@ -29,18 +29,23 @@ func TestPooledAndFreshProjectionsGiveEqualRows(t *testing.T) {
 		targetOf(t, table, config.Schema{}), targetOf(t, table, config.Schema{Exclude: []string{"s"}}),
 		targetOf(t, table, config.Schema{OnOutOfRange: config.OutOfRangeClamp}), targetOf(t, table[:2], config.Schema{}),
 	}
+
 	versions := []string{"id Int16, n Int32", "id Int32, n Int64, s String", "s String, n Decimal(18,2), id Int64, dt String", "id String, n String"}
+
 	random, pooled, reads, failures := rand.New(rand.NewPCG(1, 2)), newWorker(), 0, 0
 	for range 400 {
 		version := versions[random.IntN(len(versions))]
+
 		records := make([]string, 1+random.IntN(6))
 		for i := range records {
 			n := []string{"null", "7", "-7", "8"}[random.IntN(4)]
 			if strings.Contains(version, "n Int64") && random.IntN(4) == 0 {
 				n = "5000000000"
 			}
+
 			records[i] = fmt.Sprintf(`{"id":%d,"n":%s,"s":"s%[1]d","dt":"own"}`, random.IntN(1000), n)
 		}
+
 		dt := fmt.Sprint("dt=", random.IntN(9))
 		source := open(t, encode(t, columns(t, version), records...), [][]string{nil, {dt}, {"region", dt}, {dt, "region=eu"}}[random.IntN(4)]...)
 		target, from := targets[random.IntN(len(targets))], random.Int64N(source.Rows())
@@ -51,16 +56,20 @@ func TestPooledAndFreshProjectionsGiveEqualRows(t *testing.T) {
 		if rows, err := abandoned.Read(1, 1); err == nil {
 			rows.Release()
 		}
+
 		abandoned.Close()
 
 		fresh := drain(newWorker().NewReader(source, target, from, to))
 		equal(t, drain(pooled.NewReader(source, target, from, to)), fresh)
-		if reads += 2; strings.HasPrefix(fresh[len(fresh)-1], "row ") {
+		reads += 2
+
+		if strings.HasPrefix(fresh[len(fresh)-1], "row ") {
 			failures++
 		} else {
 			equal(t, len(fresh), int(to-from))
 		}
 	}
+
 	if pooled.Builds >= reads/2 || failures == 0 {
 		t.Errorf("%d reads built %d projections and %d failed, which proves too little", reads, pooled.Builds, failures)
 	}
@@ -78,10 +87,13 @@ func TestInterleavedReadersNeverShareAProjection(t *testing.T) {
 		for _, reader := range []*Reader{a, b, b, a, a, b} {
 			rows, err := reader.Read(1, 1)
 			must(t, err)
-			if got = append(got, spell(rows, target)...); a.lease != nil && a.lease == b.lease {
+			got = append(got, spell(rows, target)...)
+
+			if a.lease != nil && a.lease == b.lease {
 				t.Fatal("two readers hold one projection")
 			}
 		}
+
 		equal(t, got, []string{"10", "20", "21", "11", "12", "22"})
 		equal(t, w.Builds, 2)
 	}
@@ -133,11 +145,13 @@ func TestAnEmptyOrPrunedFileBuildsNoProjection(t *testing.T) {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 	}
+
 	store, err := storage.NewLocal(dir)
 	must(t, err)
 	files, err := ChooseFiles(listing.Options{Partitions: []string{"dt=1"}})
 	must(t, err)
 	w, target := newWorker(), targetOf(t, columns(t, "id Int64, dt String"), config.Schema{})
+
 	var rows []string
 	for entry, err := range files.Walk(t.Context(), store) {
 		must(t, err)
@@ -147,6 +161,7 @@ func TestAnEmptyOrPrunedFileBuildsNoProjection(t *testing.T) {
 		source.Partitions = PartitionsOf(store, entry.Path)
 		rows = append(rows, w.readAll(source, target)...)
 	}
+
 	equal(t, drain(w.NewReader(numbered(t, 0), targetOf(t, columns(t, "id String"), config.Schema{}), 3, 9)), nil)
 	equal(t, rows, []string{"1 1"})
 	equal(t, w.Builds, 1)
@@ -165,6 +180,7 @@ func (in inputs) read(t *testing.T, w *Worker) []string {
 	file, table := columns(t, in.file), columns(t, in.table)
 	file[0].Aliases, table[0].Aliases = strings.Fields(in.alias), strings.Fields(in.tableAlias)
 	data := encode(t, file, `{"n":300,"m":301,"at":"1970-01-02 00:00:00","price":1.5,"ip":"0.0.0.9"}`)
+
 	return w.readAll(open(t, data, in.folders...), targetOf(t, table, in.settings))
 }
 
@@ -173,8 +189,10 @@ func TestEveryInputIsInTheKey(t *testing.T) {
 	base := inputs{
 		table: "n Int16, at DateTime, price Decimal(9,3), a String, b String", file: "n Int32, at String, price Decimal(9,2)", folders: []string{"a=1"},
 	}
+
 	swap := func(text *string, from, to string) { *text = strings.Replace(*text, from, to, 1) }
 	type edit = func(*inputs)
+
 	for name, c := range map[string]struct{ both, second edit }{
 		"requested columns": {second: func(in *inputs) { in.table += ", more String" }},
 		"requested type":    {second: func(in *inputs) { swap(&in.table, "(9,3)", "(9,4)") }},
@@ -201,12 +219,15 @@ func TestEveryInputIsInTheKey(t *testing.T) {
 			if c.both != nil {
 				c.both(&first)
 			}
+
 			second := first
 			c.second(&second)
+
 			w, want := newWorker(), second.read(t, newWorker())
 			if slices.Equal(first.read(t, w), want) {
 				t.Fatalf("the input changes nothing: %q", want)
 			}
+
 			equal(t, second.read(t, w), want)
 			equal(t, w.Builds, 2)
 		})
@@ -234,5 +255,6 @@ func TestNothingThatVariesByRunIsInTheKey(t *testing.T) {
 		source := open(t, encode(t, []schema.Field{{Name: "id", Type: schema.Type{Kind: schema.Int, Size: 8}}}, records...), fmt.Sprint("dt=", run))
 		equal(t, w.readAll(source, target), slices.Repeat([]string{fmt.Sprint(run, run)}, run+1))
 	}
+
 	equal(t, w.Builds, 1)
 }

@@ -35,16 +35,20 @@ func compile(source Source, target *bind.Target, onIgnore func(path, why string)
 	if err != nil {
 		return nil, err
 	}
+
 	fields := walker.Fields()
 	p := &projection{
 		Row: target.NewRow(onIgnore), target: target, walker: walker,
 		folders: source.folderFields(fields), own: map[string]batch.Appender{},
 	}
+
 	if target.Exists {
 		if err := p.bindMirror(fields); err != nil {
 			return nil, err
 		}
+
 		p.bindOwn(fields, onIgnore)
+
 		if walker.WrittenBySinkd() {
 			// Such a folder only repeats a part of some column, and live rows would not fill a column for it.
 			p.folders = slices.DeleteFunc(p.folders, func(f folderField) bool {
@@ -52,6 +56,7 @@ func compile(source Source, target *bind.Target, onIgnore func(path, why string)
 			})
 		}
 	}
+
 	walker.Pick(func(i int) bool {
 		member, _, _ := p.Member([]byte(fields[i].Name))
 		return member != batch.Discard
@@ -61,14 +66,17 @@ func compile(source Source, target *bind.Target, onIgnore func(path, why string)
 	if err := p.replan(); err == nil && len(newColumns(p.plan, fields)) == 0 {
 		return p, nil
 	}
+
 	declared := target.Plan(p.record(fields))
 	if declared.Refusal != nil {
 		return nil, declared.Refusal
 	}
+
 	if changes := newColumns(declared, fields); len(changes) > 0 {
 		p.changes = changes
 		return p, nil
 	}
+
 	return p, p.plan.Refusal
 }
 
@@ -85,6 +93,7 @@ func newColumns(plan *bind.Plan, fields []schema.Field) []ddl.Change {
 func (p *projection) replan() error {
 	p.plan = p.target.Plan(p.record(p.walker.FieldsSeen()))
 	p.changes = slices.DeleteFunc(slices.Clone(p.plan.Changes), func(c ddl.Change) bool { return c.Kind != ddl.Widen })
+
 	return p.plan.Refusal
 }
 
@@ -98,15 +107,19 @@ func (p *projection) record(fields []schema.Field) *schema.Schema {
 	fields = slices.DeleteFunc(slices.Clone(fields), func(f schema.Field) bool { return p.own[f.Name] != nil })
 	for i := range fields {
 		f := &fields[i]
+
 		// What files are partitioned by is no order for a table, and may be null.
 		f.Key = false
+
 		if slices.Contains(positionRoles, f.Role) {
 			f.Type.Nullable, f.Type.LowCardinality = false, f.Role == schema.RoleTopic
 		}
 	}
+
 	for _, folder := range p.folders {
 		fields = append(fields, schema.Field{Name: string(folder.binder.Name), Type: schema.Type{Kind: schema.String, Nullable: !p.hasColumn(string(folder.binder.Name))}})
 	}
+
 	return schema.New("", fields)
 }
 
@@ -121,17 +134,21 @@ func (p *projection) bindOwn(fields []schema.Field, onIgnore func(path, why stri
 		if member, _, _ := p.Row.Member([]byte(field.Name)); member == batch.Discard || p.own[field.Name] != nil {
 			continue
 		}
+
 		named := slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == field.Name && !c.Computed() })
 		if field.Role == "" {
 			if named >= 0 && columns[named].Role != "" && !slices.ContainsFunc(fields, func(f schema.Field) bool { return f.Role == columns[named].Role }) {
 				p.own[field.Name] = p.Builder.Column(named)
 			}
+
 			continue
 		}
+
 		i := p.target.WithRole(field.Role)
 		if i < 0 && named >= 0 && columns[named].Role == "" {
 			i = named
 		}
+
 		// In somebody else's table, a record's own field keeps the column of its name.
 		shadowed := i >= 0 && i != named && !p.target.Managed && schema.Find(fields, columns[i].Name) >= 0
 		switch {
@@ -152,5 +169,6 @@ func (p *projection) Member(name []byte) (batch.Appender, bool, error) {
 	if own := p.own[string(name)]; own != nil {
 		return own, true, nil
 	}
+
 	return p.Row.Member(name)
 }

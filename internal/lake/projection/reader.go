@@ -49,16 +49,21 @@ func (w *Worker) NewReader(source Source, target *bind.Target, from, to int64) *
 func (r *Reader) begin() (err error) {
 	w := r.worker
 	r.key = r.target.Key(r.source.identity())
+
 	lease, err := w.pool.Lease(r.key, func() (*projection, error) {
 		defer func(start time.Time) { w.Builds, w.BuildTime = w.Builds+1, w.BuildTime+time.Since(start) }(time.Now())
+
 		return compile(r.source, r.target, w.OnIgnore)
 	})
 	if err != nil {
 		return err
 	}
-	if r.lease = lease; len(lease.changes) > 0 {
+
+	r.lease = lease
+	if len(lease.changes) > 0 {
 		return ChangesError(lease.changes)
 	}
+
 	return lease.walker.Start(r.source.File, r.next)
 }
 
@@ -69,19 +74,24 @@ func (r *Reader) Read(maxRows, maxBytes int) (rows *batch.Batch, err error) {
 	if r.next >= r.end {
 		return nil, io.EOF
 	}
+
 	if r.lease == nil {
 		err = r.begin()
 	}
+
 	if err == nil {
 		rows, err = r.fill(min(r.end, r.next+int64(maxRows)), maxBytes)
 	}
+
 	if err != nil {
 		// What it has seen of this file must not bear on the next.
 		r.lease = nil
 	}
+
 	if err != nil || r.next == r.end {
 		r.Close()
 	}
+
 	return rows, err
 }
 
@@ -89,38 +99,48 @@ func (r *Reader) fill(end int64, maxBytes int) (*batch.Batch, error) {
 	p := r.lease
 	p.Builder.Wake()
 	defer p.Builder.Rest()
+
 	for ; r.next < end && maxBytes > 0; r.next++ {
 		size, err := r.source.walkRow(p.walker, p.folders, p)
 		if err == nil && (p.Seen.HasNew || !p.target.Exists) {
 			err = &batch.ValueError{Column: p.Seen.NewField, Reason: "no column can be made for this field; make one, or exclude the field"}
 		}
+
 		if err == nil && p.mirror != nil {
 			err = p.noteChange()
 		}
+
 		if err == nil {
 			err = p.Builder.EndRow(r.next, 0)
 		}
+
 		if err != nil {
 			return nil, r.explain(err)
 		}
+
 		maxBytes, r.largestRow = maxBytes-size, max(r.largestRow, size)
 	}
+
 	if p.walker.NewNulls() && !p.mirrors() {
 		if err := p.replan(); err != nil {
 			return nil, err
 		}
+
 		if len(p.changes) > 0 {
 			return nil, ChangesError(p.changes)
 		}
 	}
+
 	rows, _ := p.Builder.Seal()
 	rows.Shadowed = !p.positioned
+
 	if p.mirror != nil {
 		if err := p.mirror.seal(rows); err != nil {
 			rows.Release()
 			return nil, err
 		}
 	}
+
 	return rows, nil
 }
 
@@ -130,12 +150,14 @@ func (r *Reader) explain(err error) error {
 			return ChangesError(changes)
 		}
 	}
+
 	return fmt.Errorf("row %d: %w", r.next, err)
 }
 
 // Close returns the lease, if the reader holds one.
 func (r *Reader) Close() {
-	if r.end = r.next; r.lease != nil {
+	r.end = r.next
+	if r.lease != nil {
 		r.lease.walker.Stop()
 		r.worker.pool.Return(r.key, r.lease, r.largestRow)
 		r.lease = nil

@@ -33,21 +33,26 @@ type Partition struct {
 func PartitionsOf(store storage.Store, name string) (partitions []Partition) {
 	folders := strings.Split(storage.FileURL(store, name), "/")
 	folders = folders[:len(folders)-1]
+
 	first := len(folders) - strings.Count(name, "/")
 	for first > 0 && strings.Contains(folders[first-1], "=") {
 		first--
 	}
+
 	for _, folder := range folders[first:] {
 		key, value, ok := strings.Cut(folder, "=")
 		if !ok || key == "" {
 			continue
 		}
+
 		p := Partition{Key: unescape(key)}
 		if value != hive.Default {
 			p.Value = append([]byte{}, unescape(value)...)
 		}
+
 		partitions = append(slices.DeleteFunc(partitions, func(outer Partition) bool { return outer.Key == p.Key }), p)
 	}
+
 	return partitions
 }
 
@@ -56,6 +61,7 @@ func unescape(text string) string {
 	if plain, err := url.PathUnescape(text); err == nil {
 		return plain
 	}
+
 	return text
 }
 
@@ -65,6 +71,7 @@ func (s Source) identity() *schema.Schema {
 	for _, p := range s.Partitions {
 		text += schema.QuoteName(p.Key)
 	}
+
 	return schema.New(text, nil)
 }
 
@@ -81,6 +88,7 @@ func (s Source) folderFields(own []schema.Field) (fields []folderField) {
 			fields = append(fields, folderField{i, batch.Binder{Name: []byte(p.Key)}})
 		}
 	}
+
 	return fields
 }
 
@@ -89,23 +97,29 @@ func (s Source) walkRow(w *pqread.Walker, folders []folderField, into batch.Appe
 	if err = into.BeginObject(); err != nil {
 		return 0, err
 	}
+
 	if size, err = w.Next(into); err != nil {
 		return size, err
 	}
+
 	for i := range folders {
 		value := s.Partitions[folders[i].partition].Value
 		member, err := folders[i].binder.Bind(into)
-		switch size += len(value); {
+		size += len(value)
+
+		switch {
 		case err != nil:
 		case value == nil:
 			err = member.Null()
 		default:
 			err = member.Text(value)
 		}
+
 		if err != nil {
 			return size, err
 		}
 	}
+
 	return size, into.EndObject()
 }
 
@@ -143,5 +157,6 @@ func hidden(path string) bool {
 			return true
 		}
 	}
+
 	return false
 }

@@ -81,13 +81,17 @@ func (t *Tally) AddDead(offset int64) {
 
 // Commit encodes the entry.
 func (e Entry) Commit() Commit {
-	if e.Version = version; e.DoubtUntil <= e.Offset {
+	e.Version = version
+
+	if e.DoubtUntil <= e.Offset {
 		e.DoubtUntil = 0
 	}
+
 	text, err := json.Marshal(e)
 	if err != nil {
 		panic(err) // an Entry holds only numbers and strings
 	}
+
 	return Commit{Offset: e.Offset, Metadata: string(text)}
 }
 
@@ -100,18 +104,24 @@ func Decode(commits map[records.Partition]Commit) (Group, error) {
 	for p, commit := range commits {
 		var e Entry
 		err := json.Unmarshal([]byte(commit.Metadata), &e)
+
 		if e.Version > version {
 			return nil, fmt.Errorf("%s has commit metadata of version %d: %w", p, e.Version, ErrNewer)
 		}
+
 		if err != nil || e.Version == 0 {
 			e = Entry{}
 		}
+
 		// A tool that moved the offset and kept the metadata has overruled the intent.
-		if e.Offset = commit.Offset; e.Open != nil && e.Open.From != e.Offset {
+		e.Offset = commit.Offset
+		if e.Open != nil && e.Open.From != e.Offset {
 			e.Open = nil
 		}
+
 		group[p] = e
 	}
+
 	return group, nil
 }
 
@@ -135,9 +145,12 @@ func (g Group) Judge(id string) (Verdict, []records.Partition) {
 		if e.Open != nil && e.Open.ID == id {
 			open = append(open, p)
 		}
+
 		done = done || slices.Contains(e.Done, id)
 	}
+
 	slices.SortFunc(open, records.Partition.Compare)
+
 	switch {
 	case done:
 		return Finish, open
@@ -156,6 +169,7 @@ func (g Group) StillOpen(ids []string) []string {
 				return false
 			}
 		}
+
 		return true
 	})
 }

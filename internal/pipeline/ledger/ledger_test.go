@@ -17,10 +17,12 @@ var p0, p1 = records.Partition{Topic: "t"}, records.Partition{Topic: "t", Index:
 
 func decode(t *testing.T, commit ledger.Commit) ledger.Entry {
 	t.Helper()
+
 	group, err := ledger.Decode(map[records.Partition]ledger.Commit{p0: commit})
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	return group[p0]
 }
 
@@ -30,21 +32,26 @@ func TestStoredMetadataOpens(t *testing.T) {
 		Offset: 10, Version: 1, TopicID: "AAECAwQFBgcICQoLDA0ODw", Done: []string{"earlier"},
 		Open: &ledger.Intent{ID: "unit", Partitions: 2, From: 10, To: 20, At: 1767225600000, Tally: ledger.Tally{Rows: 7, Skipped: 1}},
 	}
+
 	events.Open.AddDead(12)
 	events.Open.AddDead(15)
 	const clock = 2006515713438646272
+
 	changes := ledger.Entry{
 		Offset: 10, Version: 1, DoubtUntil: 15, Clock: clock,
 		Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, At: 1767225600000, Clock: ledger.Clock{From: clock, To: clock + 10, Now: 1767225599000}},
 	}
+
 	for file, want := range map[string]ledger.Entry{"v1.json": events, "v1-changes.json": changes} {
 		golden, err := os.ReadFile("testdata/" + file)
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		if got := decode(t, ledger.Commit{Offset: 10, Metadata: string(golden)}); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: read %+v with %+v, want %+v", file, got, got.Open, want.Open)
 		}
+
 		if got := want.Commit().Metadata; got != strings.TrimSpace(string(golden)) {
 			t.Errorf("%s: wrote %s", file, got)
 		}
@@ -68,7 +75,9 @@ func TestLaterVersionIsRefused(t *testing.T) {
 
 func TestMovedOffsetOverrulesTheIntent(t *testing.T) {
 	commit := ledger.Entry{Offset: 10, Open: &ledger.Intent{ID: "u", From: 10, To: 20}}.Commit()
-	if commit.Offset = 3; decode(t, commit).Open != nil {
+	commit.Offset = 3
+
+	if decode(t, commit).Open != nil {
 		t.Error("the intent survived a rewind")
 	}
 }
@@ -78,6 +87,7 @@ func TestMetadataFitsKafkasLimit(t *testing.T) {
 	entry := ledger.Entry{TopicID: id, Done: slices.Repeat([]string{id}, 100), Open: &ledger.Intent{
 		ID: id, Partitions: 1 << 30, From: most, To: most, At: most, Tally: ledger.Tally{Rows: most, Dead: most, Skipped: most, DeadSum: math.MaxUint32},
 	}}
+
 	if size := len(entry.Commit().Metadata); size > 4096 {
 		t.Errorf("%d bytes", size)
 	}
@@ -98,6 +108,7 @@ func TestJudge(t *testing.T) {
 		if got, partitions := group.Judge("u"); got != c.want || partitions[0] != p0 {
 			t.Errorf("%s: verdict %d on %v, want %d", name, got, partitions, c.want)
 		}
+
 		if got := group.StillOpen([]string{"gone", "u"}); !slices.Equal(got, []string{"u"}) {
 			t.Errorf("%s: still open: %v", name, got)
 		}

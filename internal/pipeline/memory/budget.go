@@ -59,6 +59,7 @@ func (s *Share) Spent() bool {
 	for use := range uses {
 		total += s.Held(use)
 	}
+
 	return total >= s.Limit()
 }
 

@@ -28,15 +28,18 @@ func Add(ctx context.Context, kafka *consumer.Cluster, pipelineGroup string, p r
 	if err = errors.Join(err, unreadable[p.Topic]); err != nil {
 		return Request{}, err
 	}
+
 	if !slices.Contains(partitions, p) {
 		return Request{}, fmt.Errorf("%w: topic %s has the partitions 0-%d", ErrNotWaiting, p.Topic, len(partitions)-1)
 	}
+
 	// Commits cannot be conditional, so reading back is what shows that another operator's has replaced this one.
 	for {
 		requests, err := Read(ctx, kafka, pipelineGroup, p)
 		if stored, ok := requests.Find(p, request.Offset); ok || err != nil {
 			return stored, err
 		}
+
 		if err := store(ctx, kafka, pipelineGroup, p, append(requests[p], request)); err != nil {
 			return Request{}, err
 		}
@@ -46,24 +49,30 @@ func Add(ctx context.Context, kafka *consumer.Cluster, pipelineGroup string, p r
 // store checks the last of the requests, and commits them all.
 func store(ctx context.Context, kafka *consumer.Cluster, pipelineGroup string, p records.Partition, requests []Request) error {
 	offset := requests[len(requests)-1].Offset
+
 	topicID, err := kafka.TopicID(ctx, p)
 	if err != nil {
 		return err
 	}
+
 	committed, err := committedOffset(ctx, kafka, pipelineGroup, p, topicID)
 	if err != nil {
 		return err
 	}
+
 	if offset < committed {
 		return fmt.Errorf("%w: the pipeline has passed %s offset %d, and is at %d", ErrNotWaiting, p, offset, committed)
 	}
+
 	if err := checkExists(ctx, kafka, p, offset); err != nil {
 		return err
 	}
+
 	metadata, err := entry{Version: version, TopicID: topicID, Requests: requests}.encode(committed)
 	if err != nil {
 		return err
 	}
+
 	return kafka.SetGroupCommits(ctx, Group(pipelineGroup), map[records.Partition]ledger.Commit{p: {Offset: offset, Metadata: metadata}})
 }
 
@@ -72,10 +81,12 @@ func committedOffset(ctx context.Context, kafka Kafka, pipelineGroup string, p r
 	if err != nil {
 		return 0, err
 	}
+
 	group, err := ledger.Decode(commits)
 	if e := group[p]; e.TopicID == "" || e.TopicID == topicID {
 		return e.Offset, err
 	}
+
 	return 0, err
 }
 
@@ -84,10 +95,12 @@ func checkExists(ctx context.Context, kafka *consumer.Cluster, p records.Partiti
 	if err != nil {
 		return err
 	}
+
 	ends, err := kafka.Edges(ctx, []records.Partition{p}, consumer.End)
 	if err != nil {
 		return err
 	}
+
 	found := false
 	if offset >= starts[p] && offset < ends[p] {
 		err = kafka.Read(ctx, p, offset, offset+1, func(segment records.Segment) error {
@@ -97,9 +110,11 @@ func checkExists(ctx context.Context, kafka *consumer.Cluster, p records.Partiti
 			})
 		})
 	}
+
 	if err == nil && !found {
 		return fmt.Errorf("%w: %s has no record at offset %d; it starts at %d and ends before %d", ErrNotWaiting, p, offset, starts[p], ends[p])
 	}
+
 	return err
 }
 
@@ -111,6 +126,7 @@ func (e entry) encode(committed int64) (string, error) {
 		if err != nil || len(text) <= maxBytes {
 			return string(text), err
 		}
+
 		older := e.Requests[:len(e.Requests)-1]
 		if i := slices.IndexFunc(older, func(r Request) bool { return r != Request{Offset: r.Offset} }); i >= 0 {
 			older[i] = Request{Offset: older[i].Offset}

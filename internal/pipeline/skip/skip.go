@@ -51,6 +51,7 @@ func (r Requests) Find(p records.Partition, offset int64) (Request, bool) {
 	if i := slices.IndexFunc(r[p], func(request Request) bool { return request.Offset == offset }); i >= 0 {
 		return r[p][i], true
 	}
+
 	return Request{}, false
 }
 
@@ -60,23 +61,29 @@ func Read(ctx context.Context, kafka Kafka, pipelineGroup string, partitions ...
 	if err != nil {
 		return nil, err
 	}
+
 	requests := Requests{}
 	for _, p := range partitions {
 		var e entry
 		err := json.Unmarshal([]byte(commits[p].Metadata), &e)
+
 		if e.Version > version {
 			return nil, fmt.Errorf("the skips of %s are of version %d: %w", p, e.Version, ledger.ErrNewer)
 		}
+
 		if err != nil || len(e.Requests) == 0 {
 			continue
 		}
+
 		topicID, err := kafka.TopicID(ctx, p)
 		if err != nil {
 			return nil, err
 		}
+
 		if e.TopicID == topicID {
 			requests[p] = e.Requests
 		}
 	}
+
 	return requests, nil
 }

@@ -16,12 +16,14 @@ func (s *store) upload(ctx context.Context, key string) (Upload, error) {
 	if s.provider.Upload != nil {
 		return s.provider.Upload(ctx, key), nil
 	}
+
 	ctx, cancel := context.WithCancelCause(ctx)
 	w, err := s.bucket.NewWriter(ctx, key, &blob.WriterOptions{ContentType: ContentType, BufferSize: PartSize, MaxConcurrency: 1})
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
+
 	return &bucketUpload{w, ctx, cancel}, nil
 }
 
@@ -36,10 +38,12 @@ type bucketUpload struct {
 func (u *bucketUpload) watch(call func() error) error {
 	timer := time.AfterFunc(RequestTimeout, func() { u.cancel(context.DeadlineExceeded) })
 	defer timer.Stop()
+
 	err := call()
 	if err != nil && u.ctx.Err() != nil {
 		return context.Cause(u.ctx)
 	}
+
 	return err
 }
 
@@ -48,11 +52,13 @@ func (u *bucketUpload) Write(p []byte) (n int, err error) {
 		n, err = u.writer.Write(p)
 		return err
 	})
+
 	return n, err
 }
 
 func (u *bucketUpload) Close() error {
 	defer u.cancel(nil)
+
 	return u.watch(u.writer.Close)
 }
 
@@ -74,21 +80,26 @@ func (w *writer) Write(p []byte) (n int, err error) {
 		if err = w.ctx.Err(); err == nil {
 			n, err = w.upload.Write(p)
 		}
+
 		w.err = w.store.fail(storage.OpWrite, w.name, err)
 	}
+
 	return n, w.err
 }
 
 func (w *writer) Commit() error {
 	defer w.Abort()
+
 	if w.err != nil {
 		return w.err
 	}
+
 	err := w.ctx.Err()
 	if err == nil {
 		err = w.upload.Close()
 		w.upload = nil
 	}
+
 	return w.store.fail(storage.OpWrite, w.name, err)
 }
 
@@ -96,6 +107,7 @@ func (w *writer) Abort() {
 	if w.upload != nil {
 		w.upload.Abort()
 	}
+
 	w.upload, w.err = nil, storage.ErrFinished
 }
 
@@ -114,28 +126,34 @@ func (r *reader) ReadAt(p []byte, off int64) (int, error) {
 	if off < 0 {
 		return 0, r.store.fail(storage.OpRead, r.name, fs.ErrInvalid)
 	}
+
 	n := int(max(0, min(int64(len(p)), r.size-off)))
 	if n > 0 {
 		if err := r.fill(p[:n], off); err != nil {
 			return 0, r.store.fail(storage.OpRead, r.name, err)
 		}
 	}
+
 	if n < len(p) {
 		return n, io.EOF
 	}
+
 	return n, nil
 }
 
 func (r *reader) fill(p []byte, off int64) error {
 	ctx, cancel := context.WithTimeout(r.ctx, RequestTimeout)
 	defer cancel()
+
 	body, err := r.store.bucket.NewRangeReader(ctx, r.store.key(r.name), off, int64(len(p)), nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = body.Close() }()
+
 	if _, err = io.ReadFull(body, p); errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF // a cut link must not look like the end of the file
 	}
+
 	return err
 }

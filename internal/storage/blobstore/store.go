@@ -69,6 +69,7 @@ func (s *store) Close() error {
 	if s.provider.Release != nil {
 		s.provider.Release()
 	}
+
 	return s.bucket.Close()
 }
 
@@ -82,6 +83,7 @@ func (s *store) checkNew(op storage.Op, name string) error {
 			Cause: storage.ErrBadName, Remedy: "keep the whole path within 1,024 bytes of UTF-8",
 		}
 	}
+
 	return storage.CheckChild(name)
 }
 
@@ -89,10 +91,12 @@ func (s *store) Create(ctx context.Context, name string) (storage.Writer, error)
 	if err := errors.Join(ctx.Err(), s.checkNew(storage.OpCreate, name)); err != nil {
 		return nil, err
 	}
+
 	upload, err := s.upload(ctx, s.key(name))
 	if err != nil {
 		return nil, s.fail(storage.OpCreate, name, err)
 	}
+
 	return &writer{ctx: ctx, store: s, name: name, upload: upload}, nil
 }
 
@@ -101,6 +105,7 @@ func (s *store) Open(ctx context.Context, name string) (storage.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return &reader{ctx: ctx, store: s, name: name, size: e.Size}, nil
 }
 
@@ -108,42 +113,51 @@ func (s *store) Rename(ctx context.Context, from, to string) error {
 	if err := errors.Join(ctx.Err(), storage.CheckChild(from), s.checkNew(storage.OpRename, to)); err != nil {
 		return err
 	}
+
 	if from != to {
 		copyErr := s.copy(ctx, s.key(from), s.key(to))
 		if copyErr == nil {
 			return s.Delete(ctx, from)
 		}
+
 		// Servers differ in how they refuse to copy a missing object, so ask.
 		if _, err := s.statObject(ctx, from); !storage.IsNotFound(err) {
 			return s.fail(storage.OpRename, from+" to "+to, copyErr)
 		}
 	}
+
 	_, err := s.statObject(ctx, to)
 	if e, ok := errors.AsType[*storage.Error](err); ok {
 		e.Op, e.URL = storage.OpRename, storage.FileURL(s, from+" to "+to)
 	}
+
 	return err
 }
 
 func (s *store) copy(ctx context.Context, from, to string) error {
 	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
 	defer cancel()
+
 	if !s.provider.StreamCopies {
 		return s.bucket.Copy(ctx, to, from, s.provider.CopyOptions)
 	}
+
 	source, err := s.bucket.NewReader(ctx, from, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = source.Close() }()
+
 	upload, err := s.upload(ctx, to)
 	if err != nil {
 		return err
 	}
+
 	if _, err := io.CopyN(upload, source, source.Size()); err != nil {
 		upload.Abort()
 		return err
 	}
+
 	return upload.Close()
 }
 
@@ -151,11 +165,14 @@ func (s *store) Delete(ctx context.Context, name string) error {
 	if err := errors.Join(ctx.Err(), storage.CheckChild(name)); err != nil {
 		return err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
+
 	if err := s.fail(storage.OpDelete, name, s.bucket.Delete(ctx, s.key(name))); !storage.IsNotFound(err) {
 		return err
 	}
+
 	return nil
 }
 
@@ -165,10 +182,12 @@ func (s *store) Stat(ctx context.Context, name string) (storage.Entry, error) {
 		for _, err := range s.list(ctx, "", storage.Shallow, 2) {
 			return storage.Entry{IsDir: true}, err
 		}
+
 		if s.base == "" {
 			return storage.Entry{IsDir: true}, nil
 		}
 	}
+
 	return s.statObject(ctx, name)
 }
 
@@ -176,12 +195,15 @@ func (s *store) statObject(ctx context.Context, name string) (storage.Entry, err
 	if err := errors.Join(ctx.Err(), storage.CheckName(name), storage.CheckChild(s.key(name))); err != nil {
 		return storage.Entry{}, err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
+
 	attrs, err := s.bucket.Attributes(ctx, s.key(name))
 	if err != nil {
 		return storage.Entry{}, s.fail(storage.OpStat, name, err)
 	}
+
 	return storage.Entry{Path: name, Size: attrs.Size, ModTime: attrs.ModTime}, nil
 }
 
@@ -199,33 +221,41 @@ func (s *store) list(ctx context.Context, dir string, depth storage.Depth, perPa
 			yield(storage.Entry{}, err)
 			return
 		}
+
 		var options blob.ListOptions
 		if folder := s.key(dir); folder != "" {
 			options.Prefix = folder + "/"
 		}
+
 		if depth == storage.Shallow {
 			options.Delimiter = "/"
 		}
+
 		for token := blob.FirstPageToken; len(token) > 0; {
 			pageCtx, cancel := context.WithTimeout(ctx, RequestTimeout)
 			page, next, err := s.bucket.ListPage(pageCtx, token, perPage, &options)
 			cancel()
+
 			if err != nil {
 				yield(storage.Entry{}, s.fail(storage.OpList, dir, err))
 				return
 			}
+
 			for _, object := range page {
 				name := strings.TrimPrefix(object.Key, options.Prefix)
 				if object.IsDir {
 					name = strings.TrimSuffix(name, "/")
 				}
+
 				if storage.CheckChild(name) != nil {
 					continue // a folder marker, or a key that is no path
 				}
+
 				if !yield(storage.Entry{Path: storage.Join(dir, name), Size: object.Size, ModTime: object.ModTime, IsDir: object.IsDir}, nil) {
 					return
 				}
 			}
+
 			token = next
 		}
 	}
@@ -236,6 +266,7 @@ func (s *store) fail(op storage.Op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
+
 	e := &storage.Error{Op: op, URL: storage.FileURL(s, name), Cause: err}
 	switch {
 	case errors.Is(err, context.Canceled):
@@ -244,10 +275,13 @@ func (s *store) fail(op storage.Op, name string, err error) error {
 	case gcerrors.Code(err) == gcerrors.NotFound:
 		e.Class = storage.ErrNotFound
 	}
+
 	if storage.IsNotFound(e) {
 		e.Cause, e.Remedy = storage.ErrNotFound, "check the path"
 	}
+
 	e.Cause = redacted{e.Cause}
+
 	return e
 }
 

@@ -28,17 +28,21 @@ func TestListingPagesAndSkipsKeysThatAreNoFiles(t *testing.T) {
 	bucket := memblob.OpenBucket(nil)
 	s := New(bucket, lake, Provider{})
 	defer s.Close()
+
 	for _, key := range []string{"lake/", "lake/dir/", "lake//odd", "lake2/other"} {
 		if err := bucket.WriteAll(t.Context(), key, nil, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
+
 	var names []string
 	for i := range pageSize + 1 {
 		names = append(names, fmt.Sprint("dir/", i))
 	}
+
 	storagetest.Put(t, s, names...)
 	storagetest.WantOnly(t, s, names...)
+
 	if got := storagetest.Names(t, s, "", storage.Shallow); len(got) != 1 || got[0] != "dir/" {
 		t.Errorf("the top holds %q", got)
 	}

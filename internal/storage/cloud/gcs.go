@@ -22,25 +22,31 @@ func OpenGCS(ctx context.Context, loc storage.Location) (storage.Store, error) {
 	if err := loc.AllowParams("anonymous"); err != nil {
 		return nil, err
 	}
+
 	anonymous, err := boolParam(loc, os.Getenv("STORAGE_EMULATOR_HOST") != "", "anonymous")
 	if err != nil {
 		return nil, err
 	}
+
 	ctx = context.WithoutCancel(ctx) // the token source refreshes with it for as long as the store lives
+
 	client := gcp.NewAnonymousHTTPClient(gcp.DefaultTransport())
 	if !anonymous {
 		credentials, err := gcp.DefaultCredentials(ctx)
 		if err == nil {
 			client, err = gcp.NewHTTPClient(gcp.DefaultTransport(), gcp.CredentialsTokenSource(credentials))
 		}
+
 		if err != nil {
 			return nil, fmt.Errorf("open %s: %w: %w; set GOOGLE_APPLICATION_CREDENTIALS, or add ?anonymous=true", loc, storage.ErrDenied, err)
 		}
 	}
+
 	bucket, err := gcsblob.OpenBucket(ctx, client, loc.Host, nil)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", loc, err)
 	}
+
 	return blobstore.New(bucket, loc, blobstore.Provider{Explain: explainGCS}), nil
 }
 
@@ -49,6 +55,7 @@ func explainGCS(e *storage.Error) {
 	if answer, ok := errors.AsType[*googleapi.Error](e.Cause); ok {
 		status = answer.Code
 	}
+
 	switch {
 	case errors.Is(e.Cause, gcs.ErrBucketNotExist),
 		status == http.StatusNotFound && (e.Op == storage.OpWrite || strings.Contains(e.Cause.Error(), "bucket does not exist")):

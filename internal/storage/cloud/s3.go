@@ -39,20 +39,25 @@ func OpenS3(ctx context.Context, loc storage.Location) (storage.Store, error) {
 	if err := loc.AllowParams(slices.Concat(s3Params, awsParams)...); err != nil {
 		return nil, err
 	}
+
 	encryption := types.ServerSideEncryption(loc.Params.Get("ssetype"))
 	if encryption != "" && !slices.Contains(encryption.Values(), encryption) {
 		return nil, fmt.Errorf("%w: ssetype must be one of %v", storage.ErrBadURL, encryption.Values())
 	}
+
 	client, transport, err := newS3Client(ctx, loc)
 	if err != nil {
 		return nil, err
 	}
+
 	options := s3blob.Options{EncryptionType: encryption, KMSEncryptionID: loc.Params.Get("kmskeyid")}
 	bucket, err := s3blob.OpenBucket(ctx, client, loc.Host, &options)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", loc, err)
 	}
+
 	uploader := newS3Uploader(client, loc.Host, options)
+
 	return blobstore.New(bucket, loc, blobstore.Provider{
 		Explain: explainS3, Upload: uploader.start, Release: transport.CloseIdleConnections,
 		CopyOptions: &blob.CopyOptions{BeforeCopy: spellCopySource},
@@ -65,6 +70,7 @@ func spellCopySource(as func(any) bool) error {
 	if as(&input) {
 		*input.CopySource = strings.ReplaceAll(*input.CopySource, "+", "%20")
 	}
+
 	return nil
 }
 
@@ -73,16 +79,20 @@ func newS3Client(ctx context.Context, loc storage.Location) (*s3.Client, *http.T
 	if err != nil {
 		return nil, nil, err
 	}
+
 	params := maps.Clone(loc.Params)
 	maps.DeleteFunc(params, func(name string, _ []string) bool { return !slices.Contains(awsParams, name) })
+
 	config, err := gcaws.V2ConfigFromURLParams(ctx, params)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w: load the AWS configuration for %s: %w", storage.ErrBadURL, loc, err)
 	}
+
 	base, ok := config.HTTPClient.(*awshttp.BuildableClient)
 	if !ok {
 		base = awshttp.NewBuildableClient()
 	}
+
 	// A transport of our own can be closed; it keeps the SDK's settings, such as AWS_CA_BUNDLE.
 	transport := base.GetTransport()
 	client := s3.NewFromConfig(config, func(o *s3.Options) {
@@ -90,18 +100,23 @@ func newS3Client(ctx context.Context, loc storage.Location) (*s3.Client, *http.T
 			Transport:     transport,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
+
 		o.Logger = logging.Nop{}
 		o.Region = cmp.Or(o.Region, "us-east-1")
+
 		if endpoint != "" {
 			o.BaseEndpoint = &endpoint
 		}
+
 		// Other servers seldom have a host name for each bucket, or take trailing checksums.
 		custom := o.BaseEndpoint != nil
 		if custom && !loc.Params.Has("request_checksum_calculation") {
 			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		}
+
 		o.UsePathStyle, err = boolParam(loc, custom, "use_path_style", "s3ForcePathStyle")
 	})
+
 	return client, transport, err
 }
 
@@ -110,6 +125,7 @@ func s3Endpoint(loc storage.Location) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	endpoint := loc.Params.Get("endpoint")
 	switch {
 	case endpoint == "" && plain:
@@ -122,10 +138,12 @@ func s3Endpoint(loc storage.Location) (string, error) {
 	default:
 		endpoint = "https://" + endpoint
 	}
+
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Scheme != "http" && u.Scheme != "https" {
 		return "", fmt.Errorf("%w: endpoint must look like https://host:port, with no credentials", storage.ErrBadURL)
 	}
+
 	return endpoint, nil
 }
 
@@ -137,9 +155,11 @@ func boolParam(loc storage.Location, fallback bool, names ...string) (bool, erro
 			if err != nil {
 				return false, fmt.Errorf("%w: %s must be true or false", storage.ErrBadURL, name)
 			}
+
 			return value, nil
 		}
 	}
+
 	return fallback, nil
 }
 
@@ -148,16 +168,21 @@ func explainS3(e *storage.Error) {
 		e.Class, e.Remedy = storage.ErrDenied, "lower rotate.max_bytes"
 		return
 	}
+
 	const keys = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the profile or role in use"
+
 	answer, ok := errors.AsType[smithy.APIError](e.Cause)
 	if !ok {
 		e.Remedy = "check that the endpoint is right and can be reached"
 		if strings.Contains(e.Cause.Error(), "get identity") {
 			e.Remedy = keys
 		}
+
 		return
 	}
+
 	e.Cause = answer
+
 	switch answer.ErrorCode() {
 	case "NoSuchKey", "NotFound":
 		e.Class = storage.ErrNotFound

@@ -40,9 +40,11 @@ func newS3Uploader(client *s3.Client, bucket string, options s3blob.Options) *s3
 	if options.KMSEncryptionID != "" {
 		u.kmsKey = &options.KMSEncryptionID
 	}
+
 	if client.Options().RequestChecksumCalculation != aws.RequestChecksumCalculationWhenRequired {
 		u.checksum = types.ChecksumAlgorithmCrc32
 	}
+
 	return u
 }
 
@@ -51,6 +53,7 @@ func (u *s3Uploader) start(ctx context.Context, key string) blobstore.Upload {
 	if buffer, ok := u.buffers.Get().(*[]byte); ok {
 		upload.buffer = *buffer
 	}
+
 	return upload
 }
 
@@ -64,6 +67,7 @@ func escapeKey(key string) string {
 			escaped.WriteByte(c)
 		}
 	}
+
 	return escaped.String()
 }
 
@@ -79,30 +83,37 @@ type s3Upload struct {
 }
 
 func (u *s3Upload) Write(p []byte) (int, error) {
-	if u.size += int64(len(p)); u.size > maxCopySize {
+	u.size += int64(len(p))
+	if u.size > maxCopySize {
 		return 0, errTooLarge
 	}
+
 	for done := 0; done < len(p); {
 		if len(u.buffer) == blobstore.PartSize {
 			if err := u.request(u.sendPart); err != nil {
 				return done, err
 			}
 		}
+
 		n := min(len(p)-done, blobstore.PartSize-len(u.buffer))
 		if need := len(u.buffer) + n; need > cap(u.buffer) {
 			u.buffer = append(make([]byte, 0, min(2*need, blobstore.PartSize)), u.buffer...)
 		}
+
 		u.buffer = append(u.buffer, p[done:done+n]...)
 		done += n
 	}
+
 	return len(p), nil
 }
 
 func (u *s3Upload) request(send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(u.ctx, blobstore.RequestTimeout)
 	defer cancel()
+
 	err := send(ctx)
 	u.failed = u.failed || err != nil
+
 	return err
 }
 
@@ -115,8 +126,10 @@ func (u *s3Upload) sendPart(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+
 		u.id = created.UploadId
 	}
+
 	number := aws.Int32(int32(len(u.parts) + 1)) // maxCopySize allows 1,024 parts
 	part, err := u.client.UploadPart(ctx, &s3.UploadPartInput{
 		Bucket: u.bucket, Key: u.key, UploadId: u.id, PartNumber: number,
@@ -125,8 +138,10 @@ func (u *s3Upload) sendPart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	u.parts = append(u.parts, types.CompletedPart{PartNumber: number, ETag: part.ETag, ChecksumCRC32: part.ChecksumCRC32})
 	u.buffer = u.buffer[:0]
+
 	return nil
 }
 
@@ -136,22 +151,27 @@ func (u *s3Upload) finish(ctx context.Context) error {
 			Bucket: u.bucket, Key: u.key, ContentType: aws.String(blobstore.ContentType),
 			ServerSideEncryption: u.encryption, SSEKMSKeyId: u.kmsKey, Body: bytes.NewReader(u.buffer),
 		})
+
 		return err
 	}
+
 	if err := u.sendPart(ctx); err != nil {
 		return err
 	}
+
 	_, err := u.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 		Bucket: u.bucket, Key: u.key, UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
 	})
 	if err == nil {
 		u.id = nil
 	}
+
 	return err
 }
 
 func (u *s3Upload) Close() error {
 	defer u.Abort()
+
 	return u.request(u.finish)
 }
 
@@ -160,11 +180,14 @@ func (u *s3Upload) Abort() {
 		// Parts are billed until aborted, so this runs even when the caller has given up.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), abortTimeout)
 		defer cancel()
+
 		_, _ = u.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: u.bucket, Key: u.key, UploadId: u.id})
 	}
+
 	// After a failure the HTTP transport may still be reading the buffer.
 	if !u.failed {
 		u.buffers.Put(new(u.buffer[:0]))
 	}
+
 	u.id, u.buffer = nil, nil
 }

@@ -17,6 +17,7 @@ func Open(ctx context.Context, rawURL string) (storage.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	switch loc.Scheme {
 	case "s3":
 		return cloud.OpenS3(ctx, loc)
@@ -29,6 +30,7 @@ func Open(ctx context.Context, rawURL string) (storage.Store, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		return hdfsstore.New(config), nil
 	default:
 		return storage.NewLocal(loc.Path)

@@ -21,9 +21,11 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 func open(t *testing.T, url string) storage.Store {
 	t.Helper()
+
 	s, err := Open(t.Context(), url)
 	harness.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
+
 	return s
 }
 
@@ -32,15 +34,18 @@ func numbered(n int) []string {
 	for i := range names {
 		names[i] = fmt.Sprint("f", i)
 	}
+
 	return names
 }
 
 // wantError checks an error's class, nil for one that may pass, and that its text has want and no secret.
 func wantError(t *testing.T, err, class error, want string) {
 	t.Helper()
+
 	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v, want an error with %q and no secret", err, want)
 	}
+
 	for _, other := range []error{storage.ErrNotFound, storage.ErrDenied, storage.ErrBadName, storage.ErrBadURL} {
 		if errors.Is(err, other) != errors.Is(class, other) {
 			t.Errorf("%v: its class should be %v", err, class)
@@ -55,8 +60,10 @@ func survivesOutage(t *testing.T, s storage.Store, cut func(), restore func() er
 	data := storagetest.Noise(6 << 20)
 	storagetest.Put(t, s, "before")
 	r, err := s.Open(t.Context(), "before")
+
 	harness.Must(t, err)
 	defer r.Close()
+
 	w, err := s.Create(t.Context(), "cut")
 	harness.Must(t, err)
 	_, err = w.Write(data)
@@ -72,32 +79,41 @@ func survivesOutage(t *testing.T, s storage.Store, cut func(), restore func() er
 	if _, err := s.Stat(t.Context(), "cut"); !storage.IsNotFound(err) {
 		t.Fatalf("the cut file: %v", err)
 	}
+
 	if _, err := r.ReadAt(got, 0); err != nil || string(got) != "before" {
 		t.Errorf("the open reader gives %q, %v", got, err)
 	}
+
 	tally.Take()
 	harness.Must(t, storage.WriteFile(t.Context(), s, "cut", data))
+
 	if costs := tally.Take(); len(costs) != 2 || costs[1].Bytes != int64(len(data)) || costs[1].Seconds <= 0 {
 		t.Errorf("after reconnecting the costs are %v", costs)
 	}
+
 	storagetest.WantFile(t, s, "cut", data)
+
 	for _, name := range storagetest.Names(t, s, "", storage.Deep) {
 		if storage.IsTemp(name) {
 			harness.Must(t, s.Delete(t.Context(), name))
 		}
 	}
+
 	storagetest.WantOnly(t, s, "before", "cut")
 }
 
 func obeysContextOnASilentLink(t *testing.T, s storage.Store, proxy *harness.Proxy) {
 	storagetest.Put(t, s, "before")
 	proxy.Stall()
+
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
+
 	start := time.Now()
 	if _, err := s.Stat(ctx, "before"); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) > time.Minute {
 		t.Errorf("got %v after %v", err, time.Since(start))
 	}
+
 	harness.Must(t, proxy.Heal())
 	storagetest.WantFile(t, s, "before", []byte("before"))
 }
@@ -108,6 +124,7 @@ func TestStoreAtURL(t *testing.T) {
 	if url == "" {
 		t.Skip("SINKD_TEST_STORE_URL is not set")
 	}
+
 	base, query, _ := strings.Cut(url, "?")
 	storagetest.RunSuite(t, func(t *testing.T) storage.Store {
 		return open(t, strings.TrimSuffix(base+"/"+rand.Text()+"?"+query, "?"))
@@ -139,7 +156,9 @@ func refusingServer(t *testing.T) (host string, set func(status int, code string
 		answer <- write
 		write(w)
 	}))
+
 	t.Cleanup(server.Close)
+
 	return server.Listener.Addr().String(), func(status int, code string) {
 		<-answer
 		answer <- func(w http.ResponseWriter) {
@@ -168,6 +187,7 @@ func TestAzureErrorsHoldNoSignature(t *testing.T) {
 		"AZURE_STORAGE_ACCOUNT=account", "AZURE_STORAGE_SAS_TOKEN=sv=1&sig=hunter2",
 		"AZURE_STORAGE_KEY=", "AZURE_STORAGE_CONNECTION_STRING=", "AZURE_STORAGEBLOB_CONNECTIONSTRING=",
 	})
+
 	s := open(t, "azblob://container/lake?protocol=http&localemu=true&domain="+host)
 	wantError(t, storage.WriteFile(t.Context(), s, "f", []byte("f")), storage.ErrDenied, "AZURE_STORAGE_KEY")
 	answer(http.StatusNotFound, "ContainerNotFound")

@@ -16,6 +16,7 @@ import (
 func hdfsServer(t *testing.T) *harness.HDFSServer {
 	server := harness.HDFS(t)
 	harness.Setenv(t, server.Env())
+
 	return server
 }
 
@@ -25,7 +26,9 @@ func writeSite(t *testing.T, dir string, properties ...string) string {
 	for pair := range slices.Chunk(properties, 2) {
 		text += fmt.Sprintf("<property><name>%s</name><value>%s</value></property>", pair[0], pair[1])
 	}
+
 	harness.Must(t, os.WriteFile(filepath.Join(dir, "hdfs-site.xml"), []byte(text+"</configuration>"), 0o600))
+
 	return dir
 }
 
@@ -56,23 +59,31 @@ func TestHDFSSurvivesARestart(t *testing.T) {
 func TestHDFSListsAHugeFolderInPages(t *testing.T) {
 	proxy := harness.StartProxy(t, hdfsServer(t).Addr)
 	s := open(t, "hdfs://"+proxy.Addr+freshFolder())
+
 	var want []string
 	for _, name := range numbered(1001) {
 		harness.Must(t, s.Mkdir(t.Context(), name))
 		want = append(want, name+"/")
 	}
+
 	if got := storagetest.Names(t, s, "", storage.Shallow); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("listed %d of %d entries", len(got), len(want))
 	}
+
 	// With the link gone after the first entry, only the first page can arrive, and then an error.
 	listed, last := 0, error(nil)
 	for _, err := range s.List(t.Context(), "", storage.Shallow) {
 		proxy.Refuse()
-		if last = err; err == nil {
+		last = err
+
+		if err == nil {
 			listed++
 		}
 	}
-	if wantError(t, last, nil, "can be reached"); listed != 1000 {
+
+	wantError(t, last, nil, "can be reached")
+
+	if listed != 1000 {
 		t.Errorf("%d entries came before the error, want one page", listed)
 	}
 }
@@ -81,9 +92,11 @@ func TestHDFSOwnersAndRefusals(t *testing.T) {
 	server, folder := hdfsServer(t), freshFolder()
 	s := open(t, server.URL(folder)+"?conf_dir="+writeSite(t, t.TempDir(), "fs.permissions.umask-mode", "002"))
 	storagetest.Put(t, s, "f")
+
 	if e, err := s.Stat(t.Context(), "f"); err != nil || e.Owner != harness.HDFSUser || e.Group != "supergroup" || e.Perm != 0o664 {
 		t.Errorf("Stat = %+v, %v", e, err)
 	}
+
 	wantError(t, storage.WriteFile(t.Context(), s, "f/g", nil), storage.ErrDenied, "in the way")
 	wantError(t, s.Rename(t.Context(), "f", "t=12:00/f"), storage.ErrBadName, "no colon")
 
@@ -91,6 +104,7 @@ func TestHDFSOwnersAndRefusals(t *testing.T) {
 	for _, err := range []error{storage.WriteFile(t.Context(), guest, "g", nil), guest.Rename(t.Context(), "f", "g"), guest.Delete(t.Context(), "f")} {
 		wantError(t, err, storage.ErrDenied, "give the HDFS user guest access")
 	}
+
 	storagetest.WantOnly(t, s, "f")
 }
 
@@ -104,21 +118,28 @@ func TestHDFSResolvesOnceAndSharesNoConfiguration(t *testing.T) {
 		writeSite(t, dir, "dfs.nameservices", "lake", "dfs.ha.namenodes.lake", "a,b",
 			"dfs.namenode.rpc-address.lake.a", fmt.Sprint("127.0.0.1:", dead), "dfs.namenode.rpc-address.lake.b", address)
 	}
+
 	url := "hdfs://lake" + freshFolder() + "?conf_dir=" + dir
 	service(server.Addr)
 	loc, err := storage.ParseURL(url)
 	harness.Must(t, err)
 	config, err := hdfsstore.Resolve(loc)
 	harness.Must(t, err)
+
 	direct := hdfsstore.New(config)
 	defer direct.Close()
 
 	config.Client.Addresses[0], config.Client.Addresses[1] = proxy.Addr, proxy.Addr
 	service(proxy.Addr)
-	if storagetest.Put(t, direct, numbered(100)...); proxy.Sent() != 0 {
+	storagetest.Put(t, direct, numbered(100)...)
+
+	if proxy.Sent() != 0 {
 		t.Error("the open store read the XML again, or the caller's copy")
 	}
-	if storagetest.WantOnly(t, open(t, url), numbered(100)...); proxy.Sent() == 0 {
+
+	storagetest.WantOnly(t, open(t, url), numbered(100)...)
+
+	if proxy.Sent() == 0 {
 		t.Error("a new store was given the old configuration")
 	}
 }

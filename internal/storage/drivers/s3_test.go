@@ -22,6 +22,7 @@ import (
 func s3Bucket(t *testing.T) (*harness.S3Server, string) {
 	server := harness.S3(t)
 	harness.Setenv(t, server.Env())
+
 	return server, server.Bucket(t)
 }
 
@@ -54,10 +55,13 @@ func TestS3WriterHoldsOnePartAndLeavesNoneBehind(t *testing.T) {
 	uploading := func() bool {
 		uploads, err := server.Request(http.MethodGet, "/"+bucket+"?uploads=", "")
 		harness.Must(t, err)
+
 		return strings.Contains(uploads, "<UploadId>")
 	}
+
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
+
 	w, err := s.Create(ctx, "f")
 	harness.Must(t, err)
 	data := storagetest.Noise(5 * blobstore.PartSize)
@@ -66,11 +70,14 @@ func TestS3WriterHoldsOnePartAndLeavesNoneBehind(t *testing.T) {
 	_, err = w.Write(data)
 	harness.Must(t, err)
 	runtime.ReadMemStats(&after)
+
 	if used := after.TotalAlloc - before.TotalAlloc; used > 2*blobstore.PartSize || !uploading() {
 		t.Errorf("writing five parts allocated %d bytes; parts sent: %t", used, uploading())
 	}
+
 	cancel()
 	w.Abort()
+
 	if uploading() {
 		t.Error("the aborted upload's parts remain")
 	}
@@ -101,6 +108,7 @@ func useCredentialHelper(t *testing.T) credentialHelper {
 	harness.Must(t, os.WriteFile(h.path("config"), []byte(config), 0o600))
 	harness.Must(t, os.WriteFile(h.path("helper"), fmt.Appendf(nil, "echo >> %s\ncat %s\n", h.path("runs"), h.path("output")), 0o600))
 	harness.Setenv(t, []string{"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_CONFIG_FILE=" + h.path("config")})
+
 	return h
 }
 
@@ -123,6 +131,7 @@ func TestS3ResolvesOnceForAHundredFiles(t *testing.T) {
 	harness.Must(t, os.Remove(helper.path("config")))
 	storagetest.Put(t, s, numbered(100)...)
 	storagetest.WantOnly(t, s, numbered(100)...)
+
 	if runs, err := os.ReadFile(helper.path("runs")); len(runs) != 1 {
 		t.Errorf("credentials were fetched %d times (%v)", len(runs), err)
 	}
@@ -146,20 +155,29 @@ func TestS3StoresShareNoConfiguration(t *testing.T) {
 	harness.Must(t, err)
 	written := loc.Params.Encode()
 	direct, err := cloud.OpenS3(t.Context(), loc)
+
 	harness.Must(t, err)
 	defer direct.Close()
+
 	if loc.Params.Encode() != written {
 		t.Errorf("opening changed the caller's parameters to %v", loc.Params)
 	}
 
 	loc.Params["endpoint"][0] = "http://" + proxy.Addr
 	proxied, err := cloud.OpenS3(t.Context(), loc)
+
 	harness.Must(t, err)
 	defer proxied.Close()
-	if storagetest.Put(t, direct, "a"); proxy.Sent() != 0 {
+
+	storagetest.Put(t, direct, "a")
+
+	if proxy.Sent() != 0 {
 		t.Error("the caller's change reached the open store")
 	}
-	if storagetest.Put(t, proxied, "b"); proxy.Sent() == 0 {
+
+	storagetest.Put(t, proxied, "b")
+
+	if proxy.Sent() == 0 {
 		t.Error("the second store used the first one's endpoint")
 	}
 }

@@ -35,33 +35,42 @@ func (w *writer) Write(p []byte) (written int, err error) {
 	if w.err != nil {
 		return 0, w.err
 	}
+
 	w.err = w.store.fail(storage.OpWrite, w.name, w.link.run(w.ctx, func() error {
 		for chunk := range slices.Chunk(p, writeChunk) {
 			n, err := w.file.Write(chunk)
-			if written += n; err != nil {
+			written += n
+
+			if err != nil {
 				return err
 			}
 		}
+
 		return nil
 	}))
+
 	return written, w.err
 }
 
 func (w *writer) Commit() error {
 	defer w.Abort()
+
 	if w.err != nil {
 		return w.err
 	}
+
 	err := w.link.run(w.ctx, func() error {
 		if err := w.complete(); err != nil {
 			return err
 		}
+
 		return w.link.client.Rename(w.temp, w.store.path(w.name))
 	})
 	if err == nil {
 		w.link.release()
 		w.link = nil
 	}
+
 	return w.store.fail(storage.OpWrite, w.name, err)
 }
 
@@ -70,11 +79,13 @@ func (w *writer) complete() error {
 	if err := w.file.Sync(); err != nil {
 		return err
 	}
+
 	for pause := time.Millisecond; ; pause *= 2 {
 		err := w.file.Close()
 		if !errors.Is(err, hdfs.ErrReplicating) || pause > idleTimeout {
 			return err
 		}
+
 		select {
 		case <-time.After(pause):
 		case <-w.ctx.Done():
@@ -85,15 +96,19 @@ func (w *writer) complete() error {
 
 func (w *writer) Abort() {
 	w.err = storage.ErrFinished
+
 	if w.link == nil {
 		return
 	}
+
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), abortTimeout)
 	defer cancel()
+
 	_ = w.link.run(ctx, func() error {
 		_ = w.file.Abandon() // it closes the socket; with no block in flight it only complains
 		return nil
 	})
+
 	w.link.release()
 	w.link = nil
 	_ = w.store.do(ctx, func(client *hdfs.Client) error { return client.Remove(w.temp) })
@@ -120,8 +135,10 @@ func (r *reader) open() (err error) {
 		if r.file, err = link.client.Open(r.store.path(r.name)); err == nil && r.file.Stat().IsDir() {
 			return syscall.EISDIR
 		}
+
 		return err
 	})
+
 	return err
 }
 
@@ -129,29 +146,35 @@ func (r *reader) ReadAt(p []byte, off int64) (int, error) {
 	if off < 0 {
 		return 0, &storage.Error{Op: storage.OpRead, URL: storage.FileURL(r.store, r.name), Cause: fs.ErrInvalid}
 	}
+
 	n := int(max(0, min(int64(len(p)), r.size-off)))
 	if n > 0 {
 		if err := r.fill(p[:n], off); err != nil {
 			return 0, r.store.fail(storage.OpRead, r.name, err)
 		}
 	}
+
 	if n < len(p) {
 		return n, io.EOF
 	}
+
 	return n, nil
 }
 
 func (r *reader) fill(p []byte, off int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+
 	if r.closed {
 		return fs.ErrClosed
 	}
+
 	if r.link == nil {
 		if err := r.open(); err != nil {
 			return err
 		}
 	}
+
 	err := r.link.run(r.ctx, func() error {
 		if off != r.next {
 			// The library's seek takes an offset in the file for one in the open block, and can
@@ -160,13 +183,17 @@ func (r *reader) fill(p []byte, off int64) error {
 				return err
 			}
 		}
+
 		_, err := r.file.ReadAt(p, off)
 		return err
 	})
+
 	r.next = off + int64(len(p))
+
 	if err != nil {
 		r.drop()
 	}
+
 	return err
 }
 
@@ -181,7 +208,9 @@ func (r *reader) drop() {
 func (r *reader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+
 	r.drop()
 	r.closed = true
+
 	return nil
 }

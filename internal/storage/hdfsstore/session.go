@@ -42,6 +42,7 @@ func connect(ctx context.Context, config Config) (*session, error) {
 	s.users.Store(1)
 	options := config.Client
 	options.NamenodeDialFunc, options.DatanodeDialFunc = s.dial, s.dial
+
 	err := s.run(ctx, func() (err error) {
 		if config.TokenFile != "" {
 			if options.Token, err = hdfs.LoadDelegationTokenFile(config.TokenFile); err != nil {
@@ -49,18 +50,22 @@ func connect(ctx context.Context, config Config) (*session, error) {
 				return fmt.Errorf("read HADOOP_TOKEN_FILE_LOCATION: %s", err.Error())
 			}
 		}
+
 		if s.client, err = hdfs.NewClient(options); err != nil {
 			return err
 		}
+
 		defaults, err := s.client.ServerDefaults()
 		s.blockSize = cmp.Or(config.BlockSize, defaults.BlockSize)
 		s.replication = cmp.Or(config.Replication, defaults.Replication)
+
 		return err
 	})
 	if err != nil {
 		s.release()
 		return nil, err
 	}
+
 	return s, nil
 }
 
@@ -68,7 +73,9 @@ func (s *session) release() {
 	if s.users.Add(-1) > 0 {
 		return
 	}
+
 	s.hangUp()
+
 	if s.client != nil {
 		_ = s.client.Close()
 	}
@@ -79,6 +86,7 @@ func (s *session) run(ctx context.Context, call func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+
 	done := make(chan struct{})
 	defer close(done)
 	defer context.AfterFunc(ctx, func() {
@@ -89,6 +97,7 @@ func (s *session) run(ctx context.Context, call func() error) error {
 			s.hangUp()
 		}
 	})()
+
 	err := call()
 	switch {
 	case err == nil || isAnswer(err):
@@ -96,10 +105,13 @@ func (s *session) run(ctx context.Context, call func() error) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
+
 	s.failed.Store(true)
+
 	if errors.Is(err, context.Canceled) {
 		return net.ErrClosed // another call hung up; this caller did not cancel
 	}
+
 	return err
 }
 
@@ -114,6 +126,7 @@ func isAnswer(err error) bool {
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return false
 	}
+
 	_, remote := errors.AsType[remoteError](err)
 	return remote || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) ||
 		errors.Is(err, fs.ErrExist) || errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ENOTDIR)
@@ -124,6 +137,7 @@ func (s *session) dial(_ context.Context, network, address string) (net.Conn, er
 	if err != nil {
 		return nil, err
 	}
+
 	return &socket{conn, context.AfterFunc(s.life, func() { _ = conn.Close() })}, nil
 }
 

@@ -40,11 +40,14 @@ func (s *store) URL() string { return s.config.URL }
 func (s *store) Close() error {
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
+
 	if s.current != nil {
 		s.current.hangUp()
 		s.current.release()
 	}
+
 	s.current, s.closed = nil, true
+
 	return nil
 }
 
@@ -56,19 +59,24 @@ func (s *store) acquire(ctx context.Context) (_ *session, err error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+
 	if s.closed {
 		return nil, fs.ErrClosed
 	}
+
 	if s.current != nil && s.current.failed.Load() {
 		s.current.release()
 		s.current = nil
 	}
+
 	if s.current == nil {
 		if s.current, err = connect(ctx, s.config); err != nil {
 			return nil, err
 		}
 	}
+
 	s.current.users.Add(1)
+
 	return s.current, nil
 }
 
@@ -80,10 +88,13 @@ func (s *store) hold(ctx context.Context, call func(*session) error) (*session, 
 		if err != nil {
 			return nil, err
 		}
+
 		if err = link.run(ctx, func() error { return call(link) }); err == nil {
 			return link, nil
 		}
+
 		link.release()
+
 		if retried || isAnswer(err) || ctx.Err() != nil {
 			return nil, err
 		}
@@ -96,6 +107,7 @@ func (s *store) do(ctx context.Context, call func(*hdfs.Client) error) error {
 	if err == nil {
 		link.release()
 	}
+
 	return err
 }
 
@@ -109,16 +121,20 @@ func (s *store) Create(ctx context.Context, name string) (storage.Writer, error)
 	if err := storage.CheckChild(name); err != nil {
 		return nil, err
 	}
+
 	dir, _ := storage.Split(name)
 	w := &writer{ctx: ctx, store: s, name: name}
+
 	link, err := s.hold(ctx, func(link *session) (err error) {
 		w.temp = s.path(storage.TempName(dir))
+
 		// More than one try, as another instance may delete the folder while it is still empty.
 		for try := 0; ; try++ {
 			w.file, err = link.client.CreateFile(w.temp, link.replication, link.blockSize, 0o666&^s.config.Umask)
 			if try == 3 || !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
+
 			if err := s.mkdir(link.client, s.path(dir)); err != nil {
 				return err
 			}
@@ -127,7 +143,9 @@ func (s *store) Create(ctx context.Context, name string) (storage.Writer, error)
 	if err != nil {
 		return nil, s.fail(storage.OpCreate, name, err)
 	}
+
 	w.link = link
+
 	return w, nil
 }
 
@@ -135,11 +153,14 @@ func (s *store) Open(ctx context.Context, name string) (storage.Reader, error) {
 	if err := storage.CheckName(name); err != nil {
 		return nil, err
 	}
+
 	r := &reader{ctx: ctx, store: s, name: name}
 	if err := r.open(); err != nil {
 		return nil, s.fail(storage.OpRead, name, err)
 	}
+
 	r.size = r.file.Stat().Size()
+
 	return r, nil
 }
 
@@ -147,12 +168,14 @@ func (s *store) Rename(ctx context.Context, from, to string) error {
 	if err := storage.CheckChild(from, to); err != nil {
 		return err
 	}
+
 	source, target := s.path(from), s.path(to)
 	return s.fail(storage.OpRename, from+" to "+to, s.do(ctx, func(client *hdfs.Client) error {
 		err := fs.ErrNotExist
 		if source != target {
 			err = client.Rename(source, target)
 		}
+
 		if errors.Is(err, fs.ErrNotExist) && source != target {
 			if _, err = client.Stat(source); err == nil {
 				if err = s.mkdir(client, path.Dir(target)); err == nil {
@@ -160,9 +183,11 @@ func (s *store) Rename(ctx context.Context, from, to string) error {
 				}
 			}
 		}
+
 		if errors.Is(err, fs.ErrNotExist) {
 			_, err = client.Stat(target)
 		}
+
 		return err
 	}))
 }
@@ -171,10 +196,12 @@ func (s *store) Delete(ctx context.Context, name string) error {
 	if err := storage.CheckChild(name); err != nil {
 		return err
 	}
+
 	err := s.do(ctx, func(client *hdfs.Client) error { return client.Remove(s.path(name)) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
+
 	return s.fail(storage.OpDelete, name, err)
 }
 
@@ -182,13 +209,16 @@ func (s *store) Stat(ctx context.Context, name string) (e storage.Entry, err err
 	if err := storage.CheckName(name); err != nil {
 		return e, err
 	}
+
 	err = s.do(ctx, func(client *hdfs.Client) error {
 		info, err := client.Stat(s.path(name))
 		if err == nil {
 			e = entry(name, info)
 		}
+
 		return err
 	})
+
 	return e, s.fail(storage.OpStat, name, err)
 }
 
@@ -196,6 +226,7 @@ func (s *store) Mkdir(ctx context.Context, dir string) error {
 	if err := storage.CheckName(dir); err != nil {
 		return err
 	}
+
 	return s.fail(storage.OpMkdir, dir, s.do(ctx, func(client *hdfs.Client) error { return s.mkdir(client, s.path(dir)) }))
 }
 
@@ -204,9 +235,11 @@ func (s *store) List(ctx context.Context, dir string, depth storage.Depth) iter.
 		if err := storage.CheckName(dir); err != nil {
 			return err
 		}
+
 		if err := s.listLevel(ctx, dir, visit); !errors.Is(err, fs.ErrNotExist) {
 			return s.fail(storage.OpList, dir, err)
 		}
+
 		return nil
 	})
 }
@@ -217,12 +250,14 @@ func (s *store) listLevel(ctx context.Context, dir string, visit func(storage.En
 		if folder, err = link.client.Open(s.path(dir)); err == nil && !folder.Stat().IsDir() {
 			return syscall.ENOTDIR
 		}
+
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	defer link.release()
+
 	for {
 		var page []fs.FileInfo
 		err := link.run(ctx, func() (err error) {
@@ -230,13 +265,16 @@ func (s *store) listLevel(ctx context.Context, dir string, visit func(storage.En
 			if page, err = folder.Readdir(pageSize); err == io.EOF { //nolint:errorlint // see above
 				return nil
 			}
+
 			return err
 		})
+
 		for _, info := range page {
 			if !visit(entry(storage.Join(dir, info.Name()), info)) {
 				return nil
 			}
 		}
+
 		if len(page) < pageSize {
 			return err
 		}
@@ -248,6 +286,7 @@ func entry(name string, info fs.FileInfo) storage.Entry {
 	if status, ok := info.(*hdfs.FileInfo); ok {
 		e.Owner, e.Group = status.Owner(), status.OwnerGroup()
 	}
+
 	return e
 }
 
@@ -256,19 +295,24 @@ func (s *store) fail(op storage.Op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
+
 	if wrapped, ok := errors.AsType[*fs.PathError](err); ok {
 		err = wrapped.Err // without the path, which may be a temporary file's
 	}
+
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF // a cut link must not look like the end of a file
 	}
+
 	e := &storage.Error{Op: op, URL: storage.FileURL(s, name), Cause: err}
+
 	exception := ""
 	if remote, ok := errors.AsType[remoteError](err); ok {
 		exception = remote.Exception()[strings.LastIndexAny(remote.Exception(), ".$")+1:]
 		summary, _, _ := strings.Cut(remote.Message(), "\n") // the rest is a stack trace
 		e.Cause = fmt.Errorf("%s: %s", exception, summary)
 	}
+
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, fs.ErrClosed):
 	case !isAnswer(err):
@@ -284,5 +328,6 @@ func (s *store) fail(op storage.Op, name string, err error) error {
 	case strings.HasSuffix(exception, "QuotaExceededException"):
 		e.Remedy = "free some space in the folder, or raise its quota"
 	}
+
 	return e
 }

@@ -37,11 +37,13 @@ func (s pagedStore) List(_ context.Context, _ string, depth storage.Depth) iter.
 			yield(storage.Entry{Path: "country=de", IsDir: true}, nil)
 			return
 		}
+
 		for first := 0; first < s.files; first += 1000 {
 			page := make([]storage.Entry, min(1000, s.files-first))
 			for i := range page {
 				page[i] = storage.Entry{Path: fileName(first+i, s.perFolder), Size: 1, ModTime: day(1), Owner: "sinkd", Group: "lake", Perm: 0o644}
 			}
+
 			for _, e := range page {
 				if !yield(e, nil) {
 					return
@@ -63,8 +65,10 @@ func (p *probe) Write(text []byte) (int, error) {
 	if p.writes%p.every == 0 {
 		p.peak = max(p.peak, p.sample())
 	}
+
 	p.writes++
 	p.lines += bytes.Count(text, []byte("\n"))
+
 	return len(text), nil
 }
 
@@ -72,6 +76,7 @@ func (p *probe) Write(text []byte) (int, error) {
 func heldFromOS() uint64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)
+
 	return samples[0].Value.Uint64() - samples[1].Value.Uint64()
 }
 
@@ -79,14 +84,17 @@ func liveHeap() uint64 {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
+
 	return stats.HeapAlloc
 }
 
 func TestListingHoldsNoEntryPerFile(t *testing.T) {
 	const files = 100_000
+
 	before := liveHeap()
 	p := &probe{sample: liveHeap, every: 200}
 	must(t, Print(t.Context(), p, pagedStore{files: files, perFolder: 1}, Filter{}, Format{}))
+
 	if grew := int64(p.peak) - int64(before); p.lines != files || grew > 8*files {
 		t.Errorf("%d lines held %d bytes", p.lines, grew)
 	}
@@ -98,6 +106,7 @@ func tenfold(b *testing.B, files int, build func(b *testing.B, files int) storag
 	if testing.Short() {
 		files /= 100
 	}
+
 	var smaller float64
 	for _, n := range []int{files / 10, files} {
 		b.Run(fmt.Sprint("files=", n), func(b *testing.B) {
@@ -105,6 +114,7 @@ func tenfold(b *testing.B, files int, build func(b *testing.B, files int) storag
 			if peak > 64 || smaller > 0 && peak > 1.5*smaller && !testing.Short() {
 				b.Errorf("the peak is %.1f MiB, and %.1f MiB for a tenth of the files", peak, smaller)
 			}
+
 			smaller = peak
 		})
 	}
@@ -112,17 +122,21 @@ func tenfold(b *testing.B, files int, build func(b *testing.B, files int) storag
 
 func measure(b *testing.B, s storage.Store, files int, format Format) (peakMiB float64) {
 	debug.FreeOSMemory()
+
 	p := &probe{sample: heldFromOS, every: 8}
 	for b.Loop() {
 		p.lines = 0
 		must(b, Print(b.Context(), p, s, Filter{}, format))
+
 		if p.lines != files {
 			b.Fatalf("listed %d of %d files", p.lines, files)
 		}
 	}
+
 	peakMiB = float64(p.peak) / (1 << 20)
 	b.ReportMetric(peakMiB, "peak-MiB")
 	b.ReportMetric(float64(b.N*files)/b.Elapsed().Seconds(), "files/s")
+
 	return peakMiB
 }
 
@@ -131,11 +145,14 @@ func BenchmarkListDisk(b *testing.B) {
 	tenfold(b, 1_000_000, func(b *testing.B, files int) storage.Store {
 		root := b.TempDir()
 		must(b, os.MkdirAll(filepath.Dir(filepath.Join(root, fileName(0, files))), 0o700))
+
 		for i := range files {
 			must(b, os.WriteFile(filepath.Join(root, fileName(i, files)), nil, 0o600))
 		}
+
 		s, err := storage.NewLocal(root)
 		must(b, err)
+
 		return s
 	})
 }
@@ -149,5 +166,6 @@ func BenchmarkListSorted(b *testing.B) {
 	if testing.Short() {
 		files /= 100
 	}
+
 	measure(b, pagedStore{files: files, perFolder: 1000}, files, Format{Sort: true})
 }

@@ -43,22 +43,28 @@ func NewFilter(options Options) (Filter, error) {
 				return Filter{}, fmt.Errorf("bad glob %q: write one such as *.parquet or dt=2026-*/**", glob)
 			}
 		}
+
 		if !strings.Contains(glob, "/") {
 			parts = []string{"**", glob}
 		}
+
 		f.globs = append(f.globs, parts)
 	}
+
 	for _, partition := range options.Partitions {
 		key, value, ok := strings.Cut(partition, "=")
 		if !ok || key == "" || strings.ContainsAny(key[len(key)-1:], "<>!") {
 			return Filter{}, fmt.Errorf("bad partition %q: write key=value, such as dt=2026-01-31 or dt=2026-01-*", partition)
 		}
+
 		f.partitions[key] = append(f.partitions[key], value)
 	}
+
 	if !f.after.IsZero() && !f.before.IsZero() && !f.after.Before(f.before) {
 		return Filter{}, fmt.Errorf("no file is modified after %s and before %s: swap the two times",
 			f.after.Format(time.RFC3339), f.before.Format(time.RFC3339))
 	}
+
 	return f, nil
 }
 
@@ -69,9 +75,11 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 	}
+
 	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
 		return now.Add(-age), nil
 	}
+
 	return time.Time{}, fmt.Errorf("bad time %q: write 2026-01-31, 2026-01-31T12:00:00Z, or an age such as 24h", text)
 }
 
@@ -87,39 +95,48 @@ func (f *Filter) judge(dir string) verdict {
 	if !f.hidden && storage.InMetaDir(dir) {
 		return verdict{excluded: true}
 	}
+
 	var parts []string
 	if dir != "" {
 		parts = strings.Split(dir, "/")
 	}
+
 	v := verdict{keepFiles: true}
 	for key, values := range f.partitions {
 		found := false
 		for _, part := range parts {
 			if k, value, ok := strings.Cut(part, "="); ok && unescape(k) == key {
-				if found = matchesValue(values, unescape(value)); !found {
+				found = matchesValue(values, unescape(value))
+				if !found {
 					return verdict{excluded: true}
 				}
 			}
 		}
+
 		if !found {
 			v.keepFiles, v.prunable = false, true
 		}
 	}
+
 	if len(f.globs) == 0 {
 		return v
 	}
+
 	alive, anyDepth := false, false
 	for _, glob := range f.globs {
 		for _, at := range positions(glob, parts) {
 			alive = true
 			anyDepth = anyDepth || glob[at] == "**"
+
 			if at == len(glob)-1 {
 				v.names = append(v.names, glob[at])
 			}
 		}
 	}
+
 	v.excluded = !alive
 	v.prunable = v.prunable || !anyDepth
+
 	return v
 }
 
@@ -132,8 +149,10 @@ func positions(glob, folders []string) []int {
 				break
 			}
 		}
+
 		return set
 	}
+
 	set := add(nil, 0)
 	for _, folder := range folders {
 		var next []int
@@ -144,8 +163,10 @@ func positions(glob, folders []string) []int {
 				next = add(next, at+1)
 			}
 		}
+
 		set = next
 	}
+
 	return set
 }
 
@@ -157,6 +178,7 @@ func (f *Filter) keeps(v verdict, name string, modified time.Time) bool {
 		!f.before.IsZero() && !modified.Before(f.before):
 		return false
 	}
+
 	return len(f.globs) == 0 || slices.ContainsFunc(v.names, func(glob string) bool { return matches(glob, name) })
 }
 
@@ -176,5 +198,6 @@ func unescape(text string) string {
 	if plain, err := url.PathUnescape(text); err == nil {
 		return plain
 	}
+
 	return text
 }

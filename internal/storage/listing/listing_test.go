@@ -32,9 +32,11 @@ func lake(t *testing.T, names ...string) *storagetest.Faulty {
 	s, err := storage.NewLocal(t.TempDir())
 	must(t, err)
 	storagetest.Put(t, s, names...)
+
 	for i, name := range names {
 		must(t, os.Chtimes(storage.FileURL(s, name), day(i+1), day(i+1)))
 	}
+
 	return storagetest.NewFaulty(s)
 }
 
@@ -64,17 +66,22 @@ func TestFiltersChooseFilesAndPruneFolders(t *testing.T) {
 			if call.Op == storage.OpList && call.Name != "" {
 				listed = append(listed, call.Name)
 			}
+
 			return nil
 		})
+
 		filter, err := NewFilter(c.options)
 		must(t, err)
+
 		for e, err := range Walk(t.Context(), s, filter) {
 			must(t, err)
 			_, name := storage.Split(e.Path)
 			files = append(files, name[:1])
 		}
+
 		slices.Sort(files)
 		slices.Sort(listed)
+
 		if strings.Join(files, "") != c.files || strings.Join(listed, " ") != c.listed {
 			t.Errorf("%+v kept %q and listed %q, want %q and %q", c.options, files, listed, c.files, c.listed)
 		}
@@ -105,6 +112,7 @@ func TestAFailedListingIsNeverPassedOffAsWhole(t *testing.T) {
 	for format, lines := range map[Format]int{{}: 1, {Sort: true}: 0, {Summary: true}: 0} {
 		var out bytes.Buffer
 		s.FailAt(4, storagetest.Before) // the second folder
+
 		if err := Print(t.Context(), &out, s, Filter{}, format); !errors.Is(err, storagetest.ErrInjected) || strings.Count(out.String(), "\n") != lines {
 			t.Errorf("%+v printed %q and gave %v", format, &out, err)
 		}
@@ -114,6 +122,7 @@ func TestAFailedListingIsNeverPassedOffAsWhole(t *testing.T) {
 func TestSummaryTotalsByPartition(t *testing.T) {
 	var out bytes.Buffer
 	must(t, Print(t.Context(), &out, lake(t, "t/dt=2/a", "t/dt=1/b", "t/dt=2/x/c", "t/k=v"), Filter{}, Format{Summary: true}))
+
 	want := `     FILES            BYTES  NEWEST                PARTITION
          1                5  2026-01-04T00:00:00Z  (none)
          1                8  2026-01-02T00:00:00Z  t/dt=1
@@ -138,6 +147,7 @@ func entries(list []storage.Entry) iter.Seq2[storage.Entry, error] {
 func TestAFileIsAlwaysOneLine(t *testing.T) {
 	var out bytes.Buffer
 	must(t, printFiles(&out, entries([]storage.Entry{{Path: "a\nb", Size: 7, ModTime: day(1)}}), "", false))
+
 	if want := `           7  2026-01-01T00:00:00Z  "a\nb"` + "\n"; out.String() != want {
 		t.Errorf("got %q, want %q", &out, want)
 	}
@@ -154,6 +164,7 @@ func TestSortedKeepsEveryValueInPathOrder(t *testing.T) {
 			Perm:    fs.FileMode(rapid.Uint32Max(0o777).Draw(t, "perm")),
 		}
 	})
+
 	lists := rapid.SliceOfDistinct(entry, func(e storage.Entry) string { return e.Path })
 	for seed := range 200 {
 		want := lists.Example(seed)
@@ -162,7 +173,9 @@ func TestSortedKeepsEveryValueInPathOrder(t *testing.T) {
 			must(t, err)
 			got = append(got, e)
 		}
+
 		slices.SortFunc(want, func(a, b storage.Entry) int { return strings.Compare(a.Path, b.Path) })
+
 		if !slices.Equal(got, want) {
 			t.Fatalf("seed %d: got %v, want %v", seed, got, want)
 		}
@@ -172,13 +185,16 @@ func TestSortedKeepsEveryValueInPathOrder(t *testing.T) {
 // footprint is every byte that the table has allocated and still holds, used or not.
 func (t *table) footprint() uintptr {
 	const mapSlots = 4 // more than a map ever keeps for each key
+
 	size := unsafe.Sizeof(*t) +
 		uintptr(cap(t.records))*unsafe.Sizeof(t.records[0]) + uintptr(len(t.records))*unsafe.Sizeof(*t.records[0]) +
 		uintptr(cap(t.text))*unsafe.Sizeof(t.text[0]) + uintptr(cap(t.open))*unsafe.Sizeof(span{}) +
 		uintptr(cap(t.accesses)+mapSlots*(8+len(t.accessIndex)))*unsafe.Sizeof(access{})
+
 	for _, block := range t.text {
 		size += uintptr(cap(block))
 	}
+
 	return size
 }
 
@@ -189,12 +205,14 @@ func TestSortedEntryCostsAtMost48BytesBeyondItsName(t *testing.T) {
 		var names uintptr
 		for e, err := range Walk(t.Context(), pagedStore{files: files, perFolder: perFolder}, Filter{}) {
 			must(t, errors.Join(err, sorted.add(e)))
-			if _, name := storage.Split(e.Path); perFolder > 1 {
+			_, name := storage.Split(e.Path)
+			if perFolder > 1 {
 				names += uintptr(len(name))
 			} else {
 				names += uintptr(len(e.Path)) // a folder that nothing shares is part of the name
 			}
 		}
+
 		if cost := float64(sorted.footprint()-names) / files; sorted.count != files || cost > 48 {
 			t.Errorf("%d files a folder: %d entries at %.1f bytes each", perFolder, sorted.count, cost)
 		} else {

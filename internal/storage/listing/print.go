@@ -27,6 +27,7 @@ type Format struct {
 func Print(ctx context.Context, w io.Writer, s storage.Store, filter Filter, format Format) error {
 	files := Walk(ctx, s, filter)
 	out := bufio.NewWriter(w)
+
 	var err error
 	switch {
 	case format.Summary:
@@ -36,6 +37,7 @@ func Print(ctx context.Context, w io.Writer, s storage.Store, filter Filter, for
 	default:
 		err = printFiles(out, files, baseName(s), format.JSON)
 	}
+
 	return cmp.Or(err, out.Flush())
 }
 
@@ -51,6 +53,7 @@ type fileJSON struct {
 func newEncoder(out io.Writer) *json.Encoder {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
+
 	return encoder
 }
 
@@ -60,10 +63,12 @@ func printFiles(out io.Writer, files iter.Seq2[storage.Entry, error], base strin
 		if err != nil {
 			return err
 		}
+
 		f := fileJSON{Path: cmp.Or(e.Path, base), Size: e.Size, Modified: e.ModTime.UTC()}
 		if e.Owner != "" {
 			f.Owner, f.Group, f.Permissions = e.Owner, e.Group, e.Perm.String()[1:]
 		}
+
 		switch {
 		case asJSON:
 			err = encoder.Encode(f)
@@ -73,10 +78,12 @@ func printFiles(out io.Writer, files iter.Seq2[storage.Entry, error], base strin
 		default:
 			_, err = fmt.Fprintf(out, "%12d  %s  %s\n", f.Size, f.Modified.Format(time.RFC3339), oneLine(f.Path))
 		}
+
 		if err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -86,6 +93,7 @@ func printSummary(out *bufio.Writer, files iter.Seq2[storage.Entry, error], asJS
 	if err != nil {
 		return err
 	}
+
 	if asJSON {
 		encoder := newEncoder(out)
 		for _, t := range totals {
@@ -93,16 +101,22 @@ func printSummary(out *bufio.Writer, files iter.Seq2[storage.Entry, error], asJS
 				return err
 			}
 		}
+
 		return nil
 	}
+
 	const row = "%10v %16v  %-20s  %s\n"
+
 	var sum Total
 	_, _ = fmt.Fprintf(out, row, "FILES", "BYTES", "NEWEST", "PARTITION")
+
 	for _, t := range totals {
 		sum.Files, sum.Bytes = sum.Files+t.Files, sum.Bytes+t.Bytes
 		_, _ = fmt.Fprintf(out, row, t.Files, t.Bytes, t.Newest.Format(time.RFC3339), cmp.Or(oneLine(t.Partition), "(none)"))
 	}
+
 	_, _ = fmt.Fprintf(out, row, sum.Files, sum.Bytes, "", "total")
+
 	return nil
 }
 
@@ -111,5 +125,6 @@ func oneLine(text string) string {
 	if !utf8.ValidString(text) || strings.HasPrefix(text, `"`) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
 	}
+
 	return text
 }

@@ -28,12 +28,15 @@ func Sorted(files iter.Seq2[storage.Entry, error]) iter.Seq2[storage.Entry, erro
 			if err == nil {
 				err = t.add(e)
 			}
+
 			if err != nil {
 				yield(storage.Entry{}, err)
 				return
 			}
 		}
+
 		sort.Sort(&t)
+
 		for i := range t.count {
 			if !yield(t.entry(i), nil) {
 				return
@@ -78,25 +81,31 @@ func (t *table) add(e storage.Entry) error {
 	if len(e.Path) > textBlock {
 		return fmt.Errorf("cannot sort a path of %d bytes: list without sorting", len(e.Path))
 	}
+
 	a := access{e.Owner, e.Group, e.Perm}
 	id, ok := t.accessIndex[a]
 	if !ok {
 		if t.accessIndex == nil {
 			t.accessIndex = map[access]uint32{}
 		}
+
 		id = uint32(len(t.accesses))
 		t.accessIndex[a] = id
 		t.accesses = append(t.accesses, a)
 	}
+
 	if t.count%recordsPerBlock == 0 {
 		t.records = append(t.records, new([recordsPerBlock]record))
 	}
+
 	cut := strings.LastIndexByte(e.Path, '/') + 1
 	*t.at(t.count) = record{
 		size: e.Size, seconds: e.ModTime.Unix(), nanos: int32(e.ModTime.Nanosecond()),
 		folder: t.folder(e.Path[:cut]), name: t.store(e.Path[cut:]), access: id,
 	}
+
 	t.count++
+
 	return nil
 }
 
@@ -107,9 +116,11 @@ func (t *table) folder(path string) span {
 			if len(known) == len(path) {
 				return last
 			}
+
 			break
 		}
 	}
+
 	t.open = append(t.open, t.store(path))
 	return t.open[len(t.open)-1]
 }
@@ -120,8 +131,10 @@ func (t *table) store(text string) span {
 		t.text = append(t.text, make([]byte, 0, textBlock))
 		last++
 	}
+
 	start := len(t.text[last])
 	t.text[last] = append(t.text[last], text...)
+
 	return span{uint32(last), uint16(start), uint16(start + len(text))}
 }
 
@@ -131,6 +144,7 @@ func (t *table) at(i int) *record    { return &t.records[i/recordsPerBlock][i%re
 func (t *table) entry(i int) storage.Entry {
 	r := t.at(i)
 	a := t.accesses[r.access]
+
 	return storage.Entry{
 		Path: string(t.bytes(r.folder)) + string(t.bytes(r.name)), Size: r.size,
 		ModTime: time.Unix(r.seconds, int64(r.nanos)), Owner: a.owner, Group: a.group, Perm: a.perm,
@@ -145,6 +159,7 @@ func (t *table) Less(i, j int) bool {
 	if a.folder == b.folder {
 		return bytes.Compare(t.bytes(a.name), t.bytes(b.name)) < 0
 	}
+
 	return compareJoined(t.bytes(a.folder), t.bytes(a.name), t.bytes(b.folder), t.bytes(b.name)) < 0
 }
 
@@ -154,16 +169,20 @@ func compareJoined(a, aRest, b, bRest []byte) int {
 		if len(a) == 0 {
 			a, aRest = aRest, nil
 		}
+
 		if len(b) == 0 {
 			b, bRest = bRest, nil
 		}
+
 		n := min(len(a), len(b))
 		if n == 0 {
 			return cmp.Compare(len(a), len(b))
 		}
+
 		if order := bytes.Compare(a[:n], b[:n]); order != 0 {
 			return order
 		}
+
 		a, b = a[n:], b[n:]
 	}
 }

@@ -27,6 +27,7 @@ func Summarize(files iter.Seq2[storage.Entry, error]) ([]Total, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		partition, modified := partitionOf(e.Path), e.ModTime.UTC()
 		i, ok := index[partition]
 		if !ok {
@@ -34,17 +35,22 @@ func Summarize(files iter.Seq2[storage.Entry, error]) ([]Total, error) {
 			index[partition] = i
 			totals = append(totals, Total{Partition: partition, Oldest: modified, Newest: modified})
 		}
+
 		t := &totals[i]
 		t.Files++
 		t.Bytes += e.Size
+
 		if modified.Before(t.Oldest) {
 			t.Oldest = modified
 		}
+
 		if modified.After(t.Newest) {
 			t.Newest = modified
 		}
 	}
+
 	slices.SortFunc(totals, func(a, b Total) int { return strings.Compare(a.Partition, b.Partition) })
+
 	return totals, nil
 }
 
@@ -55,7 +61,9 @@ func partitionOf(name string) string {
 		if strings.Contains(last, "=") {
 			break
 		}
+
 		dir = parent
 	}
+
 	return dir
 }

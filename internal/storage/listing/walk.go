@@ -20,6 +20,7 @@ func Walk(ctx context.Context, s storage.Store, filter Filter) iter.Seq2[storage
 			yield(storage.Entry{}, err)
 		case base.IsDir:
 			w := walker{store: s, filter: filter, yield: yield, verdict: top}
+
 			// The top is listed alone so that the manifests under it are never read.
 			w.walk(ctx, "", top.prunable || !filter.hidden)
 		case filter.keeps(top, baseName(s), base.ModTime):
@@ -49,24 +50,30 @@ func (w *walker) walk(ctx context.Context, dir string, byLevel bool) (more bool)
 	if byLevel {
 		depth = storage.Shallow
 	}
+
 	for e, err := range w.store.List(ctx, dir, depth) {
 		if err != nil {
 			w.yield(storage.Entry{}, err)
 			return false
 		}
+
 		if e.IsDir {
 			if v := w.filter.judge(e.Path); !v.excluded && !w.walk(ctx, e.Path, v.prunable) {
 				return false
 			}
+
 			continue
 		}
+
 		folder, name := storage.Split(e.Path)
 		if folder != w.dir {
 			w.dir, w.verdict = folder, w.filter.judge(folder)
 		}
+
 		if w.filter.keeps(w.verdict, name, e.ModTime) && !w.yield(e, nil) {
 			return false
 		}
 	}
+
 	return true
 }

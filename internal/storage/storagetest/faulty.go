@@ -90,6 +90,7 @@ func (f *Faulty) Down() (down bool) {
 func (f *Faulty) locked(do func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	do()
 }
 
@@ -98,29 +99,37 @@ func (f *Faulty) run(op storage.Op, name string, do func() error) error {
 	var hook func(Call) error
 	f.locked(func() {
 		f.ops++
+
 		before, hook = f.down, f.hook
 		if before != nil || f.ops != f.at {
 			return
 		}
+
 		if f.timing == Before {
 			before = f.fault
 		} else {
 			after = f.fault
 		}
+
 		if errors.Is(f.fault, ErrKilled) {
 			f.down = ErrKilled
 		}
 	})
+
 	if before == nil && hook != nil {
 		before = hook(Call{op, name})
 	}
+
 	cause := before
 	if before == nil {
-		if err := do(); after == nil {
+		err := do()
+		if after == nil {
 			return err
 		}
+
 		cause = after
 	}
+
 	return &storage.Error{Op: op, URL: storage.FileURL(f, name), Cause: cause}
 }
 
@@ -132,14 +141,17 @@ func (f *Faulty) Create(ctx context.Context, name string) (storage.Writer, error
 		if w.inner, err = f.Store.Create(ctx, name); err != nil {
 			w.cancel()
 		}
+
 		return err
 	})
 	if err != nil {
 		if w.inner != nil {
 			w.Abort()
 		}
+
 		return nil, err
 	}
+
 	return w, nil
 }
 
@@ -154,8 +166,10 @@ func (f *Faulty) Open(ctx context.Context, name string) (storage.Reader, error) 
 		if r.Reader != nil {
 			_ = r.Close()
 		}
+
 		return nil, err
 	}
+
 	return r, nil
 }
 
@@ -175,6 +189,7 @@ func (f *Faulty) Stat(ctx context.Context, name string) (e storage.Entry, err er
 		e, err = f.Store.Stat(ctx, name)
 		return err
 	})
+
 	return e, err
 }
 
@@ -190,6 +205,7 @@ func (f *Faulty) List(ctx context.Context, dir string, depth storage.Depth) iter
 			yield(storage.Entry{}, err)
 			return
 		}
+
 		f.Store.List(ctx, dir, depth)(yield)
 	}
 }
@@ -206,6 +222,7 @@ func (w *faultyWriter) Write(p []byte) (n int, err error) {
 	if w.err != nil {
 		return 0, w.err
 	}
+
 	f := w.store
 	w.err = f.run(storage.OpWrite, w.name, func() error {
 		fits := int64(len(p))
@@ -215,19 +232,24 @@ func (w *faultyWriter) Write(p []byte) (n int, err error) {
 				f.space -= fits
 			}
 		})
+
 		if n, err = w.inner.Write(p[:fits]); err == nil && n < len(p) {
 			return &storage.Error{Op: storage.OpWrite, URL: storage.FileURL(f, w.name), Cause: syscall.ENOSPC}
 		}
+
 		return err
 	})
+
 	return n, w.err
 }
 
 func (w *faultyWriter) Commit() error {
 	defer w.Abort()
+
 	if w.err != nil {
 		return w.err
 	}
+
 	return w.store.run(storage.OpWrite, w.name, w.inner.Commit)
 }
 
@@ -236,6 +258,7 @@ func (w *faultyWriter) Abort() {
 	if !w.store.Down() {
 		w.inner.Abort()
 	}
+
 	w.cancel()
 	w.err = storage.ErrFinished
 }
@@ -249,6 +272,7 @@ type faultyReader struct {
 func (r *faultyReader) ReadAt(p []byte, off int64) (int, error) {
 	var n int
 	var readErr error
+
 	err := r.store.run(storage.OpRead, r.name, func() error {
 		n, readErr = r.Reader.ReadAt(p, off)
 		return nil
@@ -256,5 +280,6 @@ func (r *faultyReader) ReadAt(p []byte, off int64) (int, error) {
 	if err != nil {
 		return 0, err // with a full count, io.ReadFull would drop the error
 	}
+
 	return n, readErr
 }

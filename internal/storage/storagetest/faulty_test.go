@@ -11,6 +11,7 @@ import (
 func faultyDisk(t *testing.T) *Faulty {
 	disk, err := storage.NewLocal(t.TempDir() + "/lake")
 	must(t, err)
+
 	return NewFaulty(disk)
 }
 
@@ -25,11 +26,15 @@ func TestFaultsStrikeTheChosenOperation(t *testing.T) {
 			for fault, set := range map[error]func(*Faulty, int, Timing){ErrInjected: (*Faulty).FailAt, ErrKilled: (*Faulty).KillAt} {
 				f, killed := faultyDisk(t), errors.Is(fault, ErrKilled)
 				set(f, n, timing)
+
 				if err := storage.WriteFile(t.Context(), f, "f", []byte("whole")); !errors.Is(err, fault) || f.Ops() != n || f.Down() != killed {
 					t.Fatalf("%v at %d: got %v after %d operations", fault, n, err, f.Ops())
 				}
+
 				f.Heal()
-				switch left := Names(t, f, "", storage.Deep); {
+
+				left := Names(t, f, "", storage.Deep)
+				switch {
 				case n == commit && timing == After:
 					WantFile(t, f, "f", []byte("whole"))
 				case killed && (n > create || timing == After):
@@ -52,11 +57,13 @@ func TestFullDiskAndOutageLastUntilHealed(t *testing.T) {
 	} {
 		f := faultyDisk(t)
 		set(f)
+
 		for range 2 {
 			if err := storage.WriteFile(t.Context(), f, "f", []byte("whole")); !errors.Is(err, want) || storage.IsDenied(err) {
 				t.Errorf("got %v, want %v", err, want)
 			}
 		}
+
 		f.Heal()
 		Put(t, f, "g")
 		WantOnly(t, f, "g")

@@ -37,6 +37,7 @@ func RunSuite(t *testing.T, open func(t *testing.T) storage.Store) {
 		t.Run(c.name, func(t *testing.T) {
 			s := open(t)
 			defer func() { must(t, s.Close()) }()
+
 			c.test(t, s)
 		})
 	}
@@ -46,32 +47,41 @@ func RunSuite(t *testing.T, open func(t *testing.T) storage.Store) {
 func Noise(n int) []byte {
 	data := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8), byte(n >> 16)}).Read(data)
+
 	return data
 }
 
 // Put writes each file with its own name as its content.
 func Put(t testing.TB, s storage.Store, names ...string) {
 	t.Helper()
+
 	var group errgroup.Group
 	group.SetLimit(8)
+
 	for _, name := range names {
 		group.Go(func() error { return storage.WriteFile(t.Context(), s, name, []byte(name)) })
 	}
+
 	must(t, group.Wait())
 }
 
 // Names lists dir in order, with a slash after each folder.
 func Names(t testing.TB, s storage.Store, dir string, depth storage.Depth) []string {
 	t.Helper()
+
 	var names []string
 	for e, err := range s.List(t.Context(), dir, depth) {
 		must(t, err)
+
 		if e.IsDir {
 			e.Path += "/"
 		}
+
 		names = append(names, e.Path)
 	}
+
 	slices.Sort(names)
+
 	return names
 }
 
@@ -107,16 +117,20 @@ func roundTrip(t *testing.T, s storage.Store) {
 		WantFile(t, s, name, []byte("staged"))
 		Put(t, s, name)
 		WantFile(t, s, name, []byte(name))
+
 		e, err := s.Stat(t.Context(), name)
 		if err != nil || e.Path != name || e.Size != int64(len(name)) || e.IsDir || time.Since(e.ModTime).Abs() > time.Hour {
 			t.Errorf("Stat(%q) = %+v, %v", name, e, err)
 		}
 	}
+
 	WantOnly(t, s, names...)
+
 	for _, name := range names {
 		must(t, s.Rename(t.Context(), name, "back"))
 		WantFile(t, s, "back", []byte(name))
 	}
+
 	must(t, storage.WriteFile(t.Context(), s, "back", nil))
 	WantFile(t, s, "back", nil)
 	WantOnly(t, s, "back")
@@ -126,10 +140,12 @@ func largeFile(t *testing.T, s storage.Store) {
 	data := Noise(11<<20 + 17)
 	w, err := s.Create(t.Context(), "large")
 	must(t, err)
+
 	for chunk := range slices.Chunk(data, 700_001) {
 		_, err := w.Write(chunk)
 		must(t, err)
 	}
+
 	must(t, w.Commit())
 	must(t, s.Rename(t.Context(), "large", "dir/large"))
 	WantFile(t, s, "dir/large", data)
@@ -137,23 +153,28 @@ func largeFile(t *testing.T, s storage.Store) {
 	r, err := s.Open(t.Context(), "dir/large")
 	must(t, err)
 	defer r.Close()
+
 	check := func(off int) error {
 		got, want := make([]byte, 1000), data[min(off, len(data)):min(off+1000, len(data))]
 		n, err := r.ReadAt(got, int64(off))
 		if !bytes.Equal(got[:n], want) || (n < len(got)) != errors.Is(err, io.EOF) || n == len(got) && err != nil {
 			return fmt.Errorf("ReadAt(%d) gave %d bytes, equal: %t, error: %w", off, n, bytes.Equal(got[:n], want), err)
 		}
+
 		return nil
 	}
+
 	// The second offset is just past where the first read ended, were it counted within a 1 MiB block.
 	offsets := []int{1 << 20, 2000, 5<<20 - 500, len(data) - 10, len(data), len(data) + 5, 0}
 	for _, off := range offsets {
 		must(t, check(off))
 	}
+
 	var group errgroup.Group
 	for _, off := range offsets {
 		group.Go(func() error { return check(off) })
 	}
+
 	must(t, group.Wait())
 }
 
@@ -167,14 +188,17 @@ func onlyCommitPublishes(t *testing.T, s storage.Store) {
 			_, err = w.Write(Noise(size))
 			must(t, err)
 			WantFile(t, s, "f", []byte("f"))
+
 			if cancelled {
 				cancel()
 			} else {
 				w.Abort()
 			}
+
 			if w.Commit() == nil {
 				t.Error("Commit succeeded on an abandoned file")
 			}
+
 			cancel()
 			WantFile(t, s, "f", []byte("f"))
 			WantOnly(t, s, "f")
@@ -184,10 +208,12 @@ func onlyCommitPublishes(t *testing.T, s storage.Store) {
 
 func renameRepeats(t *testing.T, s storage.Store) {
 	Put(t, s, "_sinkd/a.staged")
+
 	for range 2 {
 		must(t, s.Rename(t.Context(), "_sinkd/a.staged", "x=1/y=2/a.parquet"))
 		WantFile(t, s, "x=1/y=2/a.parquet", []byte("_sinkd/a.staged"))
 	}
+
 	// A crash between the copy and the delete leaves both.
 	Put(t, s, "_sinkd/a.staged")
 	must(t, s.Rename(t.Context(), "_sinkd/a.staged", "x=1/y=2/a.parquet"))
@@ -198,18 +224,21 @@ func renameRepeats(t *testing.T, s storage.Store) {
 func readersSeeWholeFiles(t *testing.T, s storage.Store) {
 	data := Noise(1 << 20)
 	must(t, storage.WriteFile(t.Context(), s, "staged", data))
+
 	for name, publish := range map[string]func() error{
 		"renamed":   func() error { return s.Rename(t.Context(), "staged", "renamed") },
 		"committed": func() error { return storage.WriteFile(t.Context(), s, "committed", data) },
 	} {
 		done := make(chan error, 1)
 		go func() { done <- publish() }()
+
 		for len(done) == 0 {
 			if got, err := storage.ReadFile(t.Context(), s, name); !storage.IsNotFound(err) && !bytes.Equal(got, data) {
 				t.Errorf("a reader of %s saw %d of %d bytes: %v", name, len(got), len(data), err)
 				break
 			}
 		}
+
 		must(t, <-done)
 		WantFile(t, s, name, data)
 	}
@@ -220,19 +249,23 @@ func missingFiles(t *testing.T, s storage.Store) {
 	WantOnly(t, s)
 	Put(t, s, "present")
 	_, statErr := s.Stat(t.Context(), "no/file")
+
 	_, openErr := s.Open(t.Context(), "no/file")
 	for _, err := range []error{baseErr, statErr, openErr, s.Rename(t.Context(), "no/file", "nor/this")} {
 		if !storage.IsNotFound(err) || storage.IsDenied(err) || !strings.Contains(err.Error(), s.URL()) {
 			t.Errorf("got %v, want an IsNotFound that names the place", err)
 		}
 	}
+
 	if e, err := s.Stat(t.Context(), ""); err != nil || !e.IsDir {
 		t.Errorf("the base is %+v, %v", e, err)
 	}
+
 	for range 2 {
 		must(t, s.Delete(t.Context(), "present"))
 		must(t, s.Mkdir(t.Context(), "empty/folder"))
 	}
+
 	must(t, s.Delete(t.Context(), "empty/folder"))
 	WantOnly(t, s)
 }
@@ -240,30 +273,36 @@ func missingFiles(t *testing.T, s storage.Store) {
 func namesStayUnderTheBase(t *testing.T, s storage.Store) {
 	ctx := t.Context()
 	Put(t, s, "f")
+
 	for _, name := range []string{"..", "../x", "a/../../x", "/x", "a//b", "a/", ".", "a\x00b"} {
 		_, createErr := s.Create(ctx, name)
 		_, openErr := s.Open(ctx, name)
 		_, statErr := s.Stat(ctx, name)
+
 		var listErr error
 		for _, err := range s.List(ctx, name, storage.Deep) {
 			listErr = err
 		}
+
 		for i, err := range []error{createErr, openErr, statErr, listErr, s.Rename(ctx, "f", name), s.Rename(ctx, name, "g"), s.Delete(ctx, name), s.Mkdir(ctx, name)} {
 			if !errors.Is(err, storage.ErrBadName) {
 				t.Errorf("operation %d on %q: got %v, want ErrBadName", i, name, err)
 			}
 		}
 	}
+
 	for _, err := range []error{s.Delete(ctx, ""), s.Rename(ctx, "f", strings.Repeat("long", 300)+"/f")} {
 		if !errors.Is(err, storage.ErrBadName) {
 			t.Errorf("got %.200v, want ErrBadName", err)
 		}
 	}
+
 	WantOnly(t, s, "f")
 }
 
 func list(t *testing.T, s storage.Store) {
 	Put(t, s, "top", "a/1", "a/b/2", "a/b/c/3", "ab/4")
+
 	for _, c := range []struct {
 		dir   string
 		depth storage.Depth
@@ -278,18 +317,23 @@ func list(t *testing.T, s storage.Store) {
 			t.Errorf("List(%q, %d) = %q, want %q", c.dir, c.depth, got, c.want)
 		}
 	}
+
 	for e, err := range s.List(t.Context(), "a/b", storage.Deep) {
 		if err != nil || e.Size != int64(len(e.Path)) || time.Since(e.ModTime).Abs() > time.Hour {
 			t.Errorf("listed %+v, %v", e, err)
 		}
+
 		break // the runtime panics if the store goes on
 	}
+
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
+
 	var last error
 	for _, err := range s.List(ctx, "", storage.Deep) {
 		last = err
 	}
+
 	if !errors.Is(last, context.Canceled) {
 		t.Errorf("a cancelled listing ended with %v", last)
 	}
@@ -298,20 +342,25 @@ func list(t *testing.T, s storage.Store) {
 func subView(t *testing.T, s storage.Store) {
 	view, err := storage.Sub(s, "db/table")
 	must(t, err)
+
 	if _, err := view.Stat(t.Context(), ""); !storage.IsNotFound(err) {
 		t.Errorf("an unwritten view: %v", err)
 	}
+
 	Put(t, s, "db/table2/other")
 	Put(t, view, "a")
 	must(t, view.Rename(t.Context(), "a", "x/b"))
 	WantFile(t, view, "x/b", []byte("a"))
 	WantOnly(t, view, "x/b")
+
 	if e, err := view.Stat(t.Context(), ""); err != nil || !e.IsDir {
 		t.Errorf("the view's base is %+v, %v", e, err)
 	}
+
 	if err := view.Delete(t.Context(), "../table2/other"); !errors.Is(err, storage.ErrBadName) {
 		t.Errorf("leaving the view: %v", err)
 	}
+
 	must(t, view.Close())
 	WantOnly(t, s, "db/table/x/b", "db/table2/other")
 }
@@ -325,14 +374,17 @@ func nothingMeteredIsZero(t *testing.T, s storage.Store) {
 	WantFile(t, s, "dir/f", []byte("12345"))
 	WantOnly(t, s, "dir/f")
 	must(t, s.Delete(t.Context(), "dir/f"))
+
 	var got []string
 	for _, c := range tally.Take() {
 		got = append(got, fmt.Sprintf("%s %d %dB", c.Op, c.Count, c.Bytes))
+
 		// An object store's create and mkdir can be quicker than the clock's tick.
 		if c.Seconds <= 0 && c.Op != "create" && c.Op != "mkdir" {
 			t.Errorf("%s took no time", c.Op)
 		}
 	}
+
 	want := []string{"create 1 0B", "write 2 5B", "read 1 5B", "rename 1 0B", "delete 1 0B", "list 1 0B", "stat 1 0B", "mkdir 1 0B"}
 	if !slices.Equal(got, want) {
 		t.Errorf("metered %q, want %q", got, want)

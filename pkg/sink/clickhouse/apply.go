@@ -20,22 +20,28 @@ func (t *table) Apply(ctx context.Context, from sink.Description, changes []ddl.
 	if len(changes) == 0 {
 		return nil
 	}
+
 	err := t.sink.withSession(ctx, func(session *wire.Session) error {
 		if !from.Exists {
 			return t.create(ctx, session, ddl.Apply(nil, changes))
 		}
+
 		known := from.Columns.Fields()
 		for _, step := range steps(changes) {
 			if err := t.alter(ctx, session, known, step); err != nil {
 				return err
 			}
+
 			known = ddl.Apply(known, step)
 		}
+
 		return nil
 	})
+
 	if denied, ok := errors.AsType[*sink.BlockedError](err); ok && denied.Reason == "permission" && from.Exists {
 		denied.Remedy += ", or run " + strings.Join(t.Statements(from, changes), "; ")
 	}
+
 	return err
 }
 
@@ -48,6 +54,7 @@ func (t *table) runDDL(ctx context.Context, session *wire.Session, statement str
 	if err != nil {
 		return err
 	}
+
 	return session.Run(ctx, wire.Request{SQL: statement, Settings: server.settings(typeSettings, ddlSettings)})
 }
 
@@ -56,6 +63,7 @@ func (t *table) create(ctx context.Context, session *wire.Session, columns []sch
 	if err != nil {
 		return err
 	}
+
 	if now == nil {
 		statement := t.createTable(columns)
 		if err = t.runDDL(ctx, session, statement); hasCode(err, codeUnknownDatabase) {
@@ -63,22 +71,27 @@ func (t *table) create(ctx context.Context, session *wire.Session, columns []sch
 				err = t.runDDL(ctx, session, statement)
 			}
 		}
+
 		if err != nil {
 			return refusedDDL(fmt.Errorf("create %s: %w", t.name(), err),
 				"correct the table's options, or create it yourself along these lines: "+strings.Join(strings.Fields(statement), " "))
 		}
+
 		if now, err = t.read(ctx, session); err != nil {
 			return err
 		}
 	}
+
 	if now == nil {
 		return stale("%s is gone again", t.name())
 	}
+
 	for _, f := range columns {
 		if _, ok := now.field(f.Name); !ok {
 			return stale("%s has been created without the column %s", now.name, f.Name)
 		}
 	}
+
 	return nil
 }
 
@@ -87,6 +100,7 @@ func refusedDDL(err error, remedy string) error {
 	if !isRefusal(err) {
 		return err
 	}
+
 	return &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: remedy}
 }
 
@@ -96,18 +110,23 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 	if err != nil {
 		return err
 	}
+
 	if now == nil {
 		return stale("%s is gone", t.name())
 	}
+
 	if step, err = now.outstanding(known, step); err != nil || len(step) == 0 {
 		return err
 	}
+
 	byHand := strings.Join(t.Statements(sink.Description{Exists: true}, step), "; ")
+
 	if step[0].Kind == ddl.Widen {
 		if step[0].Kind, err = now.widening(ctx, session, step[0]); err != nil {
 			return err
 		}
 	}
+
 	switch change := step[0]; {
 	case change.Kind == ddl.Retype:
 		return &sink.BlockedError{
@@ -124,16 +143,20 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 	default:
 		err = t.alterOne(ctx, session, now.layout, step)
 	}
+
 	if !isRefusal(err) {
 		return err
 	}
+
 	after, readErr := t.read(ctx, session)
 	if readErr != nil {
 		return readErr
 	}
+
 	if after == nil || after.layout != now.layout || after.into != nil && now.into != nil && after.into.layout != now.into.layout {
 		return stale("somebody else altered %s first", now.name)
 	}
+
 	return refusedDDL(err, "change the table by hand to the effect of "+byHand)
 }
 
@@ -144,12 +167,14 @@ func (l *layout) widening(ctx context.Context, session *wire.Session, change ddl
 	if fineDigits(to) <= fineDigits(change.From.Type) {
 		return ddl.Widen, nil
 	}
+
 	name := schema.QuoteName(change.From.Name)
 	rows, err := session.Query(ctx, fmt.Sprintf("SELECT 'lost' FROM %s WHERE toString(%s) != toString(%s) LIMIT 1",
 		l.name.sql(), cast(cast(name, to.String()), change.From.Type.String()), name), nil)
 	if len(rows) > 0 || hasCode(err, valueCodes...) {
 		return ddl.Retype, nil
 	}
+
 	return ddl.Widen, err
 }
 
@@ -158,9 +183,11 @@ func fineDigits(t schema.Type) (n int) {
 	if t.Kind == schema.DateTime64 && t.Scale > 7 {
 		n = t.Scale
 	}
+
 	for _, f := range t.Fields {
 		n += fineDigits(f.Type)
 	}
+
 	return n
 }
 
@@ -178,12 +205,15 @@ func (t *table) alterShards(ctx context.Context, session *wire.Session, now *sna
 			}
 		}
 	}
+
 	if len(forShards) > 0 {
 		err = t.alterOne(ctx, session, local, forShards)
 	}
+
 	if err == nil {
 		err = t.alterOne(ctx, session, now.layout, step)
 	}
+
 	return errors.Join(err, conflict)
 }
 
@@ -192,9 +222,11 @@ func (t *table) alterOne(ctx context.Context, session *wire.Session, l *layout, 
 	if step[0].Kind != ddl.Add && l.mergeTree() {
 		guard = revisionGuard(l.revision)
 	}
+
 	if err := t.runDDL(ctx, session, alterTable(l, t.sink.options.Cluster, guard, step)); err != nil {
 		return fmt.Errorf("alter %s (%s): %w", l.name, step[0], err)
 	}
+
 	return nil
 }
 
@@ -207,6 +239,7 @@ func revisionGuard(revision int) []string {
 	if revision == 0 {
 		first = "ADD CONSTRAINT " + revisionPrefix + "0 ASSUME 1"
 	}
+
 	return []string{first, fmt.Sprintf("ADD CONSTRAINT %s%d ASSUME 1", revisionPrefix, revision+1)}
 }
 
@@ -215,9 +248,11 @@ func (l *layout) outstanding(known []schema.Field, step []ddl.Change) (left []dd
 	isNew := func(name string) bool {
 		return !slices.ContainsFunc(known, func(f schema.Field) bool { return f.Name == name })
 	}
+
 	for _, change := range step {
 		from, hasFrom := l.field(change.From.Name)
 		_, hasTo := l.field(change.To.Name)
+
 		var done, overtaken bool
 		switch change.Kind {
 		case ddl.Add:
@@ -232,6 +267,7 @@ func (l *layout) outstanding(known []schema.Field, step []ddl.Change) (left []dd
 		default:
 			done, overtaken = hasFrom && sameType(from.Type, storable(change.To.Type, false)), !hasFrom || !sameType(from.Type, change.From.Type)
 		}
+
 		switch {
 		case done:
 		case overtaken || change.Kind != ddl.Add && from.Origin != change.From.Origin:
@@ -240,6 +276,7 @@ func (l *layout) outstanding(known []schema.Field, step []ddl.Change) (left []dd
 			left = append(left, change)
 		}
 	}
+
 	return left, nil
 }
 

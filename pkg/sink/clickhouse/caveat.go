@@ -33,23 +33,29 @@ func (s *snapshot) findCaveat() string {
 		if s.replicated() {
 			setting = replicatedWindowSetting
 		}
+
 		add("%s does not deduplicate inserts; run ALTER TABLE %s MODIFY SETTING %s = %d", s.name, s.name.sql(), setting, createdWindow)
 	}
+
 	if s.volatile(s.partitionKey) {
 		add("%s is partitioned by %s, which depends on when a row is inserted, so a retry can land in another partition; "+
 			"partition it by a value that records carry", s.name, s.partitionKey)
 	}
+
 	if s.into == nil && s.engine == "Distributed" {
 		add("%s is not visible on this server, so whether it deduplicates is unknown; connect to one of the shards", s.target)
 	}
+
 	if s.into != nil && s.into.caveat != "" {
 		add("%s", s.into.caveat)
 	}
+
 	for _, view := range s.views {
 		if view.caveat != "" {
 			add("through the view %s, %s", view.name, view.caveat)
 		}
 	}
+
 	return strings.Join(caveats, "; ")
 }
 

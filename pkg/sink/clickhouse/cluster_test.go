@@ -27,9 +27,11 @@ func TestFailover(t *testing.T) {
 		first, second := harness.StartProxy(f, f.address()), harness.StartProxy(f, f.address())
 		f = f.with(Options{DSN: f.dsnAt(first.Addr + "," + second.Addr)})
 		f.must(f.publish("a", ids(0, 1)))
+
 		if second.Sent() > 0 {
 			f.Error("the second address was used while the first answered")
 		}
+
 		unit := f.unit("b", ids(1, 2))
 		first.Refuse()
 		f.must(unit.Publish(f.Context(), sink.Attempt{}))
@@ -41,8 +43,10 @@ func TestFailover(t *testing.T) {
 		f.expectIDs(3)
 
 		first.Stall()
+
 		ctx, cancel := context.WithTimeout(f.Context(), 50*time.Millisecond)
 		defer cancel()
+
 		if _, err := f.table.Describe(ctx); !errors.Is(err, context.DeadlineExceeded) {
 			f.Errorf("a stalled server gave %v", err)
 		}
@@ -65,28 +69,36 @@ func TestInsertsAtOnceAreBounded(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
 	f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
 	f = f.with(Options{DSN: f.dsn + "?max_open_conns=4"})
+
 	var units []sink.Unit
 	for i := range 20 {
 		units = append(units, f.unit(fmt.Sprint(i), ids(i, i+1)))
 	}
+
 	var inserting errgroup.Group
 	var waiting atomic.Int32
+
 	release := make(chan struct{})
 	for _, unit := range units {
 		inserting.Go(func() error {
 			return unit.Publish(t.Context(), sink.Attempt{Fence: func() error { waiting.Add(1); <-release; return nil }})
 		})
 	}
+
 	harness.Eventually(t, func() error {
 		if waiting.Load() < 3 {
 			return errors.New("inserts are not under way")
 		}
+
 		return nil
 	})
+
 	f.describe()
+
 	if n := waiting.Load(); n != 3 {
 		t.Errorf("%d inserts at once over 4 connections", n)
 	}
+
 	close(release)
 	f.must(inserting.Wait())
 	f.expectIDs(20)
@@ -101,18 +113,22 @@ func TestDistributedOverTwoShards(t *testing.T) {
 	f.db.Exec(local, "CREATE TABLE t AS local ENGINE = Distributed(two, currentDatabase(), local, rand())")
 	f.expectPhrases(f.describe().Caveat, "sharded by rand()")
 	f.db.Exec("CREATE OR REPLACE TABLE t AS local ENGINE = Distributed(two, currentDatabase(), local, cityHash64(id))")
+
 	if caveat := f.describe().Caveat; caveat != "" {
 		t.Error(caveat)
 	}
+
 	f.must(f.publish("a", ids(0, 1000)))
 
 	second.Kill()
 	f.expectOutage(f.publish("b", ids(1000, 2000)))
 	f.expectOutage(f.publishInDoubt("b", ids(1000, 2000)))
 	f.must(second.Start())
+
 	for range 2 {
 		harness.Eventually(t, func() error { return f.publishInDoubt("b", ids(1000, 2000)) })
 	}
+
 	f.expectIDs(2000)
 
 	unit := f.unit("c", ids(2000, 2100), records{offset: 2100, lines: []string{`{"id":2100,"n":2101}`, `{"id":5000}`, `{"id":5001}`}})
@@ -133,6 +149,7 @@ func TestDistributedOverTwoShards(t *testing.T) {
 			return table.alterShards(t.Context(), session, table.snapshot(), known, []ddl.Change{change})
 		})
 	}
+
 	f.expectStale(alter(widen(f.column("n"), "UInt64")))
 	f.must(alter(add("more", "Int8")))
 	f.must(alter(widen(f.column("more"), "Int16")))
@@ -145,6 +162,7 @@ func freePort(t *testing.T) int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Must(t, err)
 	defer listener.Close()
+
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
@@ -152,6 +170,7 @@ func TestReplicatedOnCluster(t *testing.T) {
 	if os.Getenv(harness.ModeVariable) != "container" {
 		t.Skipf("only a full server has a Keeper; set %s=container", harness.ModeVariable)
 	}
+
 	server := harness.StartClickHouse(t, harness.ClickHouseOptions{Clusters: map[string][]string{"one": {""}}, ConfigXML: fmt.Sprintf(`
 <keeper_server><tcp_port>%[1]d</tcp_port><server_id>1</server_id>
 <raft_configuration><server><id>1</id><hostname>127.0.0.1</hostname><port>%[2]d</port></server></raft_configuration></keeper_server>
@@ -159,6 +178,7 @@ func TestReplicatedOnCluster(t *testing.T) {
 <interserver_listen_host>127.0.0.1</interserver_listen_host><interserver_http_host>127.0.0.1</interserver_http_host>
 <interserver_http_port>%[3]d</interserver_http_port>
 <distributed_ddl><path>/ddl</path></distributed_ddl><macros><shard>1</shard><replica>a</replica></macros>`, freePort(t), freePort(t), freePort(t))})
+
 	f := newFixture(t, server, "tcp").with(Options{Cluster: "one"})
 	harness.Eventually(t, func() error { return f.apply(append(positionChanges(), add("id", "Int32"))...) })
 	f.expect("SELECT engine FROM system.tables WHERE database = currentDatabase()", "ReplicatedMergeTree")
@@ -181,11 +201,14 @@ func TestCloudsEngines(t *testing.T) {
 			t.Error(statement)
 		}
 	}
+
 	s := snapshot{layout: &layout{columns: schema.New("", nil), entry: entry{
 		engine: "SharedReplacingMergeTree", sortingKey: "id", traits: traits{replicatedWindow: 100},
 		engineFull: "SharedReplacingMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}', _version, is_deleted) ORDER BY id",
 	}}}
+
 	s.readEngine()
+
 	if r := s.replacing(); r == nil || r.Version != "_version" || r.Deleted != "is_deleted" || s.findCaveat() != "" {
 		t.Errorf("read as %+v, with the caveat %q", r, s.findCaveat())
 	}

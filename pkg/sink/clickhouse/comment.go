@@ -29,6 +29,7 @@ func splitComment(comment string) (text string, note columnNote) {
 	if at == nil || json.Unmarshal([]byte(comment[at[2]:at[3]]), &note) != nil {
 		return comment, columnNote{}
 	}
+
 	return comment[:at[0]] + comment[at[1]:], note
 }
 
@@ -36,6 +37,7 @@ func joinComment(text string, f schema.Field) string {
 	if f.Role == "" && len(f.Aliases) == 0 && f.Origin == "" {
 		return text
 	}
+
 	note, _ := json.Marshal(columnNote{Role: f.Role, Aliases: f.Aliases, Origin: f.Origin}) // strings cannot fail
 	return strings.TrimPrefix(text+" [sinkd:1 "+string(note)+"]", " ")
 }

@@ -23,12 +23,16 @@ var update = flag.Bool("update", false, "rewrite the golden files of today's sta
 
 func golden(t *testing.T, name string, statements []string) {
 	t.Helper()
+
 	path, got := filepath.Join("testdata", name), strings.Join(statements, ";\n")+";\n"
 	if *update {
 		harness.Must(t, os.WriteFile(path, []byte(got), 0o644))
 	}
+
 	want, err := os.ReadFile(path)
-	if harness.Must(t, err); got != string(want) {
+	harness.Must(t, err)
+
+	if got != string(want) {
 		t.Errorf("%s:\n got %s\nwant %s", name, got, want)
 	}
 }
@@ -37,9 +41,11 @@ func positionChanges() []ddl.Change {
 	changes := []ddl.Change{
 		add("_topic", "LowCardinality(String)"), add("_partition", "Int32"), add("_offset", "Int64"), add("_timestamp", "DateTime64(3, 'UTC')"),
 	}
+
 	for i := range changes {
 		changes[i].To.Role = schema.Role(changes[i].To.Name[1:])
 	}
+
 	return changes
 }
 
@@ -49,6 +55,7 @@ func goldenChanges() []ddl.Change {
 	changes[1].To.Aliases = []string{"city"}
 	changes[2].To.DefaultKind, changes[2].To.Default = schema.Default, "3"
 	changes[6].To.Name = "__offset"
+
 	return changes
 }
 
@@ -56,6 +63,7 @@ func offlineTable(t *testing.T, options Options) *table {
 	options.DSN = "clickhouse://127.0.0.1/shop"
 	s, err := Open(options)
 	harness.Must(t, err)
+
 	return s.Table("", "t").(*table)
 }
 
@@ -76,12 +84,15 @@ func TestTablesOfEarlierReleasesOpen(t *testing.T) {
 	statement, err := os.ReadFile("testdata/released/table_v1.sql")
 	f.must(err)
 	f.db.Exec(strings.Replace(string(statement), "`shop`.", "", 1))
+
 	if d := f.describe(); !d.Managed || d.Caveat != "" {
 		t.Errorf("%+v", d)
 	}
+
 	if f.column("__offset").Role != schema.RoleOffset || f.column("_offset").Role != "" || !f.column("_topic").Key || f.column("id").Key {
 		t.Errorf("%+v", f.describe().Columns.Fields())
 	}
+
 	f.must(f.publish("u", lines(`{"id":1,"city":"Oslo","_offset":"mine"}`)))
 	f.expect("SELECT id, town, rank, _offset, __offset FROM t", "1|Oslo|3|mine|0")
 }
@@ -93,6 +104,7 @@ func TestCreateWithOptionsInAMissingDatabase(t *testing.T) {
 			Engine: "ReplacingMergeTree", OrderBy: []string{"the key", "toDate(_timestamp)"}, PartitionBy: "toYear(_timestamp)",
 			TTL: "toDateTime(_timestamp) + INTERVAL 50 YEAR", Settings: map[string]string{"index_granularity": "128", "storage_policy": "default"},
 		})
+
 		f.expectBlocked(f.apply(positionChanges()...), "schema_change", "CREATE TABLE")
 		f.must(f.apply(append(positionChanges(), add("the key", "Nullable(Int64)"))...))
 		f.expectPhrases(f.db.Value("SELECT engine_full FROM system.tables WHERE database = currentDatabase()"),
@@ -105,6 +117,7 @@ func TestCreateWithOptionsInAMissingDatabase(t *testing.T) {
 func TestStorableIsWhatDescribeReports(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
 	f.describe()
+
 	types := []schema.Type{{Kind: schema.Nothing}, {Kind: schema.String, Content: schema.UTF8}, {Kind: schema.JSON, Content: schema.UTF8}, {Kind: schema.Enum, Size: 1}}
 	for _, name := range []string{
 		"Nullable(Array(Nullable(Tuple(a Int8, `1.b` Tuple(c Array(Int8), d DateTime64(3))))))", "Nullable(Map(Nullable(String), Nothing))", "Nullable(Tuple())",
@@ -112,20 +125,25 @@ func TestStorableIsWhatDescribeReports(t *testing.T) {
 	} {
 		types = append(types, typeOf(name))
 	}
+
 	for _, c := range typeCases {
 		types = append(types, typeOf(c[0]))
 	}
+
 	var changes []ddl.Change
 	for i, typ := range types {
 		changes = append(changes, ddl.Change{Kind: ddl.Add, To: schema.Field{Name: fmt.Sprint("c", i), Type: f.table.Storable(typ)}})
 	}
+
 	f.must(f.apply(changes[:5]...))
 	f.must(f.apply(changes[5:]...))
+
 	for i, got := range f.describe().Columns.Fields() {
 		if want := changes[i].To; schema.New("", []schema.Field{got}).Fingerprint() != schema.New("", []schema.Field{want}).Fingerprint() {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
+
 	if got, want := f.column("c4").Type.String(), "Array(Tuple(`a` Nullable(Int8), `1.b` Tuple(`c` Array(Int8), `d` Nullable(DateTime64(3)))))"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -135,6 +153,7 @@ func TestAllows(t *testing.T) {
 	table := offlineTable(t, Options{})
 	unnamed := add("t", "Array(Tuple(a Int8, b Int8))")
 	unnamed.To.Type.Fields[0].Type.Fields[1].Name = ""
+
 	for _, change := range []ddl.Change{
 		add("", "Int8"), add("a.b", "Array(Int8)"), add("_row_exists", "Int8"), add("_sinkd_v0", "Int8"), add("t", "Tuple(`null` Int8)"), unnamed,
 	} {
@@ -142,6 +161,7 @@ func TestAllows(t *testing.T) {
 			t.Errorf("%s is allowed", change)
 		}
 	}
+
 	for _, change := range []ddl.Change{add("a.b", "Int8"), add("a b`'", "Array(Int8)"), add("t", "Tuple(Int8, Int8)")} {
 		if err := table.Allows(change); err != nil {
 			t.Errorf("%s: %v", change, err)
@@ -174,20 +194,26 @@ func TestWideningKeepsOldValues(t *testing.T) {
 		{"Array(Tuple(a Int8))", "Array(Tuple(a Nullable(Int8), b Nullable(Int8)))", `[{"a":1},{"a":2}]`, "[(1,NULL),(2,NULL)]"},
 		{"Map(String, Array(Tuple(a Int8)))", "Map(String, Array(Tuple(a Int8, b Nullable(Int8))))", `{"k":[{"a":1}]}`, "{'k':[(1,NULL)]}"},
 	}
+
 	// Parts are laid out in one of two ways, by size.
 	for _, wideFrom := range []string{"0", "10000000"} {
 		f := newFixture(t, shared, "tcp").with(Options{Settings: map[string]string{"min_bytes_for_wide_part": wideFrom}})
 		var changes []ddl.Change
+
 		var members []string
 		for i, c := range cases {
 			changes, members = append(changes, add(fmt.Sprint("c", i), c.from)), append(members, fmt.Sprintf(`"c%d":%s`, i, c.value))
 		}
+
 		f.must(f.apply(changes...))
 		f.must(f.publish("u", lines("{"+commas(members)+"}")))
+
 		for i, c := range cases {
 			changes[i] = widen(changes[i].To, c.to)
 		}
+
 		f.must(f.apply(changes...))
+
 		for i, got := range f.db.Query("SELECT * FROM t")[0] {
 			if c, is := cases[i], f.column(changes[i].To.Name).Type; got != c.want || !sameType(is, typeOf(c.to)) {
 				t.Errorf("%s to %s: got %s in %s, want %s", c.from, c.to, got, is, c.want)
@@ -217,10 +243,12 @@ func TestAddRenameAndDrop(t *testing.T) {
 	town.Name, town.Aliases = "town", []string{"city"}
 	rank := add("rank", "Int32")
 	rank.To.DefaultKind, rank.To.Default = schema.Default, "3"
+
 	changes := []ddl.Change{{Kind: ddl.Rename, From: city, To: town}, widen(town, "Nullable(String)"), rank, {Kind: ddl.Drop, From: f.column("old")}}
 	for range 2 {
 		f.must(f.table.Apply(t.Context(), before, changes))
 	}
+
 	f.must(f.publish("v", lines(`{"id":2,"city":"Lima","rank":8}`, `{"id":3}`)))
 	f.expect("SELECT * FROM t ORDER BY id", "1|Oslo|3", "2|Lima|8", "3|none|3")
 	f.expect("SELECT comment FROM system.columns WHERE database = currentDatabase() AND name = 'town'", "it's [mine]\n"+` [sinkd:1 {"aliases":["city"]}]`)
@@ -229,6 +257,7 @@ func TestAddRenameAndDrop(t *testing.T) {
 	f.expectStale(f.table.Apply(t.Context(), before, []ddl.Change{add("city", "String")}))
 	town.Name = "place"
 	f.expectStale(f.table.Apply(t.Context(), before, []ddl.Change{{Kind: ddl.Rename, From: city, To: town}}))
+
 	if f.describe().Managed {
 		t.Error("a user's table became sinkd's")
 	}
@@ -239,16 +268,19 @@ func TestOvertakenAlterFails(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
 	f.must(f.apply(add("n", "Int8")))
 	table := f.table.(*table)
+
 	var seen []*layout
 	for _, wider := range []string{"Int32", "Int64", "Int128"} {
 		n := f.column("n")
 		seen = append(seen, table.snapshot().layout)
 		f.must(f.apply(widen(n, wider)))
 	}
+
 	for _, old := range seen {
 		err := table.sink.withSession(t.Context(), func(session *wire.Session) error {
 			return table.alterOne(t.Context(), session, old, []ddl.Change{widen(old.columns.Fields()[0], "Int16")})
 		})
+
 		if now := f.column("n").Type.String(); err == nil || now != "Int128" {
 			t.Errorf("at revision %d: error %v, and the column is %s", old.revision, err, now)
 		}
@@ -257,9 +289,11 @@ func TestOvertakenAlterFails(t *testing.T) {
 
 func TestRacingInstancesKeepEachOthersMembers(t *testing.T) {
 	const instances, rounds = 4, 3
+
 	f := newFixture(t, shared, "tcp")
 	f.must(f.apply(add("t", "Tuple(a Int8)")))
 	f.must(f.publish("u", lines(`{"t":{"a":7}}`)))
+
 	var racers errgroup.Group
 	for instance := range instances {
 		table := f.with(Options{}).table
@@ -269,17 +303,21 @@ func TestRacingInstancesKeepEachOthersMembers(t *testing.T) {
 				if err != nil {
 					return err
 				}
+
 				change := ddl.Change{Kind: ddl.Widen, From: from.Columns.Fields()[0], To: from.Columns.Fields()[0]}
 				change.To.Type.Fields = append(slices.Clone(change.To.Type.Fields), add(fmt.Sprintf("m%d_%d", instance, round), "Nullable(Int8)").To)
+
 				if err = table.Apply(t.Context(), from, []ddl.Change{change}); err == nil {
 					round++
 				} else if !errors.Is(err, sink.ErrStale) {
 					return err
 				}
 			}
+
 			return nil
 		})
 	}
+
 	f.must(racers.Wait())
 	f.expect("SELECT t FROM t", "(7"+strings.Repeat(",NULL", instances*rounds)+")")
 }

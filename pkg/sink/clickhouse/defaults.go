@@ -17,11 +17,14 @@ func defaultOf(fields []schema.Field, shape string, i int) (constant *batch.Colu
 	case f.Default == "NULL" && f.Type.Nullable, f.Default == "[]" && f.Type.Kind == schema.Array && nestedGroup(f) == "":
 		return nil, ""
 	}
+
 	builder := batch.NewBuilder(schema.New("default", []schema.Field{{Name: f.Name, Type: f.Type}}), batch.Rules{})
 	if !appendLiteral(builder.Column(0), f.Type.Kind, f.Default) || builder.EndRow(0, 0) != nil {
 		return nil, f.Default
 	}
+
 	sealed, _ := builder.Seal() // never released, so its buffers are the plan's for good
+
 	return &sealed.Columns[0], ""
 }
 
@@ -33,6 +36,7 @@ func appendLiteral(to batch.Appender, kind schema.Kind, literal string) bool {
 	if text, ok := textLiteral(literal); ok {
 		return (textual || numeric) && to.Text([]byte(text)) == nil
 	}
+
 	switch {
 	case kind == schema.Bool:
 		return to.Text([]byte(literal)) == nil
@@ -53,8 +57,10 @@ func nestedPadding(fields []schema.Field, shape string, i int) string {
 			lengths = append(lengths, "length("+inputName("v", other)+")")
 		}
 	}
+
 	if lengths == nil {
 		return ""
 	}
+
 	return "arrayResize(" + inputName("v", i) + ", greatest(0, " + commas(lengths) + "))"
 }

@@ -14,6 +14,7 @@ func TestDescribeColumns(t *testing.T) {
 	f.db.Exec(`CREATE TABLE t (id UInt8, day Date32, at Array(DateTime64(3)) DEFAULT [], m UInt8 MATERIALIZED id + 1, a UInt8 ALIAS id, e UInt8 EPHEMERAL 2,
 		_offset Int64, pos Int64 COMMENT 'mine [sinkd:7 {"role":"partition","later":1}] too', odd UInt8 COMMENT '[sinkd:1 {broken}]')
 		ENGINE = MergeTree PARTITION BY day ORDER BY id`)
+
 	at := typeOf("Array(DateTime64(3))")
 	at.Fields[0].Type.FullRange = true
 	small := typeOf("UInt8")
@@ -28,11 +29,14 @@ func TestDescribeColumns(t *testing.T) {
 		{Name: "pos", Type: typeOf("Int64"), Role: schema.RolePartition},
 		{Name: "odd", Type: small},
 	})
+
 	got := f.describe().Columns
 	if got.Fingerprint() != want.Fingerprint() || got.Identity() != f.db.Name+".t" {
 		t.Errorf("%s:\n got %+v\nwant %+v", got.Identity(), got.Fields(), want.Fields())
 	}
+
 	f.db.Exec("ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 5")
+
 	if f.describe().Columns != got {
 		t.Error("unchanged columns gave another schema")
 	}
@@ -52,12 +56,15 @@ func TestCaveats(t *testing.T) {
 	} {
 		f.db.Exec("DROP TABLE IF EXISTS v", "DROP TABLE IF EXISTS t")
 		f.db.Exec(strings.Split(c.statements, ";")...)
+
 		caveat := f.describe().Caveat
 		if (caveat == "") != (c.phrase == "") || !strings.Contains(caveat, c.phrase) {
 			t.Errorf("%s: caveat %q, want %q", c.statements, caveat, c.phrase)
 		}
+
 		if _, mend, ok := strings.Cut(caveat, "; run "); ok {
-			if f.db.Exec(mend); f.describe().Caveat != "" {
+			f.db.Exec(mend)
+			if f.describe().Caveat != "" {
 				t.Errorf("%s did not mend it", mend)
 			}
 		}
@@ -73,6 +80,7 @@ func TestReplicatedEnginesDeduplicate(t *testing.T) {
 	} {
 		s := snapshot{layout: &layout{entry: entry{engine: tokenize(engine)[0].value, engineFull: engine, traits: traits{replicatedWindow: 100}}}}
 		s.readEngine()
+
 		if caveat := s.findCaveat(); !s.replicated() || (caveat == "") != (want == "") || !strings.Contains(caveat, want) {
 			t.Errorf("%s: %q", engine, caveat)
 		}
@@ -97,10 +105,13 @@ func TestUnchangedTableCostsOneQuery(t *testing.T) {
 		f.db.Exec("SYSTEM FLUSH LOGS")
 		return f.db.Value("SELECT count() FROM system.query_log WHERE type = 'QueryStart' AND log_comment = '" + f.db.Name + "'")
 	}
+
 	before := queries()
+
 	for i := 1; i < 4; i++ {
 		f.must(f.publish(harness.UniqueName("unit"), ids(i, i+1)))
 	}
+
 	// For each unit: Describe, the readIfChanged at the table, and the insert.
 	f.expect("SELECT "+queries()+" - "+before, "9")
 }

@@ -14,6 +14,7 @@ func (t *table) Storable(typ schema.Type) schema.Type {
 	typ = storable(typ, false)
 	server := t.sink.lastServer.Load()
 	setRange(&typ, server != nil && server.fullRange)
+
 	return typ
 }
 
@@ -28,27 +29,33 @@ func storable(t schema.Type, inNullTuple bool) schema.Type {
 			// Text holds the empty object, and whatever members later ones have.
 			return schema.Type{Kind: schema.String, Nullable: t.Nullable}
 		}
+
 		nested := schema.Type{Kind: t.Kind}
 		for _, f := range t.Fields {
 			part := schema.Field{Type: storable(f.Type, t.Kind == schema.Tuple && t.Nullable)}
 			if t.Kind == schema.Tuple {
 				part.Name = f.Name
 			}
+
 			nested.Fields = append(nested.Fields, part)
 		}
+
 		if t.Kind == schema.Map {
 			nested.Fields[0].Type.Nullable = false
 		}
+
 		return nested
 	case schema.Enum:
 		if len(t.Labels) == 0 {
 			return schema.Type{Kind: schema.String, Nullable: t.Nullable}
 		}
+
 		t.LowCardinality = false
 	case schema.Decimal, schema.DateTime64, schema.JSON:
 		t.LowCardinality = false
 	default:
 	}
+
 	return t
 }
 
@@ -74,6 +81,7 @@ func (t *table) Allows(change ddl.Change) error {
 	case nestedGroup(to) != "":
 		return fmt.Errorf("ClickHouse takes an array named %s for a part of a Nested column, whose arrays must be of one length; %s", to.Name, otherName)
 	}
+
 	return allowsMembers(to.Name, to.Type)
 }
 
@@ -84,6 +92,7 @@ func wideToDecimal(from, to schema.Type) bool {
 			return true
 		}
 	}
+
 	return (from.Kind == schema.Int || from.Kind == schema.UInt) && from.Size > 8 && to.Kind == schema.Decimal
 }
 
@@ -93,10 +102,12 @@ func allowsMembers(path string, t schema.Type) error {
 		if named && (f.Name == "" || f.Name == "null" || strings.ContainsRune(f.Name, 0)) {
 			return fmt.Errorf("a ClickHouse Tuple cannot have a member named %q; make %s a String or JSON in schema.columns", f.Name, path)
 		}
+
 		if err := allowsMembers(path, f.Type); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -105,5 +116,6 @@ func nestedGroup(f schema.Field) string {
 	if group, member, _ := strings.Cut(f.Name, "."); member != "" && f.Type.Kind == schema.Array {
 		return group
 	}
+
 	return ""
 }

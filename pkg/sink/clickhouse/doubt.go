@@ -21,6 +21,7 @@ func chainToken(id string, link int) string {
 	if link == 0 {
 		return id
 	}
+
 	return id + "/" + strconv.Itoa(link)
 }
 
@@ -34,25 +35,31 @@ func (p *publication) settle(ctx context.Context) error {
 	if storage == nil || search == nil {
 		return p.send(ctx, p.rows, p.id)
 	}
+
 	replacing := storage.family() == "ReplacingMergeTree" && !storage.replicated()
 	if !replacing && !slices.Contains(keepingEngines, storage.family()) {
 		return p.send(ctx, p.rows, p.id)
 	}
+
 	found, err := search.run(ctx, p.rows)
 	if hasCode(err, codeAccessDenied) {
 		p.warn("cannot look for rows in doubt, so the token alone prevents duplicates", zap.Error(classify(err, p.table.sink.client.User())))
 		return p.send(ctx, p.rows, p.id)
 	}
+
 	if err != nil {
 		return err
 	}
+
 	if replacing {
 		return p.settleReplacing(ctx, search, found)
 	}
+
 	whole, err := p.needsWhole(ctx, search, found)
 	if err != nil {
 		return err
 	}
+
 	return p.fillIn(ctx, search, found, whole)
 }
 
@@ -61,43 +68,54 @@ func (p *publication) needsWhole(ctx context.Context, search *lookup, found sigh
 	if found.present == 0 || search.conclusive() && !p.now.feedsViews() {
 		return false, nil
 	}
+
 	// With no topic to match, what was found may be another topic's rows. Only
 	// a whole unit of one topic that matches in its times too is believed.
 	if search.topic < 0 && (search.timestamp < 0 || len(found.missing) > 0 || !oneTopic(p.rows)) {
 		return true, nil
 	}
+
 	remembered, err := p.tokenRemembered(ctx, found)
 	if err == nil && !remembered && p.now.feedsViews() {
 		p.warn("rows in doubt are in the table, but it is too late to make sure that they reached its views")
 	}
+
 	return remembered, err
 }
 
 // fillIn sends what is missing under one token after another, until it is there.
 func (p *publication) fillIn(ctx context.Context, search *lookup, found sighting, whole bool) (err error) {
 	storage := p.now.storage()
+
 	// A lagging replica, or a TTL, hides rows that were stored. Sent again they
 	// would be there twice, or in the second case counted twice by views.
 	firstTokenOnly := storage.window == 0 || storage.replicated() || storage.hasTTL && p.now.feedsViews()
+
 	rows := found.missing
 	if whole {
 		rows = p.rows
 	}
+
 	for link := 0; len(rows) > 0; link++ {
 		if link == chainLength {
 			return p.vanished(native.Count(rows))
 		}
+
 		if link > 0 {
 			p.warn("a token was used up with no rows stored, so they go again under the next", zap.Int("rows", native.Count(rows)))
 		}
+
 		if err := p.send(ctx, rows, chainToken(p.id, link)); err != nil || firstTokenOnly {
 			return err
 		}
+
 		if found, err = search.run(ctx, rows); err != nil {
 			return err
 		}
+
 		rows = found.missing
 	}
+
 	return nil
 }
 
@@ -105,6 +123,7 @@ func (p *publication) vanished(rows int) error {
 	if p.now.storage().hasTTL {
 		return nil
 	}
+
 	return &sink.BlockedError{
 		Reason: "rows_missing", Remedy: "check that no row policy hides them from this user",
 		Err: fmt.Errorf("%s acknowledged %d rows under %d tokens, and shows none of them", p.now.name, rows, chainLength),
@@ -117,12 +136,15 @@ func (p *publication) settleReplacing(ctx context.Context, search *lookup, found
 	if len(found.missing) == 0 && search.conclusive() && !p.now.feedsViews() {
 		return nil
 	}
+
 	if err := p.send(ctx, p.rows, p.id); err != nil || found.present > 0 || p.now.storage().window == 0 {
 		return err
 	}
+
 	if found, err = search.run(ctx, p.rows); err != nil || found.present > 0 {
 		return err
 	}
+
 	return p.send(ctx, p.rows, chainToken(p.id, 1))
 }
 
@@ -136,12 +158,16 @@ type viewFailure struct {
 
 func (p *publication) noteViewFailure(ctx context.Context) {
 	t := p.table
+
 	if storage := p.now.storage(); storage == nil || storage.window == 0 || p.failure() != nil {
 		return
 	}
+
 	block, _ := p.latestBlock(ctx) // zero makes the failure look older, which is the safe side
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	t.failure = &viewFailure{id: p.id, when: time.Now(), block: block}
 }
 
@@ -149,9 +175,11 @@ func (p *publication) noteViewFailure(ctx context.Context) {
 func (p *publication) failure() *viewFailure {
 	p.table.mu.Lock()
 	defer p.table.mu.Unlock()
+
 	if f := p.table.failure; f != nil && f.id == p.id {
 		return f
 	}
+
 	return nil
 }
 
@@ -162,6 +190,7 @@ func (p *publication) latestBlock(ctx context.Context) (int64, error) {
 	if !p.now.countsBlocks() {
 		return 0, nil
 	}
+
 	// A part's name has its last block third, and fifth that of its last mutation,
 	// which may have deleted later parts. Unlike system.parts, this needs no further grant.
 	rows, err := p.session.Query(ctx, "SELECT toString(max(greatest(toInt64OrZero(piece[3]), toInt64OrZero(piece[5]))))"+
@@ -169,6 +198,7 @@ func (p *publication) latestBlock(ctx context.Context) (int64, error) {
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}
+
 	return strconv.ParseInt(rows[0][0], 10, 64)
 }
 
@@ -178,19 +208,24 @@ func (p *publication) tokenRemembered(ctx context.Context, found sighting) (bool
 	if storage.window == 0 {
 		return false, nil
 	}
+
 	if !p.now.countsBlocks() {
 		// Nothing here tells how many blocks have come since, so one a second is assumed. While a view fails there are few.
 		limit := time.Duration(storage.window/2) * time.Second
 		if storage.memory > 0 {
 			limit = min(limit, storage.memory/2)
 		}
+
 		return failure != nil && time.Since(failure.when) < limit, nil
 	}
+
 	first := found.firstBlock
 	if failure != nil {
 		first = max(first, failure.block)
 	}
+
 	latest, err := p.latestBlock(ctx)
+
 	// Half the window is left for inserts that come before ours does.
 	return latest >= first && latest-first <= int64(storage.window/2), err
 }

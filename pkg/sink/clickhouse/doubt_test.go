@@ -26,6 +26,7 @@ func (f *fixture) expire() {
 	for range 3 {
 		f.db.Exec("INSERT INTO t (id, _offset) SETTINGS async_insert = 0, insert_deduplication_token = '" + harness.UniqueName("other") + "' VALUES (0, -1)")
 	}
+
 	f.db.Exec("ALTER TABLE t DELETE WHERE _offset = -1 SETTINGS mutations_sync = 1")
 }
 
@@ -44,6 +45,7 @@ func TestUsedUpToken(t *testing.T) {
 			unit := f.with(Options{}).unit("u", ids(0, 10))
 			instances.Go(func() error { return unit.Publish(f.Context(), sink.Attempt{InDoubt: true}) })
 		}
+
 		f.must(instances.Wait())
 		f.expectIDs(10)
 	})
@@ -61,15 +63,18 @@ func TestReplicatedTableGetsOnlyTheFirstToken(t *testing.T) {
 		p := publication{unit: u, session: session, server: s.lastServer.Load(), now: now}
 		return p.settle(t.Context())
 	}))
+
 	f.expectIDs(0)
 }
 
 func TestTokenChainIsBounded(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
 	f.db.Exec("CREATE TABLE t (id UInt32, " + positions + ")" + plain)
+
 	for link := range chainLength {
 		f.useUp(chainToken("u", link), 0)
 	}
+
 	f.expectBlocked(f.publishInDoubt("u", ids(0, 3)), "rows_missing", "3 rows")
 }
 
@@ -128,9 +133,11 @@ func TestOtherRowsAtTheSameOffsetsAreNotMistaken(t *testing.T) {
 			f.db.Exec("CREATE TABLE t (id UInt32, " + c.columns + ")" + plain)
 			f.must(f.publish("first", ids(0, 5)))
 			c.second.lines = ids(5, 10).lines
+
 			for range 2 {
 				f.must(f.publishInDoubt("second", c.second))
 			}
+
 			f.expectIDs(10)
 		})
 	}
@@ -143,8 +150,10 @@ func TestShadowedPositionsAreNotBelieved(t *testing.T) {
 	layout := f.describe()
 	rows := build(t, layout.Columns, lines(ids(2, 4).lines...))
 	rows.Batch.Shadowed = true
+
 	unit := f.table.Begin(sink.UnitID{ID: "second"}, layout)
 	defer unit.Close()
+
 	f.must(unit.Append(t.Context(), rows))
 	f.must(unit.Publish(t.Context(), sink.Attempt{InDoubt: true}))
 	f.expectIDs(4)
@@ -155,12 +164,15 @@ func TestMergingEnginesNeverGetAPart(t *testing.T) {
 	unit := lines(`{"id":1,"n":10}`, `{"id":1,"n":20}`, `{"id":2,"n":5}`)
 	for engine, want := range map[string]string{"ReplacingMergeTree": "1|20", "SummingMergeTree(n)": "1|30"} {
 		f.db.Exec("CREATE OR REPLACE TABLE t (id UInt32, n UInt32, " + positions + ") ENGINE = " + engine + " ORDER BY id" + windowed)
+
 		if engine == "ReplacingMergeTree" {
 			f.useUp("u", 9)
 		}
+
 		for range 2 {
 			f.must(f.publishInDoubt("u", unit))
 		}
+
 		f.expect("SELECT id, n FROM t ORDER BY id", want, "2|5")
 	}
 }
@@ -192,12 +204,15 @@ func TestLostAcknowledgement(t *testing.T) {
 		publishing.Go(func() error {
 			return unit.Publish(f.Context(), sink.Attempt{Fence: func() error { proxy.DropReplies(); return nil }})
 		})
+
 		harness.Eventually(f, func() error {
 			if f.db.Value("SELECT count() FROM t") == "0" {
 				return errors.New("not stored yet")
 			}
+
 			return proxy.Heal()
 		})
+
 		proxy.Cut()
 		f.expectOutage(publishing.Wait())
 		f.must(f.publishInDoubt("u", ids(0, n)))
@@ -209,6 +224,7 @@ func TestLostAcknowledgement(t *testing.T) {
 func TestFencedInsertStoresNothing(t *testing.T) {
 	onBothProtocols(t, func(f *fixture) {
 		f.db.Exec("CREATE TABLE t (id UInt64, n UInt8 DEFAULT id % 2, " + positions + ") ENGINE = MergeTree PARTITION BY id % 3 ORDER BY ()" + windowed)
+
 		revoked := errors.New("revoked")
 		for _, compress := range []string{"none", "lz4"} {
 			eager := f.with(Options{DSN: f.dsn + "?min_insert_block_size_rows=1&min_insert_block_size_bytes=1&compress=" + compress})
@@ -222,12 +238,15 @@ func TestFencedInsertStoresNothing(t *testing.T) {
 				}
 			}
 		}
+
 		harness.Eventually(f, func() error {
 			if f.db.Value("SELECT count() FROM system.processes WHERE query LIKE 'INSERT%'") != "0" {
 				return errors.New("the server is still inserting")
 			}
+
 			return nil
 		})
+
 		f.expectIDs(0)
 		f.must(f.publish("u", ids(0, 10)))
 		f.expectIDs(10)
@@ -241,6 +260,7 @@ func TestLookupSkipsOldParts(t *testing.T) {
 	f.must(f.publish("u", ids(100_000, 100_010)))
 	u := f.unit("u", ids(100_000, 100_010)).(*unit)
 	p := publication{unit: u, now: u.table.snapshot()}
+
 	query := p.newLookup().query([]batch.Rows{u.rows[0]})
 	if estimate := strings.Join(f.db.Query("EXPLAIN ESTIMATE " + query)[0][2:4], " parts, "); estimate != "1 parts, 10" {
 		t.Errorf("the lookup reads %s rows", estimate)

@@ -68,29 +68,37 @@ func classify(err error, user string) error {
 	if _, done := errors.AsType[*sink.BlockedError](err); done {
 		return err
 	}
+
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &sink.BlockedError{Reason: "tls", Err: err, Remedy: "name the server's authority in tls.ca_file, or its name in tls.server_name"}
 	}
+
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		return fmt.Errorf("%w; check that ClickHouse is up, and the host and port in the DSN", err)
 	}
+
 	e, ok := errors.AsType[*wire.ServerError](err)
 	if !ok {
 		return err
 	}
+
 	if e.Code == codeMemoryLimit {
 		return fmt.Errorf("%w: %w", sink.ErrTooLarge, err)
 	}
+
 	for _, b := range blockers {
 		if !slices.Contains(b.codes, e.Code) {
 			continue
 		}
+
 		if b.reason == "authentication" {
 			// The server's own text runs to a page of advice.
 			err = fmt.Errorf("ClickHouse refused the login of user %s (error %d)", user, e.Code)
 		}
+
 		return &sink.BlockedError{Reason: b.reason, Err: err, Remedy: cmp.Or(grantFor(e.Message, user), b.remedy)}
 	}
+
 	return err
 }
 
@@ -102,5 +110,6 @@ func grantFor(message, user string) string {
 	if found == nil {
 		return ""
 	}
+
 	return fmt.Sprintf("run GRANT %s ON %s TO %s", found[1], found[2], schema.QuoteName(user))
 }

@@ -32,6 +32,7 @@ func TestMain(m *testing.M) {
 	if errShared == nil {
 		defer shared.Close()
 	}
+
 	m.Run()
 }
 
@@ -52,10 +53,14 @@ type fixture struct {
 func newFixture(t *testing.T, server *harness.ClickHouseServer, protocol string) *fixture {
 	harness.Must(t, errShared)
 	f := &fixture{T: t, db: server.Database(t)}
-	if f.dsn = f.db.DSN; protocol == "http" {
+
+	f.dsn = f.db.DSN
+	if protocol == "http" {
 		f.dsn = f.db.HTTPDSN
 	}
+
 	f.table = f.open(Options{}).Table("", "t")
+
 	return f
 }
 
@@ -67,10 +72,12 @@ func onBothProtocols(t *testing.T, test func(f *fixture)) {
 
 func (f *fixture) open(options Options) *Sink {
 	f.Helper()
+
 	options.DSN = cmp.Or(options.DSN, f.dsn)
 	s, err := Open(options)
 	f.must(err)
 	f.Cleanup(func() { _ = s.Close() })
+
 	return s
 }
 
@@ -78,6 +85,7 @@ func (f *fixture) open(options Options) *Sink {
 func (f *fixture) with(options Options) *fixture {
 	other := *f
 	other.table = f.open(options).Table("", "t")
+
 	return &other
 }
 
@@ -86,6 +94,7 @@ func (f *fixture) address() string {
 	if strings.HasPrefix(f.dsn, "http") {
 		return f.db.Server.HTTPAddr
 	}
+
 	return f.db.Server.TCPAddr
 }
 
@@ -102,8 +111,10 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) describe() sink.Description {
 	f.Helper()
+
 	description, err := f.table.Describe(f.Context())
 	f.must(err)
+
 	return description
 }
 
@@ -121,6 +132,7 @@ func typeOf(name string) schema.Type {
 	if err != nil {
 		panic(err)
 	}
+
 	return t
 }
 
@@ -131,6 +143,7 @@ func add(name, typeName string) ddl.Change {
 func widen(from schema.Field, typeName string) ddl.Change {
 	to := from
 	to.Type = typeOf(typeName)
+
 	return ddl.Change{Kind: ddl.Widen, From: from, To: to}
 }
 
@@ -152,6 +165,7 @@ func numbered(from, to int, format string) records {
 	for i := from; i < to; i++ {
 		r.lines = append(r.lines, fmt.Sprintf(format, i))
 	}
+
 	return r
 }
 
@@ -173,12 +187,15 @@ func (r *rowAppender) Member(name []byte) (batch.Appender, bool, error) {
 
 func build(t testing.TB, columns *schema.Schema, r records) batch.Rows {
 	t.Helper()
+
 	topic := cmp.Or(r.topic, "events")
 	row := &rowAppender{builder: batch.NewBuilder(columns, batch.Rules{}), fields: columns.Fields()}
+
 	walker := (&json.Bare{MaxDepth: 64}).NewWalker()
 	for n, line := range r.lines {
 		offset := r.offset + int64(n)
 		timestamp := 1_700_000_000_123 + offset + r.delay
+
 		err := walker.Walk([]byte(line), row)
 		for i, field := range row.fields {
 			switch field.Role {
@@ -192,26 +209,32 @@ func build(t testing.TB, columns *schema.Schema, r records) batch.Rows {
 				err = errors.Join(err, row.builder.Column(i).Time(timestamp, batch.Millis))
 			}
 		}
+
 		if err = errors.Join(err, row.builder.EndRow(offset, timestamp)); err != nil {
 			t.Fatalf("%s: %v", line, err)
 		}
 	}
+
 	built, _ := row.builder.Seal()
 	built.Topic, built.Partition = topic, r.partition
+
 	return batch.Rows{Batch: built, To: built.Len()}
 }
 
 // unit returns a unit with a batch for each run of records.
 func (f *fixture) unit(id string, runs ...records) sink.Unit {
 	f.Helper()
+
 	layout := f.describe()
 	unit := f.table.Begin(sink.UnitID{ID: id}, layout)
 	f.Cleanup(unit.Close)
+
 	for _, run := range runs {
 		rows := build(f, layout.Columns, run)
 		f.must(unit.Append(f.Context(), rows))
 		rows.Batch.Release()
 	}
+
 	return unit
 }
 
@@ -226,10 +249,12 @@ func (f *fixture) publishInDoubt(id string, runs ...records) error {
 // expect compares a query's rows, whose values are joined by bars.
 func (f *fixture) expect(query string, want ...string) {
 	f.Helper()
+
 	var got []string
 	for _, row := range f.db.Query(query) {
 		got = append(got, strings.Join(row, "|"))
 	}
+
 	if !slices.Equal(got, want) {
 		f.Errorf("%s\n got %q\nwant %q", query, got, want)
 	}
@@ -243,10 +268,12 @@ func (f *fixture) expectIDs(n int) {
 
 func (f *fixture) expectBlocked(err error, reason string, phrases ...string) {
 	f.Helper()
+
 	blocked, ok := errors.AsType[*sink.BlockedError](err)
 	if !ok || blocked.Reason != reason || strings.Contains(err.Error(), "\n") {
 		f.Fatalf("got %v, want one line that blocks for %s", err, reason)
 	}
+
 	f.expectPhrases(err.Error(), phrases...)
 }
 
@@ -268,6 +295,7 @@ func (f *fixture) expectStale(err error) {
 
 func (f *fixture) expectOutage(err error) {
 	f.Helper()
+
 	_, blocked := errors.AsType[*sink.BlockedError](err)
 	_, refused := errors.AsType[*sink.RefusedError](err)
 	if err == nil || blocked || refused || errors.Is(err, sink.ErrStale) || errors.Is(err, sink.ErrTooLarge) {
@@ -285,6 +313,7 @@ func TestConformance(t *testing.T) {
 					Read: func() []byte {
 						text, err := shared.Text(f.db.Name, "SELECT * FROM t FORMAT JSONEachRow")
 						f.must(err)
+
 						return []byte(text)
 					},
 				}

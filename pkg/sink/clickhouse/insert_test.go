@@ -66,11 +66,13 @@ func TestEveryTypeRoundTrips(t *testing.T) {
 		columns = append(columns, fmt.Sprintf("c%d %s", i, c[0]))
 		first, second = append(first, fmt.Sprintf(`"c%d":%s`, i, c[1])), append(second, fmt.Sprintf(`"c%d":%s`, i, c[2]))
 	}
+
 	onBothProtocols(t, func(f *fixture) {
 		for _, name := range []string{"t", "oracle"} {
 			f.db.Exec("CREATE TABLE " + name + " (id UInt8, gap UInt8 DEFAULT id + 1, " + commas(columns) + ")" + plain +
 				", flatten_nested = 0, allow_suspicious_low_cardinality_types = 1")
 		}
+
 		// Leaving gap out of some rows takes the same columns through input().
 		for id, gap := range []string{`"gap":9,`, ""} {
 			full := lines(
@@ -78,14 +80,17 @@ func TestEveryTypeRoundTrips(t *testing.T) {
 				fmt.Sprintf(`{"id":%d,"gap":9}`, 10*id+1),
 				fmt.Sprintf(`{"id":%d,"gap":9,%s}`, 10*id+2, commas(second)),
 			)
+
 			bare := lines(fmt.Sprintf(`{"id":%d,"gap":9}`, 10*id+3))
 			f.must(f.publish(fmt.Sprint(id), full, bare, full))
 			f.db.Exec("INSERT INTO oracle FORMAT JSONEachRow " + strings.Repeat(strings.Join(full.lines, "\n"), 2) + bare.lines[0])
 		}
+
 		got, want := f.db.Query("SELECT * FROM t ORDER BY id"), f.db.Query("SELECT * FROM oracle ORDER BY id")
 		if len(got) != 14 || len(want) != 14 {
 			f.Fatalf("got %d rows, and the oracle %d", len(got), len(want))
 		}
+
 		for row := range want {
 			for i := range want[row] {
 				if got[row][i] != want[row][i] {
@@ -103,12 +108,14 @@ func TestLargeBlocksWithEveryCompression(t *testing.T) {
 		f.db.Exec("CREATE TABLE t (id UInt32, s String, few LowCardinality(String), many LowCardinality(String), a Array(Nullable(UInt32)))" + plain)
 		layout := f.describe()
 		rows := build(f, layout.Columns, numbered(0, n, `{"id":%d,"s":"s%[1]d","many":"m%[1]d","a":[%[1]d,null]}`))
+
 		last := build(f, layout.Columns, lines(fmt.Sprintf(`{"id":%d,"s":%q,"few":"x"}`, n, big)))
 		for _, method := range []string{"none", "lz4", "zstd"} {
 			unit := f.open(Options{DSN: f.dsn + "?compress=" + method}).Table("", "t").Begin(sink.UnitID{ID: method}, layout)
 			for _, part := range []batch.Rows{{Batch: rows.Batch, To: 300}, {Batch: rows.Batch, From: 300, To: n}, last} {
 				f.must(unit.Append(f.Context(), part))
 			}
+
 			f.must(unit.Publish(f.Context(), sink.Attempt{}))
 			unit.Close()
 			f.expectIDs(n + 1)
@@ -126,7 +133,9 @@ func TestAnyNumberOfColumns(t *testing.T) {
 	for i := range 130 {
 		columns, members = append(columns, fmt.Sprintf("c%d UInt8", i)), append(members, fmt.Sprintf(`"c%d":1`, i))
 	}
+
 	f.db.Exec("CREATE TABLE t (" + commas(columns) + ") ENGINE = Memory")
+
 	for _, n := range []int{0, 9, 10, 13, 32, 39, 59, 130} {
 		f.must(f.publish("u", lines("{"+commas(members[:n])+"}")))
 		f.expect("SELECT arraySum([*]) FROM t", fmt.Sprint(n))
@@ -146,10 +155,12 @@ func TestAbsentMeansDefault(t *testing.T) {
 			a UInt32 DEFAULT type + m, b Nullable(UInt32) DEFAULT a + 1, greeting LowCardinality(String) DEFAULT 'hi ' || name,
 			ratio UInt32 DEFAULT intDiv(10, id), luck UInt64 DEFAULT rand64(), echo UInt64 DEFAULT luck, at DateTime DEFAULT '2024-01-01 09:00:00',
 			tags Array(String) DEFAULT ['x'], doc JSON DEFAULT '{"k":1}')`+plain)
+
 		unit := lines(`{"id":0,"name":"bo","a":5,"b":null,"greeting":"yo","ratio":3,"echo":1,"at":5,"tags":[],"doc":{"z":2}}`, `{"id":1,"name":"al","a":7}`, `{"id":2}`)
 		for range 2 {
 			f.must(f.publish("expressions", unit))
 		}
+
 		f.expect("SELECT id, m, a, b, greeting, ratio, echo = luck, toUInt32(at), tags, doc FROM t ORDER BY id",
 			`0|100|5|\N|yo|3|0|5|[]|{"z":2}`, `1|101|7|8|hi al|10|1|1704067200|['x']|{"k":1}`, `2|102|106|107|hi anon|5|1|1704067200|['x']|{"k":1}`)
 	})
@@ -176,6 +187,7 @@ func TestUnsupportedColumns(t *testing.T) {
 func TestAwkwardNames(t *testing.T) {
 	onBothProtocols(t, func(f *fixture) {
 		const name, quoted = "it's a `t`, \\ ?{x:y}", "`it's a \\`t\\`, \\\\ ?{x:y}`"
+
 		other := shared.Database(f.T)
 		other.Exec("CREATE TABLE " + quoted + " (wrong UInt8) ENGINE = Memory")
 		f.db.Exec("CREATE TABLE " + quoted + " (`a'b\\\\,\\`c` Enum8('a,b' = 1, 'c)' = 2) COMMENT 'back\\\\slash \\' \\n', `select` String DEFAULT toString(`a'b\\\\,\\`c`), " +
@@ -184,9 +196,11 @@ func TestAwkwardNames(t *testing.T) {
 		run := records{topic: "o'clock\\", lines: []string{"{\"a'b\\\\,`c\":\"c)\"}", `{"select":"y"}`, `{"select":"x"}`}}
 		unit := f.unit("to'ken\\", run)
 		f.expectRefused(unit.Publish(f.Context(), sink.Attempt{}), "no, 'x'", 2)
+
 		for range 2 {
 			f.must(unit.Publish(f.Context(), sink.Attempt{InDoubt: true}))
 		}
+
 		f.expect("SELECT * EXCEPT _timestamp FROM "+quoted+" ORDER BY _offset", `c)|c)|o'clock\|0|0`, `a,b|y|o'clock\|0|1`)
 	})
 }
@@ -217,24 +231,29 @@ func TestStaleInsertIsNeverCast(t *testing.T) {
 			if c.name == "enum" {
 				extra, member = ", e Enum8('a' = 1, 'b' = 2)", `,"e":"a"`
 			}
+
 			f.db.Exec("DROP TABLE IF EXISTS old", "DROP TABLE IF EXISTS t", fmt.Sprintf(staleTable, extra))
 			row := `{"id":1,"n":4294967301,"d":1.2399,"at":"2024-01-01 00:00:00.123456","s":null` + member
 			units := []sink.Unit{f.unit("direct", lines(row+"}")), f.unit("input", lines(row+"}", row+`,"x":1}`))}
 			before := f.table.(*table).snapshot()
 			f.db.Exec(strings.Split(c.change, ";")...)
+
 			for _, u := range units {
 				errs := []error{u.Publish(f.Context(), sink.Attempt{})}
 				if c.atLastMoment {
 					errs = append(errs, f.sendUnchecked(u.(*unit), before))
 				}
+
 				for _, err := range errs {
 					if !errors.Is(err, sink.ErrStale) {
 						f.Errorf("%s, %s: got %v", c.name, u.(*unit).id, err)
 					}
 				}
 			}
+
 			f.expect("SELECT id FROM t")
 		}
+
 		unit := f.unit("u", lines(`{"id":0}`))
 		f.db.Exec("ALTER TABLE t ADD COLUMN added UInt8 DEFAULT 4 FIRST")
 		f.must(unit.Publish(f.Context(), sink.Attempt{}))
@@ -260,6 +279,7 @@ func TestBlockIsInOrderOfPosition(t *testing.T) {
 	run := func(topic string, partition int32, id int) records {
 		return records{topic: topic, partition: partition, lines: ids(id, id+1).lines}
 	}
+
 	f.must(f.publish("u", run("b", 0, 4), run("a", 1, 2), run("a", 0, 0), run("a", 1, 3), run("a", 0, 1)))
 	f.expect("SELECT groupArray(id) FROM t", "[0,1,2,3,4]")
 }
@@ -271,15 +291,20 @@ func TestPlansAreBuiltOncePerShape(t *testing.T) {
 		columns := f.describe().Columns
 		p, err := f.table.(*table).snapshot().plan(columns, []batch.Rows{build(f, columns, r)}, true)
 		f.must(err)
+
 		return p
 	}
+
 	first := planFor(ids(0, 5))
 	f.expectPhrases(first.sql, "(`id`) FORMAT Native")
+
 	if planFor(lines(`{"id":9,"b":null}`)) != first {
 		t.Error("the same columns gave another plan")
 	}
+
 	f.expectPhrases(planFor(lines(`{"id":1,"a":"y"}`, `{"id":2}`)).sql, "(`id`, `a`) FORMAT Native")
 	f.db.Exec("ALTER TABLE t MODIFY COLUMN id UInt16")
+
 	if again := planFor(ids(0, 5)); again.columns[0].Declared != "UInt16" {
 		t.Errorf("a changed column kept its plan: %+v", again.columns)
 	}

@@ -18,12 +18,15 @@ func (t *table) Select(ctx context.Context, sql string, row func([]string)) erro
 		if _, err := session.Query(ctx, "SELECT ''", nil); err != nil {
 			return err
 		}
+
 		server, err := t.sink.server(ctx, session)
 		if err != nil {
 			return err
 		}
+
 		settings := server.settings(lookupSettings, typeSettings)
 		settings["max_block_size"] = "4096" // a block is held whole
+
 		return session.Run(ctx, wire.Request{SQL: sql, Settings: settings, Row: row})
 	})
 }
@@ -38,15 +41,19 @@ func (t *table) Engine() (family string, arguments, sortedBy []string, hasTTL bo
 	if storage == nil {
 		return "", nil, nil, false
 	}
+
 	columnsIn := func(items [][]token) (names []string) {
 		for _, item := range items {
 			if len(item) == 1 && item[0].isName() {
 				names = append(names, item[0].value)
 			}
 		}
+
 		return names
 	}
+
 	key := listAt(tokenize("(" + storage.sortingKey + ")"))
+
 	return storage.family(), columnsIn(listAt(after(tokenize(storage.engineFull), storage.engine))), columnsIn(key), storage.hasTTL
 }
 
@@ -57,5 +64,6 @@ func (t *table) Truncates(topic string) (truncates []mirror.Truncate) {
 			truncates = append(truncates, mark.Truncate)
 		}
 	}
+
 	return truncates
 }

@@ -60,15 +60,19 @@ func readEntry(ctx context.Context, session *wire.Session, name tableName) (*ent
 	if err != nil || len(rows) == 0 {
 		return nil, nil, err
 	}
+
 	row := rows[0]
 	var views []tableName
+
 	databases, names := tokenize(row[8]), tokenize(row[9])
 	for i := range min(len(databases), len(names)) {
 		if names[i].kind == quotedText {
 			views = append(views, tableName{databases[i].value, names[i].value})
 		}
 	}
+
 	slices.SortFunc(views, func(a, b tableName) int { return strings.Compare(a.String(), b.String()) })
+
 	return &entry{
 		uuid: row[0], create: row[1], engine: row[2], engineFull: row[3], comment: row[4], partitionKey: row[5], sortingKey: row[6], asSelect: row[7],
 	}, views, nil
@@ -85,28 +89,35 @@ func readLayout(ctx context.Context, session *wire.Session, name tableName, e en
 	if err != nil {
 		return nil, err
 	}
+
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("%w: no column of %s can be seen", sink.ErrStale, name)
 	}
+
 	l := &layout{entry: e, name: name, index: make(map[string]int, len(rows)), plans: template.NewMemo[*plan](maxPlans)}
+
 	fields := make([]schema.Field, len(rows))
 	for i, row := range rows {
 		t, err := schema.ParseType(row[1])
 		if err != nil {
 			t = schema.Type{Kind: schema.Unsupported, Spelling: row[1]}
 		}
+
 		setRange(&t, e.fullRange)
 		remark, note := splitComment(row[4])
 		fields[i] = schema.Field{
 			Name: row[0], Type: t, DefaultKind: defaultKinds[row[2]], Default: row[3],
 			Role: note.Role, Aliases: note.Aliases, Origin: note.Origin, Key: row[5] == "1",
 		}
+
 		l.declared, l.remarks, l.index[row[0]] = append(l.declared, row[1]), append(l.remarks, remark), i
 	}
+
 	schema.AssignRoles(fields)
 	l.columns = schema.New(name.String(), fields)
 	l.readConstraints()
 	l.readEngine()
+
 	return l, nil
 }
 
@@ -124,6 +135,7 @@ func (l *layout) readConstraints() {
 		if len(item) < 4 || !item[0].is("CONSTRAINT") {
 			continue
 		}
+
 		if number, ours := strings.CutPrefix(item[1].value, revisionPrefix); ours {
 			revision, _ := strconv.Atoi(number)
 			l.revision = max(l.revision, revision)
@@ -132,11 +144,14 @@ func (l *layout) readConstraints() {
 			l.checks = append(l.checks, check{fmt.Sprintf("the row breaks constraint %s of %s: %s", item[1].value, l.name, expression), expression})
 		}
 	}
+
 	if l.engine == "MaterializedView" {
 		var named bool
-		if l.target, named = qualifiedName(after(tokens[:max(open, 0)], "TO")); named {
+		l.target, named = qualifiedName(after(tokens[:max(open, 0)], "TO"))
+		if named {
 			return
 		}
+
 		l.target = tableName{l.name.database, ".inner_id." + l.uuid}
 		if strings.Trim(l.uuid, "0-") == "" {
 			l.target.name = ".inner." + l.name.name
@@ -147,12 +162,15 @@ func (l *layout) readConstraints() {
 func (l *layout) readEngine() {
 	tokens := tokenize(l.engineFull)
 	l.hasTTL = l.hasTTL || after(tokens, "TTL") != nil
+
 	setting := func(name string, otherwise int) int {
 		if rest := after(after(tokens, "SETTINGS"), name); len(rest) > 1 {
 			otherwise, _ = strconv.Atoi(rest[1].value)
 		}
+
 		return otherwise
 	}
+
 	switch {
 	case l.replicated():
 		l.window = setting(replicatedWindowSetting, l.replicatedWindow)
@@ -164,6 +182,7 @@ func (l *layout) readEngine() {
 		if len(args) >= 3 {
 			l.cluster, l.target = args[0][0].value, tableName{args[1][0].value, args[2][0].value}
 		}
+
 		if len(args) >= 4 {
 			l.shardingKey = textOf(l.engineFull, args[3])
 		}
@@ -183,6 +202,7 @@ func (l *layout) field(name string) (schema.Field, bool) {
 	if i, ok := l.index[name]; ok {
 		return l.columns.Fields()[i], true
 	}
+
 	return schema.Field{}, false
 }
 
@@ -197,5 +217,6 @@ func (l *layout) dependencies(expressions ...string) (found []schema.Field) {
 			}
 		}
 	}
+
 	return found
 }

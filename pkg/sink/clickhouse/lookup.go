@@ -42,6 +42,7 @@ func (p *publication) newLookup() *lookup {
 	if slices.ContainsFunc(p.rows, func(r batch.Rows) bool { return r.Batch.Shadowed }) {
 		return nil
 	}
+
 	l := &lookup{
 		publication: p,
 		topic:       p.usableColumn(schema.RoleTopic, 0, schema.String, schema.Enum),
@@ -52,6 +53,7 @@ func (p *publication) newLookup() *lookup {
 	if l.partition < 0 || l.offset < 0 {
 		return nil
 	}
+
 	return l
 }
 
@@ -61,16 +63,19 @@ func (p *publication) usableColumn(role schema.Role, minWidth int, kinds ...sche
 	if i < 0 {
 		return -1
 	}
+
 	f := p.columns.Fields()[i]
 	if f.DefaultKind > schema.Default || !slices.Contains(kinds, f.Type.Kind) || f.Type.Width() < minWidth || f.Type.Width() > 8 {
 		return -1
 	}
+
 	for _, r := range p.rows {
 		c := &r.Batch.Columns[i]
 		if c.Len == 0 || len(c.Marks) > 0 && slices.Max(c.Marks[r.From:r.To]) != batch.Present {
 			return -1
 		}
 	}
+
 	return i
 }
 
@@ -86,14 +91,17 @@ func (l *lookup) positionOf(b *batch.Batch, i int) position {
 	if l.topic >= 0 {
 		at.topic = b.Topic
 	}
+
 	if l.timestamp >= 0 {
 		// The column's own bytes, so that its precision need not be known.
-		if data := b.Columns[l.timestamp].Data; l.columns.Fields()[l.timestamp].Type.Width() == 4 {
+		data := b.Columns[l.timestamp].Data
+		if l.columns.Fields()[l.timestamp].Type.Width() == 4 {
 			at.timestamp = uint64(binary.LittleEndian.Uint32(data[4*i:]))
 		} else {
 			at.timestamp = binary.LittleEndian.Uint64(data[8*i:])
 		}
 	}
+
 	return at
 }
 
@@ -101,6 +109,7 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
 	if err := l.catchUp(ctx); err != nil {
 		return sighting{}, err
 	}
+
 	blocks := make(map[position]int64, native.Count(rows))
 	err := l.session.Run(ctx, wire.Request{SQL: l.query(rows), Settings: l.server.settings(lookupSettings), Row: func(row []string) {
 		// The query prints nothing but numbers here.
@@ -114,6 +123,7 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
 	if err != nil {
 		return sighting{}, fmt.Errorf("look for rows in doubt in %s: %w", l.now.name, err)
 	}
+
 	found := sighting{firstBlock: math.MaxInt64}
 	found.missing = keepRows(rows, func(b *batch.Batch, i int) bool {
 		block, there := blocks[l.positionOf(b, i)]
@@ -121,8 +131,10 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
 			found.present++
 			found.firstBlock = min(found.firstBlock, block)
 		}
+
 		return !there
 	})
+
 	return found, nil
 }
 
@@ -131,47 +143,59 @@ func (l *lookup) catchUp(ctx context.Context) error {
 	if !l.now.replicated() {
 		return nil
 	}
+
 	err := l.session.Run(ctx, wire.Request{SQL: "SYSTEM SYNC REPLICA " + l.now.name.sql() + " LIGHTWEIGHT"})
 	if hasCode(err, codeAccessDenied) || isRefusal(err) {
 		return nil
 	}
+
 	return err
 }
 
 func (l *lookup) query(rows []batch.Rows) string {
 	name := func(i int) string { return schema.QuoteName(l.columns.Fields()[i].Name) }
+
 	// Each partition's range, under the position of its offset 0.
 	ranges := map[position][2]int64{}
 	for _, r := range rows {
 		key, offsets := l.positionOf(r.Batch, r.From), r.Batch.Offsets[r.From:r.To]
 		key.offset, key.timestamp = 0, 0
+
 		span, seen := ranges[key]
 		if !seen {
 			span = [2]int64{math.MaxInt64, math.MinInt64}
 		}
+
 		ranges[key] = [2]int64{min(span[0], slices.Min(offsets)), max(span[1], slices.Max(offsets))}
 	}
+
 	var conditions []string
 	for key, span := range ranges {
 		condition := fmt.Sprintf("%s = %d AND %s BETWEEN %d AND %d", name(l.partition), key.partition, name(l.offset), span[0], span[1])
 		if l.topic >= 0 {
 			condition = name(l.topic) + " = " + schema.QuoteText(key.topic) + " AND " + condition
 		}
+
 		conditions = append(conditions, "("+condition+")")
 	}
+
 	list := []string{"''", name(l.partition), name(l.offset), "0", "0"}
 	if l.topic >= 0 {
 		list[0] = name(l.topic)
 	}
+
 	if l.timestamp >= 0 {
 		list[3] = fmt.Sprintf("reinterpretAsUInt%d(assumeNotNull(%s))", 8*l.columns.Fields()[l.timestamp].Type.Width(), name(l.timestamp))
 	}
+
 	if l.now.countsBlocks() {
 		// In a merged part this is the first block of all, unless the table stores the column.
 		list[4] = "_block_number"
 	}
+
 	for i := range list {
 		list[i] = cast("assumeNotNull("+list[i]+")", "String")
 	}
+
 	return "SELECT " + commas(list) + " FROM " + l.now.name.sql() + " WHERE " + strings.Join(conditions, " OR ")
 }

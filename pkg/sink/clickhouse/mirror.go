@@ -32,7 +32,9 @@ func (s *snapshot) replacing() *sink.Replacing {
 	if storage == nil || storage.family() != replacingEngine {
 		return nil
 	}
+
 	r := &sink.Replacing{Sorted: storage.storedIn(storage.sortingKey), Placed: storage.storedIn(storage.partitionKey, s.shardingKey)}
+
 	// The arguments that are not names say where the replicas meet.
 	for _, argument := range listAt(after(tokenize(storage.engineFull), storage.engine)) {
 		if name := argument[0]; name.isName() && r.Version == "" {
@@ -41,7 +43,9 @@ func (s *snapshot) replacing() *sink.Replacing {
 			r.Deleted = name.value
 		}
 	}
+
 	r.Identity = wholeNames(tokenize("(" + storage.sortingKey + ")"))
+
 	return r
 }
 
@@ -54,6 +58,7 @@ func wholeNames(list []token) (names []string) {
 			names = append(names, wholeNames(part)...)
 		}
 	}
+
 	return names
 }
 
@@ -64,6 +69,7 @@ func (l *layout) storedIn(expressions ...string) (names []string) {
 			names = append(names, f.Name)
 		}
 	}
+
 	return names
 }
 
@@ -71,13 +77,16 @@ func (l *layout) storedIn(expressions ...string) (names []string) {
 func withMirrorEngine(options Options, columns []schema.Field) *Options {
 	arguments := namesByRole(columns, schema.RoleVersion, schema.RoleDeleted)
 	if len(arguments) == 2 && indexOfRole(columns, schema.RoleOperation) < 0 && slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Key }) {
-		if options.Engine = strings.TrimSpace(options.Engine); options.Engine == "" {
+		options.Engine = strings.TrimSpace(options.Engine)
+		if options.Engine == "" {
 			options.Engine = replacingEngine
 		}
+
 		if strings.HasSuffix(options.Engine, replacingEngine) {
 			options.Engine += "(" + commas(arguments) + ")"
 		}
 	}
+
 	return &options
 }
 
@@ -89,9 +98,11 @@ func (t *table) LastVersions(ctx context.Context, column, topic string) (map[int
 		if err != nil {
 			return err
 		}
+
 		if err := (&lookup{publication: p}).catchUp(ctx); err != nil {
 			return err
 		}
+
 		partition, fields := "-1", p.now.columns.Fields()
 		if named := namesByRole(fields, schema.RolePartition); named != nil {
 			partition = "ifNull(toInt32OrNull(toString(" + named[0] + ")), -1)"
@@ -102,12 +113,14 @@ func (t *table) LastVersions(ctx context.Context, column, topic string) (map[int
 				partition = fmt.Sprintf("if(%[1]s = 0, -1, %[1]s)", partition)
 			}
 		}
+
 		rows, err := session.Query(ctx, fmt.Sprintf("SELECT toString(toInt32(%[1]s)), toString(ifNull(max(%[2]s), 0)) FROM %[3]s GROUP BY 1",
 			partition, schema.QuoteName(column), p.now.name.sql()), p.server.settings(lookupSettings, mirrorSettings))
 		for _, row := range rows {
 			index, _ := strconv.ParseInt(row[0], 10, 32)
 			versions[int32(index)], _ = strconv.ParseUint(row[1], 10, 64) // a wider number gives the highest
 		}
+
 		return err
 	})
 }
@@ -118,9 +131,11 @@ func (t *table) publicationOn(ctx context.Context, session *wire.Session, u *uni
 	if p.server, err = t.sink.server(ctx, session); err != nil {
 		return nil, err
 	}
+
 	if p.now, err = t.readIfChanged(ctx, session); err == nil && p.now == nil {
 		err = stale("%s is gone", t.name())
 	}
+
 	return p, err
 }
 
@@ -145,6 +160,7 @@ func (u *changeUnit) Append(ctx context.Context, rows batch.Rows) error {
 	if changes == nil || rows.Len() == 0 {
 		return u.unit.Append(ctx, rows)
 	}
+
 	u.changes = changes
 	for _, row := range changes.Truncates {
 		if row >= rows.From && row < rows.To {
@@ -152,6 +168,7 @@ func (u *changeUnit) Append(ctx context.Context, rows batch.Rows) error {
 			u.truncates = append(u.truncates, truncate{u.scopeOf(rows.Batch.Topic), at})
 		}
 	}
+
 	if len(changes.Truncates) == 0 {
 		u.given = append(u.given, rows)
 	} else {
@@ -160,6 +177,7 @@ func (u *changeUnit) Append(ctx context.Context, rows batch.Rows) error {
 			return !found
 		})...)
 	}
+
 	return u.unit.Append(ctx, rows)
 }
 
@@ -171,6 +189,7 @@ func pointOf(b *batch.Batch, row int) mirror.Point {
 	if b.Changes.Position < 0 || b.Changes.Time < 0 {
 		return mirror.Point{}
 	}
+
 	return mirror.Point{Position: numberAt(b, b.Changes.Position, row), Time: int64(numberAt(b, b.Changes.Time, row))}
 }
 
@@ -179,6 +198,7 @@ func (u *changeUnit) deletedMark() int8 {
 	if u.columns.Fields()[u.changes.Deleted].Type.Kind == schema.Int {
 		return -1
 	}
+
 	return 1
 }
 
@@ -195,16 +215,21 @@ func (u *changeUnit) Stage(ctx context.Context, spans []sink.Span) error {
 	if !u.isMirror() {
 		return nil
 	}
+
 	u.rows, u.waits, u.unfillable, u.filledSize = slices.Clone(u.given), nil, map[rowKey]string{}, 0
+
 	for i := 1; i < len(spans); i++ {
 		u.sparse = u.sparse || spans[i].Topic == spans[i-1].Topic && spans[i].Partition == spans[i-1].Partition
 	}
+
 	if err := u.fill(ctx); err != nil {
 		return err
 	}
+
 	if u.count > 1 && u.filledSize > u.table.sink.options.MaxBytes {
 		return sink.ErrTooLarge
 	}
+
 	return nil
 }
 
@@ -218,9 +243,11 @@ func (u *changeUnit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	} else {
 		err = u.unit.Publish(ctx, attempt)
 	}
+
 	if refused, ok := errors.AsType[*sink.RefusedError](err); ok && u.changes != nil {
 		u.addVersions(refused.Rows)
 	}
+
 	return err
 }
 
@@ -242,20 +269,26 @@ func (u *changeUnit) publishMirror(ctx context.Context, attempt sink.Attempt) er
 			return err
 		}
 	}
+
 	u.deleteLate(u.table.snapshot().truncates())
+
 	if refused := u.refuseUnfillable(); len(refused) > 0 {
 		return &sink.RefusedError{Rows: refused, Written: attempt.InDoubt || u.written}
 	}
+
 	// An earlier attempt may have stored late rows as live, and its token would keep these out.
 	inDoubt := attempt.InDoubt || u.written
+
 	if err := u.unit.Publish(ctx, attempt); err != nil || u.changes.Position < 0 {
 		return err
 	}
+
 	return u.onServer(ctx, func(ctx context.Context, p *publication) error {
 		marks := p.now.truncates()
 		if late, missed := u.deleteLate(marks); missed || late && inDoubt || len(u.truncates) > 0 {
 			return u.sweep(ctx, p, marks)
 		}
+
 		return nil
 	})
 }
@@ -266,9 +299,11 @@ func (u *changeUnit) onServer(ctx context.Context, job func(context.Context, *pu
 		if err != nil {
 			return err
 		}
+
 		if err := u.fits(p.now); err != nil {
 			return err
 		}
+
 		return job(ctx, p)
 	})
 }
@@ -277,11 +312,14 @@ func (u *changeUnit) refuseUnfillable() (refused []sink.Refusal) {
 	if len(u.unfillable) > 0 {
 		u.rows = keepRows(u.rows, func(b *batch.Batch, i int) bool {
 			reason, found := u.unfillable[rowKey{b, i}]
-			if found = found && !u.isDeleted(b, i); found {
+			found = found && !u.isDeleted(b, i)
+			if found {
 				refused = append(refused, sink.Refusal{Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Reason: reason})
 			}
+
 			return !found
 		})
 	}
+
 	return refused
 }

@@ -51,6 +51,7 @@ func (l *layout) plan(built *schema.Schema, rows []batch.Rows, headerChecked boo
 			}
 		}
 	}
+
 	return l.plans.Get(template.NewKey(nil, built, shape), func() *plan { return l.newPlan(built.Fields(), shape, headerChecked) }), nil
 }
 
@@ -67,10 +68,12 @@ func shapeOf(fields []schema.Field, rows []batch.Rows) []byte {
 			shape[i] = complete
 		}
 	}
+
 	if slices.Max(shape) == unsent {
 		// A block needs a column to have rows.
 		shape[max(0, slices.IndexFunc(fields, func(f schema.Field) bool { return !f.Computed() && writable(f.Type) }))] = partlyAbsent
 	}
+
 	return shape
 }
 
@@ -87,10 +90,12 @@ func survey(rows []batch.Rows, column int, gapsMatter bool) (given, absent bool)
 			given = given || slices.ContainsFunc(marks, func(m batch.Mark) bool { return m != batch.Absent })
 			absent = absent || gapsMatter && slices.Contains(marks, batch.Absent)
 		}
+
 		if given && (absent || !gapsMatter) {
 			break
 		}
 	}
+
 	return given, absent && gapsMatter
 }
 
@@ -107,36 +112,45 @@ func (l *layout) newPlan(fields []schema.Field, shape string, headerChecked bool
 	var names, evaluated []string
 	for i := range fields {
 		f := &fields[i]
+
 		if shape[i] == unsent {
 			continue
 		}
+
 		declared := l.declared[l.index[f.Name]]
 		column := native.Column{Name: f.Name, Declared: declared, Source: i, Type: &f.Type}
+
 		value := inputName("v", i)
 		if shape[i] == partlyAbsent {
 			var expression string
-			if column.Fill, expression = defaultOf(fields, shape, i); expression != "" {
+			column.Fill, expression = defaultOf(fields, shape, i)
+			if expression != "" {
 				p.inputs = append(p.inputs, native.Column{Name: inputName("h", i), Declared: "UInt8", Source: i})
 				value = fmt.Sprintf("if(%s, %s, %s)", inputName("h", i), value, cast(expression, declared))
 				evaluated = append(evaluated, expression)
 			}
 		}
+
 		// With no header to compare, the server would take a renumbered Enum for the same type.
 		p.direct = p.direct && len(evaluated) == 0 && (headerChecked || !containsKind(f.Type, schema.Enum))
 		p.columns, names, p.values[f.Name] = append(p.columns, column), append(names, f.Name), value
 		column.Name = inputName("v", i)
 		p.inputs = append(p.inputs, column)
 	}
+
 	declarations := make([]string, len(p.inputs))
 	for i, input := range p.inputs {
 		declarations[i] = input.Name + " " + input.Declared
 	}
+
 	p.structure = commas(declarations)
+
 	if p.direct {
 		p.sql = fmt.Sprintf("INSERT INTO %s (%s) FORMAT Native", l.name.sql(), nameList(names))
 	} else {
 		p.sql, p.columns = l.insertSelect(p, names, evaluated), p.inputs
 	}
+
 	return p
 }
 
@@ -145,6 +159,7 @@ func nameList(names []string) string {
 	for i, name := range names {
 		quoted[i] = schema.QuoteName(name)
 	}
+
 	return commas(quoted)
 }
 
@@ -159,13 +174,17 @@ func (l *layout) insertSelect(p *plan, sent, evaluated []string) string {
 		if _, isSent := p.values[f.Name]; isSent {
 			continue
 		}
+
 		needed = append(needed, f.Name)
+
 		if !f.Computed() && f.Default != "" {
 			// Left to the table, a default such as rand() would be worked out a second time.
 			inserted = append(inserted, f.Name)
 		}
 	}
+
 	from := fmt.Sprintf("(SELECT * FROM input(%s) WHERE NOT %s)", schema.QuoteText(p.structure), l.typeGuard(inserted))
+
 	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM (%s) FORMAT Native", l.name.sql(), nameList(inserted), l.selectColumns(needed, p.values, from))
 }
 
@@ -175,6 +194,7 @@ func (l *layout) typeGuard(names []string) string {
 	for i, name := range names {
 		pairs[i] = textList([]string{name, l.declared[l.index[name]]})
 	}
+
 	return fmt.Sprintf("throwIf((SELECT countIf(has([%s], (name, type))) FROM system.columns WHERE %s) != %d, 'the table has changed')",
 		commas(pairs), l.name.filter("table"), len(names))
 }
@@ -192,7 +212,9 @@ func (l *layout) selectColumns(names []string, values map[string]string, from st
 		default:
 			value = "defaultValueOfTypeName(" + schema.QuoteText(declared) + ")"
 		}
+
 		list[i] = value + " AS " + schema.QuoteName(name)
 	}
+
 	return "SELECT " + commas(list) + " FROM " + from
 }

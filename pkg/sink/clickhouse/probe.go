@@ -33,19 +33,23 @@ func (p *probe) run(ctx context.Context, now *snapshot, rows []batch.Rows, viewF
 			if err := p.search(ctx, s.ownTrial(source, p.plan.values), rows, nil); err != nil {
 				return err
 			}
+
 			continue
 		}
+
 		controls := s.controlRows()
 		for _, trial := range s.viewTrials() {
 			var tries []string
 			for _, control := range controls {
 				tries = append(tries, trial(control))
 			}
+
 			if err := p.search(ctx, trial(source), rows, tries); err != nil {
 				return err
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -60,6 +64,7 @@ func (p *probe) try(ctx context.Context, query string, rows []batch.Rows) error 
 	if err != nil || len(faults) != native.Count(rows) {
 		return err
 	}
+
 	for _, r := range rows {
 		for i := r.From; i < r.To; i, faults = i+1, faults[1:] {
 			if faults[0] != "" {
@@ -67,6 +72,7 @@ func (p *probe) try(ctx context.Context, query string, rows []batch.Rows) error 
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -77,13 +83,17 @@ func (p *probe) search(ctx context.Context, query string, rows []batch.Rows, con
 	if !isRefusal(failure) {
 		return failure
 	}
+
 	if ok, err := p.passes(ctx, query, nil); !ok {
 		return err
 	}
+
 	// The table's own expressions see nothing but the row.
 	const codeThrowIf = 395
+
 	rowCaused := hasCode(failure, valueCodes...) || controls == nil && hasCode(failure, codeThrowIf)
 	const samples = 16
+
 	count := native.Count(rows)
 	for i, n := 0, min(samples, count); i < n+len(controls) && !rowCaused; i++ {
 		var err error
@@ -92,13 +102,16 @@ func (p *probe) search(ctx context.Context, query string, rows []batch.Rows, con
 		} else {
 			rowCaused, err = p.passes(ctx, controls[i-n], nil)
 		}
+
 		if err != nil {
 			return err
 		}
 	}
+
 	if !rowCaused {
 		return nil
 	}
+
 	return p.bisect(ctx, query, rows, failure)
 }
 
@@ -107,6 +120,7 @@ func (p *probe) passes(ctx context.Context, query string, rows []batch.Rows) (bo
 	if isRefusal(err) || hasCode(err, codeAccessDenied) {
 		return false, nil
 	}
+
 	return err == nil, err
 }
 
@@ -117,15 +131,18 @@ func (p *probe) bisect(ctx context.Context, query string, rows []batch.Rows, fai
 		p.reasons[rowKey{rows[0].Batch, rows[0].From}] = e.Error()
 		return nil
 	}
+
 	for _, half := range [][]batch.Rows{sliceRows(rows, 0, count/2), sliceRows(rows, count/2, count)} {
 		err := p.try(ctx, query, half)
 		if isRefusal(err) && len(half) > 0 {
 			err = p.bisect(ctx, query, half, err)
 		}
+
 		if err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -135,6 +152,7 @@ func (l *layout) selectRows(values map[string]string, from string) string {
 	for _, f := range l.columns.Fields() {
 		names = append(names, f.Name)
 	}
+
 	return l.selectColumns(names, values, from)
 }
 
@@ -146,11 +164,13 @@ func (l *layout) evaluated() string {
 			list = append(list, schema.QuoteName(f.Name))
 		}
 	}
+
 	for _, key := range []string{l.partitionKey, l.sortingKey, l.shardingKey} {
 		if key != "" {
 			list = append(list, key)
 		}
 	}
+
 	return commas(list)
 }
 
@@ -168,6 +188,7 @@ func (l *layout) ownTrial(rows string, sent map[string]string) string {
 	for _, c := range append(l.rowChecks(), l.nestedChecks(sent)...) {
 		branches = append(branches, c.broken(), schema.QuoteText(c.reason))
 	}
+
 	return fmt.Sprintf("SELECT CAST(multiIf(%s, ''), 'String') FROM (%s) WHERE NOT ignore(%s)", commas(branches), rows, l.evaluated())
 }
 
@@ -179,18 +200,23 @@ func (s *snapshot) viewTrials() (trials []func(rows string) string) {
 			trials = append(trials, func(rows string) string { return "SELECT * FROM (" + view.selectFrom(s.name, rows) + ") FORMAT Null" })
 			continue
 		}
+
 		targetRows := func(rows string) string { return view.selectTarget(view.selectFrom(s.name, rows)) }
+
 		list := []string{target.evaluated()}
 		for _, c := range target.rowChecks() {
 			list = append(list, "throwIf("+c.broken()+", "+schema.QuoteText(c.reason)+")")
 		}
+
 		trials = append(trials, func(rows string) string {
 			return "SELECT " + commas(list) + " FROM (" + targetRows(rows) + ") FORMAT Null"
 		})
+
 		for _, further := range target.viewTrials() {
 			trials = append(trials, func(rows string) string { return further(targetRows(rows)) })
 		}
 	}
+
 	return trials
 }
 
@@ -201,12 +227,15 @@ func (l *layout) selectFrom(table tableName, rows string) string {
 		if name, ok := qualifiedName(tokens[i+1:]); !t.is("FROM") || !ok || name != table {
 			continue
 		}
+
 		alias := " AS " + schema.QuoteName(table.name)
 		if i+4 < len(tokens) && tokens[i+4].is("AS") {
 			alias = ""
 		}
+
 		return l.asSelect[:t.end] + " (" + rows + ")" + alias + l.asSelect[tokens[i+3].end:]
 	}
+
 	return "SELECT 1"
 }
 
@@ -220,9 +249,11 @@ func (s *snapshot) selectTarget(result string) string {
 			if f.Type.Nullable && !s.into.columns.Fields()[at].Type.Nullable {
 				value = "assumeNotNull(" + value + ")" // an insert stores the default for NULL
 			}
+
 			values[f.Name] = cast(value, declared)
 		}
 	}
+
 	return s.into.selectRows(values, "(SELECT "+commas(inputs)+" FROM ("+result+"))")
 }
 
@@ -236,7 +267,9 @@ func (l *layout) controlRows() []string {
 			list = append(list, "any("+schema.QuoteName(f.Name)+") AS "+values[f.Name])
 		}
 	}
+
 	stored := "(SELECT " + commas(list) + " FROM (SELECT * FROM " + l.name.sql() + " LIMIT 1))"
+
 	return []string{l.selectRows(nil, "system.one"), l.selectRows(values, stored)}
 }
 
@@ -255,5 +288,6 @@ func (l *layout) nestedChecks(sent map[string]string) (checks []check) {
 			})
 		}
 	}
+
 	return checks
 }

@@ -28,6 +28,7 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	if len(u.rows) == 0 {
 		return nil
 	}
+
 	s := u.table.sink
 	select {
 	case s.inserts <- struct{}{}:
@@ -35,12 +36,15 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+
 	u.written = u.written || attempt.InDoubt
+
 	// In this order a block is sorted already for a created table, which spares
 	// the server a copy of every column, and a rebuilt unit gives the same block.
 	slices.SortStableFunc(u.rows, func(a, b batch.Rows) int {
 		return cmp.Or(cmp.Compare(a.Batch.Topic, b.Batch.Topic), cmp.Compare(a.Batch.Partition, b.Batch.Partition))
 	})
+
 	return s.withSession(ctx, func(session *wire.Session) (err error) {
 		p := publication{unit: u, session: session, fence: attempt.Fence}
 		if u.written {
@@ -48,21 +52,27 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 		} else {
 			p.now, err = u.table.readIfChanged(ctx, session)
 		}
+
 		if err != nil {
 			return err
 		}
+
 		if err := u.fits(p.now); err != nil {
 			return err
 		}
+
 		if err := p.now.shardsHoldAll(); err != nil {
 			return err
 		}
+
 		if p.server, err = s.server(ctx, session); err != nil {
 			return err
 		}
+
 		if u.written {
 			return p.settle(ctx)
 		}
+
 		return p.send(ctx, u.rows, u.id)
 	})
 }
@@ -77,6 +87,7 @@ func (u *unit) fits(now *snapshot) error {
 	case u.columns.Fingerprint() == now.columns.Fingerprint():
 		return nil
 	}
+
 	for _, was := range u.columns.Fields() {
 		switch is, ok := now.field(was.Name); {
 		case !ok:
@@ -89,6 +100,7 @@ func (u *unit) fits(now *snapshot) error {
 			return stale("column %s of %s has another default", was.Name, now.name)
 		}
 	}
+
 	return nil
 }
 
@@ -97,11 +109,13 @@ func (s *snapshot) shardsHoldAll() error {
 	if s.engine != "Distributed" || s.into == nil {
 		return nil
 	}
+
 	for _, f := range s.columns.Fields() {
 		local, ok := s.into.field(f.Name)
 		if !ok || f.Computed() {
 			continue
 		}
+
 		if joined, ok := ddl.Join(local.Type, f.Type, ddl.AnyGrowth); !ok || !sameType(joined, local.Type) {
 			return &sink.BlockedError{
 				Reason: "schema_change", Remedy: "give it one type in both",
@@ -109,6 +123,7 @@ func (s *snapshot) shardsHoldAll() error {
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -118,26 +133,32 @@ func (p *publication) send(ctx context.Context, rows []batch.Rows, token string)
 	if err != nil {
 		return err
 	}
+
 	request := wire.Request{SQL: insert.sql, Fence: p.fence, Block: func(w *wire.Writer) { native.Write(w, insert.columns, rows) }}
 	if insert.direct {
 		request.Settings, request.Header = p.server.settings(insertSettings), p.now.checkHeader
 	} else {
 		request.Settings = p.server.settings(insertSettings, typeSettings, selectSettings)
 	}
+
 	request.Settings["insert_deduplication_token"] = token
 
 	writtenBefore := p.written
 	p.written = true
+
 	if err = p.session.Run(ctx, request); err == nil {
 		return nil
 	}
+
 	err = fmt.Errorf("insert %d rows into %s: %w", native.Count(rows), p.now.name, err)
 	if fromView(err) {
 		p.noteViewFailure(ctx)
 	}
+
 	if !isRefusal(err) {
 		return err
 	}
+
 	return p.explain(ctx, insert, rows, err, writtenBefore)
 }
 
@@ -147,9 +168,11 @@ func (l *layout) checkHeader(name, declared string) error {
 	if ok && declared == l.declared[i] {
 		return nil
 	}
+
 	if t, err := schema.ParseType(declared); ok && err == nil && sameType(t, l.columns.Fields()[i].Type) {
 		return nil
 	}
+
 	return stale("column %s of %s is now %s", name, l.name, declared)
 }
 
@@ -159,20 +182,25 @@ func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Ro
 	if err != nil {
 		return errors.Join(refusal, err)
 	}
+
 	if err := p.fits(now); err != nil {
 		return err
 	}
+
 	const codeNotImplemented = 48
 	if hasCode(refusal, codeNotImplemented) && !fromView(refusal) {
 		return &sink.BlockedError{Reason: "read_only", Err: refusal, Remedy: "name a table that takes inserts"}
 	}
+
 	search := probe{session: p.session, settings: p.server.settings(typeSettings, selectSettings), plan: insert, reasons: map[rowKey]string{}}
 	if err := search.run(ctx, now, rows, fromView(refusal)); err != nil {
 		return fmt.Errorf("%s; then, looking for the rows at fault: %w", refusal.Error(), err)
 	}
+
 	if len(search.reasons) == 0 {
 		return refusal
 	}
+
 	// One shard may have stored its share while another refused.
 	p.written = writtenBefore || fromView(refusal) || now.engine == "Distributed"
 	refused := &sink.RefusedError{Written: p.written}
@@ -181,7 +209,9 @@ func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Ro
 		if bad {
 			refused.Rows = append(refused.Rows, sink.Refusal{Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Reason: reason})
 		}
+
 		return !bad
 	})
+
 	return refused
 }

@@ -12,18 +12,22 @@ import (
 
 func (f *fixture) expectRefused(err error, phrase string, offsets ...int64) sink.RefusedError {
 	f.Helper()
+
 	refused, ok := errors.AsType[*sink.RefusedError](err)
 	if !ok {
 		f.Fatalf("got %v, want refused rows", err)
 	}
+
 	var got []int64
 	for _, row := range refused.Rows {
 		got = append(got, row.Offset)
 		f.expectPhrases(row.Reason, phrase)
 	}
+
 	if !slices.Equal(got, offsets) {
 		f.Fatalf("refused offsets %v, want %v", got, offsets)
 	}
+
 	return *refused
 }
 
@@ -35,11 +39,13 @@ func TestCheckRefusesEveryBadRowAtOnce(t *testing.T) {
 		for offset := range int64(1001) {
 			bad = append(bad, 1000+offset)
 		}
+
 		unit := f.unit("u", ids(0, 500), ids(500, 2000), records{offset: 2000, lines: []string{`{"id":1,"n":null}`}})
 		refused := f.expectRefused(unit.Publish(f.Context(), sink.Attempt{}), "breaks constraint", bad...)
 		if first := refused.Rows[0]; refused.Written || first.Topic != "events" {
 			f.Errorf("written %t, first %+v", refused.Written, first)
 		}
+
 		f.expectPhrases(refused.Rows[0].Reason+refused.Rows[1000].Reason, "small", "known")
 		f.expectIDs(0)
 		f.must(unit.Publish(f.Context(), sink.Attempt{}))
@@ -93,10 +99,12 @@ func (f *fixture) createSummingView(expression string) {
 func TestViewThatThrowsOnARow(t *testing.T) {
 	onBothProtocols(t, func(f *fixture) {
 		f.createSummingView("t.id + throwIf(id IN (3, 7, 20), 'unlucky')")
+
 		unit := f.unit("u", ids(0, 10))
 		if !f.expectRefused(unit.Publish(f.Context(), sink.Attempt{}), "unlucky", 3, 7).Written {
 			f.Error("the table itself has been written")
 		}
+
 		f.must(unit.Publish(f.Context(), sink.Attempt{}))
 		f.expectIDs(10)
 		f.expect("SELECT sum(total) FROM totals", "35")
@@ -109,6 +117,7 @@ func TestViewFurtherOnThatRefusesARow(t *testing.T) {
 	f.db.Exec("CREATE TABLE t (id UInt32) ENGINE = Null", "CREATE TABLE last (id UInt32, CONSTRAINT lucky CHECK id != 6)"+plain,
 		"CREATE TABLE middle (id UInt32) ENGINE = Null", "CREATE MATERIALIZED VIEW v TO middle AS SELECT x.id * 2 AS id FROM t AS x",
 		"CREATE MATERIALIZED VIEW w TO last AS SELECT id FROM middle")
+
 	unit := f.unit("u", ids(0, 5))
 	f.expectRefused(unit.Publish(f.Context(), sink.Attempt{}), "lucky", 3)
 	f.must(unit.Publish(f.Context(), sink.Attempt{}))
@@ -128,6 +137,7 @@ func TestFailingViewTargetIsAnOutage(t *testing.T) {
 			f.expectOutage(f.publish("u", ids(0, 4)))
 			f.expectOutage(f.publishInDoubt("u", ids(0, 4)))
 			f.db.Exec(c.mend)
+
 			// A new process has only the block numbers to go by.
 			f.must(f.with(Options{}).publishInDoubt("u", ids(0, 4)))
 			f.must(f.publishInDoubt("u", ids(0, 4)))
@@ -141,9 +151,11 @@ func TestViewIsFilledInAfterMerges(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
 	f.createSummingView("id")
 	f.db.Exec("ALTER TABLE t MODIFY SETTING non_replicated_deduplication_window = 4")
+
 	for i := range 5 {
 		f.must(f.publish(harness.UniqueName("earlier"), ids(i, i+1)))
 	}
+
 	f.db.Exec("ALTER TABLE totals ADD CONSTRAINT never CHECK 0")
 	f.expectOutage(f.publish("u", ids(5, 10)))
 	f.db.Exec("OPTIMIZE TABLE t FINAL", "ALTER TABLE totals DROP CONSTRAINT never")
@@ -177,10 +189,12 @@ func TestMemoryLimitMeansTooLarge(t *testing.T) {
 	onBothProtocols(t, func(f *fixture) {
 		f.db.Exec("CREATE TABLE t (id UInt32, s String)" + plain)
 		f = f.with(Options{DSN: f.dsn + "?max_memory_usage=20000000"})
+
 		err := f.publish("u", numbered(0, 40, `{"id":%d,"s":"`+strings.Repeat("x", 1<<20)+`"}`))
 		if !errors.Is(err, sink.ErrTooLarge) {
 			f.Fatalf("got %v", err)
 		}
+
 		f.must(f.publishInDoubt("u", ids(0, 40)))
 		f.expectIDs(40)
 	})
@@ -193,6 +207,7 @@ func TestOperatorIsToldWhatToDo(t *testing.T) {
 		as := func(user, password, parameters string) *fixture {
 			return f.with(Options{DSN: strings.Replace(f.dsn, "default@", user+"@", 1) + parameters, Password: func() (string, error) { return password, nil }})
 		}
+
 		reader := as("reader", "", "")
 		f.expectBlocked(reader.apply(add("id", "UInt32")), "permission", "GRANT CREATE TABLE ON "+f.db.Name+".t TO `reader`")
 		f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
@@ -210,9 +225,11 @@ func TestOperatorIsToldWhatToDo(t *testing.T) {
 		writer.table = writer.table.(*table).sink.Table("rights", name)
 		unit := writer.unit("u", lines(`{"id":0,"n":5}`, `{"id":1}`, `{"id":2}`))
 		f.expectRefused(unit.Publish(f.Context(), sink.Attempt{}), "id < 2", 2)
+
 		for range 2 {
 			f.must(unit.Publish(f.Context(), sink.Attempt{InDoubt: true}))
 		}
+
 		f.expect("SELECT id, n FROM rights."+name+" ORDER BY id", "0|5", "1|2")
 	})
 }
@@ -223,7 +240,9 @@ func TestWrongPassword(t *testing.T) {
 	for _, dsn := range []string{server.HTTPDSN("default"), server.DSN("default")} {
 		f := (&fixture{T: t}).with(Options{DSN: strings.Replace(dsn, "default@", "default:hunter2@", 1)})
 		_, err := f.table.Describe(t.Context())
-		if f.expectBlocked(err, "authentication", "user default"); strings.Contains(err.Error(), "hunter2") {
+		f.expectBlocked(err, "authentication", "user default")
+
+		if strings.Contains(err.Error(), "hunter2") {
 			t.Error(err)
 		}
 	}

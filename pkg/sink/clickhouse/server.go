@@ -86,17 +86,22 @@ func (s *Sink) server(ctx context.Context, session *wire.Session) (*server, erro
 	s.mu.Lock()
 	cached := s.servers[session.Address()]
 	s.mu.Unlock()
+
 	if cached != nil && time.Since(cached.read) < serverLife {
 		return cached, nil
 	}
+
 	found, err := readServer(ctx, session)
 	if err != nil {
 		return nil, err
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	s.servers[session.Address()] = found
 	s.lastServer.Store(found)
+
 	return found, nil
 }
 
@@ -105,33 +110,42 @@ func readServer(ctx context.Context, session *wire.Session) (*server, error) {
 	for _, group := range []wire.Settings{insertSettings, typeSettings, selectSettings, lookupSettings, ddlSettings, mirrorSettings} {
 		names = slices.AppendSeq(names, maps.Keys(group))
 	}
+
 	rows, err := session.Query(ctx, "SELECT name, version(), currentDatabase() FROM system.settings WHERE name IN "+textList(names), nil)
 	if err != nil {
 		return nil, err
 	}
+
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("the server at %s does not answer as ClickHouse does", session.Address())
 	}
+
 	var major, minor int
 	_, _ = fmt.Sscanf(rows[0][1], "%d.%d", &major, &minor) // an odd version counts as old
 	found := &server{read: time.Now(), database: rows[0][2], known: map[string]bool{}}
+
 	// The windows are the smallest defaults that servers have had, for a user who may not read the real ones.
 	found.traits = traits{fullRange: major*100+minor >= 2607, replicatedWindow: 100, replicatedSeconds: 3600}
+
 	for _, row := range rows {
 		found.known[row[0]] = true
 	}
+
 	windows := map[string]*int{
 		windowSetting: &found.localWindow, replicatedWindowSetting: &found.replicatedWindow, replicatedSecondsSetting: &found.replicatedSeconds,
 	}
+
 	rows, err = session.Query(ctx, "SELECT name, value FROM system.merge_tree_settings WHERE name IN "+textList(slices.Collect(maps.Keys(windows))), nil)
 	for _, row := range rows {
 		if window := windows[row[0]]; window != nil {
 			*window, _ = strconv.Atoi(row[1])
 		}
 	}
+
 	if hasCode(err, codeAccessDenied) {
 		err = nil
 	}
+
 	return found, err
 }
 
@@ -145,5 +159,6 @@ func (s *server) settings(groups ...wire.Settings) wire.Settings {
 			}
 		}
 	}
+
 	return known
 }

@@ -64,16 +64,19 @@ func Open(options Options) (*Sink, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the ClickHouse DSN: %w", err)
 	}
+
 	for name := range options.Settings {
 		if !plainName.MatchString(name) {
 			return nil, fmt.Errorf("%q is not the name of a table setting", name)
 		}
 	}
+
 	options.MaxRows = cmp.Or(max(options.MaxRows, 0), 100_000)
 	options.MaxBytes = cmp.Or(max(options.MaxBytes, 0), 64<<20)
 	options.MaxWait = cmp.Or(max(options.MaxWait, 0), time.Second)
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	sessions := client.MaxSessions()
+
 	return &Sink{
 		options: options, client: client, servers: map[string]*server{},
 		inserts: make(chan struct{}, sessions-(sessions+2)/4),
@@ -94,11 +97,14 @@ func (s *Sink) Query(ctx context.Context, sql string) (rows [][]string, err erro
 		if err != nil {
 			return err
 		}
+
 		if rows, err = session.Query(ctx, sql, server.settings(lookupSettings)); isRefusal(err) {
 			return &sink.BlockedError{Reason: "statement", Err: err, Remedy: "check the table that it names"}
 		}
+
 		return err
 	})
+
 	return rows, err
 }
 
@@ -115,9 +121,11 @@ func (s *Sink) withSession(ctx context.Context, job func(*wire.Session) error) e
 		return err
 	}
 	defer session.Close()
+
 	err = job(session)
 	if hasCode(err, codeReplicaReadOnly) {
 		session.Avoid()
 	}
+
 	return classify(err, s.client.User())
 }

@@ -15,6 +15,7 @@ func (n tableName) sql() string {
 	if n.database == "" {
 		return schema.QuoteName(n.name)
 	}
+
 	return schema.QuoteName(n.database) + "." + schema.QuoteName(n.name)
 }
 
@@ -28,6 +29,7 @@ func textList(texts []string) string {
 	for i, text := range texts {
 		quoted[i] = schema.QuoteText(text)
 	}
+
 	return "(" + commas(quoted) + ")"
 }
 
@@ -77,6 +79,7 @@ func tokenize(sql string) (tokens []token) {
 			for t.end < len(sql) && isWordByte(sql[t.end]) {
 				t.end++
 			}
+
 			t.kind, t.value = word, sql[i:t.end]
 		case c == '(' || c == '[':
 			depth++
@@ -84,8 +87,10 @@ func tokenize(sql string) (tokens []token) {
 			depth--
 			t.depth--
 		}
+
 		tokens, i = append(tokens, t), t.end
 	}
+
 	return tokens
 }
 
@@ -101,8 +106,10 @@ func unquote(sql string, start int) (text string, end int) {
 				c = "\b\f\n\r\t\x00"[i]
 			}
 		}
+
 		out = append(out, c)
 	}
+
 	return string(out), min(end+1, len(sql))
 }
 
@@ -111,16 +118,19 @@ func listAt(tokens []token) (items [][]token) {
 	if len(tokens) == 0 || !tokens[0].is("(") {
 		return nil
 	}
+
 	start, depth := 1, tokens[0].depth
 	for i := 1; i < len(tokens); i++ {
 		closes := tokens[i].depth == depth
 		if (closes || tokens[i].depth == depth+1 && tokens[i].is(",")) && i > start {
 			items, start = append(items, tokens[start:i]), i+1
 		}
+
 		if closes {
 			break
 		}
 	}
+
 	return items
 }
 
@@ -131,6 +141,7 @@ func after(tokens []token, keyword string) []token {
 			return tokens[i+1:]
 		}
 	}
+
 	return nil
 }
 
@@ -141,6 +152,7 @@ func qualifiedName(tokens []token) (tableName, bool) {
 	if len(tokens) < 3 || !tokens[0].isName() || !tokens[1].is(".") || !tokens[2].isName() {
 		return tableName{}, false
 	}
+
 	return tableName{tokens[0].value, tokens[2].value}, true
 }
 
@@ -152,11 +164,13 @@ func namesIn(expression string) iter.Seq[string] {
 			if !t.isName() || i+1 < len(tokens) && tokens[i+1].is("(") {
 				continue
 			}
+
 			if i > 1 && tokens[i-1].is(".") && tokens[i-2].isName() {
 				path += "." + t.value
 			} else {
 				path = t.value
 			}
+
 			if !yield(path) {
 				return
 			}

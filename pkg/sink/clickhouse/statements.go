@@ -19,9 +19,11 @@ func (t *table) Statements(from sink.Description, changes []ddl.Change) (stateme
 	if len(changes) == 0 {
 		return nil
 	}
+
 	if !from.Exists {
 		return []string{t.createTable(ddl.Apply(nil, changes))}
 	}
+
 	now := cmp.Or(t.snapshot(), &snapshot{layout: &layout{name: t.name()}})
 	cluster := cmp.Or(t.sink.options.Cluster, now.cluster)
 	for _, step := range steps(changes) {
@@ -29,6 +31,7 @@ func (t *table) Statements(from sink.Description, changes []ddl.Change) (stateme
 			statements = append(statements, alterTable(l, cluster, nil, step))
 		}
 	}
+
 	return statements
 }
 
@@ -53,6 +56,7 @@ func steps(changes []ddl.Change) (grouped [][]ddl.Change) {
 			grouped = append(grouped, []ddl.Change{change})
 		}
 	}
+
 	return grouped
 }
 
@@ -60,6 +64,7 @@ func onCluster(cluster string) string {
 	if cluster == "" {
 		return ""
 	}
+
 	return " ON CLUSTER " + schema.QuoteText(cluster)
 }
 
@@ -78,6 +83,7 @@ func alterTable(l *layout, cluster string, commands []string, step []ddl.Change)
 			commands = append(commands, "MODIFY COLUMN "+name+" "+storable(change.To.Type, false).String())
 		}
 	}
+
 	return "ALTER TABLE " + l.name.sql() + onCluster(cluster) + " " + commas(commands)
 }
 
@@ -92,6 +98,7 @@ func (l *layout) renamedComment(change ddl.Change) string {
 			}
 		}
 	}
+
 	return joinComment(remark, to)
 }
 
@@ -104,11 +111,14 @@ func columnDefinition(f schema.Field) string {
 				keyword = name
 			}
 		}
+
 		definition += " " + keyword + " " + f.Default
 	}
+
 	if comment := joinComment("", f); comment != "" {
 		definition += " COMMENT " + schema.QuoteText(comment)
 	}
+
 	return definition
 }
 
@@ -122,41 +132,54 @@ func (t *table) createTable(columns []schema.Field) string {
 	for _, f := range columns {
 		elements = append(elements, columnDefinition(f))
 	}
+
 	engine, settings := engineOf(options), map[string]string{}
 	clauses := []string{"ENGINE = " + engine.engineFull}
 	if engine.mergeTree() {
 		order, position := sortingKey(options, columns), namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset)
+
 		// Key columns cannot be renamed, as these must be when a record's field takes one of their names.
 		// Only an engine that would merge all rows into one needs them as its key.
 		if order == nil && strings.TrimPrefix(strings.TrimPrefix(engine.engine, "Replicated"), "Shared") != "MergeTree" {
 			order = position
 		}
+
 		offset := namesByRole(columns, schema.RoleOffset)
 		if !slices.Equal(order, position) && len(offset) > 0 {
 			// Lets the search for rows in doubt skip old parts.
 			elements = append(elements, "INDEX _sinkd_offset "+offset[0]+" TYPE minmax GRANULARITY 1")
 		}
+
 		if source := namesByRole(columns, schema.RoleSourcePosition); len(source) > 0 && engine.family() == replacingEngine {
 			// Lets the insert of a key change find its delete.
 			elements = append(elements, "INDEX _sinkd_source "+source[0]+" TYPE minmax GRANULARITY 1")
 		}
+
 		if order != nil && !slices.Equal(order, position) || options.PartitionBy != "" {
 			settings["allow_nullable_key"] = "1"
 		}
+
 		if !engine.replicated() {
 			settings[windowSetting] = strconv.Itoa(createdWindow)
 		}
+
 		if options.PartitionBy != "" {
 			clauses = append(clauses, "PARTITION BY "+options.PartitionBy)
 		}
+
 		clauses = append(clauses, "ORDER BY ("+cmp.Or(commas(order), "tuple()")+")")
 	}
+
 	if options.TTL != "" {
 		clauses = append(clauses, "TTL "+options.TTL)
 	}
-	if maps.Copy(settings, options.Settings); len(settings) > 0 {
+
+	maps.Copy(settings, options.Settings)
+
+	if len(settings) > 0 {
 		clauses = append(clauses, "SETTINGS "+settingList(settings))
 	}
+
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s (\n  %s\n)\n%s\nCOMMENT %s", t.name().sql(), onCluster(options.Cluster),
 		strings.Join(elements, ",\n  "), strings.Join(clauses, "\n"), schema.QuoteText(tableComment))
 }
@@ -165,10 +188,12 @@ func (t *table) createTable(columns []schema.Field) string {
 func engineOf(options *Options) *layout {
 	l := &layout{}
 	l.engineFull = cmp.Or(strings.TrimSpace(options.Engine), "MergeTree")
+
 	l.engine = tokenize(l.engineFull + " ?")[0].value
 	if options.Cluster != "" && l.mergeTree() && !l.replicated() {
 		l.engine, l.engineFull = "Replicated"+l.engine, "Replicated"+l.engineFull
 	}
+
 	return l
 }
 
@@ -178,13 +203,16 @@ func sortingKey(options *Options, columns []schema.Field) (key []string) {
 		if slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Name == expression }) {
 			expression = schema.QuoteName(expression)
 		}
+
 		key = append(key, expression)
 	}
+
 	for _, f := range columns {
 		if f.Key && len(options.OrderBy) == 0 {
 			key = append(key, schema.QuoteName(f.Name))
 		}
 	}
+
 	return key
 }
 
@@ -194,6 +222,7 @@ func namesByRole(columns []schema.Field, roles ...schema.Role) (names []string) 
 			names = append(names, schema.QuoteName(columns[i].Name))
 		}
 	}
+
 	return names
 }
 
@@ -210,8 +239,10 @@ func settingList(settings map[string]string) string {
 		if _, quoted := textLiteral(value); !quoted && !numberLiteral.MatchString(value) && value != "true" && value != "false" {
 			value = schema.QuoteText(value)
 		}
+
 		list = append(list, name+" = "+value)
 	}
+
 	return commas(list)
 }
 
@@ -219,5 +250,6 @@ func textLiteral(expression string) (text string, ok bool) {
 	if tokens := tokenize(expression); len(tokens) == 1 && tokens[0].kind == quotedText {
 		return tokens[0].value, true
 	}
+
 	return "", false
 }

@@ -59,6 +59,7 @@ func (s *snapshot) storage() *snapshot {
 	for s != nil && s.target != (tableName{}) {
 		s = s.into
 	}
+
 	return s
 }
 
@@ -71,12 +72,14 @@ func (t *table) name() tableName {
 	if server := t.sink.lastServer.Load(); server != nil {
 		return tableName{cmp.Or(t.given.database, server.database), t.given.name}
 	}
+
 	return t.given
 }
 
 func (t *table) snapshot() *snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	return t.last
 }
 
@@ -88,11 +91,13 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 		} else {
 			now, err = t.read(ctx, session)
 		}
+
 		return err
 	})
 	if err != nil || now == nil {
 		return sink.Description{Columns: schema.New(t.name().String(), nil)}, err
 	}
+
 	return sink.Description{
 		Columns: t.handOut(now.layout), Exists: true, Managed: tableMark.MatchString(now.comment), Caveat: now.caveat,
 		Replacing: now.replacing(),
@@ -103,15 +108,20 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 func (t *table) handOut(l *layout) *schema.Schema {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	if n := len(t.described); n > 0 {
 		if last := t.described[n-1]; last.uuid == l.uuid && last.columns.Fingerprint() == l.columns.Fingerprint() {
 			return last.columns
 		}
 	}
+
 	const kept = 4
-	if t.described = append(t.described, incarnation{l.columns, l.uuid}); len(t.described) > kept {
+
+	t.described = append(t.described, incarnation{l.columns, l.uuid})
+	if len(t.described) > kept {
 		t.described = slices.Delete(t.described, 0, 1)
 	}
+
 	return l.columns
 }
 
@@ -119,9 +129,11 @@ func (t *table) handOut(l *layout) *schema.Schema {
 func (t *table) uuidOf(columns *schema.Schema) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	if i := slices.IndexFunc(t.described, func(d incarnation) bool { return d.columns == columns }); i >= 0 {
 		return t.described[i].uuid
 	}
+
 	return ""
 }
 
@@ -141,15 +153,20 @@ func (t *table) readShown(ctx context.Context, session *wire.Session, shown stri
 	if r.server, err = t.sink.server(ctx, session); err != nil {
 		return nil, err
 	}
+
 	if now, err = r.read(ctx, t.name(), t.snapshot(), 0); err != nil {
 		return nil, fmt.Errorf("describe %s: %w", t.name(), err)
 	}
+
 	if now != nil {
 		now.shown = cmp.Or(shown, now.shown)
 	}
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	t.last = now
+
 	return now, nil
 }
 
@@ -158,19 +175,24 @@ func (r reading) read(ctx context.Context, name tableName, before *snapshot, dep
 	if err != nil || e == nil {
 		return nil, err
 	}
+
 	e.traits = r.server.traits
+
 	now := snapshot{viewNames: viewNames, taken: time.Now()}
 	if before != nil && before.entry == *e {
 		now.layout, now.shown = before.layout, before.shown
 	} else if now.layout, err = readLayout(ctx, r.session, name, *e); err != nil {
 		return nil, err
 	}
+
 	if depth < maxDepth {
 		if err := r.readDownstream(ctx, &now, cmp.Or(before, &snapshot{}), depth+1); err != nil {
 			return nil, err
 		}
 	}
+
 	now.caveat = now.findCaveat()
+
 	return &now, nil
 }
 
@@ -180,16 +202,20 @@ func (r reading) readDownstream(ctx context.Context, now, before *snapshot, dept
 		if i := slices.IndexFunc(before.views, func(v *snapshot) bool { return v.name == name }); i >= 0 {
 			view = before.views[i]
 		}
+
 		if view, err = r.read(ctx, name, view, depth); err != nil {
 			return err
 		}
+
 		if view != nil && view.engine == "MaterializedView" {
 			now.views = append(now.views, view)
 		}
 	}
+
 	if now.target != (tableName{}) && now.target != now.name {
 		now.into, err = r.read(ctx, now.target, before.into, depth)
 	}
+
 	return err
 }
 
@@ -198,16 +224,20 @@ func (t *table) readIfChanged(ctx context.Context, session *wire.Session) (*snap
 	if last := t.snapshot(); last == nil || last.target != (tableName{}) {
 		return t.read(ctx, session)
 	}
+
 	rows, err := session.Query(ctx, "SHOW CREATE TABLE "+t.name().sql(), wire.Settings{"show_table_uuid_in_table_create_query_if_not_nil": "1"})
 	if err != nil && !isRefusal(err) && !hasCode(err, codeAccessDenied) {
 		return nil, err
 	}
+
 	if len(rows) != 1 {
 		return t.read(ctx, session)
 	}
+
 	if last := t.snapshot(); last != nil && last.shown == rows[0][0] {
 		return last, nil
 	}
+
 	return t.readShown(ctx, session, rows[0][0])
 }
 

@@ -36,9 +36,11 @@ func (t truncate) supersedes(other truncate) bool {
 }
 
 func (s *snapshot) truncates() (marks []truncate) {
-	if s = s.storage(); s == nil || !strings.Contains(s.create, truncatePrefix) {
+	s = s.storage()
+	if s == nil || !strings.Contains(s.create, truncatePrefix) {
 		return nil
 	}
+
 	for _, match := range truncateName.FindAllStringSubmatch(s.create, -1) {
 		scope, _ := strconv.ParseUint(match[1], 10, 32)
 		mark := truncate{scope: uint32(scope)}
@@ -47,6 +49,7 @@ func (s *snapshot) truncates() (marks []truncate) {
 		mark.Version, _ = strconv.ParseUint(match[4], 10, 64)
 		marks = append(marks, mark)
 	}
+
 	return marks
 }
 
@@ -55,6 +58,7 @@ func (u *changeUnit) scopeOf(topic string) uint32 {
 	if indexOfRole(u.columns.Fields(), schema.RoleTopic) < 0 {
 		return 0
 	}
+
 	return crc32.ChecksumIEEE([]byte(topic))
 }
 
@@ -62,6 +66,7 @@ func (u *changeUnit) scopeOf(topic string) uint32 {
 func (u *changeUnit) markTruncates(ctx context.Context, p *publication) error {
 	stored := p.now.truncates()
 	all := slices.Concat(stored, u.truncates)
+
 	var commands []string
 	for i, mark := range all {
 		superseded := slices.ContainsFunc(all, func(other truncate) bool { return other.supersedes(mark) })
@@ -71,23 +76,29 @@ func (u *changeUnit) markTruncates(ctx context.Context, p *publication) error {
 			commands = append(commands, "ADD CONSTRAINT IF NOT EXISTS "+mark.name()+" ASSUME 1")
 		}
 	}
+
 	if len(commands) == 0 {
 		return nil
 	}
+
 	storage, cluster := p.now.storage(), u.table.sink.options.Cluster
 	if storage == nil {
 		return stale("the table behind %s is gone", p.now.name)
 	} else if cluster == "" {
 		cluster = p.now.cluster
 	}
+
 	statement, settings := "ALTER TABLE "+storage.name.sql()+onCluster(cluster)+" "+commas(commands), p.server.settings(typeSettings, ddlSettings)
 	if storage.replicated() {
 		settings["alter_sync"] = "2"
 	}
+
 	if err := p.session.Run(ctx, wire.Request{SQL: statement, Settings: settings}); err != nil {
 		return refusedDDL(fmt.Errorf("note a truncate in %s: %w", storage.name, err), "run "+statement)
 	}
+
 	_, err := u.table.read(ctx, p.session)
+
 	return err
 }
 
@@ -98,6 +109,7 @@ func (u *changeUnit) deleteLate(marks []truncate) (late, wereLive bool) {
 			if mark.scope != 0 && mark.scope != u.scopeOf(r.Batch.Topic) {
 				continue
 			}
+
 			for i := r.From; i < r.To && u.changes.Position >= 0; i++ {
 				if mark.Removes(pointOf(r.Batch, i), numberAt(r.Batch, u.changes.Version, i)) {
 					late, wereLive = true, wereLive || !u.isDeleted(r.Batch, i)
@@ -106,6 +118,7 @@ func (u *changeUnit) deleteLate(marks []truncate) (late, wereLive bool) {
 			}
 		}
 	}
+
 	return late, wereLive
 }
 
@@ -116,21 +129,26 @@ func (u *changeUnit) sweep(ctx context.Context, p *publication, marks []truncate
 	if storage == nil || len(marks) == 0 {
 		return stale("%s has lost the mark of a truncate", p.now.name)
 	}
+
 	if err := (&lookup{publication: p}).catchUp(ctx); err != nil {
 		return err
 	}
+
 	var removed []string
 	for _, mark := range marks {
 		condition := mark.RemovesSQL(u.columnName(u.changes.Position), "toUnixTimestamp64Milli("+u.columnName(u.changes.Time)+")", u.columnName(u.changes.Version))
 		if topic := namesByRole(u.columns.Fields(), schema.RoleTopic); topic != nil && mark.scope != 0 {
 			condition += fmt.Sprintf(" AND CRC32(ifNull(toString(%s), '')) IN (0, %d)", topic[0], mark.scope)
 		}
+
 		removed = append(removed, "("+condition+")")
 	}
+
 	expressions := []string{storage.sortingKey, storage.partitionKey, p.now.shardingKey}
 	for _, check := range storage.checks {
 		expressions = append(expressions, check.expression)
 	}
+
 	needed, deleted := storage.storedIn(expressions...), u.columnName(u.changes.Deleted)
 	var copied []string
 	for i, f := range u.columns.Fields() {
@@ -138,7 +156,9 @@ func (u *changeUnit) sweep(ctx context.Context, p *publication, marks []truncate
 			copied = append(copied, f.Name)
 		}
 	}
+
 	settings := p.server.settings(insertSettings, typeSettings, lookupSettings, mirrorSettings)
+
 	// Two sweeps can insert the same rows, and both are needed.
 	settings["insert_deduplication_token"] = rand.Text()
 	err := p.session.Run(ctx, wire.Request{Settings: settings, SQL: fmt.Sprintf(
@@ -147,5 +167,6 @@ func (u *changeUnit) sweep(ctx context.Context, p *publication, marks []truncate
 	if err != nil {
 		return fmt.Errorf("remove the truncated rows of %s: %w", p.now.name, err)
 	}
+
 	return nil
 }

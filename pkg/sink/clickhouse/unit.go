@@ -29,6 +29,7 @@ func (t *table) Begin(id sink.UnitID, layout sink.Description) sink.Unit {
 	if layout.Replacing != nil || indexOfRole(layout.Columns.Fields(), schema.RoleOperation) >= 0 {
 		return &changeUnit{unit: u}
 	}
+
 	return u
 }
 
@@ -38,6 +39,7 @@ func (u *unit) Append(_ context.Context, rows batch.Rows) error {
 		u.held, u.rows = append(u.held, rows.Batch), append(u.rows, rows)
 		u.count, u.size = u.count+rows.Len(), u.size+rows.Size()
 	}
+
 	return nil
 }
 
@@ -47,14 +49,17 @@ func (u *unit) Room(rows batch.Rows) int {
 	if size, free := rows.Size(), limits.MaxBytes-u.size; size > free {
 		room = min(room, int(int64(rows.Len())*int64(free)/int64(max(size, 1))))
 	}
+
 	if u.count == 0 {
 		return min(max(room, 1), rows.Len())
 	}
+
 	return max(room, 0)
 }
 
 func (u *unit) Full() bool {
 	limits := &u.table.sink.options
+
 	// A unit with no room for a row like its others is as full as it will get.
 	return u.count >= limits.MaxRows || u.count > 0 && u.size+u.size/u.count > limits.MaxBytes
 }
@@ -69,6 +74,7 @@ func (u *unit) Close() {
 	for _, b := range u.held {
 		b.Release()
 	}
+
 	u.held, u.rows, u.size = nil, nil, 0
 }
 
@@ -80,12 +86,15 @@ func keepRows(rows []batch.Rows, keep func(b *batch.Batch, i int) bool) (kept []
 			if i < r.To && keep(r.Batch, i) {
 				continue
 			}
+
 			if i > start {
 				kept = append(kept, batch.Rows{Batch: r.Batch, From: start, To: i})
 			}
+
 			start = i + 1
 		}
 	}
+
 	return kept
 }
 
@@ -95,7 +104,9 @@ func sliceRows(rows []batch.Rows, from, to int) (part []batch.Rows) {
 		if start, end := max(from, 0), min(to, r.Len()); start < end {
 			part = append(part, batch.Rows{Batch: r.Batch, From: r.From + start, To: r.From + end})
 		}
+
 		from, to = from-r.Len(), to-r.Len()
 	}
+
 	return part
 }

@@ -18,6 +18,7 @@ func TestTheServerMakesEveryAllowedWideningExactly(t *testing.T) {
 		{"Decimal(76, 37)", "1.5"}, {"Date", "2149-06-06"}, {"Date32", "1900-01-01"}, {"DateTime('Asia/Tokyo')", "2106-01-01 01:02:03"},
 		{"DateTime64(3, 'UTC')", "1931-01-01 01:02:03.456"}, {"DateTime64(9, 'UTC')", "2026-01-01 01:02:03"},
 	}
+
 	f, table := newFixture(t, shared, "tcp"), offlineTable(t, Options{})
 	for _, have := range farthest {
 		casts := []string{"1"}
@@ -27,6 +28,7 @@ func TestTheServerMakesEveryAllowedWideningExactly(t *testing.T) {
 				casts = append(casts, fmt.Sprintf("CAST(CAST(v AS %s) AS %s) = v", wider, have[0]))
 			}
 		}
+
 		query := fmt.Sprintf("SELECT %s FROM (SELECT materialize(CAST('%s' AS %s)) AS v)", commas(casts), have[1], have[0])
 		for i, same := range f.db.Query(query)[0] {
 			if same != "1" {

@@ -28,6 +28,7 @@ func (n nowhere) Create(ctx context.Context, name string) (storage.Writer, error
 	if strings.Contains(name, "/staged/") {
 		return dropped{}, nil
 	}
+
 	return n.Store.Create(ctx, name)
 }
 
@@ -44,6 +45,7 @@ func meteredNowhere(t testing.TB, options Options, columns string) *fixture {
 	var err error
 	options.Metrics, err = metrics.NewPipeline(prometheus.NewRegistry(), "bench")
 	must(t, err)
+
 	return tableOf(t, openSink(t, options, func(s storage.Store) storage.Store { return nowhere{s} }), t.TempDir(), "orders", columns)
 }
 
@@ -59,8 +61,10 @@ func (f *fixture) orders(n int) (batches []batch.Rows) {
 			order := sample.NewOrder(1, uint64(ids+i))
 			records[i] = string(order.AppendFields(nil, fields))
 		}
+
 		batches = append(batches, f.rows(records...))
 	}
+
 	return batches
 }
 
@@ -73,6 +77,7 @@ func (f *fixture) write(batches []batch.Rows, perUnit int) {
 			rows.To = u.Room(rows)
 			must(f.t, u.Append(ctx, rows))
 		}
+
 		must(f.t, u.Stage(ctx, spans))
 		must(f.t, u.Publish(ctx, sink.Attempt{}))
 		u.Close()
@@ -84,6 +89,7 @@ func allocatedBy(do func()) uint64 {
 	runtime.ReadMemStats(&before)
 	do()
 	runtime.ReadMemStats(&after)
+
 	return after.TotalAlloc - before.TotalAlloc
 }
 
@@ -92,6 +98,7 @@ func cpuOf(t testing.TB, do func()) time.Duration {
 	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &before))
 	do()
 	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
+
 	return time.Duration(after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano())
 }
 
@@ -103,7 +110,9 @@ func TestSteadyStateAllocatesUnder8KBAFile(t *testing.T) {
 		batches := slices.Repeat(f.orders(2000), 10)
 		f.write(batches[:2], 1)
 		perFile := allocatedBy(func() { f.write(batches, 1) }) / uint64(len(batches))
-		if t.Logf("%s: %d bytes a file", compression, perFile); perFile > 8000 {
+		t.Logf("%s: %d bytes a file", compression, perFile)
+
+		if perFile > 8000 {
 			t.Fail()
 		}
 	}
@@ -114,14 +123,17 @@ func BenchmarkSmallFiles(b *testing.B) {
 	for _, compression := range []string{"snappy", "zstd"} {
 		b.Run(compression, func(b *testing.B) {
 			const rows = 200_000
+
 			f := meteredNowhere(b, Options{Compression: compression}, nineColumns)
 			batches := f.orders(rows)
 			f.write(batches, len(batches))
+
 			var small, one time.Duration
 			for b.Loop() {
 				small += cpuOf(b, func() { f.write(batches, 1) })
 				one += cpuOf(b, func() { f.write(batches, len(batches)) })
 			}
+
 			b.ReportMetric(float64(small)/float64(one), "cpu-ratio")
 			b.ReportMetric(float64(small)/float64(b.N*rows), "small-ns/row")
 			b.ReportMetric(float64(one)/float64(b.N*rows), "one-ns/row")
@@ -142,12 +154,15 @@ func BenchmarkOrders(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			const rows = 200_000
+
 			f := meteredNowhere(b, c.options, sample.OrderColumns+", "+positionColumns)
 			batches := f.orders(rows)
+
 			var cpu time.Duration
 			for b.Loop() {
 				cpu += cpuOf(b, func() { f.write(batches, len(batches)) })
 			}
+
 			b.ReportMetric(float64(cpu)/float64(b.N*rows), "cpu-ns/row")
 		})
 	}
@@ -161,32 +176,41 @@ func TestSizeIsHonestWithAThousandPartitions(t *testing.T) {
 		runtime.GC() // the second empties the pools of released batches
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
+
 		return int(stats.HeapAlloc)
 	}
+
 	records := make([]string, 2000)
+
 	before, u, raw := heap(), f.fill("a"), 0
 	for round := 1; round <= 60; round++ {
 		for i := range records {
 			records[i] = `{"key":` + strconv.Itoa(i*7%1000) + `,"text":"` + strings.Repeat(strconv.Itoa(round*i)+" and so on ", 40) + `"}`
 		}
+
 		rows := f.rows(records...)
 		raw += rows.Size()
 		must(t, u.Append(t.Context(), rows))
 		rows.Batch.Release()
+
 		if round%20 != 0 {
 			continue
 		}
+
 		const slack = 3 << 20 // the records, and an encoder
+
 		if held := heap() - before; held > u.Size()+u.Size()/8+slack || held < u.Size()*2/3 || u.Size() > 48<<20 {
 			t.Fatalf("after %d bytes of batches the heap holds %d, and Size says %d", raw, held, u.Size())
 		}
 	}
+
 	f.publish(u)
 	equal(t, u.Size(), 0)
 }
 
 func TestAPartitionForEachRowCostsLittleMemory(t *testing.T) {
 	const rows = 20_000
+
 	f := meteredNowhere(t, Options{PartitionBy: []string{"id"}}, keyedColumns)
 	u := f.fill("a", bulky(0, rows, 1, 2000)...)
 	if perRow := u.Size() / rows; perRow > 3000 {

@@ -30,6 +30,7 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 	if err != nil {
 		return sink.Description{}, classify(err)
 	}
+
 	return sink.Description{Columns: columns, Exists: len(names) > 0, Managed: true}, nil
 }
 
@@ -39,21 +40,28 @@ func (t *table) readCatalog(ctx context.Context) (columns *schema.Schema, names 
 		if err != nil {
 			return nil, nil, err
 		}
-		if _, entry.Path = storage.Split(entry.Path); strings.HasSuffix(entry.Path, ".json") {
+
+		_, entry.Path = storage.Split(entry.Path)
+		if strings.HasSuffix(entry.Path, ".json") {
 			entries, names = append(entries, entry), append(names, entry.Path)
 		}
 	}
+
 	slices.Sort(names)
 	c := &t.catalog
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	if c.columns == nil || !slices.Equal(names, c.names) {
 		fields, err := t.mergeSchemaFiles(ctx, entries)
 		if err != nil {
 			return nil, nil, err
 		}
+
 		c.columns, c.names = schema.New(t.name, fields), names
 	}
+
 	return c.columns, c.names, nil
 }
 
@@ -62,34 +70,43 @@ func (t *table) mergeSchemaFiles(ctx context.Context, entries []storage.Entry) (
 		storage.Entry
 		fields []schema.Field
 	}
+
 	var heads []head
 	included := map[string]bool{}
+
 	// A name starts with the number of files that it includes, so this meets a file before those.
 	slices.SortFunc(entries, func(a, b storage.Entry) int { return cmp.Compare(b.Path, a.Path) })
+
 	for _, entry := range entries {
 		if included[entry.Path] {
 			continue
 		}
+
 		name := storage.Join(lake.SchemaDir, entry.Path)
 		data, err := storage.ReadFile(ctx, t.store, name)
 		if err != nil {
 			return nil, err
 		}
+
 		stored, err := lake.DecodeColumns(data)
 		if err != nil {
 			return nil, t.unreadable(name, err, "restore the file, or remove it to go back to the columns before it")
 		}
+
 		for _, name := range stored.Includes {
 			included[name] = true
 		}
+
 		heads = append(heads, head{entry, stored.Fields})
 	}
+
 	// The earliest wins a conflict, because its writer may have gone ahead without seeing the rest.
 	slices.SortFunc(heads, func(a, b head) int { return cmp.Or(a.ModTime.Compare(b.ModTime), cmp.Compare(a.Path, b.Path)) })
 	var merged []schema.Field
 	for _, h := range heads {
 		merged = mergeColumns(merged, h.fields)
 	}
+
 	return merged, nil
 }
 
@@ -103,22 +120,27 @@ func mergeColumns(columns, other []schema.Field) []schema.Field {
 				return slices.Contains(c.Aliases, f.Name) || slices.Contains(f.Aliases, c.Name) && indexOf(other, c.Name) < 0
 			})
 		}
+
 		if i < 0 {
 			if slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Role == f.Role }) {
 				f.Role = ""
 			}
+
 			columns = append(columns, f)
 			continue
 		}
+
 		c := &columns[i]
 		if slices.Contains(f.Aliases, c.Name) {
 			c.Name, c.Aliases = f.Name, f.Aliases
 		}
+
 		wide, _ := ddl.Join(c.Type, f.Type, ddl.AnyGrowth)
 		if widened := outcome(ddl.Change{Kind: ddl.Widen, From: *c, To: schema.Field{Type: wide}}); readableTogether(c.Type, widened.Type) {
 			c.Type = widened.Type
 		}
 	}
+
 	return columns
 }
 
@@ -131,11 +153,13 @@ func (t *table) Apply(ctx context.Context, _ sink.Description, changes []ddl.Cha
 	if name, _, err := t.nextSchemaFile(ctx, changes); name == "" {
 		return classify(err)
 	}
+
 	return classify(t.alone(ctx, func() error {
 		name, data, err := t.nextSchemaFile(ctx, changes)
 		if name == "" {
 			return err
 		}
+
 		return storage.WriteFile(ctx, t.store, name, data)
 	}))
 }
@@ -146,20 +170,25 @@ func (t *table) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name 
 	if err != nil {
 		return "", nil, err
 	}
+
 	columns := current.Fields()
 	for _, change := range changes {
 		if err := t.Allows(change); err != nil {
 			return "", nil, &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: "the table is unchanged"}
 		}
+
 		if columns, err = applyChange(columns, change); err != nil {
 			return "", nil, err
 		}
 	}
+
 	if schema.New(t.name, columns).Fingerprint() == current.Fingerprint() {
 		return "", nil, nil
 	}
+
 	data = lake.Columns{Fields: columns, Includes: names}.Encode()
 	sum := sha256.Sum256(data)
+
 	return fmt.Sprintf("%s/%08d-%x.json", lake.SchemaDir, len(names), sum[:8]), data, nil
 }
 
@@ -170,6 +199,7 @@ func applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, err
 		i := indexOf(columns, f.Name)
 		return i >= 0 && columns[i].Type.String() == lake.Storable(f.Type).String()
 	}
+
 	var applies, made bool
 	switch change.Kind {
 	case ddl.Add:
@@ -182,6 +212,7 @@ func applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, err
 	default:
 		applies, made = has(change.From), has(change.To)
 	}
+
 	switch {
 	case applies:
 		return ddl.Apply(columns, []ddl.Change{change}), nil
@@ -197,19 +228,24 @@ func (t *table) confirm(ctx context.Context, l *layout) error {
 	if l.confirmed.Load() {
 		return nil
 	}
+
 	current, _, err := t.readCatalog(ctx)
 	if err != nil {
 		return err
 	}
+
 	for _, mine := range l.columns.Fields() {
 		i := indexOf(current.Fields(), mine.Name)
 		if i < 0 {
 			continue
 		}
+
 		if theirs := current.Fields()[i].Type; !readableTogether(mine.Type, theirs) && !readableTogether(theirs, mine.Type) {
 			return fmt.Errorf("column %s is now %s: %w", mine.Name, theirs, sink.ErrStale)
 		}
 	}
+
 	l.confirmed.Store(true)
+
 	return nil
 }

@@ -46,10 +46,12 @@ func TestColumnsSurviveARestart(t *testing.T) {
 
 func TestDescribeReadsOneFileHoweverLongTheHistory(t *testing.T) {
 	t.Parallel()
+
 	f := newFixture(t, t.TempDir(), Options{}, "")
 	for i := range 12 {
 		f.add(fmt.Sprintf("c%d Int8", i))
 	}
+
 	other, faults := faultyFixture(t, f.url, Options{}, "")
 	equal(t, faults.Ops(), 4) // a listing, an open and a read, then another listing
 	equal(t, other.describe(), f.describe())
@@ -59,23 +61,30 @@ func TestDescribeReadsOneFileHoweverLongTheHistory(t *testing.T) {
 // race applies each instance's changes to the table as it is now, as if none could see another's.
 func race(t *testing.T, url string, changes ...[]ddl.Change) (instances []*fixture) {
 	t.Helper()
+
 	dir := filepath.Join(url, lake.SchemaDir)
+
 	written := map[string]time.Time{}
 	for i, mine := range changes {
 		f := newFixture(t, url, Options{}, "")
 		f.apply(mine...)
+
 		names := storagetest.Names(t, f.store, lake.SchemaDir, storage.Shallow)
 		for _, name := range names {
-			if name = filepath.Join(url, name); strings.HasPrefix(name, dir+"/00000001") && strings.HasSuffix(name, ".json") {
+			name = filepath.Join(url, name)
+			if strings.HasPrefix(name, dir+"/00000001") && strings.HasSuffix(name, ".json") {
 				must(t, os.Rename(name, name+".unseen"))
 				written[name] = time.Unix(int64(1e9+i), 0)
 			}
 		}
+
 		instances = append(instances, f)
 	}
+
 	for name, at := range written {
 		must(t, errors.Join(os.Rename(name+".unseen", name), os.Chtimes(name, at, at)))
 	}
+
 	return instances
 }
 
@@ -91,7 +100,9 @@ func TestSimultaneousChangesAreMerged(t *testing.T) {
 		change(t, ddl.Widen, "s Tuple(a Int8)", "s Tuple(a Int8, c Int8)"), change(t, ddl.Add, "x Int8", "x Int8"),
 		change(t, ddl.Add, "clash Int8", "clash Int8"), change(t, ddl.Widen, "n Int32", "n Int64"), rename,
 	})
+
 	const want = "n Int64, s Tuple(`a` Nullable(Int8), `b` Nullable(Int8), `c` Nullable(Int8)), new Int8, x Int16, clash Bool"
+
 	equal(t, f.describe(), want)
 
 	// The loser's files could not be read with the winner's, so it starts again.
@@ -106,9 +117,11 @@ func TestApplyNeverUndoesAnotherInstancesChange(t *testing.T) {
 	f := newFixture(t, t.TempDir(), Options{}, "n Int8")
 	stale := newFixture(t, f.url, Options{}, "")
 	f.apply(change(t, ddl.Widen, "n Int8", "n Int64"), change(t, ddl.Add, "s String", "s String"))
+
 	for _, c := range []ddl.Change{change(t, ddl.Widen, "n Int8", "n Int16"), change(t, ddl.Add, "s Int8", "s Int8")} {
 		wantOutage(t, stale.Apply(t.Context(), stale.description, []ddl.Change{c}), sink.ErrStale)
 	}
+
 	stale.apply(change(t, ddl.Widen, "n Int8", "n Int64"), change(t, ddl.Add, "t Bool", "t Bool"))
 	equal(t, f.describe(), "n Int64, s String, t Bool")
 }
@@ -156,15 +169,19 @@ var writeGolden = flag.Bool("write-golden", false, "write the golden table, if i
 func TestAVersion1TableIsOpenedAndResumed(t *testing.T) {
 	t.Parallel()
 	const golden, columns = "testdata/v1", "id UInt64, key Int8, binary String, tags Map(String, Array(Decimal(9,2))), " + positionColumns
+
 	build := func(url string) *fixture {
 		f := newFixture(t, url, byKey, columns)
 		f.deliver("published", `{"id":1,"key":1,"binary":"x","tags":{"a":[1.5,null]}}`)
 		f.stage("staged", `{"id":2,"key":2}`)
+
 		return f
 	}
+
 	if _, err := os.Stat(golden); *writeGolden && err != nil {
 		build(golden)
 	}
+
 	url := t.TempDir()
 	must(t, os.CopyFS(url, os.DirFS(golden)))
 	old, fresh := newFixture(t, url, byKey, ""), build(t.TempDir())

@@ -24,22 +24,28 @@ func (t *table) alone(ctx context.Context, change func() error) error {
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()
+
 		_ = t.store.Delete(ctx, t.claim) // one that is left expires
 	}()
+
 	if err := storage.WriteFile(ctx, t.store, t.claim, nil); err != nil {
 		return err
 	}
+
 	var claims []storage.Entry
 	for entry, err := range t.store.List(ctx, lake.ClaimDir, storage.Shallow) {
 		if err != nil {
 			return err
 		}
+
 		claims = append(claims, entry)
 	}
+
 	mine := slices.IndexFunc(claims, func(e storage.Entry) bool { return e.Path == t.claim })
 	if mine < 0 {
 		return fmt.Errorf("%s is gone: %w", storage.FileURL(t.store, t.claim), sink.ErrStale)
 	}
+
 	for i, other := range claims {
 		// Both times are the store's, so the instances' clocks do not matter.
 		switch age := claims[mine].ModTime.Sub(other.ModTime); {
@@ -54,5 +60,6 @@ func (t *table) alone(ctx context.Context, change func() error) error {
 			_ = t.store.Delete(ctx, other.Path) // it is passed over again if this fails
 		}
 	}
+
 	return change()
 }

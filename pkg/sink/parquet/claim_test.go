@@ -24,8 +24,10 @@ func TestASlowChangeKeepsAnotherInstanceFromGivingAnotherType(t *testing.T) {
 			if call.Op == storage.OpCreate && strings.Contains(call.Name, lake.SchemaDir) {
 				meanwhile = other.Apply(t.Context(), other.description, asList)
 			}
+
 			return nil
 		})
+
 		slow.add("v Bool")
 		wantOutage(t, meanwhile, sink.ErrStale)
 		other.add("later Int8")
@@ -38,14 +40,17 @@ func TestAClaimThatACrashLeftExpires(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, t.TempDir(), Options{}, "id Int8")
 	const left = lake.ClaimDir + "/crashed"
+
 	leave := func(at time.Time) {
 		storagetest.Put(t, f.store, left)
 		must(t, os.Chtimes(filepath.Join(f.url, left), at, at))
 	}
+
 	for _, at := range []time.Time{time.Now(), time.Now().Add(time.Hour)} {
 		leave(at)
 		wantOutage(t, f.Apply(t.Context(), f.description, []ddl.Change{change(t, ddl.Add, "a Int8", "a Int8")}), sink.ErrStale)
 	}
+
 	f.add("a Int8")
 	leave(time.Now().Add(-2 * claimLife))
 	f.add("b Int8")

@@ -35,6 +35,7 @@ func readWithClickHouse(t *testing.T, store storage.Store) (lines []byte) {
 		if !strings.HasSuffix(name, ".parquet") {
 			continue
 		}
+
 		data, err := storage.ReadFile(t.Context(), store, name)
 		must(t, err)
 		local := filepath.Join(dir, strconv.Itoa(i)+".parquet")
@@ -43,5 +44,6 @@ func readWithClickHouse(t *testing.T, store storage.Store) (lines []byte) {
 		must(t, err)
 		lines = append(lines, text...)
 	}
+
 	return lines
 }

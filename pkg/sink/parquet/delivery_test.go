@@ -27,6 +27,7 @@ func keyed(from, to, keys int) (records []string) {
 	for id := from; id < to; id++ {
 		records = append(records, fmt.Sprintf(`{"id":%d,"key":%d}`, id, id%keys))
 	}
+
 	return records
 }
 
@@ -36,20 +37,25 @@ func bulky(from, to, keys, bytes int) []string {
 	random := rand.NewChaCha8([32]byte{byte(from), byte(from >> 8)})
 	for i := range records {
 		_, _ = random.Read(text)
+
 		for j, b := range text {
 			text[j] = '#' + b%56
 		}
+
 		records[i] = `{"text":"` + string(text) + `",` + records[i][1:]
 	}
+
 	return records
 }
 
 func wantBlocked(t *testing.T, err error, reason string, mentions ...string) {
 	t.Helper()
+
 	blocked, ok := errors.AsType[*sink.BlockedError](err)
 	if !ok || blocked.Reason != reason {
 		t.Fatalf("got %v, want it blocked for %s", err, reason)
 	}
+
 	for _, text := range mentions {
 		if !strings.Contains(err.Error(), text) {
 			t.Fatalf("%q does not mention %q", err, text)
@@ -67,9 +73,11 @@ func wantOutage(t *testing.T, err, cause error) {
 // discardAll does what the pipeline does with the units that no intent names.
 func (f *fixture) discardAll() {
 	f.t.Helper()
+
 	for _, id := range f.staged() {
 		must(f.t, f.Discard(f.t.Context(), id))
 	}
+
 	equal(f.t, len(f.staged()), 0)
 	equal(f.t, len(storagetest.Names(f.t, f.store, lake.StagedDir, storage.Deep)), 0)
 }
@@ -83,9 +91,11 @@ func TestAKillAtEveryOperationLeavesEachRowOnce(t *testing.T) {
 			u := f.fill("a", keyed(0, 10, 2)...)
 			intended := u.Stage(t.Context(), nil) == nil
 			equal(t, len(f.files()), 0)
+
 			if intended {
 				_ = u.Publish(t.Context(), sink.Attempt{})
 			}
+
 			u.Close()
 			killed = faults.Down()
 			f.files() // whatever is visible is whole
@@ -97,8 +107,10 @@ func TestAKillAtEveryOperationLeavesEachRowOnce(t *testing.T) {
 			} else {
 				next.deliver("b", keyed(0, 15, 2)...)
 			}
+
 			next.discardAll()
 			equal(t, next.values("id"), numbered("%d", 0, 15))
+
 			if !killed && n < 15 {
 				t.Fatalf("a unit took only %d operations", n)
 			}
@@ -114,21 +126,26 @@ func racingResumes(t *testing.T, url string) {
 		id := fmt.Sprint("unit", round)
 		u := f.stage(id, keyed(round*20, round*20+20, 5)...)
 		var group sync.WaitGroup
+
 		errs := make([]error, 4)
 		for i := 1; i < len(errs); i++ {
 			other := newFixture(t, url, byKey, "")
 			group.Go(func() { errs[i] = other.Resume(t.Context(), id) })
 		}
+
 		errs[0] = u.Publish(t.Context(), sink.Attempt{})
 		group.Wait()
+
 		// The loser of a race may see an outage, and tries again. It must not take the unit for lost.
 		for _, err := range errs {
 			if _, blocked := errors.AsType[*sink.BlockedError](err); blocked {
 				t.Fatal(err)
 			}
 		}
+
 		must(t, f.Resume(t.Context(), id))
 	}
+
 	f.discardAll()
 	equal(t, f.values("id"), numbered("%d", 0, 60))
 }
@@ -180,10 +197,13 @@ func TestFailuresAreOutagesUnlessAnOperatorIsNeeded(t *testing.T) {
 	f, faults := faultyFixture(t, t.TempDir(), Options{}, keyedColumns)
 	stage := func(id string) error {
 		defer faults.Heal()
+
 		u := f.fill(id, keyed(0, 100, 1)...)
 		defer u.Close()
+
 		return u.Stage(ctx, nil)
 	}
+
 	faults.FillDisk(100)
 	wantOutage(t, stage("a"), syscall.ENOSPC)
 	faults.Outage()
@@ -191,6 +211,7 @@ func TestFailuresAreOutagesUnlessAnOperatorIsNeeded(t *testing.T) {
 	faults.Intercept(func(c storagetest.Call) error {
 		return &storage.Error{Op: c.Op, URL: c.Name, Class: storage.ErrDenied, Cause: errors.New("403"), Remedy: "check the key"}
 	})
+
 	_, err := f.Describe(ctx)
 	wantBlocked(t, err, "access_denied", "403; check the key")
 	wantBlocked(t, f.Resume(ctx, "a"), "access_denied")
@@ -220,6 +241,7 @@ func TestStagedListsOnlyThisGroupsLeftovers(t *testing.T) {
 	u.Close()
 	filling := f.fill("filling", bulky(0, 20, 1, 1<<20)...)
 	equal(t, f.staged(), []sink.UnitID{odd})
+
 	// Another instance sees the open file, and goes by who owns its partition.
 	equal(t, len(newFixture(t, f.url, options, "").staged()), 2)
 

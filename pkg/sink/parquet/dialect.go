@@ -31,9 +31,11 @@ func (dialect) Allows(change ddl.Change) error {
 		return fmt.Errorf("files that have column %s as %s could not be read together with files that have it as %s; "+
 			"take the field under a new name with schema.fields, or write to a new parquet.url", from.Name, from.Type, to.Type)
 	}
+
 	if err := checkField(to, pqfile.MaxDepth); err != nil {
 		return fmt.Errorf("column %q: %w; leave it out with schema.exclude", to.Name, err)
 	}
+
 	return nil
 }
 
@@ -43,6 +45,7 @@ func outcome(change ddl.Change) schema.Field {
 	if change.Kind == ddl.Widen {
 		keepNumeric(change.From.Type, &to.Type)
 	}
+
 	return to
 }
 
@@ -52,6 +55,7 @@ func keepNumeric(from schema.Type, to *schema.Type) {
 	if familyOf(from) == numbers && (to.Kind == schema.Int || to.Kind == schema.UInt) && to.Size == 16 {
 		*to = schema.Type{Kind: schema.Decimal, Precision: 38, Nullable: to.Nullable}
 	}
+
 	for i := range min(len(from.Fields), len(to.Fields)) {
 		keepNumeric(from.Fields[i].Type, &to.Fields[i].Type)
 	}
@@ -64,11 +68,13 @@ func checkField(f schema.Field, depth int) error {
 	case !utf8.ValidString(f.Name) || slices.ContainsFunc(f.Type.Labels, func(l schema.Label) bool { return !utf8.ValidString(l.Name) }):
 		return errors.New("names in Parquet must be valid UTF-8")
 	}
+
 	for _, part := range f.Type.Fields {
 		if err := checkField(part, depth-1); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -103,20 +109,25 @@ func readableTogether(a, b schema.Type) bool {
 	if a.Kind == schema.Float || b.Kind == schema.Float {
 		return fitsFloat64(a) && fitsFloat64(b)
 	}
+
 	if family := familyOf(a); family != ownFamily || familyOf(b) != ownFamily {
 		return family == familyOf(b)
 	}
+
 	if a.Kind != b.Kind || a.Size != b.Size {
 		return false
 	}
+
 	for i, part := range a.Fields {
 		if part.Name != "" {
 			i = slices.IndexFunc(b.Fields, func(f schema.Field) bool { return f.Name == part.Name })
 		}
+
 		if i < 0 || i >= len(b.Fields) || b.Fields[i].Name != part.Name || !readableTogether(part.Type, b.Fields[i].Type) {
 			return false
 		}
 	}
+
 	return true
 }
 
@@ -130,5 +141,6 @@ func (dialect) Statements(_ sink.Description, changes []ddl.Change) []string {
 	for i, change := range changes {
 		statements[i] = change.String()
 	}
+
 	return statements
 }

@@ -23,15 +23,18 @@ func classify(err error) error {
 	default:
 		return err
 	}
+
 	if _, already := errors.AsType[*sink.BlockedError](err); already {
 		return err
 	}
+
 	blocked.Err = err
 	if cause, ok := errors.AsType[*storage.Error](err); ok {
 		// The remedy is said once, and the store's is the more exact.
 		bare := *cause
 		bare.Remedy, blocked.Remedy, blocked.Err = "", cmp.Or(cause.Remedy, blocked.Remedy), &bare
 	}
+
 	return &blocked
 }
 
@@ -40,5 +43,6 @@ func (t *table) unreadable(name string, err error, remedy string) error {
 	if errors.Is(err, lake.ErrNewerFormat) {
 		remedy = "upgrade sinkd"
 	}
+
 	return &sink.BlockedError{Reason: "bad_metadata", Remedy: remedy, Err: fmt.Errorf("read %s: %w", storage.FileURL(t.store, name), err)}
 }

@@ -44,6 +44,7 @@ func (u *unit) takeFile() *file {
 	default:
 		f := &file{parquet: pqfile.NewFile(u.layout.parquet, u.table.sink.pool)}
 		f.bytes = f.parquet.Size()
+
 		return f
 	}
 }
@@ -53,11 +54,14 @@ func (u *unit) giveFile(f *file) {
 	if f.stream != nil {
 		f.stream.Abort()
 	}
+
 	if f.counted {
 		u.table.openFiles.Release(1)
 	}
+
 	f.parquet.Reset()
 	clear(f.runs)
+
 	*f = file{parquet: f.parquet, runs: f.runs[:0], bytes: f.parquet.Size()}
 	if f.memory() <= maxSpareFileMemory {
 		offer(u.layout.spareFiles, f)
@@ -68,18 +72,22 @@ func (u *unit) giveFile(f *file) {
 func (u *unit) encode(ctx context.Context, number int, staging bool) error {
 	f := u.files[number]
 	before := f.parquet.Size()
+
 	for runs := f.runs; len(runs) > 0; {
 		runs = addPage(f.parquet, runs)
 		if err := u.endRowGroupIfDue(ctx, number, staging); err != nil {
 			return err
 		}
 	}
+
 	f.bytes = f.parquet.Size()
 	if f.heldBytes > 0 {
 		u.layout.encodedPerMiB.Store(min(max(f.bytes-before, 0)<<20/f.heldBytes, 4<<20))
 	}
+
 	clear(f.runs)
 	f.runs, f.heldBytes = f.runs[:0], 0
+
 	return nil
 }
 
@@ -93,33 +101,43 @@ func addPage(parquet *pqfile.File, runs []batch.Rows) []batch.Rows {
 			runs[i].To = run.From + room
 			parquet.AddPage(runs[:i+1])
 			runs[i].From, runs[i].To = run.From+room, run.To
+
 			return runs[i:]
 		}
+
 		rows, bytes = rows+run.Len(), bytes+run.Len()*rowBytes
 	}
+
 	parquet.AddPage(runs)
+
 	return nil
 }
 
 func (u *unit) endRowGroupIfDue(ctx context.Context, number int, staging bool) error {
 	f, t := u.files[number], u.table
 	rows, bytes := f.parquet.RowGroup()
+
 	// Opening a file must free more memory than the store takes for it.
 	due := min(max(rowGroupBudget/len(u.files), minRowGroupBytes+t.streamBuffer), maxRowGroupBytes)
 	if bytes < due && rows < maxRowGroupRows {
 		return nil
 	}
+
 	if !staging && !f.counted {
-		if f.counted = t.openFiles.TryAcquire(1); !f.counted {
+		f.counted = t.openFiles.TryAcquire(1)
+		if !f.counted {
 			// The row group grows until the table may open a file, or ends the unit.
 			u.full = u.full || bytes >= maxRowGroupBytes || rows >= maxRowGroupRows
 			return nil
 		}
 	}
+
 	defer context.AfterFunc(ctx, u.stopWriting)()
+
 	if err := u.open(number); err != nil {
 		return err
 	}
+
 	return f.parquet.EndRowGroup(f.stream)
 }
 
@@ -127,6 +145,7 @@ func (u *unit) open(number int) (err error) {
 	if f := u.files[number]; f.stream == nil {
 		f.stream, err = u.store.Create(u.writing, u.dir+"/"+stagedName(number))
 	}
+
 	return err
 }
 

@@ -16,14 +16,17 @@ import (
 func newSeries(t *testing.T, registry *prometheus.Registry, pipeline string) *metrics.Pipeline {
 	series, err := metrics.NewPipeline(registry, pipeline)
 	must(t, err)
+
 	return series
 }
 
 // counters returns a table's sinkd_storage_WHAT_total by "op kind".
 func counters(t *testing.T, registry *prometheus.Registry, what, pipeline, table string) map[string]float64 {
 	t.Helper()
+
 	families, err := registry.Gather()
 	must(t, err)
+
 	values := map[string]float64{}
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
@@ -31,11 +34,13 @@ func counters(t *testing.T, registry *prometheus.Registry, what, pipeline, table
 			for _, label := range metric.GetLabel() {
 				labels[label.GetName()] = label.GetValue()
 			}
+
 			if family.GetName() == "sinkd_storage_"+what+"_total" && labels["pipeline"] == pipeline && labels["table"] == table {
 				values[labels["op"]+" "+labels["kind"]] = metric.GetCounter().GetValue()
 			}
 		}
 	}
+
 	return values
 }
 
@@ -45,6 +50,7 @@ func (f *fixture) bytesOf(ids ...string) (bytes float64) {
 			bytes += float64(file.Bytes)
 		}
 	}
+
 	return bytes
 }
 
@@ -53,11 +59,13 @@ func TestNothingIsZeroAfterARealWrite(t *testing.T) {
 		registry := prometheus.NewRegistry()
 		f := newFixture(t, url, Options{Metrics: newSeries(t, registry, "p")}, keyedColumns)
 		f.deliver("a", keyed(0, 10, 1)...)
+
 		for _, series := range []string{"create data", "write data", "rename data", "create meta", "write meta", "rename meta", "list meta", "read meta", "stat meta"} {
 			if counters(t, registry, "operations", "p", "events")[series] == 0 || counters(t, registry, "seconds", "p", "events")[series] == 0 {
 				t.Errorf("%s is zero", series)
 			}
 		}
+
 		bytes := counters(t, registry, "bytes", "p", "events")
 		equal(t, bytes["write data"], float64(f.files()[0].Size()))
 		equal(t, bytes["write meta"] > 0 && bytes["read meta"] > 0, true)
@@ -115,15 +123,18 @@ func TestEachManifestHoldsItsOwnCost(t *testing.T) {
 		next := f.fill("next", keyed(0, 5, 5)...) // a unit that is open meanwhile adds nothing
 		f.deliver(id, keyed(0, 40, files)...)
 		next.Close()
+
 		costs := f.manifest(id).Storage
 		for i := range costs {
 			equal(t, costs[i].Seconds > 0, true)
 			costs[i].Seconds = 0
 		}
+
 		equal(t, costs, []storage.Cost{
 			{Op: "create", Kind: "data", Count: int64(files)},
 			{Op: "write", Kind: "data", Count: 2 * int64(files), Bytes: int64(f.bytesOf(id))},
 		})
+
 		state := f.Table.(*table)
 		equal(t, len(state.filling)+len(f.staged()), 0)
 		equal(t, len(state.current.spareFiles) <= 15, true)
@@ -160,6 +171,7 @@ func TestAReconnectedClientKeepsReporting(t *testing.T) {
 		_, err := f.Describe(t.Context())
 		return err
 	})
+
 	f.deliver("b", keyed(10, 20, 1)...)
 	equal(t, counters(t, registry, "operations", "p", "events")["create data"], before["create data"]+1)
 	equal(t, counters(t, registry, "bytes", "p", "events")["write data"], f.bytesOf("a", "b"))

@@ -39,6 +39,7 @@ func (g *generator) valueOrNull(t schema.Type) string {
 	if g.Float64() < g.nulls {
 		return "null"
 	}
+
 	return g.value(t)
 }
 
@@ -60,6 +61,7 @@ func (g *generator) value(t schema.Type) string {
 		for range g.IntN(4) {
 			parts = append(parts, g.valueOrNull(t.Fields[0].Type))
 		}
+
 		return "[" + strings.Join(parts, ",") + "]"
 	case schema.Map:
 		for i := range g.IntN(3) {
@@ -72,12 +74,14 @@ func (g *generator) value(t schema.Type) string {
 			}
 		}
 	}
+
 	return "{" + strings.Join(parts, ",") + "}"
 }
 
 // One reused file takes random pages and row groups, whose texts outgrow their dictionaries at random points.
 func TestRandomNestedValuesAreReadBack(t *testing.T) {
 	t.Parallel()
+
 	dir, total := t.TempDir(), 0
 	for seed := range 24 {
 		g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 1))}
@@ -85,15 +89,18 @@ func TestRandomNestedValuesAreReadBack(t *testing.T) {
 		fields := f.description.Columns.Fields()
 		pool, err := pqfile.NewPool([]string{"zstd", "snappy", "gzip", "none"}[seed%4])
 		must(t, err)
+
 		file := pqfile.NewFile(pqfile.NewLayout(fields), pool)
 		for use := range 2 {
 			var data, want bytes.Buffer
 			for range 1 + g.IntN(5) {
 				g.nulls, g.variety = []float64{0, 0.05, 0.5, 1}[g.IntN(4)], []int{1, 7, 90, 100_000}[g.IntN(4)]
+
 				records := make([]string, 1+g.IntN(400))
 				for i := range records {
 					records[i] = g.value(schema.Type{Kind: schema.Tuple, Fields: fields})
 				}
+
 				b := f.rows(records...).Batch
 				var runs []batch.Rows
 				for from := 0; from < len(records); from += g.IntN(3) {
@@ -102,10 +109,14 @@ func TestRandomNestedValuesAreReadBack(t *testing.T) {
 					want.WriteString(strings.Join(records[from:to], "\n") + "\n")
 					total, from = total+to-from, to
 				}
-				if file.AddPage(runs); g.IntN(4) == 0 {
+
+				file.AddPage(runs)
+
+				if g.IntN(4) == 0 {
 					must(t, file.EndRowGroup(&data))
 				}
 			}
+
 			size, err := file.Finish(&data)
 			must(t, err)
 			equal(t, size, int64(data.Len()))
@@ -115,6 +126,7 @@ func TestRandomNestedValuesAreReadBack(t *testing.T) {
 			file.Reset()
 		}
 	}
+
 	equal(t, python[int](t, "compare", dir), total)
 	equal(t, len(newFixture(t, dir, Options{}, "").values("z")), total)
 }

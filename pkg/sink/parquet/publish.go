@@ -39,14 +39,17 @@ func (t *table) publish(ctx context.Context, dir string, m *lake.Manifest) error
 	if err == nil {
 		err = t.store.Rename(ctx, dir+"/"+stagedManifest, manifestPath(m.ID))
 	}
+
 	if storage.IsNotFound(err) {
 		return t.lostUnlessPublished(ctx, m.ID, err)
 	} else if err != nil {
 		return err
 	}
+
 	if err := t.removeFolder(ctx, dir); err != nil {
 		t.sink.options.Logger.Debug("a published unit's folder is left for the next cleanup", zap.Error(err))
 	}
+
 	return nil
 }
 
@@ -54,6 +57,7 @@ func (t *table) removeFolder(ctx context.Context, dir string) error {
 	if !t.hasFolders {
 		return nil
 	}
+
 	return t.store.Delete(ctx, dir)
 }
 
@@ -62,6 +66,7 @@ func (t *table) exists(ctx context.Context, name string) (bool, error) {
 	if storage.IsNotFound(err) {
 		return false, nil
 	}
+
 	return err == nil, err
 }
 
@@ -70,6 +75,7 @@ func (t *table) lostUnlessPublished(ctx context.Context, id string, cause error)
 	if published, err := t.exists(ctx, manifestPath(id)); published || err != nil {
 		return err
 	}
+
 	return &sink.BlockedError{Reason: "lost_files", Err: fmt.Errorf("unit %s was staged, but is no longer whole: %w", id, cause), Remedy: redoRemedy(id)}
 }
 
@@ -85,26 +91,32 @@ func (t *table) resume(ctx context.Context, id string) error {
 	if published, err := t.exists(ctx, manifestPath(id)); published || err != nil {
 		return err
 	}
+
 	units, err := t.listUnits(ctx)
 	if err != nil {
 		return err
 	}
+
 	i := slices.IndexFunc(units, func(u sink.UnitID) bool { return u.ID == id })
 	if i < 0 {
 		return t.lostUnlessPublished(ctx, id, fmt.Errorf("%s has no folder for it", storage.FileURL(t.store, t.stagedDir)))
 	}
+
 	dir := t.unitDir(units[i])
 	data, err := storage.ReadFile(ctx, t.store, dir+"/"+stagedManifest)
 	if err != nil {
 		if storage.IsNotFound(err) {
 			return t.lostUnlessPublished(ctx, id, err)
 		}
+
 		return err
 	}
+
 	m, err := lake.DecodeManifest(data)
 	if err != nil {
 		return t.unreadable(dir+"/"+stagedManifest, err, redoRemedy(id))
 	}
+
 	// Nothing more is moved of a unit that cannot be finished.
 	err = forEach(m.Files, storeWorkers, func(f lake.File) error { return t.checkFile(ctx, dir, f) })
 	if storage.IsNotFound(err) {
@@ -112,6 +124,7 @@ func (t *table) resume(ctx context.Context, id string) error {
 	} else if err != nil {
 		return err
 	}
+
 	return t.publish(ctx, dir, m)
 }
 
@@ -124,9 +137,11 @@ func (t *table) checkFile(ctx context.Context, dir string, f lake.File) error {
 			return err
 		}
 	}
+
 	if err == nil && entry.Size != f.Bytes {
 		return fmt.Errorf("%s has %d of its %d bytes, and the rest are %w", storage.FileURL(t.store, name), entry.Size, f.Bytes, storage.ErrNotFound)
 	}
+
 	return err
 }
 
@@ -144,6 +159,7 @@ func (t *table) listUnits(ctx context.Context) (units []sink.UnitID, err error) 
 			units, seen[id] = append(units, id), true
 		}
 	}
+
 	return units, err
 }
 
@@ -153,19 +169,23 @@ func (t *table) listUnitPaths(ctx context.Context) (paths []string, err error) {
 	if !t.hasFolders {
 		return t.list(ctx, t.stagedDir, storage.Deep)
 	}
+
 	topics, err := t.list(ctx, t.stagedDir, storage.Shallow)
 	if err != nil {
 		return nil, err
 	}
+
 	for _, topic := range topics {
 		if strings.HasSuffix(topic, topicSuffix) {
 			units, err := t.list(ctx, topic, storage.Shallow)
 			if err != nil {
 				return nil, err
 			}
+
 			paths = append(paths, units...)
 		}
 	}
+
 	return paths, nil
 }
 
@@ -175,6 +195,7 @@ func parseUnitPath(path string) (id sink.UnitID, ok bool) {
 	number, unit, _ := strings.Cut(folder, ".")
 	topic, topicErr := url.PathUnescape(escaped)
 	partition, err := strconv.ParseInt(number, 10, 32)
+
 	return sink.UnitID{ID: unit, Topic: topic, Partition: int32(partition)}, topicErr == nil && err == nil && unit != ""
 }
 
@@ -183,8 +204,10 @@ func (t *table) list(ctx context.Context, dir string, depth storage.Depth) (path
 		if err != nil {
 			return nil, err
 		}
+
 		paths = append(paths, entry.Path)
 	}
+
 	return paths, nil
 }
 
@@ -195,8 +218,10 @@ func (t *table) Discard(ctx context.Context, id sink.UnitID) error {
 	if err == nil {
 		err = forEach(names, storeWorkers, func(name string) error { return t.store.Delete(ctx, name) })
 	}
+
 	if err == nil {
 		err = t.removeFolder(ctx, dir)
 	}
+
 	return classify(err)
 }

@@ -24,6 +24,7 @@ type reading map[string]map[string][]*string
 func python[T any](t *testing.T, args ...string) (result T) {
 	t.Helper()
 	must(t, json.Unmarshal([]byte(harness.RunPython(t, readersScript, args...)), &result))
+
 	return result
 }
 
@@ -43,15 +44,18 @@ func canonical(text *string) string {
 	case len(*text) > 18 && (*text)[4] == '-' && (*text)[13] == ':':
 		return strings.TrimRight(timeSuffix.ReplaceAllString(*text, "$1"), ".Z")
 	}
+
 	return *text
 }
 
 func wantColumn(t *testing.T, what string, got []*string, want ...string) {
 	t.Helper()
+
 	if len(got) != len(want) {
 		t.Errorf("%s: %d values, want %d", what, len(got), len(want))
 		return
 	}
+
 	for i := range got {
 		if canonical(got[i]) != canonical(&want[i]) {
 			t.Errorf("%s, row %d: got %s, want %s", what, i, canonical(got[i]), want[i])
@@ -64,6 +68,7 @@ func unquoted(value string) string {
 	if json.Unmarshal([]byte(value), &text) != nil || value == "null" {
 		return value
 	}
+
 	return text
 }
 
@@ -71,6 +76,7 @@ func clickHouseColumn(db *harness.Database, query string) (values []*string) {
 	for _, row := range db.Query(query) {
 		values = append(values, &row[0])
 	}
+
 	return values
 }
 
@@ -137,6 +143,7 @@ func (c typeCase) column() string {
 	if c.name != "" {
 		return c.name
 	}
+
 	return "c_" + regexp.MustCompile(`\W+`).ReplaceAllString(c.typ, "_")
 }
 
@@ -150,9 +157,11 @@ func everyType() (columns string, records []string) {
 			members[i] = append(members[i], strconv.Quote(c.column())+":"+value)
 		}
 	}
+
 	for _, m := range members {
 		records = append(records, "{"+strings.Join(m, ",")+"}")
 	}
+
 	return strings.Join(declarations, ", ") + ", " + positionColumns, records
 }
 
@@ -161,13 +170,16 @@ func TestThreeReadersGetEveryTypeBack(t *testing.T) {
 	columns, records := everyType()
 	f := newFixture(t, t.TempDir(), Options{}, columns)
 	f.deliver("a", records...)
+
 	read, db := python[[]reading](t, "as_text", f.url)[0], harness.ClickHouse(t)
 	for _, c := range typeCases {
 		name, want := c.column(), []string{c.want[0], c.want[1], "null", "null"}
 		if c.want == [2]string{} {
 			want[0], want[1] = unquoted(c.values[0]), unquoted(c.values[1])
 		}
+
 		wantColumn(t, "pyarrow, "+name, read["pyarrow"][name], want...)
+
 		if name == "over38digits" { // DuckDB has no such decimal
 			wantColumn(t, "DuckDB, "+name, read["duckdb"][name], "-1e56", "1.5", "null", "null")
 		} else {
@@ -178,23 +190,28 @@ func TestThreeReadersGetEveryTypeBack(t *testing.T) {
 		if name == "far_date" { // beyond its Date32, so it must be asked for the days
 			days := clickHouseColumn(db, "SELECT far_date FROM file('"+f.url+"/*.parquet', Parquet, 'far_date Nullable(Int32)')")
 			wantColumn(t, "ClickHouse, "+name, days, "-719162", "2932896", "null", "null")
+
 			continue
 		} else if c.clickHouse != "" {
 			expression = c.clickHouse
 		} else if strings.HasPrefix(name, "nested") { // its lists and maps cannot be null
 			expression, rows = "toJSONString(%s)", 2
 		}
+
 		query := fmt.Sprintf("SELECT "+expression+" FROM file('%s/*.parquet') ORDER BY _offset LIMIT %d", name, f.url, rows)
 		wantColumn(t, "ClickHouse, "+name, clickHouseColumn(db, query), want[:rows]...)
 	}
+
 	for reader, columns := range read {
 		wantColumn(t, reader, columns["_topic"], "events", "events", "events", "events")
 		wantColumn(t, reader, columns["_partition"], "3", "3", "3", "3")
 		wantColumn(t, reader, columns["_offset"], "0", "1", "2", "3")
 		wantColumn(t, reader, columns["_timestamp"][1:3], "2026-01-31 23:59:59", "2026-02-01 00:00:00")
 	}
+
 	// All but Bool, JSON, UUID, which the script cannot order, and the four nested types; plus the position.
 	equal(t, python[int](t, "statistics", f.url), len(typeCases)-7+4)
+
 	for i, field := range f.files()[0].Schema().Fields() {
 		equal(t, field.Name(), f.description.Columns.Fields()[i].Name)
 	}
@@ -217,6 +234,7 @@ func TestAllowedChangesAreReadTogether(t *testing.T) {
 		{"Map(String, Int8)", `{"a":1}`, "Map(String, Int32)", `{"a":2147483647}`},
 		{"Tuple(a Int8)", `{"a":1}`, "Tuple(a Int32, b String)", `{"a":2,"b":"x"}`},
 	}
+
 	args := []string{"as_text"}
 	for _, c := range cases {
 		f := newFixture(t, t.TempDir(), Options{}, "v "+c.from)
@@ -226,6 +244,7 @@ func TestAllowedChangesAreReadTogether(t *testing.T) {
 		f.deliver("b", `{"v":`+c.new+`,"added":"x"}`)
 		args = append(args, f.url)
 	}
+
 	db := harness.ClickHouse(t)
 	for i, read := range python[[]reading](t, args...) {
 		c := cases[i]
@@ -233,6 +252,7 @@ func TestAllowedChangesAreReadTogether(t *testing.T) {
 			wantColumn(t, reader+", "+c.from+" to "+c.to, columns["v"], unquoted(c.old), unquoted(c.new))
 			wantColumn(t, reader+", added", columns["added"], "null", "x")
 		}
+
 		query, want := "SELECT toString(v) FROM file('%s/*.parquet')", unquoted(c.old)
 		switch parseColumns(t, "v "+c.to)[0].Type.Kind {
 		case schema.Map:
@@ -241,6 +261,7 @@ func TestAllowedChangesAreReadTogether(t *testing.T) {
 			query, want = "SELECT toJSONString(v) FROM file('%s/*.parquet', Parquet, 'v "+c.to+"')", `{"a":1,"b":""}`
 		default:
 		}
+
 		query = fmt.Sprintf(query, args[i+1]) + " ORDER BY _file SETTINGS schema_inference_mode = 'union'"
 		wantColumn(t, "ClickHouse, "+c.from+" to "+c.to, clickHouseColumn(db, query), want, unquoted(c.new))
 	}
@@ -250,28 +271,33 @@ func TestHostilePartitionValuesAreReadBack(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("é/", 150)
 	values := []string{"../x", "a/b", "..", "x.parquet", "a=b&c%2F +?*:\\\n\x00", "漆器", "null", "_sinkd", long, long + "x", ""}
+
 	var records []string
 	for i, value := range values {
 		text, err := json.Marshal(value)
 		must(t, err)
 		records = append(records, fmt.Sprintf(`{"id":%d,"c":%s,"at":"2026-01-31T23:30:00-01:00"}`, i, text))
 	}
+
 	parent := t.TempDir()
 	f := newFixture(t, parent+"/table", Options{PartitionBy: []string{"c", "dt=day(at)"}}, "id Int64, c String, at String")
 	f.deliver("a", records...)
 
 	everything := newFixture(t, parent, Options{}, "").files()
 	equal(t, len(everything), len(values))
+
 	for _, file := range everything {
 		if !regexp.MustCompile(`^table/c=[^/]+/dt=2026-02-01/part-a-\d+\.parquet$`).MatchString(file.Path) || strings.Contains(file.Path, ".parquet/") {
 			t.Errorf("a file is at %s", file.Path)
 		}
 	}
+
 	for reader, columns := range python[[]reading](t, "partitioned", f.url)[0] {
 		if strings.HasSuffix(reader, "off") {
 			wantColumn(t, reader, columns["_c"], values...)
 			continue
 		}
+
 		// These readers prefer the folder, which cannot hold the last three.
 		wantColumn(t, reader, columns["c"][:len(values)-3], values[:len(values)-3]...)
 		wantColumn(t, reader, columns["dt"][:1], "2026-02-01")
@@ -287,11 +313,13 @@ func TestFoldersNamedAfterColumnsNeedNoReaderOptions(t *testing.T) {
 		"country": {"DE", "Åland"}, "_country": {"DE", "Åland"}, "shop": {"7", "8"}, "_shop": {"7", "8"},
 		"topic": {"x", "y"}, "__topic": {"x", "y"}, "_topic": {"events", "events"},
 	}
+
 	read, db := python[reading](t, "by_default", f.url), harness.ClickHouse(t)
 	for name, values := range want {
 		for reader, columns := range read {
 			wantColumn(t, reader+", "+name, columns[name], values...)
 		}
+
 		query := fmt.Sprintf("SELECT toString(%s) FROM (SELECT * FROM file('%s/**/*.parquet')) ORDER BY id", name, f.url)
 		wantColumn(t, "ClickHouse, "+name, clickHouseColumn(db, query), values...)
 	}

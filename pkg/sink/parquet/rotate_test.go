@@ -19,6 +19,7 @@ func (f *fixture) rowsPerFile() (counts []int) {
 	for _, file := range f.files() {
 		counts = append(counts, len(file.Rows))
 	}
+
 	slices.Sort(counts)
 	return counts
 }
@@ -41,6 +42,7 @@ func TestPagesMayEndWhereBatchesDo(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, t.TempDir(), Options{}, "id Int32, key Int8, absent Array(Int8)")
 	const half = maxPageRows / 2
+
 	f.pump(f.rows(keyed(0, half, 1)...), f.rows(keyed(half, 2*half, 1)...), f.rows(keyed(2*half, 5*half, 1)...))
 	equal(t, f.values("id", "absent.list.element"), numbered("%d NULL", 0, 5*half))
 	equal(t, len(python[[]reading](t, "as_text", f.url)[0]["pyarrow"]["absent"]), 5*half)
@@ -48,13 +50,16 @@ func TestPagesMayEndWhereBatchesDo(t *testing.T) {
 
 func TestFilesComeCloseToMaxBytes(t *testing.T) {
 	t.Parallel()
+
 	for _, options := range []Options{{MaxBytes: 100_000}, {MaxBytes: 100_000, Compression: "none", PartitionBy: []string{"key"}}} {
 		f := newFixture(t, t.TempDir(), options, keyedColumns)
 		var batches []batch.Rows
 		for id := 0; id < 12_000; id += 3000 {
 			batches = append(batches, f.rows(bulky(id, id+3000, 2, 100)...))
 		}
+
 		f.pump(batches...)
+
 		short := 0
 		for _, file := range f.files() {
 			if file.Size() > 110_000 {
@@ -63,6 +68,7 @@ func TestFilesComeCloseToMaxBytes(t *testing.T) {
 				short++
 			}
 		}
+
 		equal(t, short <= 2, true) // the last unit's
 		equal(t, f.values("id"), numbered("%d", 0, 12_000))
 	}
@@ -82,6 +88,7 @@ type countingStore struct {
 func (s *countingStore) count(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	s.open += n
 	s.most = max(s.most, s.open)
 }
@@ -89,6 +96,7 @@ func (s *countingStore) count(n int) {
 func (s *countingStore) Create(ctx context.Context, name string) (storage.Writer, error) {
 	s.count(1)
 	w, err := s.Store.Create(ctx, name)
+
 	return countedWriter{w, sync.OnceFunc(func() { s.count(-1) })}, err
 }
 
@@ -109,7 +117,9 @@ func TestOpenFilesAreCappedWithoutMoreFiles(t *testing.T) {
 		counter.Store = s
 		return counter
 	})
+
 	f := tableOf(t, s, t.TempDir(), "events", keyedColumns)
+
 	// With so many files, the three large ones each have a row group to write before the unit ends.
 	f.pump(f.rows(keyed(0, 400, 200)...), f.rows(bulky(400, 430, 3, 1<<20)...))
 	equal(t, counter.most, 2)
@@ -122,6 +132,7 @@ func TestFolders(t *testing.T) {
 	t.Parallel()
 	tokyo, err := time.LoadLocation("Asia/Tokyo")
 	must(t, err)
+
 	for _, c := range []struct{ by, columns, record, want string }{
 		{"c, dt=day(at)", "c String, at DateTime64(6)", `{"c":"DE","at":"2026-01-31T23:30:00-01:00"}`, "c=DE/dt=2026-02-01"},
 		{"y=year(at), m=month(at), hour(at)", "at DateTime", `{"at":"2026-01-31 13:59:59"}`, "y=2026/m=2026-01/at_hour=2026-01-31-13"},
@@ -148,6 +159,7 @@ func TestFolders(t *testing.T) {
 	} {
 		f := newFixture(t, t.TempDir(), Options{PartitionBy: strings.Split(c.by, ", "), Zone: tokyo}, c.columns)
 		f.deliver("a", c.record)
+
 		if got := path.Dir(f.files()[0].Path); got != strings.ReplaceAll(c.want, "?", hive.Default) {
 			t.Errorf("%s of %s: got %s, want %s", c.by, c.record, got, c.want)
 		}
@@ -157,18 +169,22 @@ func TestFolders(t *testing.T) {
 func TestEachRowGoesToItsOwnFolder(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, t.TempDir(), Options{PartitionBy: []string{"a", "b", "dt=day(at)"}, MaxRows: 7}, "id Int64, a String, b String, at String")
+
 	var records []string
 	for id := range 200 {
 		// The pairs would run together if they were only joined.
 		pair := [][2]string{{"x", "xx"}, {"xx", "x"}}[id%2]
 		records = append(records, fmt.Sprintf(`{"id":%d,"a":%q,"b":%q,"at":%q}`, id, pair[0], pair[1], []string{"2026-01-01", "never", "2026-01-02"}[id/3%3]))
 	}
+
 	f.pump(f.rows(records[:90]...), f.rows(records[90:]...))
+
 	for _, file := range f.files() {
 		for _, row := range file.Rows {
 			equal(t, path.Dir(file.Path), "a="+row["a"]+"/b="+row["b"]+"/dt="+strings.Replace(row["at"], "never", hive.Default, 1))
 		}
 	}
+
 	equal(t, f.values("id"), numbered("%d", 0, 200))
 }
 

@@ -66,19 +66,23 @@ func Open(options Options) (*Sink, error) {
 	case options.MaxRows < 0 || options.MaxBytes < 0 || options.MaxAge < 0 || options.MaxOpenFiles < 0:
 		return nil, errors.New("the Parquet sink's limits cannot be negative")
 	}
+
 	options.MaxRows = cmp.Or(options.MaxRows, 5_000_000)
 	options.MaxBytes = cmp.Or(options.MaxBytes, 128<<20)
 	options.MaxAge = cmp.Or(options.MaxAge, 5*time.Minute)
 	options.MaxOpenFiles = cmp.Or(options.MaxOpenFiles, 128)
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
+
 	keys, err := hive.ParseKeys(options.PartitionBy)
 	if err != nil {
 		return nil, err
 	}
+
 	pool, err := pqfile.NewPool(cmp.Or(options.Compression, "zstd"))
 	if err != nil {
 		return nil, err
 	}
+
 	return &Sink{options: options, keys: keys, pool: pool, openStore: drivers.Open, roots: map[string]storage.Store{}}, nil
 }
 
@@ -88,10 +92,12 @@ func (s *Sink) Table(url, name string) (sink.Table, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	store, err := s.storeAt(location)
 	if err != nil {
 		return nil, err
 	}
+
 	if s.options.Metrics != nil {
 		series := s.options.Metrics.Table(name)
 		for op := range storage.NumOps {
@@ -99,10 +105,12 @@ func (s *Sink) Table(url, name string) (sink.Table, error) {
 				series.StartStorage(op.String(), kind.String())
 			}
 		}
+
 		store = storage.Meter(store, nil, func(e storage.Event) {
 			series.Storage(e.Op.String(), e.Kind.String(), e.Bytes, e.Elapsed)
 		})
 	}
+
 	return newTable(s, store, name, traitsOf(location.Scheme)), nil
 }
 
@@ -128,22 +136,28 @@ func traitsOf(scheme string) storeTraits {
 // storeAt resolves the configuration of each bucket or cluster once.
 func (s *Sink) storeAt(location storage.Location) (storage.Store, error) {
 	root, folder := s.splitRoot(location)
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if s.roots == nil {
 		return nil, errors.New("the Parquet sink is closed")
 	}
+
 	store, ok := s.roots[root]
 	if !ok {
 		var err error
 		if store, err = s.openStore(context.Background(), root); err != nil {
 			return nil, err
 		}
+
 		s.roots[root] = store
 	}
+
 	if folder == "" {
 		return store, nil
 	}
+
 	return storage.Sub(store, folder)
 }
 
@@ -152,12 +166,15 @@ func (s *Sink) splitRoot(l storage.Location) (root, folder string) {
 	if l.Scheme == "file" {
 		return l.Path, ""
 	}
+
 	if l.Scheme == "hdfs" && s.options.HadoopConfDir != "" && !l.Params.Has("conf_dir") {
 		l.Params.Set("conf_dir", s.options.HadoopConfDir)
 	}
+
 	if l.User != "" {
 		l.Host = l.User + "@" + l.Host
 	}
+
 	return fmt.Sprintf("%s://%s/%s", l.Scheme, l.Host, &url.URL{RawQuery: l.Params.Encode()}), l.Path
 }
 
@@ -165,10 +182,13 @@ func (s *Sink) splitRoot(l storage.Location) (root, folder string) {
 func (s *Sink) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	var errs []error
 	for _, store := range s.roots {
 		errs = append(errs, store.Close())
 	}
+
 	s.roots = nil
+
 	return errors.Join(errs...)
 }

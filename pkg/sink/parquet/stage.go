@@ -23,20 +23,26 @@ func (u *unit) Stage(ctx context.Context, spans []sink.Span) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+
 	defer context.AfterFunc(ctx, u.stopWriting)()
+
 	if err := u.table.confirm(ctx, u.layout); err != nil {
 		return classify(err)
 	}
+
 	m := &lake.Manifest{
 		ID: u.id.ID, Group: u.table.sink.options.Group,
 		Ranges: make([]lake.Range, len(spans)), Files: make([]lake.File, len(u.files)),
 	}
+
 	for i, span := range spans {
 		m.Ranges[i] = lake.Range(span)
 	}
+
 	if err := u.finishFiles(ctx, m.Files); err != nil {
 		return classify(err)
 	}
+
 	u.releaseHeld()
 	u.files, u.fileMemory = nil, 0
 	u.updateSize()
@@ -45,12 +51,16 @@ func (u *unit) Stage(ctx context.Context, spans []sink.Span) error {
 	for _, f := range m.Files {
 		m.Rows += f.Rows
 	}
+
 	m.StagedAt, m.Storage = time.Now().UTC(), u.cost.Take()
+
 	if err := storage.WriteFile(ctx, u.table.store, u.dir+"/"+stagedManifest, m.Encode()); err != nil {
 		return classify(err)
 	}
+
 	u.manifest = m
 	u.table.doneFilling(u.id.ID)
+
 	return nil
 }
 
@@ -64,18 +74,23 @@ func (u *unit) finishFiles(ctx context.Context, entries []lake.File) error {
 			unopened = append(unopened, number)
 		}
 	}
+
 	finish := func(number int) (err error) {
 		entries[number], err = u.finish(ctx, number)
 		return err
 	}
+
 	if err := forEach(open, storeWorkers, finish); err != nil {
 		return err
 	}
+
 	workers := 0
 	for workers < min(storeWorkers, len(unopened)) && u.table.openFiles.TryAcquire(1) {
 		workers++
 	}
+
 	defer u.table.openFiles.Release(int64(workers))
+
 	// If the next unit has taken the whole cap, waiting for it would be waiting for this one.
 	return forEach(unopened, max(workers, 1), finish)
 }
@@ -86,23 +101,29 @@ func (u *unit) finish(ctx context.Context, number int) (lake.File, error) {
 		u.giveFile(f)
 		u.files[number] = nil
 	}()
+
 	if f.rows == 0 { // Room saw a row for it that was never appended
 		return lake.File{}, nil
 	}
+
 	if err := u.encode(ctx, number, true); err != nil {
 		return lake.File{}, err
 	}
+
 	if err := u.open(number); err != nil {
 		return lake.File{}, err
 	}
+
 	size, err := f.parquet.Finish(f.stream)
 	if err != nil {
 		return lake.File{}, err
 	}
+
 	path := "part-" + u.id.ID + "-" + strconv.Itoa(number) + ".parquet"
 	if u.router != nil {
 		path = u.router.Folder(number) + "/" + path
 	}
+
 	return lake.File{Staged: stagedName(number), Path: path, Rows: f.rows, Bytes: size}, f.stream.Commit()
 }
 
@@ -110,11 +131,13 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	if u.manifest == nil {
 		return errors.New("the unit was not staged")
 	}
+
 	if attempt.Fence != nil {
 		if err := attempt.Fence(); err != nil {
 			return err
 		}
 	}
+
 	return classify(u.table.publish(ctx, u.dir, u.manifest))
 }
 
@@ -126,6 +149,7 @@ func forEach[T any](items []T, workers int, do func(T) error) error {
 	case 1:
 		return do(items[0])
 	}
+
 	var group errgroup.Group
 	var next atomic.Int64
 	for range min(workers, len(items)) {
@@ -136,8 +160,10 @@ func forEach[T any](items []T, workers int, do func(T) error) error {
 					return err
 				}
 			}
+
 			return nil
 		})
 	}
+
 	return group.Wait()
 }

@@ -16,6 +16,7 @@ import (
 func s3URL(t *testing.T) string {
 	server := harness.S3(t)
 	harness.Setenv(t, server.Env())
+
 	return server.URL(server.Bucket(t) + "/lake/events")
 }
 
@@ -36,10 +37,12 @@ func TestEveryStoreTakesLargeFilesAndHostileFolders(t *testing.T) {
 	forEachStore(t, func(t *testing.T, url string) {
 		f := newFixture(t, url, Options{PartitionBy: []string{"name"}, Compression: "snappy"}, keyedColumns+", name String")
 		records, names := bulky(0, 20, 1, 1<<20), []string{"../x", "a/b:c", "漆 器+%", "..", strings.Repeat("x", 300)}
+
 		want := numbered("%d NULL", 0, 20)
 		for i, name := range names {
 			records, want = append(records, fmt.Sprintf(`{"id":%d,"name":%q}`, 20+i, name)), append(want, fmt.Sprint(20+i, " ", name))
 		}
+
 		f.stage("a", records...).Close()
 		equal(t, len(f.files()), 0)
 		must(t, newFixture(t, url, Options{}, "").Resume(t.Context(), "a"))
@@ -47,8 +50,10 @@ func TestEveryStoreTakesLargeFilesAndHostileFolders(t *testing.T) {
 		slices.Sort(want)
 		equal(t, f.values("id", "name"), want)
 		equal(t, len(f.staged()), 0)
+
 		for _, file := range f.files() {
-			if equal(t, strings.Count(file.Path, "/"), 1); len(file.Rows) == 20 {
+			equal(t, strings.Count(file.Path, "/"), 1)
+			if len(file.Rows) == 20 {
 				equal(t, len(file.RowGroups()) > 1, true)
 				equal(t, `{"text":"`+file.Rows[19]["text"]+`","id":19,"key":0}`, records[19])
 			}
@@ -63,6 +68,7 @@ func recordOpens(t *testing.T, s *Sink) *[]string {
 		urls = append(urls, url)
 		return storage.NewLocal(t.TempDir())
 	}
+
 	return &urls
 }
 
@@ -72,6 +78,7 @@ func TestConfigurationIsResolvedOnceForEachRoot(t *testing.T) {
 	s := openSink(t, options, nil)
 	options.PartitionBy[0] = "id" // the caller's copy
 	opened := recordOpens(t, s)
+
 	var tables []*fixture
 	for _, url := range []string{
 		"s3://a/one?region=x&endpoint=e", "s3://a/two?endpoint=e&region=x", "s3://a/one?region=y&endpoint=e", "s3://b/one",
@@ -81,6 +88,7 @@ func TestConfigurationIsResolvedOnceForEachRoot(t *testing.T) {
 		must(t, err)
 		tables = append(tables, &fixture{Table: table, t: t})
 	}
+
 	f := tables[0]
 	f.store = f.Table.(*table).store
 	f.add(keyedColumns)
@@ -103,8 +111,10 @@ func TestHadoopsFilesAreReadOnlyAtTheStart(t *testing.T) {
 
 	f := &fixture{Table: table, t: t}
 	f.store, err = drivers.Open(t.Context(), server.URL(path))
+
 	must(t, err)
 	defer f.store.Close()
+
 	f.add(keyedColumns)
 	f.deliver("a", keyed(0, 3, 1)...)
 	equal(t, f.values("id"), numbered("%d", 0, 3))

@@ -68,13 +68,16 @@ const (
 func (t *table) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	if t.current == nil || t.current.columns.Fingerprint() != description.Columns.Fingerprint() {
 		t.current = t.newLayout(description.Columns)
 	}
+
 	t.filling[id.ID] = true
 	u := &unit{table: t, layout: t.current, id: id, dir: t.unitDir(id)}
 	u.store = u.cost.Track(t.store)
 	u.writing, u.stopWriting = context.WithCancel(context.Background())
+
 	if len(t.sink.keys) > 0 {
 		select {
 		case u.router = <-u.layout.spareRouters:
@@ -82,6 +85,7 @@ func (t *table) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 			u.router = t.newRouter(description.Columns)
 		}
 	}
+
 	return u
 }
 
@@ -90,20 +94,26 @@ func (t *table) newLayout(columns *schema.Schema) *layout {
 	for _, key := range t.sink.keys {
 		folders = append(folders, key.Name)
 	}
+
 	l := &layout{
 		columns: columns, parquet: pqfile.NewLayout(columns.Fields(), folders...),
 		spareFiles: make(chan *file, maxSpareFiles), spareRouters: make(chan *hive.Router, 2),
 	}
+
 	l.encodedPerMiB.Store(1 << 20)
+
 	if len(columns.Fields()) == 0 {
 		return l
 	}
+
 	router := t.newRouter(columns)
 	for _, key := range router.Unmatched() {
 		t.sink.options.Logger.Warn("partition_by names a column that the table lacks or that is nested; its rows go to "+hive.Default,
 			zap.String("table", t.name), zap.String("column", key.Column))
 	}
+
 	l.spareRouters <- router
+
 	return l
 }
 
@@ -114,12 +124,14 @@ func (t *table) newRouter(columns *schema.Schema) *hive.Router {
 func (t *table) doneFilling(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	delete(t.filling, id)
 }
 
 func (t *table) isFilling(id string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	return t.filling[id]
 }
 

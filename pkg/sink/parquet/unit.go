@@ -63,26 +63,33 @@ func (u *unit) Room(rows batch.Rows) int {
 	if u.full || rows.Len() == 0 {
 		return 0
 	}
+
 	limits := &u.table.sink.options
 	_, encoded := u.rowBytes(rows.Batch)
+
 	// A file that is not full takes one more row, however large.
 	room := func(rows, bytes int64) int64 {
 		return min(int64(limits.MaxRows)-rows, max((limits.MaxBytes-bytes)/encoded, 1))
 	}
+
 	least := room(u.maxRows, u.maxBytes)
 	if least >= int64(rows.Len()) || u.router == nil {
 		return int(min(least, int64(rows.Len())))
 	}
+
 	routes := u.router.Route(rows)
 	for _, number := range routes {
 		f := u.file(number)
 		f.room = room(f.rows, f.bytes)
 	}
+
 	for n, number := range routes {
-		if u.files[number].room--; u.files[number].room < 0 {
+		u.files[number].room--
+		if u.files[number].room < 0 {
 			return n
 		}
 	}
+
 	return len(routes)
 }
 
@@ -92,6 +99,7 @@ func (u *unit) file(number int32) *file {
 		u.files = append(u.files, f)
 		u.fileMemory += f.memory()
 	}
+
 	return u.files[number]
 }
 
@@ -99,11 +107,13 @@ func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
 	if rows.Len() == 0 {
 		return nil
 	}
+
 	if n := len(u.held); n == 0 || u.held[n-1] != rows.Batch {
 		rows.Batch.Retain()
 		u.held = append(u.held, rows.Batch)
 		u.heldMemory += batchMemory(rows.Batch)
 	}
+
 	raw, encoded := u.rowBytes(rows.Batch)
 	if u.router == nil {
 		u.add(u.file(0), rows, raw, encoded)
@@ -113,11 +123,14 @@ func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
 			for to < len(routes) && routes[to] == routes[from] {
 				to++
 			}
+
 			u.add(u.file(routes[from]), batch.Rows{Batch: rows.Batch, From: rows.From + from, To: rows.From + to}, raw, encoded)
 		}
 	}
+
 	var err error
 	limits := &u.table.sink.options
+
 	nearlyMaxBytes := limits.MaxBytes - limits.MaxBytes/16
 	if u.heldMemory >= u.worthEncoding() {
 		err = u.encodeHeld(ctx, 0)
@@ -126,8 +139,10 @@ func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
 		// Only encoding tells whether a file that seems full is.
 		err = u.encodeHeld(ctx, nearlyMaxBytes)
 	}
+
 	u.full = u.full || u.maxRows >= int64(limits.MaxRows) || u.maxBytes >= nearlyMaxBytes
 	u.updateSize()
+
 	return classify(err)
 }
 
@@ -156,6 +171,7 @@ func (u *unit) updateSize() {
 	if u.router != nil {
 		size += u.router.Memory()
 	}
+
 	u.size.Store(int64(size))
 }
 
@@ -168,12 +184,14 @@ func (u *unit) encodeHeld(ctx context.Context, minBytes int64) error {
 				return err
 			}
 		}
+
 		u.maxBytes = max(u.maxBytes, f.bytes)
 		u.fileMemory += f.memory()
 		if f.stream != nil {
 			u.fileMemory += u.table.streamBuffer
 		}
 	}
+
 	return nil
 }
 
@@ -181,6 +199,7 @@ func (u *unit) releaseHeld() {
 	for _, b := range u.held {
 		b.Release()
 	}
+
 	clear(u.held)
 	u.held, u.heldMemory = u.held[:0], 0
 }
@@ -191,12 +210,15 @@ func (u *unit) Close() {
 			u.giveFile(f)
 		}
 	}
+
 	u.stopWriting()
 	u.releaseHeld()
+
 	if u.router != nil {
 		u.router.Reset()
 		offer(u.layout.spareRouters, u.router)
 	}
+
 	u.files, u.router = nil, nil
 	u.size.Store(0)
 	u.table.doneFilling(u.id.ID)

@@ -72,8 +72,10 @@ func (f *fixture) open() sink.Table { return f.Open(1000) }
 
 func (f *fixture) describe(table sink.Table) sink.Description {
 	f.Helper()
+
 	description, err := table.Describe(f.Context())
 	f.must(err)
+
 	return description
 }
 
@@ -82,12 +84,14 @@ func additions(table sink.Table, columns ...schema.Field) (changes []ddl.Change)
 		column.Type = table.Storable(column.Type)
 		changes = append(changes, ddl.Change{Kind: ddl.Add, To: column})
 	}
+
 	return changes
 }
 
 func (f *fixture) add(table sink.Table, columns ...schema.Field) sink.Table {
 	f.Helper()
 	f.must(table.Apply(f.Context(), f.describe(table), additions(table, columns...)))
+
 	return table
 }
 
@@ -95,11 +99,13 @@ func (f *fixture) create() sink.Table { return f.add(f.open(), startingColumns()
 
 func (f *fixture) column(table sink.Table, name string) schema.Field {
 	f.Helper()
+
 	columns := f.describe(table).Columns.Fields()
 	i := slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == name })
 	if i < 0 {
 		f.Fatalf("no column %s among %v", name, columns)
 	}
+
 	return columns[i]
 }
 
@@ -114,6 +120,7 @@ func textAt(column string, offset int64) (text string, present bool) {
 
 func (f *fixture) build(layout sink.Description, s sink.Span) batch.Rows {
 	f.Helper()
+
 	builder := batch.NewBuilder(layout.Columns, batch.Rules{})
 	for offset := s.From; offset < s.To; offset++ {
 		timestamp := 1_700_000_000_000 + offset
@@ -133,10 +140,13 @@ func (f *fixture) build(layout sink.Description, s sink.Span) batch.Rows {
 				f.must(builder.Column(i).Null())
 			}
 		}
+
 		f.must(builder.EndRow(offset, timestamp))
 	}
+
 	built, _ := builder.Seal()
 	built.Topic, built.Partition = s.Topic, s.Partition
+
 	return batch.Rows{Batch: built, To: built.Len()}
 }
 
@@ -145,6 +155,7 @@ func newID() sink.UnitID { return sink.UnitID{ID: rand.Text(), Topic: topic} }
 // stage releases its batches at once, so a unit that fails to retain them has its rows overwritten.
 func (f *fixture) stage(table sink.Table, id sink.UnitID, spans ...sink.Span) sink.Unit {
 	f.Helper()
+
 	layout := f.describe(table)
 	unit := table.Begin(id, layout)
 	for _, s := range spans {
@@ -152,41 +163,52 @@ func (f *fixture) stage(table sink.Table, id sink.UnitID, spans ...sink.Span) si
 		f.must(unit.Append(f.Context(), rows))
 		rows.Batch.Release()
 	}
+
 	f.must(unit.Stage(f.Context(), spans))
+
 	return unit
 }
 
 func (f *fixture) deliver(table sink.Table, id sink.UnitID, spans ...sink.Span) {
 	f.Helper()
+
 	unit := f.stage(table, id, spans...)
 	defer unit.Close()
+
 	f.must(unit.Publish(f.Context(), sink.Attempt{}))
 }
 
 // takeOver returns what a new owner of the unit's partitions does to finish it.
 func (f *fixture) takeOver(id sink.UnitID, spans ...sink.Span) func() error {
 	f.Helper()
+
 	table := f.open()
 	layout := f.describe(table)
+
 	var batches []batch.Rows
 	for _, s := range spans {
 		batches = append(batches, f.build(layout, s))
 	}
+
 	return func() error {
 		ctx := f.Context()
 		if err := table.Resume(ctx, id.ID); !errors.Is(err, sink.ErrRebuild) {
 			return err
 		}
+
 		unit := table.Begin(id, layout)
 		defer unit.Close()
+
 		for _, rows := range batches {
 			if err := unit.Append(ctx, rows); err != nil {
 				return err
 			}
 		}
+
 		if err := unit.Stage(ctx, spans); err != nil {
 			return err
 		}
+
 		return unit.Publish(ctx, sink.Attempt{InDoubt: true})
 	}
 }
@@ -194,8 +216,10 @@ func (f *fixture) takeOver(id sink.UnitID, spans ...sink.Span) func() error {
 // rows returns what a reader sees of the columns, sorted.
 func (f *fixture) rows(columns ...string) (rows []string) {
 	f.Helper()
+
 	decoder := json.NewDecoder(bytes.NewReader(f.Read()))
 	decoder.UseNumber()
+
 	for {
 		var row map[string]any
 		err := decoder.Decode(&row)
@@ -203,11 +227,14 @@ func (f *fixture) rows(columns ...string) (rows []string) {
 			slices.Sort(rows)
 			return rows
 		}
+
 		f.must(err)
+
 		values := make([]string, len(columns))
 		for i, column := range columns {
 			values[i] = fmt.Sprint(row[column])
 		}
+
 		rows = append(rows, strings.Join(values, "|"))
 	}
 }
@@ -215,6 +242,7 @@ func (f *fixture) rows(columns ...string) (rows []string) {
 // expect checks that a reader sees the records of the spans, once each, and no others.
 func (f *fixture) expect(spans ...sink.Span) {
 	f.Helper()
+
 	var want []string
 	for _, s := range spans {
 		for offset := s.From; offset < s.To; offset++ {
@@ -222,15 +250,19 @@ func (f *fixture) expect(spans ...sink.Span) {
 			if !present {
 				name = "<nil>"
 			}
+
 			want = append(want, fmt.Sprintf("%s|%d|%d|%[3]d|%s", s.Topic, s.Partition, offset, name))
 		}
 	}
+
 	f.equal(f.rows("_topic", "_partition", "_offset", "id", "name"), want)
 }
 
 func (f *fixture) equal(got, want []string) {
 	f.Helper()
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+
+	if !slices.Equal(got, want) {
 		f.Fatalf("got %d rows, want %d:\n got %q\nwant %q", len(got), len(want), got, want)
 	}
 }

@@ -44,9 +44,11 @@ func (o *Order) AppendFields(dst []byte, fields []OrderField) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
+
 		dst = append(append(append(dst, '"'), field.Name...), '"', ':')
 		dst = field.AppendValue(dst, o)
 	}
+
 	return append(dst, '}')
 }
 
@@ -58,6 +60,7 @@ func appendNote(b []byte, o *Order) []byte {
 	if o.Note == nil {
 		return append(b, "null"...)
 	}
+
 	return appendString(b, *o.Note)
 }
 
@@ -75,8 +78,10 @@ func appendTags(b []byte, o *Order) []byte {
 		if i > 0 {
 			b = append(b, ',')
 		}
+
 		b = appendString(b, tag)
 	}
+
 	return append(b, ']')
 }
 
@@ -96,5 +101,6 @@ func appendString(b []byte, s string) []byte {
 			b = append(b, c)
 		}
 	}
+
 	return append(b, '"')
 }

@@ -77,11 +77,14 @@ func NewOrder(seed, id uint64) Order {
 		Tags:       []string{pick(materials), pick(rooms), pick(products)}[:below(4)],
 		Warehouse:  int32(1 + below(20)),
 	}
+
 	if below(4) == 0 {
 		note := pick(notes)
 		order.Note = &note
 	}
+
 	binary.BigEndian.PutUint64(order.UUID[:8], source.Uint64()&^0xf000|0x4000) // version 4
 	binary.BigEndian.PutUint64(order.UUID[8:], source.Uint64()>>2|1<<63)       // RFC 4122 variant
+
 	return order
 }

@@ -12,10 +12,12 @@ import (
 
 func TestOrderJSONHoldsTheOrdersValues(t *testing.T) {
 	const count = 4000
+
 	size, noted, uuids := 0, 0, map[uuid.UUID]bool{}
 	for id := range uint64(count) {
 		want := NewOrder(1, id)
 		text := want.AppendJSON(nil)
+
 		var got struct {
 			Order
 			CustomerID uint32    `json:"customer_id"`
@@ -26,22 +28,28 @@ func TestOrderJSONHoldsTheOrdersValues(t *testing.T) {
 			UpdatedAt  time.Time `json:"updated_at"`
 			ShipDate   string    `json:"ship_date"`
 		}
+
 		if err := json.Unmarshal(text, &got); err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
+
 		order := got.Order
 		order.CustomerID, order.PriceCents, order.IsGift = got.CustomerID, int64(math.Round(got.Price*100)), got.IsGift
 		order.UUID, order.CreatedAt, order.UpdatedAt = got.UUID, got.CreatedAt, got.UpdatedAt
 		order.ShipDate, _ = time.Parse(time.DateOnly, got.ShipDate)
+
 		if !reflect.DeepEqual(order, want) {
 			t.Fatalf("%s\nread as %+v\nwant    %+v", text, order, want)
 		}
+
 		size += len(text)
 		uuids[want.UUID] = true
+
 		if want.Note != nil {
 			noted++
 		}
 	}
+
 	if size/count < 360 || size/count > 410 || noted < count/5 || noted > count*3/10 || len(uuids) != count {
 		t.Errorf("%d orders have %d bytes on average, %d notes and %d distinct UUIDs", count, size/count, noted, len(uuids))
 	}

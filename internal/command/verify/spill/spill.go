@@ -43,10 +43,12 @@ func (s *Sorter) Add(entry []byte) error {
 	if len(s.data)+len(entry)+spanBytes*len(s.spans) > s.budget && len(s.spans) > 0 {
 		s.spill()
 	}
+
 	if s.err == nil {
 		s.spans = append(s.spans, span{uint32(len(s.data)), uint32(len(s.data) + len(entry))})
 		s.data = append(s.data, entry...)
 	}
+
 	return s.err
 }
 
@@ -62,21 +64,28 @@ func (s *Sorter) fail(err error) {
 
 func (s *Sorter) spill() {
 	defer func() { s.data, s.spans = s.data[:0], s.spans[:0] }()
+
 	if s.file == nil {
 		file, err := os.CreateTemp("", "sinkd-sort-")
-		if s.fail(err); err != nil {
+		s.fail(err)
+
+		if err != nil {
 			return
 		}
+
 		// Where an open file can be removed, not even a kill leaves it behind.
 		s.file, _ = file, os.Remove(file.Name())
 	}
+
 	s.sort()
+
 	out := bufio.NewWriterSize(s.file, 64<<10)
 	for _, at := range s.spans {
 		// Flush returns the error of any write.
 		_, _ = out.Write(binary.AppendUvarint(out.AvailableBuffer(), uint64(at.to-at.from)))
 		_, _ = out.Write(s.data[at.from:at.to])
 	}
+
 	s.fail(out.Flush())
 	end, err := s.file.Seek(0, io.SeekCurrent)
 	s.fail(err)
@@ -88,14 +97,17 @@ func (s *Sorter) Next() []byte {
 	if !s.reading {
 		s.startReading()
 	}
+
 	if s.last != nil {
 		if s.advance(s.last) {
 			heap.Fix(&s.runs, 0)
 		} else {
 			heap.Pop(&s.runs)
 		}
+
 		s.last = nil
 	}
+
 	switch {
 	case s.err != nil:
 		return nil
@@ -105,6 +117,7 @@ func (s *Sorter) Next() []byte {
 	case len(s.spans) > 0:
 		at := s.spans[0]
 		s.spans = s.spans[1:]
+
 		return s.data[at.from:at.to]
 	default:
 		return nil
@@ -112,19 +125,26 @@ func (s *Sorter) Next() []byte {
 }
 
 func (s *Sorter) startReading() {
-	if s.reading = true; s.file == nil {
+	s.reading = true
+
+	if s.file == nil {
 		s.sort()
 		return
 	}
+
 	s.spill()
 	s.data, s.spans = nil, nil
+
 	var from int64
 	for _, end := range s.ends {
 		r := &run{in: bufio.NewReaderSize(io.NewSectionReader(s.file, from, end-from), min(s.budget/len(s.ends), 64<<10))}
-		if from = end; s.advance(r) {
+		from = end
+
+		if s.advance(r) {
 			s.runs = append(s.runs, r)
 		}
 	}
+
 	heap.Init(&s.runs)
 }
 
@@ -133,11 +153,14 @@ func (s *Sorter) advance(r *run) bool {
 	if errors.Is(err, io.EOF) {
 		return false
 	}
+
 	if err == nil {
 		r.entry = slices.Grow(r.entry[:0], int(size))[:size]
 		_, err = io.ReadFull(r.in, r.entry)
 	}
+
 	s.fail(err)
+
 	return err == nil
 }
 
@@ -147,7 +170,9 @@ func (s *Sorter) Close() error {
 	if s.file != nil {
 		err, _ = s.file.Close(), os.Remove(s.file.Name())
 	}
+
 	*s = Sorter{reading: true, err: cmp.Or(s.err, err)}
+
 	return s.err
 }
 
@@ -166,5 +191,6 @@ func (h *runHeap) Push(r any)        { *h = append(*h, r.(*run)) }
 func (h *runHeap) Pop() any {
 	last := (*h)[len(*h)-1]
 	*h = (*h)[:len(*h)-1]
+
 	return last
 }

@@ -20,15 +20,18 @@ func Encode(header kmsg.RecordBatch, codec kgo.CompressionCodec, entries ...kmsg
 		header.Records = r.AppendTo(header.Records)
 		header.LastOffsetDelta = max(header.LastOffsetDelta, r.OffsetDelta)
 	}
+
 	if compressor, _ := kgo.DefaultCompressor(codec); compressor != nil {
 		var used kgo.CompressionCodecType
 		header.Records, used = compressor.Compress(new(bytes.Buffer), header.Records)
 		header.Attributes |= int16(used)
 	}
+
 	header.Magic, header.NumRecords = 2, int32(len(entries))
 	data := header.AppendTo(nil)
 	binary.BigEndian.PutUint32(data[8:], uint32(len(data)-12))
 	binary.BigEndian.PutUint32(data[17:], crc32.Checksum(data[21:], crc32.MakeTable(crc32.Castagnoli)))
+
 	return data
 }
 
@@ -40,10 +43,12 @@ func Segment(codec kgo.CompressionCodec, entries ...kmsg.Record) records.Segment
 	for i := range entries {
 		entries[i].OffsetDelta = int32(i)
 	}
+
 	data := Encode(kmsg.RecordBatch{FirstTimestamp: Timestamp}, codec, entries...)
 	segments, err := records.Split(records.Partition{Topic: "events", Index: 3}, data, 0, math.MaxInt64, nil)
 	if err != nil {
 		panic(err)
 	}
+
 	return segments[0]
 }

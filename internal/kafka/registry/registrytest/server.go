@@ -37,16 +37,22 @@ func New(tlsConfig *tls.Config) *Server {
 		s.requests[r.URL.Path]++
 		intercept := s.intercept
 		s.mu.Unlock()
+
 		if intercept == nil || !intercept(w, r) {
 			mux.ServeHTTP(w, r)
 		}
 	}))
-	if s.http.TLS = tlsConfig; tlsConfig != nil {
+
+	s.http.TLS = tlsConfig
+
+	if tlsConfig != nil {
 		s.http.StartTLS()
 	} else {
 		s.http.Start()
 	}
+
 	s.URL = s.http.URL
+
 	return s
 }
 
@@ -54,6 +60,7 @@ func New(tlsConfig *tls.Config) *Server {
 func Start(t testing.TB) *Server {
 	s := New(nil)
 	t.Cleanup(s.Close)
+
 	return s
 }
 
@@ -63,11 +70,14 @@ func (s *Server) Close() { s.http.Close() }
 // Client returns a new client of the registry, which ends with the test.
 func (s *Server) Client(t testing.TB) *registry.Client {
 	t.Helper()
+
 	client, err := registry.New(config.SchemaRegistry{URL: config.URL(s.URL)})
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	t.Cleanup(client.Close)
+
 	return client
 }
 
@@ -75,12 +85,15 @@ func (s *Server) Client(t testing.TB) *registry.Client {
 func (s *Server) Register(subject string, kind registry.Type, text string, references ...registry.Reference) uint32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if kind == registry.Avro {
 		kind = "" // as Confluent's registry leaves it out
 	}
+
 	s.documents = append(s.documents, registry.Document{Type: kind, Text: text, References: references})
 	id := uint32(len(s.documents))
 	s.subjects[subject] = append(s.subjects[subject], id)
+
 	return id
 }
 
@@ -88,6 +101,7 @@ func (s *Server) Register(subject string, kind registry.Type, text string, refer
 func (s *Server) Intercept(handle func(http.ResponseWriter, *http.Request) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	s.intercept = handle
 }
 
@@ -97,6 +111,7 @@ func (s *Server) FailWith(status int) {
 		if status != 0 {
 			http.Error(w, http.StatusText(status), status)
 		}
+
 		return status != 0
 	})
 }
@@ -105,12 +120,14 @@ func (s *Server) FailWith(status int) {
 func (s *Server) Requests(path string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	return s.requests[path]
 }
 
 func (s *Server) byID(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	id, err := strconv.ParseInt(r.PathValue("id"), 10, 32)
 	switch {
 	case err != nil:
@@ -125,11 +142,14 @@ func (s *Server) byID(w http.ResponseWriter, r *http.Request) {
 func (s *Server) byVersion(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	ids := s.subjects[r.PathValue("subject")]
+
 	version, _ := strconv.Atoi(r.PathValue("version"))
 	if version == -1 {
 		version = len(ids)
 	}
+
 	switch {
 	case len(ids) == 0:
 		notFound(w, 40401, "Subject not found")

@@ -27,20 +27,25 @@ func run(args []string) error {
 		if err != nil {
 			return err
 		}
+
 		go relay(listener, args[2])
 		args = args[3:]
 	}
+
 	if len(args) == 0 {
 		return errors.New("usage: chdbhost [--relay FROM TO] LIBRARY [clickhouse-local arguments]")
 	}
+
 	library, err := purego.Dlopen(args[0], purego.RTLD_NOW|purego.RTLD_GLOBAL)
 	if err != nil {
 		return err
 	}
+
 	var (
 		query       func(argc int32, argv **byte) uintptr
 		resultError func(result uintptr) string
 	)
+
 	purego.RegisterLibFunc(&query, library, "chdb_query_cmdline")
 	purego.RegisterLibFunc(&resultError, library, "chdb_result_error")
 
@@ -49,11 +54,14 @@ func run(args []string) error {
 	for i, word := range words {
 		argv[i] = &append([]byte(word), 0)[0]
 	}
+
 	result := query(int32(len(words)), &argv[0])
 	runtime.KeepAlive(argv)
+
 	if message := resultError(result); message != "" {
 		return errors.New(message)
 	}
+
 	return nil
 }
 
@@ -65,18 +73,22 @@ func relay(listener net.Listener, engine string) {
 		if err != nil {
 			return
 		}
+
 		go func() {
 			defer client.Close()
+
 			conn, err := net.Dial("tcp", engine)
 			server, ok := conn.(*net.TCPConn)
 			if err != nil || !ok {
 				return
 			}
 			defer server.Close()
+
 			go func() {
 				_, _ = io.Copy(server, client)
 				_ = server.CloseWrite()
 			}()
+
 			_, _ = io.Copy(client, server)
 			_, _ = io.Copy(io.Discard, server)
 		}()

@@ -27,10 +27,12 @@ func Write(w *wire.Writer, columns []Column, rows []batch.Rows) {
 	count := Count(rows)
 	w.Count(len(columns))
 	w.Count(count)
+
 	for i := range columns {
 		c := &columns[i]
 		w.String([]byte(c.Name))
 		w.String([]byte(c.Declared))
+
 		switch {
 		case count == 0:
 		case c.Type == nil:
@@ -47,6 +49,7 @@ func Count(rows []batch.Rows) (n int) {
 	for _, r := range rows {
 		n += r.Len()
 	}
+
 	return n
 }
 
@@ -67,6 +70,7 @@ func (c *Column) runs(rows []batch.Rows) runs {
 			if r.Len == 0 {
 				r.Column = nil
 			}
+
 			if r.len() > 0 && !r.fill(c.Fill, yield) {
 				return
 			}
@@ -79,15 +83,19 @@ func (r run) fill(value *batch.Column, yield func(run) bool) bool {
 	if value == nil || r.Column != nil && len(r.Marks) == 0 {
 		return yield(r)
 	}
+
 	for i := r.from; i < r.to; i++ {
 		if r.Column != nil && r.Marks[i] != batch.Absent {
 			continue
 		}
+
 		if i > r.from && !yield(run{r.Column, r.from, i}) || !yield(run{value, 0, 1}) {
 			return false
 		}
+
 		r.from = i + 1
 	}
+
 	return r.len() == 0 || yield(r)
 }
 
@@ -98,6 +106,7 @@ func elements(parents runs, i int) runs {
 			if r.Column == nil {
 				continue
 			}
+
 			if child := (run{&r.Children[i], r.Start(r.from), r.Start(r.to)}); child.len() > 0 && !yield(child) {
 				return
 			}
@@ -112,6 +121,7 @@ func members(parents runs, i int) runs {
 			if r.Column != nil {
 				r.Column = &r.Children[i]
 			}
+
 			if !yield(r) {
 				return
 			}

@@ -21,8 +21,10 @@ func sampleBlock(t testing.TB, runs int) (columns []Column, rows []batch.Rows) {
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		fields, columns = append(fields, schema.Field{Name: name, Type: typ}), append(columns, Column{Name: name, Declared: name, Source: i, Type: &typ})
 	}
+
 	b := batch.NewBuilder(schema.New("t", fields), batch.Rules{})
 	for i := range int64(1000) {
 		element, err := b.Column(5).Element()
@@ -31,15 +33,19 @@ func sampleBlock(t testing.TB, runs int) (columns []Column, rows []batch.Rows) {
 		if i%3 > 0 {
 			err = errors.Join(err, b.Column(3).Int(i))
 		}
+
 		if err = errors.Join(err, b.EndRow(i, 0)); err != nil {
 			t.Fatal(err)
 		}
 	}
+
 	sealed, _ := b.Seal()
 	columns[3].Fill = &batch.Column{Len: 1, Data: []byte{7, 0, 0, 0}}
+
 	for range runs {
 		rows = append(rows, batch.Rows{Batch: sealed, To: sealed.Len()})
 	}
+
 	return columns, rows
 }
 
@@ -47,10 +53,13 @@ func TestEncodingNeitherCopiesTheBlockNorAllocatesPerRow(t *testing.T) {
 	columns, rows := sampleBlock(t, 100)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
+
 	if err := wire.WriteBlock(io.Discard, nil, func(w *wire.Writer) { Write(w, columns, rows) }, nil); err != nil {
 		t.Fatal(err)
 	}
+
 	runtime.ReadMemStats(&after)
+
 	// Even with nothing pooled yet, which is when the buffer and the dictionary's indexes are made.
 	objects, size := after.Mallocs-before.Mallocs, after.TotalAlloc-before.TotalAlloc
 	if held := uint64(len(rows) * rows[0].Size()); objects > 200 || size > held/5 {
@@ -75,10 +84,12 @@ func TestFenceComesBeforeTheLastByte(t *testing.T) {
 func BenchmarkWrite(b *testing.B) {
 	columns, rows := sampleBlock(b, 100)
 	b.ReportAllocs()
+
 	for b.Loop() {
 		if err := wire.WriteBlock(io.Discard, nil, func(w *wire.Writer) { Write(w, columns, rows) }, nil); err != nil {
 			b.Fatal(err)
 		}
 	}
+
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*Count(rows)), "ns/row")
 }

@@ -21,9 +21,11 @@ func writePrefix(w *wire.Writer, t *schema.Type) {
 	if t.LowCardinality {
 		w.UInt64(sharedDictionaries)
 	}
+
 	if t.Kind == schema.JSON {
 		w.UInt64(jsonAsText)
 	}
+
 	for i := range t.Fields {
 		writePrefix(w, &t.Fields[i].Type)
 	}
@@ -34,9 +36,11 @@ func writeColumn(w *wire.Writer, t *schema.Type, slots runs) {
 		writeDictionary(w, t, slots)
 		return
 	}
+
 	if t.Nullable {
 		writeMarks(w, slots, [...]byte{batch.Present: 0, batch.Null: 1, batch.Absent: 1})
 	}
+
 	switch t.Kind {
 	case schema.Array, schema.Map:
 		writeOffsets(w, slots)
@@ -47,6 +51,7 @@ func writeColumn(w *wire.Writer, t *schema.Type, slots runs) {
 		for i := range t.Fields {
 			writeColumn(w, &t.Fields[i].Type, members(slots, i))
 		}
+
 		if len(t.Fields) == 0 {
 			writePlaceholders(w, slots)
 		}
@@ -82,6 +87,7 @@ func writeMarks(w *wire.Writer, slots runs, bytes [3]byte) {
 				for _, mark := range marks[:n] {
 					buf = append(buf, bytes[mark])
 				}
+
 				w.Buf, marks = buf, marks[n:]
 			}
 		}
@@ -95,8 +101,10 @@ func writeOffsets(w *wire.Writer, slots runs) {
 			for range r.len() {
 				w.UInt64(total)
 			}
+
 			continue
 		}
+
 		base := total - uint64(r.Start(r.from))
 		for ends := r.Ends[r.from:r.to]; len(ends) > 0; {
 			n := min(len(ends), w.Reserve(8))
@@ -104,8 +112,10 @@ func writeOffsets(w *wire.Writer, slots runs) {
 			for _, end := range ends[:n] {
 				buf = binary.LittleEndian.AppendUint64(buf, base+uint64(end))
 			}
+
 			w.Buf, ends = buf, ends[n:]
 		}
+
 		total = base + uint64(r.Start(r.to))
 	}
 }
@@ -123,6 +133,7 @@ func writeValues(w *wire.Writer, t *schema.Type, width int, r run) {
 	case r.Column == nil && t.Kind == schema.Enum:
 		var first [2]byte
 		binary.LittleEndian.PutUint16(first[:], uint16(t.Labels[0].Value))
+
 		for range r.len() {
 			w.Reserve(width)
 			w.Buf = append(w.Buf, first[:width]...)
@@ -143,23 +154,29 @@ func writeStrings(w *wire.Writer, r run) {
 	for _, end := range r.Ends[r.from:r.to] {
 		value := data[start:end]
 		start = int(end)
+
 		// A copy of fixed size needs no call, and no branch on the length.
 		const short = 32
+
 		if at := len(buf); len(value) <= short && cap(value) >= short && cap(buf)-at > short {
 			room := buf[at : at+1+short]
 			room[0] = byte(len(value))
 			*(*[short]byte)(room[1:]) = *(*[short]byte)(value[:short])
 			buf = buf[:at+1+len(value)]
+
 			continue
 		}
+
 		if len(value) < 0x80 && len(value) < cap(buf)-len(buf) {
 			buf = append(append(buf, byte(len(value))), value...)
 			continue
 		}
+
 		w.Buf = buf
 		w.String(value)
 		buf = w.Buf
 	}
+
 	w.Buf = buf
 }
 
@@ -171,6 +188,7 @@ func writeUUIDs(w *wire.Writer, data []byte) {
 		for i := 0; i < n; i += 8 {
 			buf = binary.LittleEndian.AppendUint64(buf, binary.BigEndian.Uint64(data[i:]))
 		}
+
 		w.Buf, data = buf, data[n:]
 	}
 }

@@ -36,26 +36,34 @@ func writeDictionary(w *wire.Writer, t *schema.Type, slots runs) {
 		clear(d.keys)
 		dictionaries.Put(d)
 	}()
+
 	width := t.Width()
 	d.keys, d.indexes, d.recent = append(d.keys[:0], make([]byte, width)), d.indexes[:0], [256]uint32{}
 	d.resize(64)
+
 	count := 0
 	for r := range slots {
 		count += r.len()
 	}
+
 	d.indexes = slices.Grow(d.indexes, count)
+
 	for r := range slots {
 		d.add(r, width, t.Nullable)
 	}
+
 	if len(d.indexes) == 0 {
 		return
 	}
+
 	shift := 0
 	for uint64(len(d.keys)) > 1<<(8<<shift) {
 		shift++
 	}
+
 	w.UInt64(ownKeys | uint64(shift))
 	w.UInt64(uint64(len(d.keys)))
+
 	for _, key := range d.keys {
 		switch t.Kind {
 		case schema.String:
@@ -66,6 +74,7 @@ func writeDictionary(w *wire.Writer, t *schema.Type, slots runs) {
 			w.Raw(key)
 		}
 	}
+
 	w.UInt64(uint64(len(d.indexes)))
 	writeIndexes(w, d.indexes, 1<<shift)
 }
@@ -82,6 +91,7 @@ func (d *dictionary) add(r run, width int, nullable bool) {
 		default:
 			index = d.indexOf(r.Data[i*width : (i+1)*width])
 		}
+
 		d.indexes = append(d.indexes, index)
 	}
 }
@@ -91,18 +101,23 @@ func (d *dictionary) indexOf(key []byte) uint32 {
 	if len(key) > 0 {
 		hint += 31*key[0] + 7*key[len(key)-1]
 	}
+
 	if index := d.recent[hint]; index != 0 && bytes.Equal(d.keys[index], key) {
 		return index
 	}
+
 	slot := d.find(key)
 	if *slot == 0 {
 		*slot = uint32(len(d.keys))
 		d.keys = append(d.keys, key)
 	}
+
 	d.recent[hint] = *slot
+
 	if 2*len(d.keys) > len(d.table) {
 		d.resize(4 * len(d.table))
 	}
+
 	return d.recent[hint]
 }
 
@@ -135,6 +150,7 @@ func writeIndexes(w *wire.Writer, indexes []uint32, width int) {
 				buf = binary.LittleEndian.AppendUint32(buf, index)
 			}
 		}
+
 		w.Buf, indexes = buf, indexes[n:]
 	}
 }

@@ -16,8 +16,10 @@ func AppendValue(dst []byte, t *schema.Type, c *batch.Column, i int) []byte {
 		if empty || c.Mark(i) != batch.Present {
 			return append(dst, 1)
 		}
+
 		dst = append(dst, 0)
 	}
+
 	switch width := t.Width(); {
 	case t.Kind == schema.Tuple:
 		for j := range t.Fields {
@@ -25,6 +27,7 @@ func AppendValue(dst []byte, t *schema.Type, c *batch.Column, i int) []byte {
 			if !empty {
 				member = &c.Children[j]
 			}
+
 			dst = AppendValue(dst, &t.Fields[j].Type, member, i)
 		}
 	case empty && t.Kind == schema.Enum:
@@ -43,15 +46,18 @@ func AppendValue(dst []byte, t *schema.Type, c *batch.Column, i int) []byte {
 	default:
 		dst = appendFixed(dst, t, c.Data[i*width:][:width])
 	}
+
 	return dst
 }
 
 // appendFixed works in both directions, since the only difference is the order of a UUID's bytes.
 func appendFixed(dst []byte, t *schema.Type, value []byte) []byte {
-	if dst = append(dst, value...); t.Kind == schema.UUID {
+	dst = append(dst, value...)
+	if t.Kind == schema.UUID {
 		slices.Reverse(dst[len(dst)-16:][:8])
 		slices.Reverse(dst[len(dst)-8:])
 	}
+
 	return dst
 }
 
@@ -70,13 +76,17 @@ func AddValue(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err er
 	case t.Nullable:
 		data = data[1:]
 	}
+
 	c.Len, c.Marks = c.Len+1, append(c.Marks, mark)
+
 	if c.Children == nil && len(t.Fields) > 0 {
 		c.Children = make([]batch.Column, len(t.Fields))
 	}
+
 	if mark == batch.Present {
 		return addPresent(c, t, data)
 	}
+
 	switch width := t.Width(); {
 	case t.Kind == schema.Tuple:
 		for j := range t.Fields {
@@ -89,6 +99,7 @@ func AddValue(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err er
 		plain.Nullable = false
 		c.Data = AppendValue(c.Data, &plain, new(batch.Column), 0)
 	}
+
 	return data, nil
 }
 
@@ -99,19 +110,25 @@ func addPresent(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err 
 		c.Data = appendFixed(c.Data, t, data[:width])
 		return data[width:], nil
 	}
+
 	count := uint64(1)
 	if t.Kind != schema.Tuple {
 		var n int
-		if count, n = binary.Uvarint(data); n <= 0 || count > uint64(len(data)-n) {
+		count, n = binary.Uvarint(data)
+		if n <= 0 || count > uint64(len(data)-n) {
 			return nil, errShortValue
 		}
+
 		data = data[n:]
 	}
+
 	if len(t.Fields) == 0 {
 		c.Data = append(c.Data, data[:count]...)
 		c.Ends = append(c.Ends, uint32(len(c.Data)))
+
 		return data[count:], nil
 	}
+
 	for range count {
 		for j := range t.Fields {
 			if data, err = AddValue(&c.Children[j], &t.Fields[j].Type, data); err != nil {
@@ -119,8 +136,10 @@ func addPresent(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err 
 			}
 		}
 	}
+
 	if t.Kind != schema.Tuple {
 		c.Ends = append(c.Ends, uint32(c.Children[0].Len))
 	}
+
 	return data, nil
 }

@@ -84,10 +84,12 @@ func New(dsn string, password func() (string, error), secure *tls.Config) (*Clie
 	if err != nil {
 		return nil, err
 	}
+
 	c := &Client{config: config, slots: make(chan struct{}, config.MaxOpenConns)}
 	if config.Protocol == clickhouse.HTTP {
 		c.http = newTransport(config)
 	}
+
 	return c, nil
 }
 
@@ -107,11 +109,14 @@ func (c *Client) ShowsHeader() bool { return c.http == nil }
 func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	c.closed = true
 	c.dropIdle(func(idleLink) bool { return true })
+
 	if c.sweeper != nil {
 		c.sweeper.Stop()
 	}
+
 	if c.http != nil {
 		c.http.CloseIdleConnections()
 	}
@@ -123,6 +128,7 @@ func (c *Client) dropIdle(drop func(idleLink) bool) {
 		if dropped {
 			l.close()
 		}
+
 		return dropped
 	})
 }
@@ -130,8 +136,11 @@ func (c *Client) dropIdle(drop func(idleLink) bool) {
 func (c *Client) sweep() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	c.dropIdle(func(l idleLink) bool { return time.Since(l.since) >= idleLife })
-	if c.sweeper = nil; len(c.idle) > 0 {
+
+	c.sweeper = nil
+	if len(c.idle) > 0 {
 		c.sweeper = time.AfterFunc(idleLife, c.sweep)
 	}
 }
@@ -154,17 +163,22 @@ func (c *Client) Session(ctx context.Context) (*Session, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	if c.closed {
 		<-c.slots
 		return nil, errors.New("the ClickHouse sink is closed")
 	}
+
 	if last := len(c.idle) - 1; last >= 0 {
 		l := c.idle[last]
 		c.idle = slices.Delete(c.idle, last, last+1)
+
 		return &Session{client: c, link: l.link, server: l.server, born: l.born}, nil
 	}
+
 	switch c.config.ConnOpenStrategy {
 	case clickhouse.ConnOpenRoundRobin:
 		c.preferred = (c.preferred + 1) % len(c.config.Addr)
@@ -172,6 +186,7 @@ func (c *Client) Session(ctx context.Context) (*Session, error) {
 		c.preferred = rand.IntN(len(c.config.Addr))
 	default:
 	}
+
 	return &Session{client: c, server: c.preferred}, nil
 }
 
@@ -180,6 +195,7 @@ func (s *Session) Close() {
 	c := s.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	if s.link != nil && !c.closed && len(c.idle) < c.config.MaxIdleConns && time.Since(s.born) < c.config.ConnMaxLifetime {
 		c.idle = append(c.idle, idleLink{link: s.link, server: s.server, born: s.born, since: time.Now()})
 		if c.sweeper == nil {
@@ -188,9 +204,11 @@ func (s *Session) Close() {
 	} else {
 		s.hangUp()
 	}
+
 	if c.closed && c.http != nil {
 		c.http.CloseIdleConnections()
 	}
+
 	<-c.slots
 }
 
@@ -201,9 +219,12 @@ func (s *Session) Address() string { return s.client.config.Addr[s.server] }
 func (s *Session) Avoid() {
 	s.hangUp()
 	c := s.client
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	c.dropIdle(func(l idleLink) bool { return l.server == s.server })
+
 	if c.preferred == s.server {
 		c.preferred = (s.server + 1) % len(c.config.Addr)
 	}
@@ -221,17 +242,23 @@ func (s *Session) Query(ctx context.Context, sql string, settings Settings) ([][
 	for left := len(s.client.config.Addr); ; {
 		var rows [][]string
 		reused := s.link != nil
+
 		err := s.Run(ctx, Request{SQL: sql, Settings: settings, Row: func(row []string) { rows = append(rows, row) }})
 		if err == nil || s.pinned || ctx.Err() != nil {
 			return rows, err
 		}
+
 		if reused {
 			continue // the server may only have closed an idle connection
 		}
+
 		s.Avoid()
-		if left--; left == 0 {
+
+		left--
+		if left == 0 {
 			return nil, err
 		}
+
 		s.server = (s.server + 1) % len(s.client.config.Addr)
 	}
 }
@@ -240,28 +267,36 @@ func (s *Session) Query(ctx context.Context, sql string, settings Settings) ([][
 func (s *Session) Run(ctx context.Context, r Request) error {
 	settings := maps.Clone(s.client.config.settings)
 	maps.Copy(settings, r.Settings)
+
 	if len(r.SQL) > 200_000 {
 		settings["max_query_size"] = strconv.Itoa(2 * len(r.SQL))
 	}
+
 	r.Settings = settings
 
 	err := s.connect(ctx)
 	if err == nil {
 		err = s.link.run(ctx, r)
 	}
+
 	_, answered := errors.AsType[*ServerError](err)
 	if err == nil || answered {
 		s.pinned = true
+
 		// The server reads on after a failed query, but not after a failed insert.
 		if answered && r.Block != nil {
 			s.hangUp()
 		}
+
 		return err
 	}
+
 	s.hangUp()
+
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+
 	return fmt.Errorf("ClickHouse at %s: %w", s.Address(), err)
 }
 
@@ -269,14 +304,18 @@ func (s *Session) connect(ctx context.Context) error {
 	if s.link != nil {
 		return nil
 	}
+
 	s.born = time.Now()
+
 	if c := s.client; c.http != nil {
 		s.link = newHTTPLink(c.config, c.http, s.Address())
 		return nil
 	}
+
 	l, err := dialTCP(ctx, s.client.config, s.Address())
 	if err == nil {
 		s.link = l
 	}
+
 	return err
 }

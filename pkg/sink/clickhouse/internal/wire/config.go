@@ -39,34 +39,43 @@ func parseConfig(dsn string, password func() (string, error), secure *tls.Config
 		if !hasQuery {
 			dsn += "?"
 		}
+
 		dsn += "&secure=true"
 	}
+
 	options, err := clickhouse.ParseDSN(dsn)
 	if err != nil {
 		return nil, err
 	}
+
 	c := &config{Options: options, password: password, settings: Settings{}, compressionChosen: params.Has("compress")}
 	if c.Compression != nil {
 		if _, ok := compressionMethods[c.Compression.Method]; !ok {
 			return nil, errors.New("compress must be lz4, lz4hc, zstd or none")
 		}
 	}
+
 	c.useTLS(secure)
+
 	for name, value := range options.Settings {
 		c.settings[name] = fmt.Sprint(value)
 	}
+
 	delete(c.settings, "send_logs_level") // nothing here would read them
+
 	for i, address := range c.Addr {
 		if _, _, err := net.SplitHostPort(address); err != nil {
 			c.Addr[i] = net.JoinHostPort(strings.Trim(address, "[]"), c.defaultPort())
 		}
 	}
+
 	c.Auth.Username = cmp.Or(c.Auth.Username, "default")
 	c.DialTimeout = cmp.Or(c.DialTimeout, 30*time.Second)
 	c.ReadTimeout = cmp.Or(c.ReadTimeout, 5*time.Minute)
 	c.ConnMaxLifetime = cmp.Or(c.ConnMaxLifetime, time.Hour)
 	c.MaxOpenConns = cmp.Or(max(c.MaxOpenConns, 0), 8)
 	c.MaxIdleConns = cmp.Or(max(c.MaxIdleConns, 0), c.MaxOpenConns)
+
 	return c, nil
 }
 
@@ -75,11 +84,13 @@ func (c *config) useTLS(secure *tls.Config) {
 	if secure == nil {
 		return
 	}
+
 	secure = secure.Clone()
 	if c.TLS != nil {
 		secure.ServerName = cmp.Or(secure.ServerName, c.TLS.ServerName)
 		secure.InsecureSkipVerify = secure.InsecureSkipVerify || c.TLS.InsecureSkipVerify
 	}
+
 	c.TLS = secure
 }
 
@@ -100,10 +111,12 @@ func (c *config) currentPassword() (string, error) {
 	if c.password == nil {
 		return c.Auth.Password, nil
 	}
+
 	password, err := c.password()
 	if err != nil {
 		return "", fmt.Errorf("read the password: %w", err)
 	}
+
 	return cmp.Or(password, c.Auth.Password), nil
 }
 

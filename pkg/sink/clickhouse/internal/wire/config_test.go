@@ -23,6 +23,7 @@ func TestDefaultsFollowTheDSN(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", c.dsn, err)
 		}
+
 		if address, compressed := config.Addr[0], config.compressor(config.Addr[0]) != nil; address != c.address || compressed != c.compressed {
 			t.Errorf("%s: address %s, compressed %t", c.dsn, address, compressed)
 		}

@@ -27,7 +27,9 @@ func newTransport(c *config) *http.Transport {
 	if c.HTTPProxyURL != nil {
 		proxy = http.ProxyURL(c.HTTPProxyURL)
 	}
+
 	dialer := net.Dialer{Timeout: c.DialTimeout}
+
 	return &http.Transport{
 		Proxy: proxy, TLSClientConfig: c.TLS, TLSHandshakeTimeout: c.DialTimeout, DisableCompression: true,
 		MaxIdleConns: c.MaxIdleConns, MaxIdleConnsPerHost: c.MaxIdleConns, IdleConnTimeout: httpIdleLife,
@@ -36,6 +38,7 @@ func newTransport(c *config) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
+
 			return &patientConn{Conn: conn, patience: c.ReadTimeout}, nil
 		},
 	}
@@ -57,7 +60,9 @@ func newHTTPLink(c *config, transport *http.Transport, address string) *httpLink
 	if c.TLS != nil {
 		l.url.Scheme = "https"
 	}
+
 	l.in = proto.NewReader(&l.body)
+
 	return l
 }
 
@@ -68,9 +73,11 @@ func (l *httpLink) run(ctx context.Context, r Request) error {
 	for name, value := range r.Settings {
 		params.Set(name, value)
 	}
+
 	if r.Block == nil {
 		return l.post(ctx, params, "text/plain", strings.NewReader(r.SQL), r)
 	}
+
 	body, out := io.Pipe()
 	contentType, write := "application/octet-stream", func() error { return l.writeInsert(out, r) }
 	if r.Structure != "" {
@@ -79,17 +86,21 @@ func (l *httpLink) run(ctx context.Context, r Request) error {
 	} else if l.compressor != nil {
 		params.Set("decompress", "1")
 	}
+
 	written := make(chan error, 1)
 	go func() {
 		err := write()
 		out.CloseWithError(err)
 		written <- err
 	}()
+
 	err := l.post(ctx, params, contentType, body, r)
 	_ = body.Close()
+
 	if writeErr := <-written; writeErr != nil && (err == nil || !errors.Is(writeErr, io.ErrClosedPipe)) {
 		return writeErr
 	}
+
 	return err
 }
 
@@ -107,13 +118,16 @@ func writeForm(form *multipart.Writer, r Request) error {
 			return err
 		}
 	}
+
 	part, err := form.CreateFormFile(External, External)
 	if err == nil {
 		err = WriteBlock(part, nil, r.Block, nil)
 	}
+
 	if err != nil {
 		return err
 	}
+
 	return form.Close()
 }
 
@@ -122,32 +136,41 @@ func (l *httpLink) post(ctx context.Context, params url.Values, contentType stri
 	if err != nil {
 		return err
 	}
+
 	target := l.url
 	target.RawQuery = params.Encode()
+
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), body)
 	if err != nil {
 		return errors.New("the DSN does not make a URL") // the error would quote its parameters
 	}
+
 	request.SetBasicAuth(l.config.Auth.Username, password)
 	request.Header.Set("Content-Type", contentType)
 	request.Header.Set("User-Agent", clientName)
+
 	response, err := l.transport.RoundTrip(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
+
 	if err := failure(response); err != nil {
 		return err
 	}
+
 	l.body.Reader = response.Body
+
 	for {
 		columns, err := l.in.Int()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+
 		if err == nil {
 			err = readBlock(l.in, columns, Request{Row: r.Row})
 		}
+
 		if err != nil {
 			return fmt.Errorf("read the reply: %w", err)
 		}
@@ -163,6 +186,7 @@ func failure(response *http.Response) error {
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // the code says enough without it
 		return newServerError(code, string(text))
 	}
+
 	switch response.StatusCode {
 	case http.StatusOK:
 		return nil

@@ -14,12 +14,14 @@ func readBlock(in *proto.Reader, columns int, r Request) error {
 	if err != nil {
 		return err
 	}
+
 	var rows [][]string
 	for column := range columns {
 		name, err := in.Str()
 		if err != nil {
 			return err
 		}
+
 		typ, err := in.Str()
 		switch {
 		case err != nil:
@@ -31,37 +33,45 @@ func readBlock(in *proto.Reader, columns int, r Request) error {
 		case count > 0 && typ != "String":
 			return fmt.Errorf("the result's column %s is a %s, not a String", name, typ)
 		}
+
 		for i := range count {
 			if column == 0 {
 				rows = append(rows, make([]string, columns))
 			}
+
 			if rows[i][column], err = in.Str(); err != nil {
 				return err
 			}
 		}
 	}
+
 	if r.Row != nil {
 		for _, row := range rows {
 			r.Row(row)
 		}
 	}
+
 	return nil
 }
 
 // newServerError gives a message the same one-line form on both protocols.
 func newServerError(code int, message string) *ServerError {
 	inView := strings.Contains(message, "while pushing to view")
+
 	if _, rest, ok := strings.Cut(message, "DB::Exception: "); ok {
 		message = rest
 	}
+
 	message, _, _ = strings.Cut(message, "Stack trace:")
 	if i := strings.LastIndex(message, " (version "); i >= 0 {
 		message = message[:i]
 	}
+
 	message = strings.Join(strings.Fields(message), " ")
 	if half := 400; len(message) > 2*half {
 		// The cause comes first, and where it happened comes last.
 		message = message[:half] + " ... " + message[len(message)-half:]
 	}
+
 	return &ServerError{Code: code, Message: strings.ToValidUTF8(message, "?"), InView: inView}
 }

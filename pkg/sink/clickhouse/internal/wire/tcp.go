@@ -49,27 +49,34 @@ func dialTCP(ctx context.Context, c *config, address string) (*tcpLink, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, c.DialTimeout)
 	defer cancel()
+
 	dial := new(net.Dialer).DialContext
 	if c.TLS != nil {
 		dial = (&tls.Dialer{Config: c.TLS}).DialContext
 	}
+
 	raw, err := dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
+
 	conn := &patientConn{Conn: raw, patience: c.ReadTimeout}
 	l := &tcpLink{conn: conn, in: proto.NewReader(conn), compressor: c.compressor(address)}
 	stop := context.AfterFunc(ctx, l.close)
+
 	err = l.greet(c.Auth.Username, password)
 	if !stop() {
 		err = fmt.Errorf("no greeting (%w); if this is ClickHouse's HTTP port, usually 8123, start the DSN with http://", ctx.Err())
 	}
+
 	if err != nil {
 		l.close()
 		return nil, err
 	}
+
 	return l, l.prepare()
 }
 
@@ -77,9 +84,11 @@ func dialTCP(ctx context.Context, c *config, address string) (*tcpLink, error) {
 func (l *tcpLink) greet(user, password string) error {
 	var out proto.Buffer
 	proto.ClientHello{Name: clientName, Major: 1, ProtocolVersion: revision, User: user, Password: password}.Encode(&out)
+
 	if _, err := l.conn.Write(out.Buf); err != nil {
 		return err
 	}
+
 	code, err := l.in.UVarInt()
 	switch {
 	case err != nil:
@@ -103,7 +112,9 @@ func (l *tcpLink) prepare() error {
 		w.Count(0)
 		w.Count(0)
 	}, nil)
+
 	l.endOfData = end.Bytes()
+
 	return err
 }
 
@@ -111,6 +122,7 @@ func dataPacket(table string) []byte {
 	var out proto.Buffer
 	proto.ClientCodeData.Encode(&out)
 	out.PutString(table)
+
 	return out.Buf
 }
 
@@ -118,19 +130,24 @@ func (l *tcpLink) close() { _ = l.conn.Close() }
 
 func (l *tcpLink) run(ctx context.Context, r Request) error {
 	defer context.AfterFunc(ctx, l.close)()
+
 	out := l.queryPacket(r)
 	if r.Structure != "" {
 		return l.stream(append(out, dataPacket(External)...), r)
 	}
+
 	if _, err := l.conn.Write(append(out, l.endOfData...)); err != nil {
 		return err
 	}
+
 	if r.Block == nil {
 		return l.readUntil(proto.ServerCodeEndOfStream, r)
 	}
+
 	if err := l.readUntil(proto.ServerCodeData, r); err != nil {
 		return err
 	}
+
 	return l.stream(dataPacket(""), r)
 }
 
@@ -139,14 +156,18 @@ func (l *tcpLink) queryPacket(r Request) []byte {
 		ProtocolVersion: revision, Major: 1, ClientName: clientName, Interface: proto.InterfaceTCP,
 		Query: proto.ClientQueryInitial, InitialAddress: l.conn.LocalAddr().String(),
 	}}
+
 	if l.compressor != nil {
 		query.Compression = proto.CompressionEnabled
 	}
+
 	for name, value := range r.Settings {
 		query.Settings = append(query.Settings, proto.Setting{Key: name, Value: value, Important: true})
 	}
+
 	var out proto.Buffer
 	query.EncodeAware(&out, revision)
+
 	return out.Buf
 }
 
@@ -158,8 +179,10 @@ func (l *tcpLink) stream(opening []byte, r Request) error {
 		if err != nil {
 			l.close()
 		}
+
 		reply <- err
 	}()
+
 	_, err := l.conn.Write(opening)
 	if err == nil {
 		err = WriteBlock(l.conn, l.compressor, func(w *Writer) {
@@ -167,22 +190,29 @@ func (l *tcpLink) stream(opening []byte, r Request) error {
 			r.Block(w)
 		}, r.Fence)
 	}
+
 	if err == nil {
 		_, err = l.conn.Write(l.endOfData)
 	}
+
 	if err == nil {
 		return <-reply
 	}
+
 	if _, broken := errors.AsType[*net.OpError](err); !broken {
 		l.close()
 		<-reply //nolint:errcheck // it only says that the connection is closed
+
 		return err
 	}
+
 	// The server's reason may still be on its way.
 	defer time.AfterFunc(time.Second, l.close).Stop()
+
 	if exception, ok := errors.AsType[*ServerError](<-reply); ok {
 		return exception
 	}
+
 	return err
 }
 
@@ -192,6 +222,7 @@ func (l *tcpLink) readUntil(last proto.ServerCode, r Request) error {
 		if err != nil {
 			return err
 		}
+
 		code := proto.ServerCode(number)
 		switch code {
 		case proto.ServerCodeData:
@@ -211,6 +242,7 @@ func (l *tcpLink) readUntil(last proto.ServerCode, r Request) error {
 				err = fmt.Errorf("unexpected packet %s", code)
 			}
 		}
+
 		if err != nil || code == last {
 			return err
 		}
@@ -221,17 +253,21 @@ func (l *tcpLink) readData(r Request) error {
 	if _, err := l.in.Str(); err != nil {
 		return err
 	}
+
 	if l.compressor != nil {
 		l.in.EnableCompression()
 		defer l.in.DisableCompression()
 	}
+
 	if err := new(proto.BlockInfo).Decode(l.in); err != nil {
 		return err
 	}
+
 	columns, err := l.in.Int()
 	if err != nil {
 		return err
 	}
+
 	return readBlock(l.in, columns, r)
 }
 
@@ -240,5 +276,6 @@ func (l *tcpLink) readException() error {
 	if err := e.DecodeAware(l.in, revision); err != nil {
 		return err
 	}
+
 	return newServerError(int(e.Code), e.Message)
 }

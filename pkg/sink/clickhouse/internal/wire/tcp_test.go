@@ -11,11 +11,13 @@ import (
 func TestAnHTTPPortIsNamedAsTheLikelyMistake(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
+
 	address := server.Listener.Addr().String()
 	c, err := parseConfig("clickhouse://"+address+"?dial_timeout=500ms", nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	if _, err = dialTCP(t.Context(), c, address); err == nil || !strings.Contains(err.Error(), "start the DSN with http://") {
 		t.Errorf("got %v", err)
 	}

@@ -35,14 +35,19 @@ func WriteBlock(out io.Writer, compressor *compress.Writer, write func(*Writer),
 		*w = Writer{Buf: w.Buf[:0]}
 		writers.Put(w)
 	}()
+
 	w.out, w.compressor = out, compressor
 	write(w)
+
 	if fence != nil {
-		if w.spill(); w.err == nil {
+		w.spill()
+		if w.err == nil {
 			w.err = fence()
 		}
 	}
+
 	w.send(w.Buf)
+
 	return w.err
 }
 
@@ -50,12 +55,16 @@ func (w *Writer) send(p []byte) {
 	if w.err != nil || len(p) == 0 {
 		return
 	}
+
 	if w.compressor != nil {
-		if w.err = w.compressor.Compress(p); w.err != nil {
+		w.err = w.compressor.Compress(p)
+		if w.err != nil {
 			return
 		}
+
 		p = w.compressor.Data
 	}
+
 	_, w.err = w.out.Write(p)
 }
 
@@ -71,6 +80,7 @@ func (w *Writer) Reserve(size int) int {
 	if cap(w.Buf)-len(w.Buf) < size {
 		w.spill()
 	}
+
 	return (cap(w.Buf) - len(w.Buf)) / size
 }
 
@@ -80,8 +90,10 @@ func (w *Writer) Raw(p []byte) {
 		w.send(w.Buf)
 		w.send(p[:last])
 		w.Buf = append(w.Buf[:0], p[last])
+
 		return
 	}
+
 	for len(p) > 0 {
 		n := min(len(p), w.Reserve(1))
 		w.Buf, p = append(w.Buf, p[:n]...), p[n:]
@@ -93,10 +105,12 @@ func (w *Writer) Repeat(b byte, n int) {
 	for n > 0 {
 		count := min(n, w.Reserve(1))
 		start := len(w.Buf)
+
 		w.Buf = w.Buf[:start+count]
 		for i := start; i < len(w.Buf); i++ {
 			w.Buf[i] = b
 		}
+
 		n -= count
 	}
 }
