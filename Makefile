@@ -4,7 +4,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sinkd/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build test lint demo
+.PHONY: build test test-quick lint demo
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/sinkd ./cmd/sinkd
@@ -12,6 +12,10 @@ build:
 # Two packages at a time, because most of them start servers. No cache, which does not see the binary that they build.
 test:
 	go test -race -count 1 -p 2 -timeout 30m ./...
+
+# Only the tests that need no server. Go's cache skips the packages that did not change.
+test-quick:
+	go test -short ./...
 
 # Starts a broker and ClickHouse, and streams orders through sinkd. DEMO_FLAGS=-apache uses Apache Kafka.
 demo:

@@ -17,6 +17,10 @@ var startDir, _ = os.Getwd()
 // cached returns the cache's folder of that name, having filled it if no process has yet.
 // It is filled in place, because Python and conda environments cannot be moved.
 func cached(name string, fill func(dir string) error) (string, error) {
+	if err := refuseIfShort(); err != nil {
+		return "", err
+	}
+
 	root, err := os.UserCacheDir()
 	if err != nil {
 		return "", fmt.Errorf("%s is %w: %w", name, ErrUnavailable, err)

@@ -7,7 +7,8 @@
 //	NewClickHouse(opts)      the same for programs, which must Close it
 //
 // What a service needs is fetched once into the user's cache folder. A test whose service
-// cannot be had is skipped, or fails if CI=true.
+// cannot be had is skipped, or fails if CI=true. Under -short, every test that needs a
+// service or the sinkd binary is skipped; kfake and proxies, which run inside the test, are not.
 package harness
 
 import (
@@ -74,11 +75,12 @@ func shared[S closer](start func() (S, error)) func() (S, error) {
 	})
 }
 
-// Must ends the test if err is not nil: with a skip for ErrUnavailable outside CI, else with a failure.
+// Must ends the test if err is not nil: with a skip under -short and for ErrUnavailable outside CI, else with a failure.
 func Must(t testing.TB, err error) {
 	t.Helper()
 
-	if errors.Is(err, ErrUnavailable) && os.Getenv("CI") != "true" {
+	mayBeMissing := errors.Is(err, ErrUnavailable) && os.Getenv("CI") != "true"
+	if mayBeMissing || errors.Is(err, errShort) {
 		t.Skip(err)
 	}
 

@@ -71,6 +71,10 @@ func Tool(t testing.TB, name string) string {
 
 // FindTool looks for a program on PATH, and otherwise fetches it into the cache.
 func FindTool(name string) (string, error) {
+	if err := refuseIfShort(); err != nil {
+		return "", err
+	}
+
 	path, err := exec.LookPath(name)
 	if err == nil {
 		return path, nil

@@ -27,6 +27,10 @@ type Service struct {
 }
 
 func newService(name string) (*Service, error) {
+	if err := refuseIfShort(); err != nil {
+		return nil, err
+	}
+
 	dir, err := os.MkdirTemp("", "sinkd-"+name+"-")
 	if err != nil {
 		return nil, err

@@ -20,6 +20,10 @@ func BuildSinkd(dir string) (string, error) {
 }
 
 var sinkdBinary = sync.OnceValues(func() (string, error) {
+	if err := refuseIfShort(); err != nil {
+		return "", err
+	}
+
 	dir, err := os.MkdirTemp("", "sinkd-binary-")
 	if err != nil {
 		return "", err
