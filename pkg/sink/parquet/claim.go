@@ -18,9 +18,9 @@ const (
 	releaseTimeout = 2 * time.Second
 )
 
-// alone runs change while no other instance changes the columns, or returns ErrStale. The stores
+// withClaim runs change while no other instance changes the columns, or returns ErrStale. The stores
 // have no common compare-and-swap, but of two that each write a claim and then list, one sees the other.
-func (t *table) alone(ctx context.Context, change func() error) error {
+func (t *folder) withClaim(ctx context.Context, change func() error) error {
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()

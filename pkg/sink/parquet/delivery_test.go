@@ -156,7 +156,7 @@ func TestResumeTellsMovedFromLost(t *testing.T) {
 	wantBlocked(t, f.Resume(ctx, "unknown"), "lost_files", "unknown", "--to-current")
 
 	f.stage("a", keyed(0, 9, 3)...)
-	dir := f.url + "/" + f.Table.(*table).unitDir(unitID("a"))
+	dir := f.url + "/" + f.Table.(*folder).unitDir(unitID("a"))
 	whole, err := os.ReadFile(dir + "/1.staged")
 	must(t, err)
 	must(t, os.Remove(dir+"/1.staged"))

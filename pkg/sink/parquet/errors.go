@@ -39,7 +39,7 @@ func classify(err error) error {
 }
 
 // unreadable reports a file of sinkd's own that cannot be decoded.
-func (t *table) unreadable(name string, err error, remedy string) error {
+func (t *folder) unreadable(name string, err error, remedy string) error {
 	if errors.Is(err, lake.ErrNewerFormat) {
 		remedy = "upgrade sinkd"
 	}

@@ -37,12 +37,12 @@ func (f *file) memory() int {
 	return int(unsafe.Sizeof(*f)) + cap(f.runs)*runBytes + f.parquet.Memory()
 }
 
-func (u *unit) takeFile() *file {
+func (u *fileSet) takeFile() *file {
 	select {
 	case f := <-u.layout.spareFiles:
 		return f
 	default:
-		f := &file{parquet: pqfile.NewFile(u.layout.parquet, u.table.sink.pool)}
+		f := &file{parquet: pqfile.NewFile(u.layout.parquet, u.folder.sink.pool)}
 		f.bytes = f.parquet.Size()
 
 		return f
@@ -50,13 +50,13 @@ func (u *unit) takeFile() *file {
 }
 
 // giveFile abandons whatever of the file is not committed.
-func (u *unit) giveFile(f *file) {
+func (u *fileSet) giveFile(f *file) {
 	if f.stream != nil {
 		f.stream.Abort()
 	}
 
 	if f.counted {
-		u.table.openFiles.Release(1)
+		u.folder.openFiles.Release(1)
 	}
 
 	f.parquet.Reset()
@@ -69,7 +69,7 @@ func (u *unit) giveFile(f *file) {
 }
 
 // encode turns a file's held rows into pages. While staging, its worker has the right to open it.
-func (u *unit) encode(ctx context.Context, number int, staging bool) error {
+func (u *fileSet) encode(ctx context.Context, number int, staging bool) error {
 	f := u.files[number]
 	before := f.parquet.Size()
 
@@ -113,8 +113,8 @@ func addPage(parquet *pqfile.File, runs []batch.Rows) []batch.Rows {
 	return nil
 }
 
-func (u *unit) endRowGroupIfDue(ctx context.Context, number int, staging bool) error {
-	f, t := u.files[number], u.table
+func (u *fileSet) endRowGroupIfDue(ctx context.Context, number int, staging bool) error {
+	f, t := u.files[number], u.folder
 	rows, bytes := f.parquet.RowGroup()
 
 	// Opening a file must free more memory than the store takes for it.
@@ -141,7 +141,7 @@ func (u *unit) endRowGroupIfDue(ctx context.Context, number int, staging bool) e
 	return f.parquet.EndRowGroup(f.stream)
 }
 
-func (u *unit) open(number int) (err error) {
+func (u *fileSet) open(number int) (err error) {
 	if f := u.files[number]; f.stream == nil {
 		f.stream, err = u.store.Create(u.writing, u.dir+"/"+stagedName(number))
 	}

@@ -135,7 +135,7 @@ func TestEachManifestHoldsItsOwnCost(t *testing.T) {
 			{Op: "write", Kind: "data", Count: 2 * int64(files), Bytes: int64(f.bytesOf(id))},
 		})
 
-		state := f.Table.(*table)
+		state := f.Table.(*folder)
 		equal(t, len(state.filling)+len(f.staged()), 0)
 		equal(t, len(state.current.spareFiles) <= 15, true)
 	}

@@ -25,14 +25,14 @@ const (
 
 func groupDir(group string) string { return lake.StagedDir + "/" + hive.Segment([]byte(group), 100) }
 
-func (t *table) unitDir(id sink.UnitID) string {
+func (t *folder) unitDir(id sink.UnitID) string {
 	return t.stagedDir + "/" + url.PathEscape(id.Topic) + topicSuffix + "/" + strconv.Itoa(int(id.Partition)) + "." + id.ID
 }
 
 func manifestPath(id string) string { return lake.ManifestDir + "/" + id + ".json" }
 
 // publish moves the manifest last, so one in ManifestDir proves that all its files were moved.
-func (t *table) publish(ctx context.Context, dir string, m *lake.Manifest) error {
+func (t *folder) publish(ctx context.Context, dir string, m *lake.Manifest) error {
 	err := forEach(m.Files, storeWorkers, func(f lake.File) error {
 		return t.store.Rename(ctx, dir+"/"+f.Staged, f.Path)
 	})
@@ -53,7 +53,7 @@ func (t *table) publish(ctx context.Context, dir string, m *lake.Manifest) error
 	return nil
 }
 
-func (t *table) removeFolder(ctx context.Context, dir string) error {
+func (t *folder) removeFolder(ctx context.Context, dir string) error {
 	if !t.hasFolders {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (t *table) removeFolder(ctx context.Context, dir string) error {
 	return t.store.Delete(ctx, dir)
 }
 
-func (t *table) exists(ctx context.Context, name string) (bool, error) {
+func (t *folder) exists(ctx context.Context, name string) (bool, error) {
 	_, err := t.store.Stat(ctx, name)
 	if storage.IsNotFound(err) {
 		return false, nil
@@ -71,7 +71,7 @@ func (t *table) exists(ctx context.Context, name string) (bool, error) {
 }
 
 // lostUnlessPublished explains something missing: another instance may have just finished the unit.
-func (t *table) lostUnlessPublished(ctx context.Context, id string, cause error) error {
+func (t *folder) lostUnlessPublished(ctx context.Context, id string, cause error) error {
 	if published, err := t.exists(ctx, manifestPath(id)); published || err != nil {
 		return err
 	}
@@ -85,9 +85,9 @@ func redoRemedy(id string) string {
 }
 
 // Resume implements sink.Table.
-func (t *table) Resume(ctx context.Context, id string) error { return classify(t.resume(ctx, id)) }
+func (t *folder) Resume(ctx context.Context, id string) error { return classify(t.resume(ctx, id)) }
 
-func (t *table) resume(ctx context.Context, id string) error {
+func (t *folder) resume(ctx context.Context, id string) error {
 	if published, err := t.exists(ctx, manifestPath(id)); published || err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (t *table) resume(ctx context.Context, id string) error {
 }
 
 // checkFile looks in the order in which a file moves, so a move meanwhile cannot hide it.
-func (t *table) checkFile(ctx context.Context, dir string, f lake.File) error {
+func (t *folder) checkFile(ctx context.Context, dir string, f lake.File) error {
 	name := dir + "/" + f.Staged
 	entry, err := t.store.Stat(ctx, name)
 	if storage.IsNotFound(err) {
@@ -146,12 +146,12 @@ func (t *table) checkFile(ctx context.Context, dir string, f lake.File) error {
 }
 
 // Staged implements sink.Table. It leaves out the units that this table is still filling.
-func (t *table) Staged(ctx context.Context) ([]sink.UnitID, error) {
+func (t *folder) Staged(ctx context.Context) ([]sink.UnitID, error) {
 	units, err := t.listUnits(ctx)
 	return slices.DeleteFunc(units, func(u sink.UnitID) bool { return t.isFilling(u.ID) }), classify(err)
 }
 
-func (t *table) listUnits(ctx context.Context) (units []sink.UnitID, err error) {
+func (t *folder) listUnits(ctx context.Context) (units []sink.UnitID, err error) {
 	paths, err := t.listUnitPaths(ctx)
 	seen := map[sink.UnitID]bool{}
 	for _, path := range paths {
@@ -165,7 +165,7 @@ func (t *table) listUnits(ctx context.Context) (units []sink.UnitID, err error) 
 
 // listUnitPaths returns the units' folders, even empty ones, or else their files: some S3 servers
 // go on listing a prefix after its last object has gone.
-func (t *table) listUnitPaths(ctx context.Context) (paths []string, err error) {
+func (t *folder) listUnitPaths(ctx context.Context) (paths []string, err error) {
 	if !t.hasFolders {
 		return t.list(ctx, t.stagedDir, storage.Deep)
 	}
@@ -199,7 +199,7 @@ func parseUnitPath(path string) (id sink.UnitID, ok bool) {
 	return sink.UnitID{ID: unit, Topic: topic, Partition: int32(partition)}, topicErr == nil && err == nil && unit != ""
 }
 
-func (t *table) list(ctx context.Context, dir string, depth storage.Depth) (paths []string, err error) {
+func (t *folder) list(ctx context.Context, dir string, depth storage.Depth) (paths []string, err error) {
 	for entry, err := range t.store.List(ctx, dir, depth) {
 		if err != nil {
 			return nil, err
@@ -212,7 +212,7 @@ func (t *table) list(ctx context.Context, dir string, depth storage.Depth) (path
 }
 
 // Discard implements sink.Table. It touches nothing that was published.
-func (t *table) Discard(ctx context.Context, id sink.UnitID) error {
+func (t *folder) Discard(ctx context.Context, id sink.UnitID) error {
 	dir := t.unitDir(id)
 	names, err := t.list(ctx, dir, storage.Deep)
 	if err == nil {

@@ -111,7 +111,7 @@ func (s *Sink) Table(url, name string) (sink.Table, error) {
 		})
 	}
 
-	return newTable(s, store, name, traitsOf(location.Scheme)), nil
+	return newFolder(s, store, name, traitsOf(location.Scheme)), nil
 }
 
 // storeTraits are the ways in which stores differ.
@@ -135,7 +135,7 @@ func traitsOf(scheme string) storeTraits {
 
 // storeAt resolves the configuration of each bucket or cluster once.
 func (s *Sink) storeAt(location storage.Location) (storage.Store, error) {
-	root, folder := s.splitRoot(location)
+	root, dir := s.splitRoot(location)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,15 +154,15 @@ func (s *Sink) storeAt(location storage.Location) (storage.Store, error) {
 		s.roots[root] = store
 	}
 
-	if folder == "" {
+	if dir == "" {
 		return store, nil
 	}
 
-	return storage.Sub(store, folder)
+	return storage.Sub(store, dir)
 }
 
 // splitRoot keeps everything in the root that could configure its store.
-func (s *Sink) splitRoot(l storage.Location) (root, folder string) {
+func (s *Sink) splitRoot(l storage.Location) (root, dir string) {
 	if l.Scheme == "file" {
 		return l.Path, ""
 	}

@@ -19,19 +19,19 @@ import (
 const storeWorkers = 8
 
 // Stage writes the files and then the manifest, so a manifest vouches for its files.
-func (u *unit) Stage(ctx context.Context, spans []sink.Span) error {
+func (u *fileSet) Stage(ctx context.Context, spans []sink.Span) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 
 	defer context.AfterFunc(ctx, u.stopWriting)()
 
-	if err := u.table.confirm(ctx, u.layout); err != nil {
+	if err := u.folder.confirm(ctx, u.layout); err != nil {
 		return classify(err)
 	}
 
 	m := &lake.Manifest{
-		ID: u.id.ID, Group: u.table.sink.options.Group,
+		ID: u.id.ID, Group: u.folder.sink.options.Group,
 		Ranges: make([]lake.Range, len(spans)), Files: make([]lake.File, len(u.files)),
 	}
 
@@ -54,18 +54,18 @@ func (u *unit) Stage(ctx context.Context, spans []sink.Span) error {
 
 	m.StagedAt, m.Storage = time.Now().UTC(), u.cost.Take()
 
-	if err := storage.WriteFile(ctx, u.table.store, u.dir+"/"+stagedManifest, m.Encode()); err != nil {
+	if err := storage.WriteFile(ctx, u.folder.store, u.dir+"/"+stagedManifest, m.Encode()); err != nil {
 		return classify(err)
 	}
 
 	u.manifest = m
-	u.table.doneFilling(u.id.ID)
+	u.folder.doneFilling(u.id.ID)
 
 	return nil
 }
 
 // finishFiles commits the files that are open before it opens any other, to stay within the table's cap.
-func (u *unit) finishFiles(ctx context.Context, entries []lake.File) error {
+func (u *fileSet) finishFiles(ctx context.Context, entries []lake.File) error {
 	var open, unopened []int
 	for number, f := range u.files {
 		if f.counted {
@@ -85,17 +85,17 @@ func (u *unit) finishFiles(ctx context.Context, entries []lake.File) error {
 	}
 
 	workers := 0
-	for workers < min(storeWorkers, len(unopened)) && u.table.openFiles.TryAcquire(1) {
+	for workers < min(storeWorkers, len(unopened)) && u.folder.openFiles.TryAcquire(1) {
 		workers++
 	}
 
-	defer u.table.openFiles.Release(int64(workers))
+	defer u.folder.openFiles.Release(int64(workers))
 
 	// If the next unit has taken the whole cap, waiting for it would be waiting for this one.
 	return forEach(unopened, max(workers, 1), finish)
 }
 
-func (u *unit) finish(ctx context.Context, number int) (lake.File, error) {
+func (u *fileSet) finish(ctx context.Context, number int) (lake.File, error) {
 	f := u.files[number]
 	defer func() {
 		u.giveFile(f)
@@ -127,7 +127,7 @@ func (u *unit) finish(ctx context.Context, number int) (lake.File, error) {
 	return lake.File{Staged: stagedName(number), Path: path, Rows: f.rows, Bytes: size}, f.stream.Commit()
 }
 
-func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
+func (u *fileSet) Publish(ctx context.Context, attempt sink.Attempt) error {
 	if u.manifest == nil {
 		return errors.New("the unit was not staged")
 	}
@@ -138,7 +138,7 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 		}
 	}
 
-	return classify(u.table.publish(ctx, u.dir, u.manifest))
+	return classify(u.folder.publish(ctx, u.dir, u.manifest))
 }
 
 // forEach stops at the first error, once the calls under way have returned.

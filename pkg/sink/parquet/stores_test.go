@@ -90,7 +90,7 @@ func TestConfigurationIsResolvedOnceForEachRoot(t *testing.T) {
 	}
 
 	f := tables[0]
-	f.store = f.Table.(*table).store
+	f.store = f.Table.(*folder).store
 	f.add(keyedColumns)
 	f.deliver("a", keyed(0, 200, 100)...)
 	equal(t, len(f.files()), 100)

@@ -17,7 +17,8 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-type table struct {
+// A folder is one Parquet table: the files under a URL.
+type folder struct {
 	dialect
 	storeTraits
 	sink  *Sink
@@ -28,26 +29,26 @@ type table struct {
 	// openFiles counts the files open in the store, over all units.
 	openFiles *semaphore.Weighted
 
-	catalog catalog
+	schemaFiles schemaFiles
 	// claim is the file that says that this instance is changing the columns.
 	claim string
 
 	mu      sync.Mutex
-	current *layout
+	current *columnSet
 	// filling has the ids of the units that are open here and not yet staged.
 	filling map[string]bool
 }
 
-func newTable(s *Sink, store storage.Store, name string, traits storeTraits) *table {
-	return &table{
+func newFolder(s *Sink, store storage.Store, name string, traits storeTraits) *folder {
+	return &folder{
 		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), storeTraits: traits,
 		openFiles: semaphore.NewWeighted(int64(s.options.MaxOpenFiles)), filling: map[string]bool{},
 		claim: lake.ClaimDir + "/" + rand.Text(),
 	}
 }
 
-// A layout is what units with the same columns share, and pass on to one another.
-type layout struct {
+// A columnSet is what units with the same columns share, and pass on to one another.
+type columnSet struct {
 	columns *schema.Schema
 	parquet *pqfile.Layout
 	// confirmed is set once no other instance can have given the columns other types at the same moment.
@@ -65,16 +66,16 @@ const (
 )
 
 // Begin implements sink.Table.
-func (t *table) Begin(id sink.UnitID, description sink.Description) sink.Unit {
+func (t *folder) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
 	if t.current == nil || t.current.columns.Fingerprint() != description.Columns.Fingerprint() {
-		t.current = t.newLayout(description.Columns)
+		t.current = t.newColumnSet(description.Columns)
 	}
 
 	t.filling[id.ID] = true
-	u := &unit{table: t, layout: t.current, id: id, dir: t.unitDir(id)}
+	u := &fileSet{folder: t, layout: t.current, id: id, dir: t.unitDir(id)}
 	u.store = u.cost.Track(t.store)
 	u.writing, u.stopWriting = context.WithCancel(context.Background())
 
@@ -89,13 +90,13 @@ func (t *table) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 	return u
 }
 
-func (t *table) newLayout(columns *schema.Schema) *layout {
+func (t *folder) newColumnSet(columns *schema.Schema) *columnSet {
 	var folders []string
 	for _, key := range t.sink.keys {
 		folders = append(folders, key.Name)
 	}
 
-	l := &layout{
+	l := &columnSet{
 		columns: columns, parquet: pqfile.NewLayout(columns.Fields(), folders...),
 		spareFiles: make(chan *file, maxSpareFiles), spareRouters: make(chan *hive.Router, 2),
 	}
@@ -117,18 +118,18 @@ func (t *table) newLayout(columns *schema.Schema) *layout {
 	return l
 }
 
-func (t *table) newRouter(columns *schema.Schema) *hive.Router {
+func (t *folder) newRouter(columns *schema.Schema) *hive.Router {
 	return hive.NewRouter(t.sink.keys, columns.Fields(), t.sink.options.Zone)
 }
 
-func (t *table) doneFilling(id string) {
+func (t *folder) doneFilling(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
 	delete(t.filling, id)
 }
 
-func (t *table) isFilling(id string) bool {
+func (t *folder) isFilling(id string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 

@@ -16,17 +16,17 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// A catalog is the last reading of a table's schema files. Each file has all the columns, and names
+// schemaFiles is the last reading of a table's schema files. Each file has all the columns, and names
 // the files that its writer had seen. Those that no other names were written at once, and are merged.
-type catalog struct {
+type schemaFiles struct {
 	mu      sync.Mutex
 	names   []string // in order
 	columns *schema.Schema
 }
 
 // Describe implements sink.Table. It costs one listing while nothing changes.
-func (t *table) Describe(ctx context.Context) (sink.Description, error) {
-	columns, names, err := t.readCatalog(ctx)
+func (t *folder) Describe(ctx context.Context) (sink.Description, error) {
+	columns, names, err := t.readColumns(ctx)
 	if err != nil {
 		return sink.Description{}, classify(err)
 	}
@@ -34,7 +34,7 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 	return sink.Description{Columns: columns, Exists: len(names) > 0, Managed: true}, nil
 }
 
-func (t *table) readCatalog(ctx context.Context) (columns *schema.Schema, names []string, err error) {
+func (t *folder) readColumns(ctx context.Context) (columns *schema.Schema, names []string, err error) {
 	var entries []storage.Entry
 	for entry, err := range t.store.List(ctx, lake.SchemaDir, storage.Shallow) {
 		if err != nil {
@@ -48,7 +48,7 @@ func (t *table) readCatalog(ctx context.Context) (columns *schema.Schema, names 
 	}
 
 	slices.Sort(names)
-	c := &t.catalog
+	c := &t.schemaFiles
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -65,7 +65,7 @@ func (t *table) readCatalog(ctx context.Context) (columns *schema.Schema, names 
 	return c.columns, c.names, nil
 }
 
-func (t *table) mergeSchemaFiles(ctx context.Context, entries []storage.Entry) ([]schema.Field, error) {
+func (t *folder) mergeSchemaFiles(ctx context.Context, entries []storage.Entry) ([]schema.Field, error) {
 	type head struct {
 		storage.Entry
 		fields []schema.Field
@@ -149,12 +149,12 @@ func indexOf(columns []schema.Field, name string) int {
 }
 
 // Apply implements sink.Table.
-func (t *table) Apply(ctx context.Context, _ sink.Description, changes []ddl.Change) error {
+func (t *folder) Apply(ctx context.Context, _ sink.Description, changes []ddl.Change) error {
 	if name, _, err := t.nextSchemaFile(ctx, changes); name == "" {
 		return classify(err)
 	}
 
-	return classify(t.alone(ctx, func() error {
+	return classify(t.withClaim(ctx, func() error {
 		name, data, err := t.nextSchemaFile(ctx, changes)
 		if name == "" {
 			return err
@@ -165,8 +165,8 @@ func (t *table) Apply(ctx context.Context, _ sink.Description, changes []ddl.Cha
 }
 
 // nextSchemaFile returns the file that makes the changes, or no name if there is nothing to write.
-func (t *table) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name string, data []byte, err error) {
-	current, names, err := t.readCatalog(ctx)
+func (t *folder) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name string, data []byte, err error) {
+	current, names, err := t.readColumns(ctx)
 	if err != nil {
 		return "", nil, err
 	}
@@ -224,12 +224,12 @@ func applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, err
 }
 
 // confirm fails if another instance made one of the layout's columns with a conflicting type, and won.
-func (t *table) confirm(ctx context.Context, l *layout) error {
+func (t *folder) confirm(ctx context.Context, l *columnSet) error {
 	if l.confirmed.Load() {
 		return nil
 	}
 
-	current, _, err := t.readCatalog(ctx)
+	current, _, err := t.readColumns(ctx)
 	if err != nil {
 		return err
 	}

@@ -155,7 +155,7 @@ func TestMetadataThatCannotBeReadBlocks(t *testing.T) {
 	for content, remedy := range map[string]string{`{"version":2,"columns":7}`: "upgrade sinkd", `{"vers`: "restore"} {
 		f := newFixture(t, t.TempDir(), Options{}, keyedColumns)
 		f.stage("a", keyed(0, 1, 1)...)
-		must(t, storage.WriteFile(t.Context(), f.store, f.Table.(*table).unitDir(unitID("a"))+"/"+stagedManifest, []byte(content)))
+		must(t, storage.WriteFile(t.Context(), f.store, f.Table.(*folder).unitDir(unitID("a"))+"/"+stagedManifest, []byte(content)))
 		wantBlocked(t, f.Resume(t.Context(), "a"), "bad_metadata", stagedManifest, remedy)
 		must(t, storage.WriteFile(t.Context(), f.store, lake.SchemaDir+"/00000001-x.json", []byte(content)))
 		_, err := f.Describe(t.Context())

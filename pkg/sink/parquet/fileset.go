@@ -22,11 +22,11 @@ const (
 	maxRowGroupRows                                    = 1 << 20
 )
 
-// A unit has one file for each folder that its rows go to. Rows wait in their batches, then as
+// A fileSet is a unit: one file for each partition folder that its rows go to. Rows wait in their batches, then as
 // compressed pages, and a file is opened in the store only when it has a whole row group.
-type unit struct {
-	table  *table
-	layout *layout
+type fileSet struct {
+	folder *folder
+	layout *columnSet
 	id     sink.UnitID
 	dir    string
 	router *hive.Router // nil if the table has no partitions
@@ -49,22 +49,22 @@ type unit struct {
 	manifest *lake.Manifest // set by Stage
 }
 
-func (u *unit) MaxAge() time.Duration { return u.table.sink.options.MaxAge }
-func (u *unit) Full() bool            { return u.full }
-func (u *unit) Size() int             { return int(u.size.Load()) }
+func (u *fileSet) MaxAge() time.Duration { return u.folder.sink.options.MaxAge }
+func (u *fileSet) Full() bool            { return u.full }
+func (u *fileSet) Size() int             { return int(u.size.Load()) }
 
 // rowBytes returns a batch's bytes for each row, and what they will come to in a file.
-func (u *unit) rowBytes(b *batch.Batch) (raw, encoded int64) {
+func (u *fileSet) rowBytes(b *batch.Batch) (raw, encoded int64) {
 	raw = int64(b.Size()/b.Len()) + 1
 	return raw, raw*u.layout.encodedPerMiB.Load()>>20 + 1
 }
 
-func (u *unit) Room(rows batch.Rows) int {
+func (u *fileSet) Room(rows batch.Rows) int {
 	if u.full || rows.Len() == 0 {
 		return 0
 	}
 
-	limits := &u.table.sink.options
+	limits := &u.folder.sink.options
 	_, encoded := u.rowBytes(rows.Batch)
 
 	// A file that is not full takes one more row, however large.
@@ -93,7 +93,7 @@ func (u *unit) Room(rows batch.Rows) int {
 	return len(routes)
 }
 
-func (u *unit) file(number int32) *file {
+func (u *fileSet) file(number int32) *file {
 	for len(u.files) <= int(number) {
 		f := u.takeFile()
 		u.files = append(u.files, f)
@@ -103,7 +103,7 @@ func (u *unit) file(number int32) *file {
 	return u.files[number]
 }
 
-func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
+func (u *fileSet) Append(ctx context.Context, rows batch.Rows) error {
 	if rows.Len() == 0 {
 		return nil
 	}
@@ -129,7 +129,7 @@ func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
 	}
 
 	var err error
-	limits := &u.table.sink.options
+	limits := &u.folder.sink.options
 
 	nearlyMaxBytes := limits.MaxBytes - limits.MaxBytes/16
 	if u.heldMemory >= u.worthEncoding() {
@@ -147,7 +147,7 @@ func (u *unit) Append(ctx context.Context, rows batch.Rows) error {
 }
 
 // worthEncoding returns how much to hold first. With few rows to a file, encoding would take more memory than it frees.
-func (u *unit) worthEncoding() int {
+func (u *fileSet) worthEncoding() int {
 	return max(min(len(u.files)*heldPerFile, maxHeld), minHeld, 2*len(u.files)*u.layout.parquet.FileOverhead())
 }
 
@@ -156,7 +156,7 @@ func batchMemory(b *batch.Batch) int {
 	return b.Size() + b.Size()/8 + int(unsafe.Sizeof(*b)) + len(b.Columns)*int(unsafe.Sizeof(batch.Column{}))
 }
 
-func (u *unit) add(f *file, run batch.Rows, raw, encoded int64) {
+func (u *fileSet) add(f *file, run batch.Rows, raw, encoded int64) {
 	before := cap(f.runs)
 	f.runs = append(f.runs, run)
 	u.fileMemory += (cap(f.runs) - before) * runBytes
@@ -166,7 +166,7 @@ func (u *unit) add(f *file, run batch.Rows, raw, encoded int64) {
 	u.maxRows, u.maxBytes = max(u.maxRows, f.rows), max(u.maxBytes, f.bytes)
 }
 
-func (u *unit) updateSize() {
+func (u *fileSet) updateSize() {
 	size := u.heldMemory + u.fileMemory
 	if u.router != nil {
 		size += u.router.Memory()
@@ -176,7 +176,7 @@ func (u *unit) updateSize() {
 }
 
 // encodeHeld makes pages of the rows held for files of at least so many bytes, and writes the row groups that this fills.
-func (u *unit) encodeHeld(ctx context.Context, minBytes int64) error {
+func (u *fileSet) encodeHeld(ctx context.Context, minBytes int64) error {
 	u.maxBytes, u.fileMemory = 0, 0
 	for number, f := range u.files {
 		if f.bytes >= minBytes {
@@ -188,14 +188,14 @@ func (u *unit) encodeHeld(ctx context.Context, minBytes int64) error {
 		u.maxBytes = max(u.maxBytes, f.bytes)
 		u.fileMemory += f.memory()
 		if f.stream != nil {
-			u.fileMemory += u.table.streamBuffer
+			u.fileMemory += u.folder.streamBuffer
 		}
 	}
 
 	return nil
 }
 
-func (u *unit) releaseHeld() {
+func (u *fileSet) releaseHeld() {
 	for _, b := range u.held {
 		b.Release()
 	}
@@ -204,7 +204,7 @@ func (u *unit) releaseHeld() {
 	u.held, u.heldMemory = u.held[:0], 0
 }
 
-func (u *unit) Close() {
+func (u *fileSet) Close() {
 	for _, f := range u.files {
 		if f != nil {
 			u.giveFile(f)
@@ -221,5 +221,5 @@ func (u *unit) Close() {
 
 	u.files, u.router = nil, nil
 	u.size.Store(0)
-	u.table.doneFilling(u.id.ID)
+	u.folder.doneFilling(u.id.ID)
 }
