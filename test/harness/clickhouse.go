@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"testing"
 )
 
@@ -13,6 +14,8 @@ type ClickHouseServer struct {
 	*Service
 	// TCPAddr and HTTPAddr are the host:port of the two protocols.
 	TCPAddr, HTTPAddr string
+	// Version is the release that runs, such as ClickHouse25.
+	Version string
 
 	tcpPort, httpPort int
 	direct            bool
@@ -45,16 +48,29 @@ func StartClickHouse(t testing.TB, opts ClickHouseOptions) *ClickHouseServer {
 
 // NewClickHouse starts a server that the caller must Close.
 func NewClickHouse(opts ClickHouseOptions) (*ClickHouseServer, error) {
-	opts.Timezone = cmp.Or(opts.Timezone, "UTC")
-
-	c := &ClickHouseServer{direct: opts.Direct}
-	if err := reservePorts(&c.tcpPort, &c.httpPort); err != nil {
+	c, err := reserveClickHouse()
+	if err != nil {
 		return nil, err
 	}
 
+	return c, c.launch(opts)
+}
+
+// reserveClickHouse gives a server its addresses, which the others of a cluster must know before they start.
+func reserveClickHouse() (*ClickHouseServer, error) {
+	c := &ClickHouseServer{}
+	err := reservePorts(&c.tcpPort, &c.httpPort)
 	c.TCPAddr, c.HTTPAddr = address(c.tcpPort), address(c.httpPort)
 
-	return c, launch("clickhouse", func(s *Service) error {
+	return c, err
+}
+
+func (c *ClickHouseServer) launch(opts ClickHouseOptions) error {
+	opts.Timezone = cmp.Or(opts.Timezone, "UTC")
+	c.Version = cmp.Or(opts.Version, os.Getenv(ClickHouseVariable), ClickHouse26)
+	c.direct = opts.Direct
+
+	return launch("clickhouse", func(s *Service) error {
 		c.Service = s
 		s.ready = func() error { return c.Exec("", "SELECT 1") }
 

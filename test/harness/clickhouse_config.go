@@ -11,7 +11,9 @@ import (
 
 // ClickHouseOptions configures a private server. The user default always exists, with every right and no password.
 type ClickHouseOptions struct {
-	Users []ClickHouseUser
+	// Version is the release to run. It defaults to that of ClickHouseVariable, and then to ClickHouse26.
+	Version string
+	Users   []ClickHouseUser
 	// QueryLog fills system.query_log; run SYSTEM FLUSH LOGS before reading it.
 	QueryLog bool
 	// Timezone is the server's zone, UTC by default.
@@ -22,6 +24,8 @@ type ClickHouseOptions struct {
 	ConfigXML string
 	// Direct leaves out the relay that keeps libchdb alive when a client is killed, and the CPU that it costs.
 	Direct bool
+
+	replicatedClusterXML string
 }
 
 // ClickHouseUser is a further user.
@@ -31,13 +35,39 @@ type ClickHouseUser struct {
 	Grants []string
 }
 
+// wholeServerXML lets SQL create users, and keeps an idle server from using the CPU. It takes the server's folder.
+const wholeServerXML = `<access_control_path>%s/access/</access_control_path>
+<logger><level>warning</level><console>1</console></logger>
+<asynchronous_metrics_update_period_s>600</asynchronous_metrics_update_period_s>
+<asynchronous_heavy_metrics_update_period_s>600</asynchronous_heavy_metrics_update_period_s>
+<memory_worker_period_ms>10000</memory_worker_period_ms>
+<cgroups_memory_usage_observer_wait_time>0</cgroups_memory_usage_observer_wait_time>
+<disable_internal_dns_cache>1</disable_internal_dns_cache>
+<background_common_pool_size>2</background_common_pool_size>
+<background_fetches_pool_size>4</background_fetches_pool_size>
+<background_move_pool_size>1</background_move_pool_size>
+<background_buffer_flush_schedule_pool_size>1</background_buffer_flush_schedule_pool_size>
+<background_distributed_schedule_pool_size>1</background_distributed_schedule_pool_size>
+<background_message_broker_schedule_pool_size>1</background_message_broker_schedule_pool_size>
+<shutdown_wait_unfinished>1</shutdown_wait_unfinished>
+<database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
+<access_control_improvements>
+<on_cluster_queries_require_cluster_grant>true</on_cluster_queries_require_cluster_grant>
+<select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
+</access_control_improvements>
+`
+
 func (c *ClickHouseServer) writeConfig(opts ClickHouseOptions) error {
 	var extra strings.Builder
 	if opts.QueryLog {
 		extra.WriteString("<query_log><database>system</database><table>query_log</table></query_log>\n")
 	}
 
-	extra.WriteString("<remote_servers>")
+	if c.Version != ClickHouse26 {
+		fmt.Fprintf(&extra, wholeServerXML, c.Dir)
+	}
+
+	extra.WriteString("<remote_servers>" + opts.replicatedClusterXML)
 
 	for name, shards := range opts.Clusters {
 		fmt.Fprintf(&extra, "<%s>", name)
@@ -81,7 +111,9 @@ func usersXML(users []ClickHouseUser) string {
 		fmt.Fprintf(&b, "<%s><password>%s</password><profile>default</profile><quota>default</quota>",
 			user.Name, html.EscapeString(user.Password))
 
-		if len(user.Grants) > 0 {
+		if len(user.Grants) == 0 {
+			b.WriteString("<access_management>1</access_management>")
+		} else {
 			b.WriteString("<grants>")
 
 			for _, grant := range user.Grants {

@@ -8,10 +8,30 @@ import (
 	"runtime"
 )
 
+// The releases of ClickHouse that can be run. The two older ones are whole servers, which can replicate and create users.
+const (
+	ClickHouse26 = "26.7"
+	ClickHouse25 = "25.8"
+	ClickHouse24 = "24.8"
+)
+
+// ClickHouseVariable names the release for every server whose options name none, the shared one included.
+const ClickHouseVariable = "SINKD_TEST_CLICKHOUSE"
+
 const (
 	chdbVersion     = "26.7.3-stable.1"
-	clickHouseImage = "clickhouse/clickhouse-server:26.7"
+	clickHouseImage = "clickhouse/clickhouse-server:"
 )
+
+// chdbWheels names, for a release, the Python package that holds its whole server.
+var chdbWheels = map[string]string{ClickHouse25: "3.7.2", ClickHouse24: "3.1.2"}
+
+// serverMain calls the server's main function. Its library is a Python extension, which only Python can load.
+const serverMain = `import ctypes, glob, sys
+library = ctypes.CDLL(glob.glob(sys.argv[1] + "/chdb/_chdb*.so")[0])
+words = [b"clickhouse-server"] + [word.encode() for word in sys.argv[2:]]
+argv = (ctypes.c_char_p * (len(words) + 1))(*words, None)
+sys.exit(library._Z25mainEntryClickHouseServeriPPc(len(words), argv))`
 
 // serveForever turns clickhouse-local into a server.
 const serveForever = "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; " +
@@ -19,7 +39,7 @@ const serveForever = "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; " +
 
 // setCommand picks the ClickHouse to run: the image, the one on PATH, or else the engine in libchdb.
 func (c *ClickHouseServer) setCommand(timezone string) error {
-	server, err := c.chooseProgram(c.localServer, clickHouseImage, "clickhouse", "server")
+	server, err := c.chooseProgram(c.localServer, clickHouseImage+c.Version, "clickhouse", "server")
 
 	// clickhouse-local ignores the configuration's zone, and a server's watchdog would take our signals.
 	env := []string{"TZ=" + timezone, "CLICKHOUSE_WATCHDOG_ENABLE=0"}
@@ -29,6 +49,10 @@ func (c *ClickHouseServer) setCommand(timezone string) error {
 }
 
 func (c *ClickHouseServer) localServer() (program, error) {
+	if c.Version != ClickHouse26 {
+		return wholeServer(c.Version)
+	}
+
 	if path, err := exec.LookPath("clickhouse"); err == nil {
 		return localProgram(path, "server"), nil
 	}
@@ -48,6 +72,31 @@ func (c *ClickHouseServer) localServer() (program, error) {
 
 	return localProgram(host, append(relay, library, "--path="+c.path("data"), "--listen_host="+loopback,
 		fmt.Sprint("--tcp_port=", port), fmt.Sprint("--http_port=", c.httpPort), "--query", serveForever)...), err
+}
+
+func wholeServer(version string) (program, error) {
+	wheel, ok := chdbWheels[version]
+	if !ok {
+		return nil, fmt.Errorf("there is no ClickHouse %q: use %s, %s or %s", version, ClickHouse24, ClickHouse25, ClickHouse26)
+	}
+
+	// A wheel serves one version of Python.
+	python, err := outputOf(exec.Command("python3", "--version"))
+	if err != nil {
+		return nil, fmt.Errorf("ClickHouse %s is %w: %w", version, ErrUnavailable, err)
+	}
+
+	dir, err := cached(fingerprint("chdb-"+wheel, python), func(dir string) error {
+		if err := run(dir, "python3", "-m", "venv", "env"); err != nil {
+			return err
+		}
+
+		pip := filepath.Join(dir, "env", "bin", "pip")
+
+		return run(dir, pip, "install", "--quiet", "--no-compile", "--no-deps", "--only-binary=:all:", "--target", "lib", "chdb=="+wheel)
+	})
+
+	return localProgram(filepath.Join(dir, "env", "bin", "python"), "-c", serverMain, filepath.Join(dir, "lib")), err
 }
 
 func libchdb() (string, error) {

@@ -97,6 +97,21 @@ func (s *Service) Stop() { s.end(s.stopSignal) }
 // Kill ends the server as a crash would.
 func (s *Service) Kill() { s.end(s.killSignal) }
 
+// Freeze suspends the server until Thaw. Its ports go on accepting connections, and nothing answers.
+func (s *Service) Freeze() { s.signal(syscall.SIGSTOP) }
+
+// Thaw lets a frozen server go on.
+func (s *Service) Thaw() { s.signal(syscall.SIGCONT) }
+
+func (s *Service) signal(sig syscall.Signal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	if s.process != nil {
+		s.process.Signal(sig)
+	}
+}
+
 func (s *Service) end(sig syscall.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
