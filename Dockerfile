@@ -9,7 +9,8 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /image/sinkd ./cmd/sinkd
+# These are the flags of the Makefile.
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -tags=disable_grpc_modules -ldflags "-s -w -X main.version=$VERSION" -o /image/sinkd ./cmd/sinkd
 RUN mkdir -p /image/etc/ssl/certs /image/etc/sinkd /image/tmp /image/var/lib /state \
  && chmod 1777 /image/tmp \
  && cp /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ \

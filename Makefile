@@ -1,32 +1,72 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
-GOLANGCI_VERSION := v2.15.0
-GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sinkd/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+# Every target compiles with these flags, as do the Dockerfile and test/harness/build.go, so that each dependency is compiled once.
+# The tag leaves out the parts of gRPC that only Google's gRPC storage client needs; sinkd uses the HTTP one.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 
-.PHONY: build test test-quick lint demo
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sinkd
+
+.PHONY: build test test-quick demo
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/sinkd ./cmd/sinkd
+	go build -ldflags '$(LDFLAGS)' -o bin/sinkd ./cmd/sinkd
 
-# Two packages at a time, because most of them start servers. No cache, which does not see the binary that they build.
+# How many packages run at once. Most of them start servers.
+JOBS ?= 3
+
+# Tests build the binary, with and without the race detector; compiling for both first keeps that out of their time limits.
+# The packages of test/ go first, so that the others compile while those wait for servers. -count 1 turns off Go's cache of
+# results, which does not see the binary. vet is left to lint.
 test:
-	go test -race -count 1 -p 2 -timeout 30m ./...
+	go build ./internal/...
+	CGO_ENABLED=1 go build -race ./internal/...
+	CGO_ENABLED=1 go test -race -vet off -count 1 -p $(JOBS) -timeout 30m ./test/... ./...
 
-# Only the tests that need no server. Go's cache skips the packages that did not change.
+# Only the tests that need no server. Packages that did not change are not run again.
 test-quick:
-	go test -short ./...
+	go test -short -vet off ./...
 
 # Starts a broker and ClickHouse, and streams orders through sinkd. DEMO_FLAGS=-apache uses Apache Kafka.
 demo:
 	go run ./test/demo $(DEMO_FLAGS)
 
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(CACHE)/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261014143641-f0251eb4aa3e
+APIDIFF := $(CACHE)/tools/apidiff-$(APIDIFF_VERSION)/apidiff
+RELEASE := $(shell cat test/harness/release.txt)
+RELEASE_API := $(CACHE)/api-$(RELEASE)
+
+.PHONY: lint apidiff
+
+# golangci-lint includes go vet.
 lint: $(GOLANGCI)
 	$(GOLANGCI) run ./...
-	go vet ./...
+
+# Fails if an export of pkg/ that the last release had is gone or changed. apidiff itself only prints.
+apidiff: $(APIDIFF) $(RELEASE_API)
+	@set -e; broken=; for api in $$(cd $(RELEASE_API) && find pkg -name api); do \
+		package=$${api%/api}; \
+		changes=$$($(APIDIFF) -incompatible $(RELEASE_API)/$$api ./$$package); \
+		[ -z "$$changes" ] || { printf '%s breaks programs that use the last release:\n%s\n' $$package "$$changes"; broken=yes; }; \
+	done; [ -z "$$broken" ]
+
+# The release's source, with a file named api in each public package.
+$(RELEASE_API): | $(APIDIFF)
+	rm -rf $@.new && mkdir -p $@.new
+	git archive --output $@.new/source.tar $(RELEASE)
+	cd $@.new && tar xf source.tar && for package in $$(find pkg -name '*.go' | sed 's|/[^/]*$$||' | grep -v /internal | sort -u); do \
+		$(APIDIFF) -w $$package/api ./$$package || exit; \
+	done
+	mv $@.new $@
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 PREFIX ?= $(if $(shell test -w /usr/local/bin && echo yes),/usr/local,$(HOME)/.local)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -41,7 +81,7 @@ dist:
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; arch=$${platform#*/}; name=sinkd_$(VERSION)_$${os}_$${arch}; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '$(LDFLAGS)' -o dist/$$name/sinkd ./cmd/sinkd; \
+		GOOS=$$os GOARCH=$$arch go build -ldflags '$(LDFLAGS)' -o dist/$$name/sinkd ./cmd/sinkd; \
 		cp -R LICENSE README.md docs deploy dist/$$name/; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \

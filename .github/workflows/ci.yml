@@ -23,6 +23,7 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
+        with: {fetch-depth: 0} # the upgrade tests build the last release
       - uses: actions/setup-go@v6
         with: {go-version: "1.26"}
       - uses: actions/setup-java@v5
@@ -40,9 +41,10 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
+        with: {fetch-depth: 0} # apidiff reads the last release
       - uses: actions/setup-go@v6
         with: {go-version: "1.26", check-latest: true}
-      - run: make lint
+      - run: make lint apidiff
       - run: go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./...
 
   package:

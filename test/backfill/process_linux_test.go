@@ -60,6 +60,7 @@ func TestATerminalShowsProgressAndTheTimeLeft(t *testing.T) {
 func TestMemoryStaysWithinTheLimitForAnArchiveManyTimesItsSize(t *testing.T) {
 	const limitMiB, files, rows = 64, 8, 50_000
 
+	harness.WithoutRaceDetector(t)
 	r := newRig(t)
 
 	// The kernel's figure for a child starts from its parent's, so it is read while the process lives.
@@ -93,7 +94,7 @@ func TestMemoryStaysWithinTheLimitForAnArchiveManyTimesItsSize(t *testing.T) {
 		"1|1|0|0", fmt.Sprintf("%d|%d|1|%[2]d", files, rows))
 	t.Logf("%d MiB for one row, and %d MiB more for %d MB", idle, grown, files*rows/1000)
 
-	if grown > limitMiB*5/4 && os.Getenv("SINKD_TEST_RACE_BINARY") == "" {
+	if grown > limitMiB*5/4 {
 		t.Fail()
 	}
 }

@@ -42,6 +42,7 @@ func peakResidentMiB(t *testing.T, p *harness.Process) int {
 func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
 	const limitMiB, n = 128, 160_000
 
+	harness.WithoutRaceDetector(t)
 	r := newLakeRig(t, t.TempDir(), 4)
 	r.top = fmt.Sprintf("memory_limit: %dMiB", limitMiB)
 	text := func(id int) string { return strings.Repeat(fmt.Sprint(id, " and so on, "), 60) }
@@ -69,7 +70,7 @@ func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
 	created := r.metric("sinkd_storage_operations_total", `op="create"`, `kind="data"`)
 	t.Logf("%d MiB idle, %d MiB more at the peak, %v files", idle, grown, created)
 
-	if created > n/10 || grown > limitMiB && os.Getenv("SINKD_TEST_RACE_BINARY") == "" {
+	if created > n/10 || grown > limitMiB {
 		t.Fail()
 	}
 }

@@ -11,9 +11,6 @@ import (
 	"syscall"
 )
 
-// startDir is inside the module, wherever a test moves later.
-var startDir, _ = os.Getwd()
-
 // cached returns the cache's folder of that name, having filled it if no process has yet.
 // It is filled in place, because Python and conda environments cannot be moved.
 func cached(name string, fill func(dir string) error) (string, error) {
@@ -32,19 +29,11 @@ func cached(name string, fill func(dir string) error) (string, error) {
 		return dir, nil
 	}
 
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return "", err
-	}
-
-	lock, err := os.Create(dir + ".lock")
+	lock, err := lockFile(dir + ".lock")
 	if err != nil {
 		return "", err
 	}
 	defer lock.Close()
-
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", fmt.Errorf("lock %s: %w", lock.Name(), err)
-	}
 
 	if exists(marker) {
 		return dir, nil
@@ -67,6 +56,25 @@ func cached(name string, fill func(dir string) error) (string, error) {
 	return dir, os.WriteFile(marker, nil, 0o600)
 }
 
+// lockFile waits until no other process holds the file. Closing it lets the next one in.
+func lockFile(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+
+	lock, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		_ = lock.Close()
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+
+	return lock, nil
+}
+
 // fingerprint names a cache entry after its recipe, so that a changed recipe is fetched anew.
 func fingerprint(name, recipe string) string {
 	sum := sha256.Sum256([]byte(recipe))
@@ -81,13 +89,11 @@ func helperProgram(name string) (string, error) {
 	}
 
 	dir, err := cached(fingerprint(name, string(source)), func(dir string) error {
-		return run(startDir, "go", "build", "-o", dir, modulePath+"/test/harness/cmd/"+name)
+		return goBuild(startDir, "test/harness/cmd/"+name, filepath.Join(dir, name), false)
 	})
 
 	return filepath.Join(dir, name), err
 }
-
-const modulePath = "github.com/sinkd/sinkd"
 
 func exists(path string) bool {
 	_, err := os.Stat(path)

@@ -6,42 +6,45 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 )
 
-// BuildSinkd builds cmd/sinkd into dir, with the race detector if SINKD_TEST_RACE_BINARY is set.
-func BuildSinkd(dir string) (string, error) {
-	binary := filepath.Join(dir, "sinkd")
-	race := fmt.Sprint("-race=", os.Getenv("SINKD_TEST_RACE_BINARY") != "")
+// releaseVariable, set to 1, makes every test run the last release. A new test of a fault must fail that way.
+const releaseVariable = "SINKD_TEST_RELEASE"
 
-	// Without DWARF the link takes half as long, and stack traces keep their names.
-	return binary, run(startDir, "go", "build", race, "-ldflags=-w", "-o", binary, modulePath+"/cmd/sinkd")
-}
-
-var sinkdBinary = sync.OnceValues(func() (string, error) {
-	if err := refuseIfShort(); err != nil {
-		return "", err
-	}
-
-	dir, err := os.MkdirTemp("", "sinkd-binary-")
-	if err != nil {
-		return "", err
-	}
-
-	onExit(func() { _ = os.RemoveAll(dir) })
-
-	return BuildSinkd(dir)
-})
-
-// SinkdCommand prepares the real binary, built once for the test binary, for a test to adjust and Start.
+// SinkdCommand prepares the real binary for a test to adjust and Start. If the tests have the race detector,
+// so has the binary, and a report fails the test.
 func SinkdCommand(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 
-	binary, err := sinkdBinary()
+	if os.Getenv(releaseVariable) == "1" {
+		return ReleaseCommand(t, args...)
+	}
+
+	if !wantsRaceDetector(t) {
+		return binaryCommand(t, plainBinary, args)
+	}
+
+	cmd := binaryCommand(t, raceBinary, args)
+	cmd.Env = append(cmd.Env, watchForRaces(t))
+
+	return cmd
+}
+
+// ReleaseCommand is SinkdCommand for the binary of the last release.
+func ReleaseCommand(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	return binaryCommand(t, BuildRelease, args)
+}
+
+func binaryCommand(t testing.TB, build func() (string, error), args []string) *exec.Cmd {
+	t.Helper()
+
+	binary, err := build()
 	Must(t, err)
+
 	cmd := exec.Command(binary, args...)
-	cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true", "GORACE=halt_on_error=1")
+	cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
 
 	return cmd
 }
