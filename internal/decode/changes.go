@@ -59,14 +59,10 @@ func (d *decoder) event(ctx context.Context, r *records.Record) error {
 	return err
 }
 
-// finishEvents adds what only the end of a segment's decoding can.
-func (d *decoder) finishEvents(ctx context.Context, segment records.Segment, result *Result) {
-	if result.Changes == nil {
-		return
-	}
-
+// completeEventChanges adds what change data needs besides columns for the fields of the segment's first record.
+func (d *decoder) completeEventChanges(ctx context.Context, segment records.Segment, result *Result) {
 	// Looking ahead may have left another record open.
-	segment.From, segment.To = result.To, result.To+1
+	segment.To = segment.From + 1
 	var err error
 	failure := segment.Each(func(r *records.Record) bool {
 		if _, err = d.open(ctx, r); err == nil {

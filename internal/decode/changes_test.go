@@ -86,11 +86,11 @@ func TestCreatedChangeTablesMatchTheirGoldenFiles(t *testing.T) {
 
 func decodeChanges(t testing.TB, layout *decode.Layout, segment records.Segment, rows int) {
 	result := layout.Decode(t.Context(), segment, decode.Options{})
-	if result.Rows.Len() != rows {
-		t.Fatalf("%d of %d rows: %v %v %v", result.Rows.Len(), rows, result.Err, result.Changes, result.Bad)
+	if result.Rows().Len() != rows {
+		t.Fatalf("%d of %d rows: %v %v %v", result.Rows().Len(), rows, result.Err, result.Changes, result.Bad)
 	}
 
-	result.Rows.Release()
+	result.Release()
 }
 
 // Parsing either schema takes dozens of allocations, so a segment that takes fewer than one for 20 rows has parsed none.

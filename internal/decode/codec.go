@@ -2,7 +2,6 @@
 package decode
 
 import (
-	"context"
 	"reflect"
 	"sync"
 
@@ -11,8 +10,6 @@ import (
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/connect"
-	"github.com/sinkd/sinkd/internal/kafka/records"
-	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/template"
@@ -88,94 +85,34 @@ func (c *Codec) Layout(table sink.Description, dialect ddl.Dialect, observer Obs
 
 // Matches reports whether the layout is still right for a table that was described again.
 func (l *Layout) Matches(table sink.Description) bool {
-	return l.Exists == table.Exists && l.Managed == table.Managed && l.Columns.Fingerprint() == table.Columns.Fingerprint() &&
-		reflect.DeepEqual(l.Replacing, table.Replacing)
+	return l.Revision == table.Revision && l.Exists == table.Exists && l.Managed == table.Managed &&
+		l.Columns.Fingerprint() == table.Columns.Fingerprint() && reflect.DeepEqual(l.Replacing, table.Replacing)
 }
 
 // Evolves reports whether records may change the table.
 func (l *Layout) Evolves() bool { return l.target.Evolves() }
 
-// Options vary from one segment to the next.
-type Options struct {
-	// StopAtBad ends the result before the first bad record.
-	StopAtBad bool
-	// Overruled makes the records at these offsets bad for the reason given, or skipped if that is nil.
-	Overruled map[int64]error
-	// StopAtEarlyTruncate ends the result with cdc.ErrNoTable, where otherwise that record is skipped.
-	StopAtEarlyTruncate bool
-}
+// Target returns the table under the pipeline's settings, for rows that do not come from records.
+func (l *Layout) Target() *bind.Target { return l.target }
 
-// Result is what became of the offsets [From, To) of a segment.
-type Result struct {
-	Partition records.Partition
-	From, To  int64
-	// Rows must be released. It is never nil.
-	Rows    *batch.Batch
-	Bad     []Bad
-	Skipped []int64
-
-	Ignored, Clamped int
-	// Unsure is set if something was left out that a newer description of the table might take.
-	Unsure bool
-
-	// If To is short of the segment's end, one of these says why.
-
-	// Changes must be made to the table before the record at To is decoded again.
-	Changes []ddl.Change
-	// MayBeRename is set if the source's schema-change topic may yet give other changes in their place.
-	MayBeRename bool
-	// Blocker is the bad record at To: any under StopAtBad, and otherwise
-	// one that fills a column of an unsupported type, as the next would too.
-	Blocker *Bad
-	// Err is a failure that is no record's fault.
-	Err error
-}
-
-// Bad is a record that cannot be stored.
-type Bad struct {
-	Record records.Record
-	Err    error
-}
-
-// Size returns the memory that the record and its reason hold.
-func (b *Bad) Size() int {
-	const overhead = 512
-	return b.Record.Size() + overhead
-}
-
-// Size returns the memory that the result holds.
-func (r *Result) Size() int {
-	size := r.Rows.Size()
-	for i := range r.Bad {
-		size += r.Bad[i].Size()
-	}
-
-	return size
-}
-
-// Failed returns the result for a segment of which nothing was decoded.
-func Failed(segment records.Segment, err error) *Result {
-	return &Result{Partition: segment.Partition, From: segment.From, To: segment.From, Rows: new(batch.Batch), Err: err}
-}
-
-// Decode decodes a segment, as far as it can.
-func (l *Layout) Decode(ctx context.Context, segment records.Segment, options Options) *Result {
+func (l *Layout) borrowDecoder() *decoder {
 	l.mu.Lock()
-	var d *decoder
-	if last := len(l.idle) - 1; last >= 0 {
-		d, l.idle = l.idle[last], l.idle[:last]
+	defer l.mu.Unlock()
+
+	last := len(l.idle) - 1
+	if last < 0 {
+		return newDecoder(l)
 	}
 
-	l.mu.Unlock()
+	d := l.idle[last]
+	l.idle = l.idle[:last]
 
-	if d == nil {
-		d = newDecoder(l)
-	}
+	return d
+}
 
-	result := d.decode(ctx, segment, options)
+func (l *Layout) returnDecoder(d *decoder) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
+
 	l.idle = append(l.idle, d)
-	l.mu.Unlock()
-
-	return result
 }

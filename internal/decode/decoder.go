@@ -2,14 +2,12 @@ package decode
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
-	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 )
 
@@ -24,6 +22,8 @@ type decoder struct {
 	own    ownColumns
 	shapes map[format.Shape]*boundShape
 	last   *boundShape
+	// unsure is Part.Unsure for the segment so far.
+	unsure bool
 
 	// events is nil unless the records are change data.
 	events              *cdc.Reader
@@ -55,92 +55,36 @@ func newDecoder(l *Layout) *decoder {
 	return d
 }
 
-func (d *decoder) decode(ctx context.Context, segment records.Segment, options Options) *Result {
-	builder := d.row.Builder
-	builder.Wake()
-	defer builder.Rest()
+// begin starts a segment.
+func (d *decoder) begin(p records.Partition, options Options) {
+	d.row.Builder.Wake()
+	d.own.begin(p)
+	d.stopAtEarlyTruncate, d.unsure = options.StopAtEarlyTruncate, false
+}
 
-	d.own.begin(segment.Partition)
-	d.stopAtEarlyTruncate = options.StopAtEarlyTruncate
-	result := &Result{Partition: segment.Partition, From: segment.From, To: segment.To}
-	err := segment.Each(func(r *records.Record) bool {
-		var err error
-		if len(options.Overruled) == 0 {
-			err = d.record(ctx, r)
-		} else {
-			err = d.unlessOverruled(ctx, r, options.Overruled)
-		}
-
-		if err == nil {
-			result.Ignored += d.row.Seen.Ignored
-			result.Unsure = result.Unsure || d.row.Seen.Unsure
-
-			return true
-		}
-
-		builder.Rollback()
-
-		return result.setAside(r, err, options.StopAtBad)
-	})
-
-	result.Rows, result.Clamped = builder.Seal()
-	result.Rows.Topic, result.Rows.Partition, result.Rows.Shadowed = segment.Partition.Topic, segment.Partition.Index, d.own.shadowed
+// seal ends a segment, and gives its rows to the table's part of the result.
+func (d *decoder) seal(part *Part, result *Result) {
+	rows, clamped := d.row.Builder.Seal()
+	rows.Topic, rows.Partition, rows.Shadowed = result.Partition.Topic, result.Partition.Index, d.own.shadowed
 
 	if d.events != nil {
-		result.Rows.Changes = d.events.Seal()
+		rows.Changes = d.events.Seal()
 	}
 
-	if err != nil {
-		result.Rows.Release()
-		return Failed(segment, err)
-	}
+	part.Rows, part.Unsure = rows, d.unsure
+	result.Clamped += clamped
+}
 
-	if result.Changes != nil && d.last.shape.Schema() == nil {
-		segment.From = result.To
-		result.Changes = d.lookAhead(ctx, segment, result.Changes)
+// completeChanges turns the changes that stopped a segment into all that are worth making at once.
+func (d *decoder) completeChanges(ctx context.Context, segment records.Segment, result *Result, belongs func(*records.Record) bool) {
+	segment.From = result.To
+	if d.last.shape.Schema() == nil {
+		result.Changes = d.lookAhead(ctx, segment, result.Changes, belongs)
 	}
 
 	if d.events != nil {
-		d.finishEvents(ctx, segment, result)
+		d.completeEventChanges(ctx, segment, result)
 	}
-
-	return result
-}
-
-func (d *decoder) unlessOverruled(ctx context.Context, r *records.Record, overruled map[int64]error) error {
-	switch reason, ok := overruled[r.Offset]; {
-	case !ok:
-		return d.record(ctx, r)
-	case reason == nil:
-		return bind.ErrNoRow
-	default:
-		return reason
-	}
-}
-
-// setAside notes a record that gave no row, and reports whether decoding goes on.
-func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) bool {
-	if errors.Is(err, bind.ErrNoRow) {
-		r.Skipped = append(r.Skipped, record.Offset)
-		return true
-	}
-
-	if changes, ok := errors.AsType[changesNeededError](err); ok {
-		r.Changes = changes
-	} else if halted, ok := errors.AsType[halt](err); ok {
-		r.Err = halted.cause
-	} else if outage, ok := errors.AsType[*format.OutageError](err); ok {
-		r.Err = outage
-	} else if refused, ok := errors.AsType[*batch.ValueError](err); stopAtBad || ok && refused.Unsupported {
-		r.Blocker = &Bad{Record: record.Clone(), Err: err}
-	} else {
-		r.Bad, r.Unsure = append(r.Bad, Bad{Record: record.Clone(), Err: err}), true
-		return true
-	}
-
-	r.To = record.Offset
-
-	return false
 }
 
 // record adds one row. After an error the row must be rolled back.

@@ -68,9 +68,13 @@ const sampleSize = 256
 
 // lookAhead widens the changes that a segment's first record needs to those
 // that follow it. That saves barriers, and types a column from more than one value.
-func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first []ddl.Change) []ddl.Change {
+func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first []ddl.Change, belongs func(*records.Record) bool) []ddl.Change {
 	values, sampled := new(infer.Value), 0
 	_ = segment.Each(func(r *records.Record) bool {
+		if !belongs(r) {
+			return true
+		}
+
 		body, err := d.open(ctx, r)
 		if err == nil && d.last.shape.Schema() == nil {
 			err = d.last.walker.Walk(body, d.row)

@@ -27,7 +27,7 @@ func TestOnePlanForEachSchema(t *testing.T) {
 		var decoders sync.WaitGroup
 		for range 4 {
 			decoders.Go(func() {
-				if rows := layout.Decode(t.Context(), segment, decode.Options{}).Rows.Len(); rows != 1000 {
+				if rows := layout.Decode(t.Context(), segment, decode.Options{}).Rows().Len(); rows != 1000 {
 					t.Errorf("%d rows", rows)
 				}
 			})
@@ -80,11 +80,11 @@ func TestDecodingAllocatesAlmostNothing(t *testing.T) {
 		for range 10 {
 			least = min(least, testing.AllocsPerRun(1, func() {
 				result := layout.Decode(t.Context(), segment, decode.Options{})
-				if result.Rows.Len() != segmentRows {
-					t.Fatalf("%s: %d rows: %v", w.Name, result.Rows.Len(), result.Bad[0].Err)
+				if result.Rows().Len() != segmentRows {
+					t.Fatalf("%s: %d rows: %v", w.Name, result.Rows().Len(), result.Bad[0].Err)
 				}
 
-				result.Rows.Release()
+				result.Release()
 			}))
 		}
 
@@ -106,11 +106,11 @@ func BenchmarkDecode(b *testing.B) {
 			b.RunParallel(func(pb *testing.PB) {
 				for pb.Next() {
 					result := layout.Decode(b.Context(), segment, decode.Options{})
-					if result.Rows.Len() != segmentRows {
-						b.Errorf("%d rows", result.Rows.Len())
+					if result.Rows().Len() != segmentRows {
+						b.Errorf("%d rows", result.Rows().Len())
 					}
 
-					result.Rows.Release()
+					result.Release()
 				}
 			})
 		})

@@ -81,9 +81,9 @@ func (m *table) deliver(segment records.Segment) []string {
 	outcomes := make([]string, segment.To)
 	for segment.From < segment.To {
 		result := m.layout().Decode(m.t.Context(), segment, decode.Options{})
-		for row, offset := range result.Rows.Offsets {
+		for row, offset := range result.Rows().Offsets {
 			var values []string
-			for i, column := range result.Rows.Columns {
+			for i, column := range result.Rows().Columns {
 				if field := m.columns[i]; column.Len > 0 && column.Mark(row) != batch.Absent && (field.Role == "" || !m.managed) {
 					values = append(values, field.Name+"="+logical.Spell(field.Type, &column, row))
 				}

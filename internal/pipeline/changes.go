@@ -154,7 +154,7 @@ func (r *run) createForTruncate(ctx context.Context, at position) error {
 		var found *decode.Result
 		err := r.member.Read(ctx, p, starts[p], ends[p], func(segment records.Segment) error {
 			found = r.pipeline.decode(ctx, r.layout, segment, decode.Options{}, func() bool { return true })
-			found.Rows.Release()
+			found.Release()
 
 			if found.Changes != nil {
 				return errFound

@@ -182,7 +182,7 @@ func (r *run) startJob(ctx context.Context, it item) *job {
 func (j *job) release() {
 	j.cancel()
 	if j.result != nil {
-		j.result.Rows.Release()
+		j.result.Release()
 		j.share.Add(memory.Decoded, -j.size)
 	}
 }

@@ -181,5 +181,5 @@ func (l *lane) decodeOptions(p records.Partition) decode.Options {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
-	return decode.Options{StopAtBad: l.pipeline.DeadLetters == nil, Overruled: l.withSkips(p, l.overruled[p])}
+	return decode.Options{StopAtBad: l.pipeline.DeadLetters == nil, Rejected: l.withSkips(p, l.overruled[p])}
 }

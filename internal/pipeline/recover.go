@@ -218,7 +218,7 @@ func (c *courier) rebuild(ctx context.Context, u *unit) error {
 
 func (c *courier) refill(ctx context.Context, u *unit, segment records.Segment) error {
 	result := c.pipeline.decode(ctx, u.layout, segment, c.decodeOptions(segment.Partition), func() bool { return true })
-	defer result.Rows.Release()
+	defer result.Release()
 
 	switch {
 	case result.Err != nil:
@@ -235,11 +235,11 @@ func (c *courier) refill(ctx context.Context, u *unit, segment records.Segment) 
 		c.advanced.Store(true)
 
 		return errRestart
-	case result.Rows.Len() > 0 && u.rows == nil:
+	case result.Rows().Len() > 0 && u.rows == nil:
 		u.begin(segment.Partition)
 	}
 
-	return u.add(ctx, result, batch.Rows{Batch: result.Rows, To: result.Rows.Len()}, result.From, result.To)
+	return u.add(ctx, result, batch.Rows{Batch: result.Rows(), To: result.Rows().Len()}, result.From, result.To)
 }
 
 // sweep discards what was staged for these partitions but never intended.

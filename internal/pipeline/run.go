@@ -359,7 +359,7 @@ func (r *run) take(ctx context.Context, result *decode.Result) error {
 	r.metrics.Ignored(int64(result.Ignored))
 	r.metrics.Clamped(int64(result.Clamped))
 
-	rows := batch.Rows{Batch: result.Rows, To: result.Rows.Len()}
+	rows := batch.Rows{Batch: result.Rows(), To: result.Rows().Len()}
 	for p := result.Partition; r.next[p] < result.To; {
 		if r.open == nil {
 			r.open = r.newUnit(r.pipeline.newID(), memory.Filling)
@@ -376,7 +376,7 @@ func (r *run) take(ctx context.Context, result *decode.Result) error {
 		taken, to := rows, result.To
 		if room := u.room(rows); room < rows.Len() {
 			taken.To = rows.From + room
-			to = result.Rows.Offsets[taken.To]
+			to = result.Rows().Offsets[taken.To]
 		}
 
 		if err := u.add(ctx, result, taken, r.next[p], to); err != nil {

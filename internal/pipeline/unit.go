@@ -83,7 +83,7 @@ func (u *unit) add(ctx context.Context, result *decode.Result, rows batch.Rows, 
 	}
 
 	span.To, span.Rows, u.count = to, span.Rows+int64(rows.Len()), u.count+int64(rows.Len())
-	u.unsure = u.unsure || result.Unsure
+	u.unsure = u.unsure || len(result.Parts) > 0 && result.Parts[0].Unsure
 
 	for _, offset := range result.Skipped {
 		if offset >= from && offset < to {

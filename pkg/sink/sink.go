@@ -51,6 +51,9 @@ type Description struct {
 	// Columns is never nil; it has no fields if the table does not exist. Its identity is the table's name.
 	Columns *schema.Schema
 	Exists  bool
+	// Revision is opaque. It differs between two tables that have had the same name, even if all else here is equal.
+	// A sink whose tables cannot be replaced may leave it empty.
+	Revision string
 	// Managed is set if sinkd created the table.
 	Managed bool
 	// Caveat is empty if publishing a unit twice stores it once. Otherwise it says why not, and how to mend that.

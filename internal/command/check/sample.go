@@ -85,8 +85,8 @@ func (p *pipelineCheck) sample(ctx context.Context, report *Table, table sink.Ta
 func (t *trial) decode(ctx context.Context, segment records.Segment, pending bool) error {
 	for segment.From < segment.To {
 		result := t.layout.Decode(ctx, segment, decode.Options{})
-		t.report.Rows, t.report.Skipped = t.report.Rows+result.Rows.Len(), t.report.Skipped+len(result.Skipped)
-		result.Rows.Release()
+		t.report.Rows, t.report.Skipped = t.report.Rows+result.Rows().Len(), t.report.Skipped+len(result.Skipped)
+		result.Release()
 
 		for _, bad := range result.Bad {
 			t.refuse(segment.Partition, bad, pending, t.cfg.DeadLetter.Topic == "")

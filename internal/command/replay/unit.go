@@ -175,7 +175,7 @@ var errNoRow = errors.New("the record gives no row")
 // add takes the leading records of a segment, and returns the offset after them.
 func (t *target) add(ctx context.Context, u *unit, segment records.Segment) (next int64, _ []ddl.Change, _ error) {
 	result, p := t.layout.Decode(ctx, segment, decode.Options{}), segment.Partition
-	defer result.Rows.Release()
+	defer result.Release()
 
 	next = result.To
 	if result.Err != nil || result.Changes != nil {
@@ -194,16 +194,16 @@ func (t *target) add(ctx context.Context, u *unit, segment records.Segment) (nex
 		u.refuse(position{p, offset}, errNoRow)
 	}
 
-	if result.Rows.Len() == 0 {
+	if result.Rows().Len() == 0 {
 		return next, nil, nil
 	}
 
-	for row, offset := range result.Rows.Offsets {
+	for row, offset := range result.Rows().Offsets {
 		letter := u.letters[position{p, offset}]
 		u.ids = append(u.ids, letter.ID())
 
-		if result.Rows.Changes != nil {
-			cdc.SetVersion(result.Rows, row, t.versionOf(letter))
+		if result.Rows().Changes != nil {
+			cdc.SetVersion(result.Rows(), row, t.versionOf(letter))
 		}
 
 		if last := len(u.spans) - 1; last >= 0 && u.spans[last].Topic == p.Topic && u.spans[last].Partition == p.Index && u.spans[last].To == offset {
@@ -217,7 +217,7 @@ func (t *target) add(ctx context.Context, u *unit, segment records.Segment) (nex
 		u.rows = t.table.Begin(t.unitID(u), t.layout.Description)
 	}
 
-	return next, nil, u.rows.Append(ctx, batch.Rows{Batch: result.Rows, To: result.Rows.Len()})
+	return next, nil, u.rows.Append(ctx, batch.Rows{Batch: result.Rows(), To: result.Rows().Len()})
 }
 
 var errFinished = errors.New("another replay has finished the unit")

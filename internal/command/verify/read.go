@@ -183,7 +183,7 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	}
 
 	result := c.layout.Decode(ctx, segment, decode.Options{})
-	defer result.Rows.Release()
+	defer result.Release()
 
 	next = result.To
 	switch {
@@ -206,17 +206,17 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 		items = append(items, item{place: place{offset: offset}, flags: rowless})
 	}
 
-	cells, err := c.table.Cells(ctx, result.Rows)
+	cells, err := c.table.Cells(ctx, result.Rows())
 	if err != nil {
 		return nil, 0, err
 	}
 
 	first := len(items)
 
-	for i, offset := range result.Rows.Offsets {
+	for i, offset := range result.Rows().Offsets {
 		width := len(c.table.Compared)
-		record := item{place: place{offset: offset}, timestamp: result.Rows.Timestamps[i], cells: cells[i*width : (i+1)*width]}
-		if result.Rows.Shadowed && c.table.Positioned() {
+		record := item{place: place{offset: offset}, timestamp: result.Rows().Timestamps[i], cells: cells[i*width : (i+1)*width]}
+		if result.Rows().Shadowed && c.table.Positioned() {
 			at, ok := c.table.Position(record.cells)
 			c.misplaced = c.misplaced || !ok || at.Partition != segment.Partition || at.Offset != offset || !readback.SameTime(at.Timestamp, record.timestamp)
 		}
@@ -224,8 +224,8 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 		items = append(items, record)
 	}
 
-	if result.Rows.Changes != nil {
-		c.changes.mark(items[first:], result.Rows.Changes)
+	if result.Rows().Changes != nil {
+		c.changes.mark(items[first:], result.Rows().Changes)
 	}
 
 	return items, next, nil

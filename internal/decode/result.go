@@ -1,0 +1,126 @@
+package decode
+
+import (
+	"errors"
+
+	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/ddl"
+)
+
+// Result is what became of the offsets [From, To) of a segment. It must be released.
+type Result struct {
+	Partition records.Partition
+	From, To  int64
+	// Parts has one entry for each table that a record was meant for.
+	Parts   []Part
+	Bad     []Bad
+	Skipped []int64
+
+	Ignored, Clamped int
+
+	// If To is short of the segment's end, one of these says why.
+
+	// Changes must be made to the table before the record at To is decoded again.
+	Changes []ddl.Change
+	// MayBeRename is set if the source's schema-change topic may yet give other changes in their place.
+	MayBeRename bool
+	// NeedsLayout is set if the record at To goes to a table that has no layout yet.
+	NeedsLayout bool
+	// Route names the table that Changes or NeedsLayout is about.
+	Route string
+	// Blocker is the bad record at To: any under StopAtBad, and otherwise
+	// one that fills a column of an unsupported type, as the next would too.
+	Blocker *Bad
+	// Err is a failure that is no record's fault.
+	Err error
+}
+
+// Part is one table's share of a result.
+type Part struct {
+	Route string
+	// Layout is what the rows were built for.
+	Layout *Layout
+	// Rows may be empty, but is never nil.
+	Rows *batch.Batch
+	// Unsure is set if something was left out that a newer description of the table might take.
+	Unsure bool
+
+	// decoder is borrowed only while the segment is decoded.
+	decoder *decoder
+}
+
+// Bad is a record that cannot be stored.
+type Bad struct {
+	Record records.Record
+	Err    error
+}
+
+// Size returns the memory that the record and its reason hold.
+func (b *Bad) Size() int {
+	const overhead = 512
+	return b.Record.Size() + overhead
+}
+
+// Failed returns the result for a segment of which nothing was decoded.
+func Failed(segment records.Segment, err error) *Result {
+	return &Result{Partition: segment.Partition, From: segment.From, To: segment.From, Err: err}
+}
+
+// Rows returns those of a result that was decoded for one table.
+func (r *Result) Rows() *batch.Batch {
+	if len(r.Parts) == 0 {
+		return new(batch.Batch)
+	}
+
+	return r.Parts[0].Rows
+}
+
+// Size returns the memory that the result holds.
+func (r *Result) Size() (size int) {
+	for _, part := range r.Parts {
+		size += part.Rows.Size()
+	}
+
+	for i := range r.Bad {
+		size += r.Bad[i].Size()
+	}
+
+	return size
+}
+
+// Release gives up the result's hold on its rows.
+func (r *Result) Release() {
+	for _, part := range r.Parts {
+		part.Rows.Release()
+	}
+}
+
+// setAside notes a record that gave no row, and reports whether decoding goes on.
+func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) bool {
+	if errors.Is(err, bind.ErrNoRow) {
+		r.Skipped = append(r.Skipped, record.Offset)
+		return true
+	}
+
+	if changes, ok := errors.AsType[changesNeededError](err); ok {
+		r.Changes = changes
+	} else if errors.Is(err, errNoLayout) {
+		r.NeedsLayout = true
+	} else if halted, ok := errors.AsType[halt](err); ok {
+		r.Err = halted.cause
+	} else if outage, ok := errors.AsType[*format.OutageError](err); ok {
+		r.Err = outage
+	} else if refused, ok := errors.AsType[*batch.ValueError](err); stopAtBad || ok && refused.Unsupported {
+		r.Blocker = &Bad{Record: record.Clone(), Err: err}
+	} else {
+		r.Bad = append(r.Bad, Bad{Record: record.Clone(), Err: err})
+		return true
+	}
+
+	r.To = record.Offset
+
+	return false
+}

@@ -1,0 +1,174 @@
+package decode
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+)
+
+// DefaultRoute leads to the table that the sink's own settings name.
+const DefaultRoute = ""
+
+// Layouts are the tables that some records go to. They are immutable.
+type Layouts struct {
+	Default *Layout
+	// Routed has the other tables, by route.
+	Routed map[string]*Layout
+	// Route picks a record's table, or makes the record bad by failing. If it is nil, all take DefaultRoute.
+	Route func(*records.Record) (string, error)
+}
+
+// Options vary from one segment to the next.
+type Options struct {
+	// StopAtBad ends the result before the first bad record.
+	StopAtBad bool
+	// Rejected makes the records at these offsets bad for the reason given, or skipped if that is nil.
+	Rejected map[int64]error
+	// StopAtEarlyTruncate ends the result with cdc.ErrNoTable, where otherwise that record is skipped.
+	StopAtEarlyTruncate bool
+}
+
+// Decode decodes a segment for this table alone, as far as it can.
+func (l *Layout) Decode(ctx context.Context, segment records.Segment, options Options) *Result {
+	return Layouts{Default: l}.Decode(ctx, segment, options)
+}
+
+// Decode decodes a segment, as far as it can. It is safe for concurrent use.
+func (ls Layouts) Decode(ctx context.Context, segment records.Segment, options Options) *Result {
+	s := &segmentDecoder{
+		layouts: ls, options: options,
+		result: &Result{Partition: segment.Partition, From: segment.From, To: segment.To},
+	}
+	defer s.returnDecoders()
+
+	err := segment.Each(func(r *records.Record) bool { return s.take(ctx, r) })
+
+	for i := range s.result.Parts {
+		part := &s.result.Parts[i]
+		part.decoder.seal(part, s.result)
+	}
+
+	if err != nil {
+		s.result.Release()
+		return Failed(segment, err)
+	}
+
+	if s.result.Changes != nil {
+		s.current.completeChanges(ctx, segment, s.result, s.sharesRoute)
+	}
+
+	return s.result
+}
+
+// segmentDecoder hands each record of one segment to its table's decoder.
+type segmentDecoder struct {
+	layouts Layouts
+	options Options
+	result  *Result
+	// current is the decoder of result.Route.
+	current *decoder
+}
+
+var errNoLayout = errors.New("the record's table has no layout")
+
+// take deals with one record, and reports whether decoding goes on.
+func (s *segmentDecoder) take(ctx context.Context, r *records.Record) bool {
+	if err := s.choose(r); err != nil {
+		return s.result.setAside(r, err, s.options.StopAtBad)
+	}
+
+	d := s.current
+
+	err := s.rejection(r)
+	if err == nil {
+		err = d.record(ctx, r)
+	}
+
+	if err == nil {
+		s.result.Ignored += d.row.Seen.Ignored
+		d.unsure = d.unsure || d.row.Seen.Unsure
+
+		return true
+	}
+
+	d.row.Builder.Rollback()
+
+	badBefore := len(s.result.Bad)
+	goesOn := s.result.setAside(r, err, s.options.StopAtBad)
+	d.unsure = d.unsure || len(s.result.Bad) > badBefore
+
+	return goesOn
+}
+
+func (s *segmentDecoder) rejection(r *records.Record) error {
+	if len(s.options.Rejected) == 0 {
+		return nil
+	}
+
+	reason, rejected := s.options.Rejected[r.Offset]
+	if rejected && reason == nil {
+		return bind.ErrNoRow
+	}
+
+	return reason
+}
+
+// choose makes the decoder of the record's table the current one.
+func (s *segmentDecoder) choose(r *records.Record) (err error) {
+	route := DefaultRoute
+	if s.layouts.Route != nil {
+		if route, err = s.layouts.Route(r); err != nil {
+			// An operator's skip must pass a record that cannot be routed, too.
+			return cmp.Or(s.rejection(r), err)
+		}
+	}
+
+	if s.current != nil && route == s.result.Route {
+		return nil
+	}
+
+	s.result.Route, s.current = route, nil
+
+	for _, part := range s.result.Parts {
+		if part.Route == route {
+			s.current = part.decoder
+			return nil
+		}
+	}
+
+	layout := s.layouts.Default
+	if route != DefaultRoute {
+		layout = s.layouts.Routed[route]
+	}
+
+	if layout == nil {
+		return errNoLayout
+	}
+
+	s.current = layout.borrowDecoder()
+	s.current.begin(s.result.Partition, s.options)
+	s.result.Parts = append(s.result.Parts, Part{Route: route, Layout: layout, decoder: s.current})
+
+	return nil
+}
+
+// sharesRoute reports whether a record goes to the current table.
+func (s *segmentDecoder) sharesRoute(r *records.Record) bool {
+	if s.layouts.Route == nil {
+		return true
+	}
+
+	route, err := s.layouts.Route(r)
+
+	return err == nil && route == s.result.Route
+}
+
+func (s *segmentDecoder) returnDecoders() {
+	for _, part := range s.result.Parts {
+		part.decoder.row.Builder.Rest()
+		part.Layout.returnDecoder(part.decoder)
+	}
+}
