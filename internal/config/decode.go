@@ -115,30 +115,25 @@ func (d *decoder) unknownKey(e entry, keys []key, path string) (meant string) {
 		return before
 	}
 
-	best, likely := nearest(name, names)
-	if isNull(e.value) && e.inFlow && !likely {
+	meant = nearest(name, names)
+	if isNull(e.value) && e.inFlow && meant == "" {
 		d.addAt(e.line, path, "an unknown key has no value", quoteCommas)
 		return ""
 	}
 
-	remedy := fmt.Sprintf("did you mean %q?", best)
-	places := placesOf(name, reflect.TypeFor[Config](), "")
-
-	if !likely {
-		remedy = fmt.Sprintf("the nearest is %q, and the keys here are %s", best, strings.Join(names, ", "))
+	remedy := "the keys here are " + strings.Join(names, ", ")
+	if meant != "" {
+		remedy = fmt.Sprintf("did you mean %q?", meant)
 	}
 
+	places := placesOf(name, reflect.TypeFor[Config](), "")
 	if len(places) > 0 && len(places) <= 3 {
 		remedy += " (or check the indentation: there is " + strings.Join(places, " and ") + ")"
 	}
 
 	d.addAt(e.line, path, fmt.Sprintf("unknown key %q", name), remedy)
 
-	if likely {
-		return best
-	}
-
-	return ""
+	return meant
 }
 
 func (d *decoder) sections(n *yaml.Node, v reflect.Value, path string) {

@@ -78,23 +78,34 @@ func (r *report) err(file string) error {
 	return &Error{File: file, Problems: r.problems}
 }
 
-// nearest returns the candidate most like word, and whether it is close enough to be a slip.
-func nearest(word string, candidates []string) (best string, likely bool) {
+// nearest returns the candidate that word is most likely a slip for, or "" if none is near.
+func nearest(word string, candidates []string) (best string) {
 	word = fold(word)
-	bestDistance := -1
-	for _, candidate := range candidates {
-		folded := fold(candidate)
-		distance := levenshtein.ComputeDistance(word, folded)
-		if len(word) >= 3 && (strings.Contains(folded, word) || strings.Contains(word, folded)) {
-			distance = min(distance, 2)
-		}
+	bestDistance := max(1, len(word)/3) + 1
 
-		if bestDistance < 0 || distance < bestDistance {
-			best, bestDistance = candidate, distance
+	for _, candidate := range candidates {
+		if d := distance(word, fold(candidate)); d < bestDistance {
+			best, bestDistance = candidate, d
 		}
 	}
 
-	return best, bestDistance >= 0 && bestDistance <= max(2, len(word)/3)
+	return best
+}
+
+// distance counts edits. Letters in the wrong order count as one, and so does a name that is cut short, as "user" for "username".
+func distance(word, name string) int {
+	const minPart = 4
+
+	edits := levenshtein.ComputeDistance(word, name)
+	reordered := slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(name))))
+
+	cutShort := len(word) >= minPart && (strings.HasPrefix(name, word) || strings.HasSuffix(name, word))
+
+	if reordered || cutShort {
+		return min(edits, 1)
+	}
+
+	return edits
 }
 
 var separators = strings.NewReplacer("_", "", "-", "")
