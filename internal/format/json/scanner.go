@@ -18,13 +18,18 @@ type Scanner struct {
 	unescaped []byte
 }
 
+// syntaxError says where text stops being JSON.
+type syntaxError string
+
+func (e syntaxError) Error() string { return "invalid JSON: " + string(e) }
+
 // Unexpected returns the error for finding something other than wanted at data[i].
 func Unexpected(data []byte, i int, wanted string) error {
 	if i >= len(data) {
-		return fmt.Errorf("invalid JSON: it ends where %s should be", wanted)
+		return syntaxError("it ends where " + wanted + " should be")
 	}
 
-	return fmt.Errorf("invalid JSON: byte %d is %q where %s should be", i, data[i:i+1], wanted)
+	return syntaxError(fmt.Sprintf("byte %d is %q where %s should be", i, data[i:i+1], wanted))
 }
 
 func (s *Scanner) tooDeep() error {

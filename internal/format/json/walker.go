@@ -3,6 +3,8 @@ package json
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"fmt"
 
 	"github.com/sinkd/sinkd/pkg/batch"
 )
@@ -58,12 +60,33 @@ func newKey(spelling []byte) *key {
 
 // Walk implements format.Walker.
 func (w *Walker) Walk(body []byte, into batch.Appender) error {
-	i, err := w.Value(body, Start(body), into, 0)
+	start := Start(body)
+	if At(body, start) != '{' {
+		if err := w.checkWhole(body, start); err != nil {
+			return err
+		}
+	}
+
+	i, err := w.Value(body, start, into, 0)
 	if err != nil {
 		return err
 	}
 
 	return End(body, i)
+}
+
+// checkWhole keeps a line of text from being judged by its start: "[INFO] up" is no list, and "null pointer" no tombstone.
+func (w *Walker) checkWhole(body []byte, start int) error {
+	end, err := w.Skip(body, start, 0)
+	if err == nil {
+		err = End(body, end)
+	}
+
+	if syntax, ok := errors.AsType[syntaxError](err); ok {
+		return fmt.Errorf("the record is not JSON (%s); check the pipeline's format", string(syntax))
+	}
+
+	return err
 }
 
 // Value walks the value at data[i], which is inside depth objects and lists of a larger document.
