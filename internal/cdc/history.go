@@ -176,7 +176,7 @@ func (h *History) readSegment(ctx context.Context, t *schemaTopic, segment recor
 	err := segment.Each(func(r *records.Record) bool {
 		m := newAnnouncement()
 
-		shape, body, err := reader.Open(ctx, r.Value)
+		shape, body, err := reader.Open(ctx, r.Value, &format.Origin{Topic: segment.Partition.Topic, Record: r})
 		if err == nil {
 			err = shape.NewWalker().Walk(body, m)
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/kafka/registry"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
@@ -23,6 +25,7 @@ const (
 type key struct {
 	batch.Appender // of the walk that lists the fields
 	framed, json   format.Reader
+	origin         format.Origin
 
 	kind     keyKind
 	isFramed bool
@@ -49,20 +52,22 @@ func (k *key) Member(name []byte) (batch.Appender, bool, error) {
 }
 
 // open fails only in an outage.
-func (k *key) open(ctx context.Context, message []byte) error {
+func (k *key) open(ctx context.Context, topic string, record *records.Record) error {
+	message := record.Key
 	if len(message) == 0 {
 		k.kind, k.fields.list, k.shape = noKey, k.fields.list[:0], nil
 		return nil
 	}
 
-	reader := k.json
+	k.origin = format.Origin{Topic: topic, Record: record, IsKey: true}
+	k.isFramed = message[0] == 0 || registry.InHeaders(&k.origin)
 
-	k.isFramed = message[0] == 0
+	reader := k.json
 	if k.isFramed {
 		reader = k.framed
 	}
 
-	shape, body, err := reader.Open(ctx, message)
+	shape, body, err := reader.Open(ctx, message, &k.origin)
 	k.body = body
 	if err == nil && shape == k.shape && k.kind == namedKey && shape.Schema() != nil && string(body) != "null" {
 		return nil

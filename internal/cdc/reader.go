@@ -40,6 +40,7 @@ type Reader struct {
 	table  *Table
 	row    *bind.Row
 	values format.Reader
+	origin format.Origin
 	key    key
 	probe  *envelopeProbe
 	flat   *imageProbe
@@ -77,6 +78,11 @@ func (t *Table) NewReader(row *bind.Row, values, json format.Format) *Reader {
 	}
 }
 
+func (r *Reader) openValue(ctx context.Context, topic string, record *records.Record) (format.Shape, []byte, error) {
+	r.origin = format.Origin{Topic: topic, Record: record}
+	return r.values.Open(ctx, record.Value, &r.origin)
+}
+
 func (r *Reader) turnTo(shape format.Shape) {
 	const maxShapes = 256
 
@@ -96,12 +102,12 @@ func (r *Reader) turnTo(shape format.Shape) {
 }
 
 // Quick gives the row the values of a usual event. If it reports false, the row must be rolled back.
-func (r *Reader) Quick(ctx context.Context, record *records.Record) bool {
+func (r *Reader) Quick(ctx context.Context, topic string, record *records.Record) bool {
 	if len(record.Value) == 0 {
 		return false
 	}
 
-	shape, body, err := r.values.Open(ctx, record.Value)
+	shape, body, err := r.openValue(ctx, topic, record)
 	if err != nil {
 		return false
 	}
@@ -109,7 +115,7 @@ func (r *Reader) Quick(ctx context.Context, record *records.Record) bool {
 	r.turnTo(shape)
 
 	q := r.last.quick
-	if q == nil || r.table.mirror && (r.key.open(ctx, record.Key) != nil || r.key.kind != q.kind || !slices.Equal(r.key.fields.list, q.key)) {
+	if q == nil || r.table.mirror && (r.key.open(ctx, topic, record) != nil || r.key.kind != q.kind || !slices.Equal(r.key.fields.list, q.key)) {
 		return false
 	}
 
@@ -131,14 +137,14 @@ func (e *event) isUpsert() bool { return e.op == opCreate || e.op == opRead || e
 
 // Open works out what a record is, and returns the shape of its row and what that shape's walkers take.
 // The error is bind.ErrNoRow if there is nothing to store, and a *sink.BlockedError if the table is at fault.
-func (r *Reader) Open(ctx context.Context, record *records.Record) (_ format.Shape, body []byte, err error) {
+func (r *Reader) Open(ctx context.Context, topic string, record *records.Record) (_ format.Shape, body []byte, err error) {
 	r.event = event{}
 	r.probe.reset()
 
 	f := notice
 	if len(record.Value) > 0 {
 		var shape format.Shape
-		if shape, body, err = r.values.Open(ctx, record.Value); err != nil {
+		if shape, body, err = r.openValue(ctx, topic, record); err != nil {
 			return nil, nil, err
 		}
 
@@ -173,7 +179,7 @@ func (r *Reader) Open(ctx context.Context, record *records.Record) (_ format.Sha
 
 	r.event.view = r.last.views[at]
 
-	if err = r.key.open(ctx, record.Key); err == nil {
+	if err = r.key.open(ctx, topic, record); err == nil {
 		err = r.check()
 	}
 

@@ -2,11 +2,14 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // validate checks the rules between keys, and fills in the defaults that depend on other keys.
@@ -131,8 +134,7 @@ func (d *decoder) validateSASL(k *Kafka) {
 	}
 
 	passwordKeys := []string{"username", "password", "password_file"}
-	clientKeys := []string{"client_id", "client_secret", "client_secret_file", "scopes"}
-	oauthKeys := append([]string{"token", "token_file", "token_url", "extensions"}, clientKeys...)
+	oauthKeys := append([]string{"token", "token_file", "token_url", "extensions"}, oauthClientKeys...)
 
 	unused, remove := "is not used by the mechanism "+string(s.Mechanism), "remove it, or change the mechanism"
 
@@ -151,19 +153,30 @@ func (d *decoder) validateSASL(k *Kafka) {
 		d.refuse(path, unused, remove, passwordKeys...)
 		if d.secretGiven(s.Token, s.TokenFile, path+".token") == (s.TokenURL != "") {
 			d.add(path, "oauthbearer needs one source of tokens", "give one of token, token_file and token_url")
-		} else if s.TokenURL == "" {
-			d.refuse(path, "is only used with token_url", "remove it", clientKeys...)
 		} else {
-			d.validateURL(s.TokenURL, path+".token_url", "https://host/oauth2/token", "http", "https")
-			if !d.secretGiven(s.ClientSecret, s.ClientSecretFile, path+".client_secret") || s.ClientID == "" {
-				d.add(path+".token_url", "needs the client's credentials", "add client_id, and client_secret or client_secret_file")
-			}
+			d.validateOAuthClient(path, s.TokenURL, s.ClientID, s.ClientSecret, s.ClientSecretFile)
 		}
 	case MechanismAWSMSKIAM:
 		d.refuse(path, unused, "remove it; credentials come from the AWS environment", slices.Concat(passwordKeys, oauthKeys)...)
 		if k.TLS == nil {
 			d.add(path+".mechanism", "aws-msk-iam only works over TLS", "add tls: {} under kafka")
 		}
+	}
+}
+
+var oauthClientKeys = []string{"client_id", "client_secret", "client_secret_file", "scopes"}
+
+// validateOAuthClient checks token_url under path, and the keys that go with it.
+func (d *decoder) validateOAuthClient(path string, tokenURL URL, id string, secret Secret, secretFile string) {
+	if tokenURL == "" {
+		d.refuse(path, "is only used with token_url", "remove it", oauthClientKeys...)
+		return
+	}
+
+	d.validateURL(tokenURL, path+".token_url", "https://host/oauth2/token", "http", "https")
+
+	if !d.secretGiven(secret, secretFile, path+".client_secret") || id == "" {
+		d.add(path+".token_url", "needs the client's credentials", "add client_id, and client_secret or client_secret_file")
 	}
 }
 
@@ -181,11 +194,22 @@ func (d *decoder) validateRegistry(r *SchemaRegistry) {
 		d.add(path+".tls", "has no effect on an http:// address", "write https:// in url, or remove tls")
 	}
 
+	d.validateOAuthClient(path, r.TokenURL, r.ClientID, r.ClientSecret, r.ClientSecretFile)
+
+	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(r.Headers[name]) {
+			d.add(child(path+".headers", name), "is not a valid HTTP header", "write a name with no space or colon, and a value on one line")
+		}
+	}
+
 	password := d.secretGiven(r.Password, r.PasswordFile, path+".password")
 
 	token := d.secretGiven(r.Token, r.TokenFile, path+".token")
+
 	switch {
-	case token && (password || r.Username != ""):
+	case token && r.TokenURL != "":
+		d.add(path, "has both a token and token_url", "keep one of them")
+	case (token || r.TokenURL != "") && (password || r.Username != ""):
 		d.add(path, "has both a token and a user", "keep one of them")
 	case password && r.Username == "":
 		d.add(path, "has a password but no user", "add username")

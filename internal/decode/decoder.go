@@ -18,6 +18,7 @@ const maxShapes = 256
 type decoder struct {
 	*Layout
 	reader format.Reader
+	origin format.Origin
 	row    *bind.Row
 	own    ownColumns
 	shapes map[format.Shape]*boundShape
@@ -59,6 +60,7 @@ func newDecoder(l *Layout) *decoder {
 func (d *decoder) begin(p records.Partition, options Options) {
 	d.row.Builder.Wake()
 	d.own.begin(p)
+	d.origin.Topic = p.Topic
 	d.stopAtEarlyTruncate, d.unsure = options.StopAtEarlyTruncate, false
 }
 
@@ -78,6 +80,7 @@ func (d *decoder) seal(part *Part, result *Result) {
 // completeChanges turns the changes that stopped a segment into all that are worth making at once.
 func (d *decoder) completeChanges(ctx context.Context, segment records.Segment, result *Result, belongs func(*records.Record) bool) {
 	segment.From = result.To
+
 	if d.last.shape.Schema() == nil {
 		result.Changes = d.lookAhead(ctx, segment, result.Changes, belongs)
 	}
@@ -153,9 +156,10 @@ func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err
 
 	var shape format.Shape
 	if d.events != nil {
-		shape, body, err = d.events.Open(ctx, r)
+		shape, body, err = d.events.Open(ctx, d.origin.Topic, r)
 	} else {
-		shape, body, err = d.reader.Open(ctx, r.Value)
+		d.origin.Record = r
+		shape, body, err = d.reader.Open(ctx, r.Value, &d.origin)
 	}
 
 	if err != nil {

@@ -4,6 +4,7 @@ package format
 import (
 	"context"
 
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -19,8 +20,19 @@ type Reader interface {
 	// Open returns the shape of a message, and the part of it for that shape's
 	// walkers. Messages of one schema give the same, comparable, Shape.
 	// An error makes the record bad, unless it is an *OutageError.
-	Open(ctx context.Context, message []byte) (Shape, []byte, error)
+	Open(ctx context.Context, message []byte, from *Origin) (Shape, []byte, error)
 }
+
+// Origin says where a message comes from. A reader does not keep it.
+type Origin struct {
+	Topic string
+	// Record is the record whose value or key the message is. It may be nil.
+	Record *records.Record
+	IsKey  bool
+}
+
+// HasHeaders reports whether the message's record has any header.
+func (o *Origin) HasHeaders() bool { return o.Record != nil && o.Record.HasHeaders() }
 
 // Shape is one record schema. It is safe for concurrent use.
 type Shape interface {

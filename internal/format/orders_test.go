@@ -50,7 +50,7 @@ func encodings(t testing.TB) (all []*encoding) {
 }
 
 func (e *encoding) store(t testing.TB, i int) {
-	_, body, err := e.reader.Open(context.Background(), e.messages[i])
+	_, body, err := e.reader.Open(context.Background(), e.messages[i], formattest.Nowhere)
 	if err == nil {
 		err = e.walker.Walk(body, e.builder.Column(0))
 	}

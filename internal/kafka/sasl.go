@@ -4,20 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"sync"
 	"time"
 
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/aws"
-	"github.com/twmb/franz-go/pkg/sasl/oauth"
+	bearer "github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/kafka/oauth"
 )
 
 // credentialTimeout bounds a call for credentials, which franz-go makes with no deadline.
@@ -40,11 +37,7 @@ func newMechanism(cfg config.SASL) (sasl.Mechanism, error) {
 	case config.MechanismScramSHA512:
 		return scram.Sha512(scramAuth), nil
 	case config.MechanismOAuthBearer:
-		tokens := &tokenSource{cfg: cfg}
-		return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
-			token, err := tokens.get(ctx)
-			return oauth.Auth{Token: token, Extensions: cfg.Extensions}, err
-		}), nil
+		return newOAuthBearer(cfg), nil
 	case config.MechanismAWSMSKIAM:
 		return newMSKIAM()
 	}
@@ -65,59 +58,23 @@ func readSecret(secret config.Secret, file, key string) (string, error) {
 	return value, nil
 }
 
-// tokenSource gives OAUTHBEARER tokens. One from an endpoint serves every connection for half its
-// life, because the broker ends a session when its token does.
-type tokenSource struct {
-	cfg config.SASL
+func newOAuthBearer(cfg config.SASL) sasl.Mechanism {
+	secret := func() (string, error) { return readSecret(cfg.ClientSecret, cfg.ClientSecretFile, "client_secret") }
+	client := &oauth.Client{TokenURL: cfg.TokenURL, ID: cfg.ClientID, Secret: secret, Scopes: cfg.Scopes}
 
-	mu      sync.Mutex
-	token   string
-	renewAt time.Time
-}
+	return bearer.Oauth(func(ctx context.Context) (bearer.Auth, error) {
+		if cfg.TokenURL == "" {
+			token, err := readSecret(cfg.Token, cfg.TokenFile, "token")
+			return bearer.Auth{Token: token, Extensions: cfg.Extensions}, err
+		}
 
-func (s *tokenSource) get(ctx context.Context) (string, error) {
-	if s.cfg.TokenURL == "" {
-		return readSecret(s.cfg.Token, s.cfg.TokenFile, "token")
-	}
+		token, err := client.Token(ctx)
+		if _, failed := errors.AsType[*oauth.EndpointError](err); failed {
+			err = &explainedError{err, "check kafka.sasl.token_url, client_id, client_secret and scopes"}
+		}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-
-	if time.Now().Before(s.renewAt) {
-		return s.token, nil
-	}
-
-	secret, err := readSecret(s.cfg.ClientSecret, s.cfg.ClientSecretFile, "client_secret")
-	if err != nil {
-		return "", err
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, credentialTimeout)
-	defer cancel()
-
-	client := clientcredentials.Config{ClientID: s.cfg.ClientID, ClientSecret: secret, TokenURL: s.cfg.TokenURL.Reveal(), Scopes: s.cfg.Scopes}
-	token, err := client.Token(ctx)
-	if err != nil {
-		return "", s.explain(err)
-	}
-
-	s.token, s.renewAt = token.AccessToken, time.Now().Add(time.Until(token.Expiry)/2)
-
-	return s.token, nil
-}
-
-// explain leaves out the response's body and the full address, either of which may echo a secret.
-func (s *tokenSource) explain(err error) error {
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		err = fmt.Errorf("status %d %s", refusal.Response.StatusCode, refusal.ErrorCode)
-	} else if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		err = urlErr.Err
-	}
-
-	return &explainedError{
-		fmt.Errorf("get an OAuth token from %s: %w", s.cfg.TokenURL, err),
-		"check kafka.sasl.token_url, client_id, client_secret and scopes",
-	}
+		return bearer.Auth{Token: token, Extensions: cfg.Extensions}, err
+	})
 }
 
 func newMSKIAM() (sasl.Mechanism, error) {

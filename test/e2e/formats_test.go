@@ -29,7 +29,7 @@ type formatRig struct {
 
 func newFormatRig(t *testing.T) formatRig {
 	r := formatRig{newRig(t, harness.FakeKafka(t), 1), registrytest.Start(t)}
-	r.top = fmt.Sprintf("schema_registry: {url: %q}", r.schemas.URL)
+	r.top = fmt.Sprintf("schema_registry: {url: %q, max_lag: 1s}", r.schemas.URL)
 
 	return r
 }

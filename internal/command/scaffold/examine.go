@@ -39,11 +39,13 @@ type object map[string]json.RawMessage
 func examine(ctx context.Context, values [][]byte, settings *config.SchemaRegistry) (findings, error) {
 	found := findings{sampled: len(values), format: config.FormatJSON}
 	var objects, bare []object
-	var ids []uint32
+	var ids []registry.ID
 
 	changes := 0
 	for _, value := range values {
-		id, body, unframed := registry.Unframe(value)
+		frame, unframed := registry.CutPrefix(value)
+
+		body := frame.Body
 		if unframed != nil {
 			body = value
 		}
@@ -51,7 +53,7 @@ func examine(ctx context.Context, values [][]byte, settings *config.SchemaRegist
 		var record, payload object
 		if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &record) != nil || record == nil {
 			if unframed == nil {
-				ids = append(ids, id)
+				ids = append(ids, frame.ID)
 			}
 
 			continue
@@ -86,7 +88,7 @@ func examine(ctx context.Context, values [][]byte, settings *config.SchemaRegist
 	return found, nil
 }
 
-func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegistry, id uint32) error {
+func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegistry, id registry.ID) error {
 	if settings == nil {
 		return errors.New("the records are framed for a schema registry; give its address with --schema-registry")
 	}
@@ -97,18 +99,12 @@ func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegis
 	}
 	defer client.Close()
 
-	f.format = config.FormatAvro
-
-	schema, err := client.Schema(ctx, id, registry.Avro)
-	if _, outage := errors.AsType[*format.OutageError](err); err != nil && !outage {
-		f.format = config.FormatProtobuf
-		schema, err = client.Schema(ctx, id, registry.Protobuf)
-	}
-
+	schema, err := client.Schema(ctx, id, new(format.Origin))
 	if err != nil {
 		return err
 	}
 
+	f.format = config.Format(strings.ToLower(string(schema.Type)))
 	f.debezium = strings.Contains(schema.Text, "Envelope") && strings.Contains(schema.Text, "before") && strings.Contains(schema.Text, "source")
 
 	return nil

@@ -13,7 +13,7 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// New returns the format of messages that start with the id of a schema in a registry.
+// New returns the format of messages that carry the id of a schema in a registry.
 func New(client *registry.Client, maxDepth int) format.Format {
 	return &framed{client: client, maxDepth: maxDepth}
 }
@@ -39,61 +39,46 @@ type unframed struct{ shape *shape }
 
 func (u unframed) NewReader() format.Reader { return u }
 
-func (u unframed) Open(_ context.Context, message []byte) (format.Shape, []byte, error) {
+func (u unframed) Open(_ context.Context, message []byte, _ *format.Origin) (format.Shape, []byte, error) {
 	return u.shape, message, nil
 }
 
 type framed struct {
 	client   *registry.Client
 	maxDepth int
-	shapes   schemacache.Cache[uint32, *shape]
+	shapes   schemacache.Cache[registry.Key, *shape]
 }
 
-func (f *framed) NewReader() format.Reader { return &reader{framed: f} }
+func (f *framed) NewReader() format.Reader { return registry.NewReader(f) }
 
-func (f *framed) shape(ctx context.Context, id uint32) (*shape, error) {
-	return f.shapes.Get(ctx, id, func(ctx context.Context) (*shape, int, error) {
-		source, err := f.client.Schema(ctx, id, registry.Avro)
-		if err != nil {
-			return nil, 0, err
-		}
+func (f *framed) Unframe(message []byte, from *format.Origin) (registry.Frame, error) {
+	return registry.Unframe(message, from)
+}
 
-		s, err := compile(fmt.Sprint(id), source, f.maxDepth)
+func (f *framed) Shape(ctx context.Context, frame registry.Frame, from *format.Origin) (format.Shape, error) {
+	source, err := f.client.Schema(ctx, frame.ID, from)
+	if err != nil {
+		return nil, err
+	}
+
+	if err := source.Expect(registry.Avro); err != nil {
+		return nil, err
+	}
+
+	return f.shapes.Get(ctx, source.Key, func(context.Context) (*shape, int, error) {
+		s, err := compile(frame.ID.String(), source, f.maxDepth)
 		if err != nil {
-			return nil, 0, fmt.Errorf("schema %d is not a usable Avro schema: %w", id, err)
+			return nil, 0, fmt.Errorf("schema %s is not a usable Avro schema: %w", frame.ID, err)
 		}
 
 		if s.root.op == opBytes {
 			s.root.op = opRest // as Confluent's serializer writes a message that is only bytes
 		}
 
-		s.remedy = fmt.Sprintf("check that the producer wrote it with schema %d of this registry", id)
+		s.remedy = fmt.Sprintf("check that the producer wrote it with schema %s of this registry", frame.ID)
 
 		return s, source.Size() + s.nodes*bytesPerNode, nil
 	})
-}
-
-type reader struct {
-	*framed
-	recent schemacache.Recent[uint32, *shape]
-}
-
-func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte, error) {
-	id, body, err := registry.Unframe(message)
-	if err != nil {
-		return nil, nil, err
-	}
-
-	s, ok := r.recent.Get(id)
-	if !ok {
-		if s, err = r.shape(ctx, id); err != nil {
-			return nil, nil, err
-		}
-
-		r.recent.Put(id, s)
-	}
-
-	return s, body, nil
 }
 
 // shape is a compiled schema. What a walk changes is kept in the walker, under indexes given out here.

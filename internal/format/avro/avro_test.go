@@ -170,7 +170,7 @@ func TestAvroReferencesAndFraming(t *testing.T) {
 
 	broken := registry.AppendHeader(nil, server.Register("broken", registry.Avro, oneField(`"Missing"`)))
 	for message, says := range map[string]string{"": "schema.file", `{"a":1}`: "format: json", "\x00\x00\x00\x01\x00": "has no schema 256", string(broken): "Missing"} {
-		_, _, err := f.NewReader().Open(t.Context(), []byte(message))
+		_, _, err := f.NewReader().Open(t.Context(), []byte(message), formattest.Nowhere)
 		formattest.WantError(t, err, says)
 	}
 }

@@ -44,7 +44,7 @@ type reader struct {
 
 const schemaKey, payloadKey = `"schema"`, `"payload"`
 
-func (r *reader) Open(ctx context.Context, message []byte) (format.Shape, []byte, error) {
+func (r *reader) Open(ctx context.Context, message []byte, _ *format.Origin) (format.Shape, []byte, error) {
 	// Most plain records show by their first key's first letter that they are no envelope.
 	if len(message) > 2 && string(message[:2]) == `{"` && message[2] != schemaKey[1] && message[2] != payloadKey[1] {
 		return r.bare, message, nil
@@ -88,11 +88,16 @@ var errFramedBinary = errors.New("the record starts with a schema id, and what f
 
 // openOther takes the framing off JSON that was written for a registry's JSON Schema.
 func (r *reader) openOther(message []byte) (format.Shape, []byte, error) {
-	_, body, err := registry.Unframe(message)
+	frame, err := registry.CutPrefix(message)
+	if errors.Is(err, registry.ErrGlue) {
+		return nil, nil, err
+	}
+
 	if err != nil {
 		return r.bare, message, nil
 	}
 
+	body := frame.Body
 	if start := json.Start(body); json.At(body, start) != '{' {
 		if end, err := r.scanner.Skip(body, start, 0); err != nil || json.Space(body, end) != len(body) {
 			return nil, nil, errFramedBinary

@@ -55,7 +55,7 @@ func TestEnvelopesAreToldFromPlainRecords(t *testing.T) {
 
 		// What a reader has seen before must make no difference.
 		for _, reader := range []format.Reader{New(64).NewReader(), shared} {
-			shape, body, err := reader.Open(t.Context(), []byte(message))
+			shape, body, err := reader.Open(t.Context(), []byte(message), formattest.Nowhere)
 			if err != nil {
 				t.Fatal(message, err)
 			}
@@ -75,7 +75,7 @@ func TestBrokenEnvelopesSayWhy(t *testing.T) {
 		string(oneField(named("bytes", "K.Decimal"), `""`)): "scale",
 		"\x00\x00\x00\x00\x01\x02\x06abc":                   "set format to avro or protobuf",
 	} {
-		_, _, err := New(64).NewReader().Open(t.Context(), []byte(message))
+		_, _, err := New(64).NewReader().Open(t.Context(), []byte(message), formattest.Nowhere)
 		formattest.WantError(t, err, says)
 	}
 }
@@ -100,7 +100,7 @@ func TestAnInlineSchemaIsParsedOnce(t *testing.T) {
 		allocations := testing.AllocsPerRun(3, func() {
 			for i, message := range messages {
 				for _, reader := range readers {
-					if shape, _, err := reader.Open(t.Context(), message); shape != first[i] {
+					if shape, _, err := reader.Open(t.Context(), message, formattest.Nowhere); shape != first[i] {
 						t.Fatalf("schema %d of %d was parsed again (%v)", i, schemas, err)
 					}
 				}
@@ -116,7 +116,7 @@ func TestEverNewSchemasStayWithinTheBound(t *testing.T) {
 	f := New(64).(*envelopes)
 	r := f.NewReader().(*reader)
 	for i := range schemacache.MaxEntries + 100 {
-		if _, _, err := r.Open(t.Context(), numbered(i)); err != nil {
+		if _, _, err := r.Open(t.Context(), numbered(i), formattest.Nowhere); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -153,7 +153,7 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add([]byte(`{"payload":{"day":1},"schema":` + daySchema + "}"))
 	reader := New(64).NewReader()
 	f.Fuzz(func(t *testing.T, message []byte) {
-		shape, body, err := reader.Open(t.Context(), message)
+		shape, body, err := reader.Open(t.Context(), message, formattest.Nowhere)
 		if err != nil {
 			return
 		}

@@ -73,7 +73,7 @@ func BenchmarkEnvelope(b *testing.B) {
 	shape, body := formattest.Open(b, f, message)
 	b.Run("open", func(b *testing.B) {
 		for reader := f.NewReader(); b.Loop(); {
-			if again, _, _ := reader.Open(b.Context(), message); again != shape {
+			if again, _, _ := reader.Open(b.Context(), message, formattest.Nowhere); again != shape {
 				b.Fatal("the shape changed")
 			}
 		}

@@ -12,11 +12,14 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
+// Nowhere is the origin of a message that has no topic and no headers.
+var Nowhere = new(format.Origin)
+
 // Open opens a message that must be good.
 func Open(t testing.TB, f format.Format, message []byte) (format.Shape, []byte) {
 	t.Helper()
 
-	shape, body, err := f.NewReader().Open(context.Background(), message)
+	shape, body, err := f.NewReader().Open(context.Background(), message, Nowhere)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,7 +105,7 @@ func Allocations(t testing.TB, f format.Format, message []byte) float64 {
 	builder := NewBuilder(schema.Type{Kind: schema.Tuple, Fields: shape.Schema().Fields()}, batch.Rules{})
 
 	return testing.AllocsPerRun(50, func() {
-		_, body, err := reader.Open(context.Background(), message)
+		_, body, err := reader.Open(context.Background(), message, Nowhere)
 		if err == nil {
 			err = walker.Walk(body, builder.Column(0))
 		}

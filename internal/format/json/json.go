@@ -18,7 +18,7 @@ type Bare struct {
 func (b *Bare) NewReader() format.Reader { return b }
 
 // Open implements format.Reader.
-func (b *Bare) Open(_ context.Context, message []byte) (format.Shape, []byte, error) {
+func (b *Bare) Open(_ context.Context, message []byte, _ *format.Origin) (format.Shape, []byte, error) {
 	return b, message, nil
 }
 

@@ -2,9 +2,7 @@ package protobuf
 
 import (
 	"context"
-	"embed"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,11 +14,6 @@ import (
 
 	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
-
-// builtin holds the files that Confluent's serializers import without registering them.
-//
-//go:embed builtin
-var builtin embed.FS
 
 // weightPerByte estimates the memory of a parsed file from the length of its text.
 const weightPerByte = 40
@@ -46,21 +39,35 @@ func isMapKey(f protoreflect.FieldDescriptor) bool {
 	}
 }
 
+// readFunc returns the text of a file, if it has one of that name.
+type readFunc func(name string) (text string, ok bool)
+
 // parse compiles a file, taking it and its imports from read, and else from the built-in ones.
-func parse(ctx context.Context, name string, read func(name string) (string, bool)) (protoreflect.FileDescriptor, error) {
-	open := func(name string) (io.ReadCloser, error) {
-		if text, ok := read(name); ok {
-			return io.NopCloser(strings.NewReader(explicitMapEntry.ReplaceAllString(text, fmt.Sprintf("reserved %d;", mapEntryMark)))), nil
-		}
-
-		if file, err := builtin.Open("builtin/" + name); err == nil {
-			return file, nil
-		}
-
-		return nil, fmt.Errorf("%s is not among the schema's references, or not to be found from schema.file", name)
+func parse(ctx context.Context, name string, read readFunc) (protoreflect.FileDescriptor, error) {
+	file, err := compileFile(ctx, name, read, false)
+	if err != nil {
+		return compileFile(ctx, name, read, true)
 	}
 
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{Accessor: open})}
+	return file, nil
+}
+
+func compileFile(ctx context.Context, name string, read readFunc, lenient bool) (protoreflect.FileDescriptor, error) {
+	resolve := func(name string) (protocompile.SearchResult, error) {
+		text, ok := read(name)
+		if !ok {
+			return findBuiltin(name)
+		}
+
+		text = explicitMapEntry.ReplaceAllString(text, fmt.Sprintf("reserved %d;", mapEntryMark))
+		if lenient {
+			return parseLeniently(name, text)
+		}
+
+		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
+	}
+
+	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(resolve))}
 	files, err := compiler.Compile(ctx, name)
 	if err != nil {
 		return nil, err
@@ -116,6 +123,16 @@ func declared(messages protoreflect.MessageDescriptors) (found []protoreflect.Me
 	return found
 }
 
+// allDeclared returns a file's messages at any depth, the outer ones first.
+func allDeclared(file protoreflect.FileDescriptor) []protoreflect.MessageDescriptor {
+	all := declared(file.Messages())
+	for i := 0; i < len(all); i++ {
+		all = append(all, declared(all[i].Messages())...)
+	}
+
+	return all
+}
+
 // messageAt follows message indexes, and returns nil if they lead nowhere. Clients
 // count either the messages in the text or, failing that, those in its descriptor.
 func messageAt(file protoreflect.FileDescriptor, path []uint16) (found protoreflect.MessageDescriptor) {
@@ -147,12 +164,12 @@ func findMessage(file protoreflect.FileDescriptor, name string) (protoreflect.Me
 	}
 
 	var names []string
-	for queue := declared(file.Messages()); len(queue) > 0; queue = queue[1:] {
-		if isCalled(queue[0], name) {
-			return queue[0], nil
+	for _, m := range allDeclared(file) {
+		if isCalled(m, name) {
+			return m, nil
 		}
 
-		names, queue = append(names, string(queue[0].FullName())), append(queue, declared(queue[0].Messages())...)
+		names = append(names, string(m.FullName()))
 	}
 
 	if len(names) == 0 {

@@ -146,14 +146,14 @@ func TestMessageIndexesAndImports(t *testing.T) {
 	}
 
 	for indexes, says := range map[string]string{"": "message indexes", "\x01": "message indexes", "\xfe\xff\xff\xff\x0f": "message indexes", "\x04\x02": "message indexes", "\x02\x04": "no message at the indexes [2]"} {
-		_, _, err := f.NewReader().Open(t.Context(), framed(indexes))
+		_, _, err := f.NewReader().Open(t.Context(), framed(indexes), formattest.Nowhere)
 		formattest.WantError(t, err, says)
 	}
 
-	_, _, err := New(server.Client(t), "Second", 64).NewReader().Open(t.Context(), framed("\x00"))
+	_, _, err := New(server.Client(t), "Second", 64).NewReader().Open(t.Context(), framed("\x00"), formattest.Nowhere)
 	formattest.WantError(t, err, "is a shop.First", "schema.message")
 	id = server.Register("broken", registry.Protobuf, `syntax = "proto3"; import "gone.proto"; message M {}`)
-	_, _, err = f.NewReader().Open(t.Context(), framed("\x00"))
+	_, _, err = f.NewReader().Open(t.Context(), framed("\x00"), formattest.Nowhere)
 	formattest.WantError(t, err, "gone.proto is not among")
 }
 
@@ -180,12 +180,6 @@ func TestProtoFile(t *testing.T) {
 	for _, name := range []string{"", "Other"} {
 		_, err := FromFile(path, name, 64)
 		formattest.WantError(t, err, "schema.message", "shop.A, shop.Order")
-	}
-}
-
-func TestEveryBuiltInImportCompiles(t *testing.T) {
-	for _, name := range []string{"latlng", "fraction", "interval", "dayofweek", "datetime"} {
-		mustCompile(t, `syntax = "proto3"; import "google/type/`+name+`.proto"; message M {}`)
 	}
 }
 

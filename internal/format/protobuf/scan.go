@@ -122,6 +122,15 @@ func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
 	return nil
 }
 
+// position returns the index plus one of the field with a number, or 0.
+func (m *message) position(number uint64) int32 {
+	if number < uint64(len(m.small)) {
+		return m.small[number]
+	}
+
+	return m.large[number]
+}
+
 // scanField notes any field, and returns the index after it.
 func (w *walker) scanField(m *message, slots []slot, b []byte, at int) (next int, err error) {
 	var value uint64
@@ -154,13 +163,7 @@ func (w *walker) scanField(m *message, slots []slot, b []byte, at int) (next int
 		return 0, w.malformed(m.path, cutShort)
 	}
 
-	var position int32
-	if number < uint64(len(m.small)) {
-		position = m.small[number]
-	} else {
-		position = m.large[number]
-	}
-
+	position := m.position(number)
 	if position == 0 {
 		return at, nil // a field that the schema lacks has no name, and no type
 	}

@@ -80,7 +80,7 @@ func withDeclaredScale(t schema.Type, f protoreflect.FieldDescriptor) schema.Typ
 	}
 
 	f.Options().ProtoReflect().Range(func(option protoreflect.FieldDescriptor, meta protoreflect.Value) bool {
-		if option.FullName() != "confluent.field_meta" || option.Message() == nil || option.IsList() {
+		if option.FullName() != confluentFieldMeta || option.Message() == nil || option.IsList() {
 			return true
 		}
 

@@ -81,20 +81,3 @@ func TestAWaiterTakesOverFromACancelledLoad(t *testing.T) {
 		}
 	})
 }
-
-func TestRecentHoldsTheLatestKeys(t *testing.T) {
-	var r Recent[int, int]
-	if _, ok := r.Get(0); ok {
-		t.Error("an empty view holds the zero key")
-	}
-
-	for key := range 40 {
-		r.Put(key, -key)
-	}
-
-	for key := range 40 {
-		if v, ok := r.Get(key); ok != (key >= 24) || ok && v != -key {
-			t.Errorf("key %d gave %d, %t", key, v, ok)
-		}
-	}
-}

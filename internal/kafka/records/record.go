@@ -24,18 +24,22 @@ func (r *Record) Clone() Record {
 // Size returns the bytes of the record's key, value and headers.
 func (r *Record) Size() int { return len(r.Key) + len(r.Value) + len(r.headers) }
 
-// Headers yields each header's name and value, in order.
-func (r *Record) Headers() iter.Seq2[[]byte, []byte] {
-	return func(yield func(name, value []byte) bool) {
-		count, i := varint(r.headers, 0)
-		for ; count > 0; count-- {
-			var name, value []byte
-			name, i = field(r.headers, i)
+// HasHeaders reports whether the record has any header.
+func (r *Record) HasHeaders() bool { return len(r.headers) > 1 } // the first byte is their count
 
-			value, i = field(r.headers, i)
-			if i > len(r.headers) || !yield(name, value) {
-				return
-			}
+// Headers yields each header's name and value, in order.
+func (r *Record) Headers() iter.Seq2[[]byte, []byte] { return r.EachHeader }
+
+// EachHeader is Headers for the hot path: it allocates nothing.
+func (r *Record) EachHeader(yield func(name, value []byte) bool) {
+	count, i := varint(r.headers, 0)
+	for ; count > 0; count-- {
+		var name, value []byte
+		name, i = field(r.headers, i)
+
+		value, i = field(r.headers, i)
+		if i > len(r.headers) || !yield(name, value) {
+			return
 		}
 	}
 }

@@ -3,18 +3,19 @@ package registry
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/schemacache"
+	"github.com/sinkd/sinkd/internal/kafka/oauth"
 )
 
 const (
@@ -23,14 +24,20 @@ const (
 	checkURL       = "check that schema_registry.url is the registry's address"
 )
 
-// Client fetches each schema once. It is safe for concurrent use, and pipelines may share it.
+// Client fetches each schema once for a topic. It is safe for concurrent use, and pipelines may share it.
 type Client struct {
 	settings config.SchemaRegistry
 	address  string // holds no credentials
 	query    string // may hold some
+	apicurio apicurioAPI
 	http     *http.Client
-	schemas  schemacache.Cache[uint32, *Schema]
-	versions schemacache.Cache[string, *Document]
+	tokens   *oauth.Client // nil without token_url
+
+	schemas    schemacache.Cache[lookup, *Schema]
+	references schemacache.Cache[string, *entry]
+	misses     misses
+	// throttled is the latest refusal that came with Retry-After.
+	throttled atomic.Pointer[refusalError]
 }
 
 // New returns a client without contacting the registry.
@@ -54,13 +61,22 @@ func New(settings config.SchemaRegistry) (*Client, error) {
 	}
 
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, IdleConnTimeout: 30 * time.Second}
+	address := u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/")
 
-	return &Client{
+	c := &Client{
 		settings: settings,
-		address:  u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/"),
+		address:  address,
 		query:    u.RawQuery,
+		apicurio: newApicurioAPI(address, settings.ApicurioID),
 		http:     &http.Client{Transport: transport, Timeout: requestTimeout},
-	}, nil
+	}
+
+	if settings.TokenURL != "" {
+		secret := func() (string, error) { return settings.ClientSecret.OrFile(settings.ClientSecretFile) }
+		c.tokens = &oauth.Client{TokenURL: settings.TokenURL, ID: settings.ClientID, Secret: secret, Scopes: settings.Scopes}
+	}
+
+	return c, nil
 }
 
 // Close drops idle connections.
@@ -69,63 +85,92 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 // Ping checks that the registry answers and accepts the credentials.
 func (c *Client) Ping(ctx context.Context) error {
 	// Reading an id is the only right that sinkd needs, and "no such schema" is a registry's answer too.
-	if _, err := c.document(ctx, "/schemas/ids/1"); !errors.Is(err, errNotRegistered) {
-		return err
+	_, err := c.byID(ctx, lookup{id: ID{Number: 1}}, true)
+	if errors.Is(err, errNotRegistered) {
+		return nil
 	}
 
-	return nil
+	return err
 }
 
-// errNotRegistered is the registry's own word that it lacks a subject, version or id.
-var errNotRegistered = errors.New("not registered")
+// get returns the body of the answer to a GET. Every error is a *format.OutageError.
+func (c *Client) get(ctx context.Context, api, path string) ([]byte, error) {
+	if refused := c.throttled.Load(); refused != nil && time.Now().Before(refused.retryAt) {
+		return nil, c.outage(false, "%w", refused)
+	}
 
-func (c *Client) get(ctx context.Context, path string, doc *Document) error {
-	request, err := c.newRequest(ctx, path)
+	body, err := c.send(ctx, api, path)
+
+	// A token can be revoked before it expires.
+	if refused := refusalIn(err); refused != nil && refused.status == http.StatusUnauthorized && c.tokens != nil {
+		c.tokens.Forget()
+		return c.send(ctx, api, path)
+	}
+
+	return body, err
+}
+
+func (c *Client) send(ctx context.Context, api, path string) ([]byte, error) {
+	request, err := c.newRequest(ctx, api+path)
 	if err != nil {
-		return c.outage(true, "%w", err)
+		return nil, err
 	}
 
 	response, err := c.http.Do(request)
 	if err != nil {
-		return c.unreachable(err)
+		return nil, c.unreachable(err)
 	}
 	defer response.Body.Close()
 
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
 	if err != nil {
-		return c.unreachable(err)
+		return nil, c.unreachable(err)
 	}
 
-	if response.StatusCode != http.StatusOK {
-		return c.refusal(path, response.StatusCode, body)
+	if response.StatusCode == http.StatusOK {
+		return body, nil
 	}
 
-	if json.Unmarshal(body, doc) != nil {
-		return c.outage(false, "its answer to GET %s is not a schema in JSON; %s", path, checkURL)
+	refused := newRefusal(request.URL.Path, response, body)
+	if !refused.retryAt.IsZero() {
+		c.throttled.Store(refused)
 	}
 
-	return nil
+	return nil, c.outage(refused.isDenial(), "%w", refused)
 }
 
-// newRequest reads the secrets' files each time, so that rotation needs no restart.
-func (c *Client) newRequest(ctx context.Context, path string) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.address+path, nil)
+func (c *Client) newRequest(ctx context.Context, address string) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, err
+		return nil, c.outage(true, "%w", err)
 	}
 
 	request.URL.RawQuery = strings.Trim(request.URL.RawQuery+"&"+c.query, "&")
-	request.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
+	request.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json, */*;q=0.1")
 	request.Header.Set("User-Agent", "sinkd")
 
-	token, err := c.settings.Token.OrFile(c.settings.TokenFile)
+	for name, value := range c.settings.Headers {
+		request.Header.Set(name, value)
+	}
+
+	// net/http takes this one header from a field.
+	if host := request.Header.Get("Host"); host != "" {
+		request.Host = host
+	}
+
+	return request, c.authorize(request)
+}
+
+// authorize reads the secrets' files each time, so that rotation needs no restart.
+func (c *Client) authorize(request *http.Request) error {
+	token, err := c.token(request.Context())
 	if err != nil {
-		return nil, fmt.Errorf("schema_registry.token_file: %w", err)
+		return err
 	}
 
 	password, err := c.settings.Password.OrFile(c.settings.PasswordFile)
 	if err != nil {
-		return nil, fmt.Errorf("schema_registry.password_file: %w", err)
+		return c.outage(true, "schema_registry.password_file: %w", err)
 	}
 
 	if token != "" {
@@ -134,7 +179,29 @@ func (c *Client) newRequest(ctx context.Context, path string) (*http.Request, er
 		request.SetBasicAuth(c.settings.Username, password)
 	}
 
-	return request, nil
+	return nil
+}
+
+func (c *Client) token(ctx context.Context) (string, error) {
+	if c.tokens == nil {
+		token, err := c.settings.Token.OrFile(c.settings.TokenFile)
+		if err != nil {
+			return "", c.outage(true, "schema_registry.token_file: %w", err)
+		}
+
+		return token, nil
+	}
+
+	token, err := c.tokens.Token(ctx)
+	if failure, ok := errors.AsType[*oauth.EndpointError](err); ok {
+		return "", c.outage(failure.Denied, "%w; check schema_registry.token_url, client_id, client_secret and scopes", err)
+	}
+
+	if err != nil {
+		return "", c.outage(true, "schema_registry.client_secret_file: %w", err)
+	}
+
+	return token, nil
 }
 
 func (c *Client) unreachable(err error) error {
@@ -147,28 +214,6 @@ func (c *Client) unreachable(err error) error {
 	}
 
 	return c.outage(false, "%w; check schema_registry.url and that the registry is running", err)
-}
-
-// refusal never quotes the body, in which a proxy may echo the request's credentials.
-func (c *Client) refusal(path string, status int, body []byte) error {
-	var answer struct {
-		Code int `json:"error_code"`
-	}
-
-	_ = json.Unmarshal(body, &answer) // what is not JSON has no code
-	got := fmt.Sprintf("GET %s got %d %s", path, status, http.StatusText(status))
-	switch {
-	case status == http.StatusNotFound && answer.Code >= 40401 && answer.Code <= 40403:
-		return errNotRegistered
-	case status == http.StatusUnauthorized:
-		return c.outage(true, "%s; check schema_registry's username and password, or its token", got)
-	case status == http.StatusForbidden:
-		return c.outage(true, "%s; allow these credentials to read the schema's subject", got)
-	case status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
-		return c.outage(false, "%s; see the registry's log if this lasts", got)
-	default:
-		return c.outage(false, "%s, which is not a registry's answer; %s", got, checkURL)
-	}
 }
 
 func (c *Client) outage(denied bool, message string, args ...any) error {

@@ -32,6 +32,8 @@ func verdict(err error) string {
 	return "outage"
 }
 
+func short(id uint32) registry.ID { return registry.ID{Number: uint64(id)} }
+
 func fetch(t *testing.T, settings config.SchemaRegistry) error {
 	t.Helper()
 
@@ -39,7 +41,7 @@ func fetch(t *testing.T, settings config.SchemaRegistry) error {
 	harness.Must(t, err)
 	defer client.Close()
 
-	_, err = client.Schema(t.Context(), 1, registry.Avro)
+	_, err = client.Schema(t.Context(), short(1), formattest.Nowhere)
 
 	return err
 }
@@ -55,15 +57,14 @@ func TestEachSchemaIsFetchedOnce(t *testing.T) {
 	server.Register("dir/c", registry.Protobuf, "C", ref("d"), ref("c"))
 	first := server.Register("a", registry.Protobuf, "A", ref("b"), ref("c"))
 	second := server.Register("a", registry.Protobuf, "A", ref("b"), ref("c"))
-	want := &registry.Schema{Type: registry.Protobuf, Text: "A", Imports: []registry.Import{
-		{Name: "d", Text: "D"}, {Name: "b", Text: "B"}, {Name: "c", Text: "C"},
-	}}
+	imports := []registry.Import{{Name: "d", Text: "D"}, {Name: "b", Text: "B"}, {Name: "c", Text: "C"}}
 
 	client := server.Client(t)
 	var readers sync.WaitGroup
 	for i := range uint32(32) {
 		readers.Go(func() {
-			if got, err := client.Schema(t.Context(), first+i%2, registry.Protobuf); !reflect.DeepEqual(got, want) {
+			got, err := client.Schema(t.Context(), short(first+i%2), formattest.Nowhere)
+			if err != nil || got.Text != "A" || !reflect.DeepEqual(got.Imports, imports) {
 				t.Errorf("got %v, %v", got, err)
 			}
 		})
@@ -86,7 +87,11 @@ func TestOnlyTheRegistrysOwnWordMakesARecordBad(t *testing.T) {
 	check := func(id uint32, kind registry.Type, want, says string) {
 		t.Helper()
 
-		_, err := client.Schema(t.Context(), id, kind)
+		s, err := client.Schema(t.Context(), short(id), formattest.Nowhere)
+		if err == nil {
+			err = s.Expect(kind)
+		}
+
 		formattest.Equal(t, verdict(err), want)
 
 		if says != "" {
@@ -116,7 +121,7 @@ func TestOnlyTheRegistrysOwnWordMakesARecordBad(t *testing.T) {
 	check(99, registry.Avro, "bad record", "has no schema 99")
 	check(99, registry.Avro, "bad record", "has no schema 99")
 
-	if n := server.Requests("/schemas/ids/99"); n != 1 {
+	if n := server.Requests("/schemas/ids/99"); n != 3 {
 		t.Errorf("an unknown id was asked for %d times", n)
 	}
 

@@ -1,13 +1,12 @@
-// Package registry reads schemas from a registry that speaks Confluent's REST API.
+// Package registry finds the schema id of a message, and reads that schema through Confluent's or Apicurio's REST API.
 package registry
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/format"
@@ -25,10 +24,17 @@ const (
 
 // Schema is a registered schema with all that it refers to. Treat it as read-only.
 type Schema struct {
+	Key  Key
 	Type Type
 	Text string
 	// Imports are the schemas that it refers to at any remove, each once and after its own.
 	Imports []Import
+}
+
+// Key is equal for two schemas that have the same id and the same texts, whichever topics they were asked for.
+type Key struct {
+	ID     ID
+	digest [sha256.Size]byte
 }
 
 // Import is a schema that another refers to by Name: a type's in Avro, a file's in Protobuf.
@@ -44,123 +50,162 @@ func (s *Schema) Size() int {
 	return size
 }
 
-// Reference names a version of a subject.
-type Reference struct {
-	Name    string `json:"name"`
-	Subject string `json:"subject"`
-	Version int    `json:"version"`
+// Expect returns an error unless the schema is of the wanted type.
+func (s *Schema) Expect(want Type) error {
+	if s.Type == want {
+		return nil
+	}
+
+	return fmt.Errorf("schema %s is %s, not %s; read this topic with format: %s", s.Key.ID, s.Type, want, strings.ToLower(string(s.Type)))
 }
 
-// Document is a schema as the REST API sends it.
-type Document struct {
-	Type       Type        `json:"schemaType,omitempty"`
-	Text       string      `json:"schema"`
-	References []Reference `json:"references,omitempty"`
+// entry is one schema as either API gives it.
+type entry struct {
+	kind       Type
+	text       string
+	references []link
+}
+
+// link leads to a schema that another refers to.
+type link struct {
+	name string
+	// target describes it to an operator.
+	target string
+	// path is where it lies, or "" if what lies there can change.
+	path string
+	load func(context.Context) (*entry, error)
+}
+
+// lookup is an id in the context that the registry finds for a subject.
+type lookup struct {
+	id      ID
+	subject string
 }
 
 const maxImports = 1000
 
-// Schema returns the schema with an id, which must be of the wanted type. An
-// error is a *format.OutageError unless the record that gave the id is at fault.
-func (c *Client) Schema(ctx context.Context, id uint32, want Type) (*Schema, error) {
+// Schema returns the schema that a message's id stands for. An error is a *format.OutageError unless the record is at fault.
+func (c *Client) Schema(ctx context.Context, id ID, from *format.Origin) (*Schema, error) {
 	// A registry answers such an id as it does a wrong path, which would look like an outage.
-	if id > math.MaxInt32 {
-		return nil, fmt.Errorf("%d is not a schema id; check that the producer uses Confluent's framing", id)
+	if id.Number > math.MaxInt32 {
+		return nil, fmt.Errorf("%s is not a schema id; check that the producer uses Confluent's or Apicurio's framing", id)
 	}
 
-	s, err := c.schemas.Get(ctx, id, func(ctx context.Context) (*Schema, int, error) {
-		s, err := c.fetch(ctx, id)
+	wanted := lookup{id: id}
+	if id.Kind == ShortID {
+		wanted.subject = subjectOf(from)
+	}
+
+	return c.schemas.Get(ctx, wanted, func(ctx context.Context) (*Schema, int, error) {
+		s, err := c.fetchPatiently(ctx, wanted, from)
 		if err != nil {
 			return nil, 0, err
 		}
 
 		return s, s.Size(), nil
 	})
-	if err == nil && s.Type != want {
-		return nil, fmt.Errorf("schema %d is %s, not %s; read this topic with format: %s", id, s.Type, want, strings.ToLower(string(s.Type)))
-	}
-
-	return s, err
 }
 
-func (c *Client) fetch(ctx context.Context, id uint32) (*Schema, error) {
-	doc, err := c.document(ctx, fmt.Sprintf("/schemas/ids/%d", id))
+// subjectOf returns the subject under which serializers register a message's schema by default.
+func subjectOf(from *format.Origin) string {
+	switch {
+	case from.Topic == "":
+		return ""
+	case from.IsKey:
+		return from.Topic + "-key"
+	default:
+		return from.Topic + "-value"
+	}
+}
+
+// notFoundError is the registry's word that it lacks a schema, which a node that lags may yet take back.
+type notFoundError struct{ verdict error }
+
+func (e notFoundError) Error() string { return e.verdict.Error() }
+func (e notFoundError) Unwrap() error { return e.verdict }
+
+// fetch asks for a schema and its references. With anySubject, the id need not be registered under the subject.
+func (c *Client) fetch(ctx context.Context, wanted lookup, anySubject bool) (*Schema, error) {
+	root, err := c.byID(ctx, wanted, anySubject)
 	if errors.Is(err, errNotRegistered) {
-		return nil, fmt.Errorf("schema registry %s has no schema %d; check that the producer uses this registry", c.address, id)
+		verdict := fmt.Errorf("schema registry %s has no schema %s; check that the producer uses this registry", c.address, wanted.id)
+		return nil, notFoundError{verdict}
 	}
 
 	if err != nil {
 		return nil, err
 	}
 
-	s := &Schema{Type: cmp.Or(doc.Type, Avro), Text: doc.Text}
-	if err := c.addImports(ctx, s, doc.References, map[string]bool{}); err != nil {
-		return nil, fmt.Errorf("schema %d: %w", id, err)
+	s := &Schema{Type: root.kind, Text: root.text}
+	if err := c.addImports(ctx, s, root.references, map[string]bool{}); err != nil {
+		return nil, fmt.Errorf("schema %s: %w", wanted.id, err)
 	}
+
+	s.Key = Key{ID: wanted.id, digest: sha256.Sum256(fmt.Appendf(nil, "%q %q", s.Text, s.Imports))}
 
 	return s, nil
 }
 
-func (c *Client) addImports(ctx context.Context, s *Schema, references []Reference, seen map[string]bool) error {
-	for _, ref := range references {
-		if seen[ref.Name] {
+// byID chooses the API that numbers schemas as the id does.
+func (c *Client) byID(ctx context.Context, wanted lookup, anySubject bool) (*entry, error) {
+	numbering := c.apicurio.numbering(wanted.id.Kind)
+	if numbering == "" {
+		return c.confluentByID(ctx, wanted, anySubject)
+	}
+
+	found, err := c.apicurioByID(ctx, numbering, wanted.id)
+	if !c.apicurio.certain && isRefusal(err) {
+		// A registry that is not Apicurio has only one numbering.
+		return c.confluentByID(ctx, wanted, anySubject)
+	}
+
+	return found, err
+}
+
+func (c *Client) addImports(ctx context.Context, s *Schema, references []link, seen map[string]bool) error {
+	for _, reference := range references {
+		if seen[reference.name] {
 			continue
 		}
 
-		seen[ref.Name] = true
+		seen[reference.name] = true
 		if len(seen) > maxImports {
 			return fmt.Errorf("it refers to more than %d schemas", maxImports)
 		}
 
-		doc, err := c.version(ctx, ref)
+		imported, err := c.follow(ctx, reference)
 		if err != nil {
 			return err
 		}
 
-		if err := c.addImports(ctx, s, doc.References, seen); err != nil {
+		if err := c.addImports(ctx, s, imported.references, seen); err != nil {
 			return err
 		}
 
-		s.Imports = append(s.Imports, Import{Name: ref.Name, Text: doc.Text})
+		s.Imports = append(s.Imports, Import{Name: reference.name, Text: imported.text})
 	}
 
 	return nil
 }
 
-func (c *Client) version(ctx context.Context, ref Reference) (*Document, error) {
-	// Records outlive the soft deletion of their schemas.
-	path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(ref.Subject), ref.Version)
-	load := func(ctx context.Context) (*Document, int, error) {
-		doc, err := c.document(ctx, path)
+func (c *Client) follow(ctx context.Context, reference link) (*entry, error) {
+	load := func(ctx context.Context) (*entry, int, error) {
+		found, err := reference.load(ctx)
 		if errors.Is(err, errNotRegistered) {
-			err = &format.OutageError{Denied: true, Err: fmt.Errorf(
-				"schema registry %s lacks version %d of subject %q, which is referred to; register it again", c.address, ref.Version, ref.Subject)}
+			err = notFoundError{c.outage(true, "it lacks %s, which is referred to; register it again", reference.target)}
 		}
 
 		if err != nil {
 			return nil, 0, err
 		}
 
-		return doc, len(doc.Text), nil
+		return found, len(found.text), nil
 	}
 
-	if ref.Version < 0 { // the latest, which changes
-		doc, _, err := load(ctx)
-		return doc, err
+	if reference.path == "" {
+		found, _, err := load(ctx)
+		return found, err
 	}
 
-	return c.versions.Get(ctx, path, load)
-}
-
-func (c *Client) document(ctx context.Context, path string) (*Document, error) {
-	var doc Document
-	if err := c.get(ctx, path, &doc); err != nil {
-		return nil, err
-	}
-
-	if doc.Text == "" {
-		return nil, c.outage(false, "its answer to GET %s holds no schema; %s", path, checkURL)
-	}
-
-	return &doc, nil
+	return c.references.Get(ctx, reference.path, load)
 }
