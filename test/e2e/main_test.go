@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -138,27 +137,8 @@ func (r *rig) get(path string) (status int, body string) {
 	return response.StatusCode, string(text)
 }
 
-// metric sums the series of a name whose labels hold all the given text.
 func (r *rig) metric(name string, labels ...string) float64 {
-	_, body := r.get("/metrics")
-	var sum float64
-lines:
-	for line := range strings.Lines(body) {
-		if !strings.HasPrefix(line, name+"{") && !strings.HasPrefix(line, name+" ") {
-			continue
-		}
-
-		for _, label := range labels {
-			if !strings.Contains(line, label) {
-				continue lines
-			}
-		}
-
-		value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-		sum += value
-	}
-
-	return sum
+	return harness.Metric(r.listen, name, labels...)
 }
 
 func (r *rig) waitMetric(want float64, name string, labels ...string) {

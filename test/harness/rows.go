@@ -1,6 +1,10 @@
 package harness
 
-import "strings"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
 // Null stands for NULL in the rows that a query returns.
 const Null = `\N`
@@ -19,4 +23,19 @@ func parseTabSeparated(text string) [][]string {
 	}
 
 	return rows
+}
+
+// CompareRows returns nil if the rows are equal, and otherwise names the first that differs.
+func CompareRows(got, want [][]string) error {
+	for i := range min(len(got), len(want)) {
+		if !slices.Equal(got[i], want[i]) {
+			return fmt.Errorf("row %d is %.200q, want %.200q (%d rows, want %d)", i, got[i], want[i], len(got), len(want))
+		}
+	}
+
+	if len(got) != len(want) {
+		return fmt.Errorf("%d rows, want %d", len(got), len(want))
+	}
+
+	return nil
 }
