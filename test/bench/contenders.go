@@ -57,6 +57,8 @@ type stream struct {
 	topic  string
 	topics int
 	rows   uint64
+	// dsn, if set, is how sinkd reaches ClickHouse.
+	dsn string
 	// keys are further keys of sinkd's pipeline, and engineSettings those of the engine's table.
 	keys           []string
 	engineSettings string
@@ -173,7 +175,7 @@ func (b *bench) clickHouseSink(s *stream) string {
 		table = "t_$1"
 	}
 
-	return fmt.Sprintf("clickhouse: {dsn: %q, table: %s}", b.clickhouse.DSN(database), table)
+	return fmt.Sprintf("clickhouse: {dsn: %q, table: %s}", cmp.Or(s.dsn, b.clickhouse.DSN(database)), table)
 }
 
 func (b *bench) deliver(name string, s *stream, sink string) (sample, error) {

@@ -1,5 +1,5 @@
-// Command bench measures sinkd against ClickHouse's Kafka engine and a bare
-// consumer. Contenders alternate within one run, every figure is a median, and
+// Command bench measures sinkd against ClickHouse's Kafka engine, a bare consumer and
+// the last release. Contenders alternate within one run, every figure is a median, and
 // all output is compared by checksum. It needs Linux, for /proc.
 package main
 
@@ -27,7 +27,8 @@ var scenarios = []struct {
 	run  func(*bench) error
 }{
 	{"orders", (*bench).orders}, {"apache", (*bench).apache}, {"formats", (*bench).formats}, {"shapes", (*bench).shapes},
-	{"cdc", (*bench).cdc}, {"many", (*bench).many}, {"latency", (*bench).latency},
+	{"cdc", (*bench).cdc}, {"remote", (*bench).remote}, {"far", (*bench).far}, {"release", (*bench).release},
+	{"many", (*bench).many}, {"latency", (*bench).latency},
 	// Last, because its records stay in the broker and slow this process.
 	{"scale", (*bench).scale},
 }
@@ -75,7 +76,7 @@ func run(s settings, only string) error {
 	var failures []error
 	for _, scenario := range scenarios {
 		if only == "" || slices.Contains(strings.Split(only, ","), scenario.name) {
-			fmt.Printf("\n## %s\n\n", scenario.name)
+			fmt.Printf("\n## %s\n", scenario.name)
 			if err := scenario.run(b); err != nil {
 				fmt.Println("failed:", err)
 				failures = append(failures, fmt.Errorf("%s: %w", scenario.name, err))

@@ -54,7 +54,7 @@ func (b *bench) compare(contenders ...contender) (map[string]sample, error) {
 		}
 	}
 
-	fmt.Println("| | rows/s | own CPU, µs/row | with the server's | peak MiB | rows, checksum |\n|---|---:|---:|---:|---:|---|")
+	fmt.Println("\n| | rows/s | own CPU, µs/row | with the server's | peak MiB | rows, checksum |\n|---|---:|---:|---:|---:|---|")
 
 	medians := map[string]sample{}
 	for _, c := range contenders {
@@ -87,16 +87,26 @@ func atLeast(what string, got, target float64) { verdict(what, got, "at least", 
 func atMost(what string, got, target float64)  { verdict(what, got, "at most", target, got <= target) }
 
 func verdict(what string, got float64, bound string, target float64, met bool) {
-	if got == 0 || math.IsInf(got, 0) || math.IsNaN(got) {
-		return // a contender was skipped
-	}
-
 	outcome := "MISSED"
 	if met {
 		outcome = "met"
 	}
 
-	fmt.Printf("- %s: %.2f (%s %g: %s)\n", what, got, bound, target, outcome)
+	if measured(got) {
+		fmt.Printf("- %s: %.2f (%s %g: %s)\n", what, got, bound, target, outcome)
+	}
+}
+
+// report prints a figure that has no target.
+func report(what string, got float64) {
+	if measured(got) {
+		fmt.Printf("- %s: %.2f\n", what, got)
+	}
+}
+
+// measured is false for a figure of a contender that was skipped.
+func measured(figure float64) bool {
+	return figure != 0 && !math.IsInf(figure, 0) && !math.IsNaN(figure)
 }
 
 // cpuTime returns the CPU that a running process has used.

@@ -137,16 +137,29 @@ func (s *stream) meanBytes() float64 {
 	return float64(total) / sampled
 }
 
-// cdc has a third of the records, each ten times the size. Plain orders supply the checksum.
-func (b *bench) cdc() error {
-	plain, plainErr := load(b.kafka, workload.Orders(seed), b.records/3, partitions)
-
-	changes, changesErr := load(b.kafka, workload.CDC(seed), b.records/3, partitions)
-	if err := cmp.Or(plainErr, changesErr); err != nil {
-		return err
+// changeEvents loads a third as many records as there are orders, since each is ten times the size.
+func (b *bench) changeEvents() (*stream, error) {
+	changes, err := load(b.kafka, workload.CDC(seed), b.records/3, partitions)
+	if err != nil {
+		return nil, err
 	}
 
 	changes.keys = []string{"envelope: debezium"}
+
+	return changes, nil
+}
+
+// cdc takes its checksum from as many plain orders.
+func (b *bench) cdc() error {
+	changes, err := b.changeEvents()
+	if err != nil {
+		return err
+	}
+
+	plain, err := load(b.kafka, workload.Orders(seed), changes.rows, partitions)
+	if err != nil {
+		return err
+	}
 
 	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("cdc", changes), b.floor("cdc, floor", changes))
 	if err == nil {

@@ -2,9 +2,11 @@ package harness
 
 import (
 	"crypto/tls"
+	"io"
 	"net"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Proxy forwards a loopback port to a server, and injects faults on demand. A fault lasts until Heal.
@@ -26,12 +28,14 @@ type Proxy struct {
 
 type faults struct {
 	stall bool
+	delay time.Duration
 	// The fields below are points in the count of bytes sent by clients; zero is never.
 	cutAt, dropRepliesAt int64
 }
 
 type link struct {
 	client, server net.Conn
+	delay          time.Duration
 	// deaf is set once a reply was dropped: later ones would be taken for it.
 	deaf, cut bool
 }
@@ -113,6 +117,9 @@ func (p *Proxy) DropRepliesAfter(n int64) {
 // Stall holds back all bytes in both directions.
 func (p *Proxy) Stall() { p.locked(func() { p.faults.stall = true }) }
 
+// Delay makes every byte of later connections take that much longer, in each direction.
+func (p *Proxy) Delay(delay time.Duration) { p.locked(func() { p.faults.delay = delay }) }
+
 // Refuse cuts the open connections and stops listening.
 func (p *Proxy) Refuse() {
 	p.locked(func() {
@@ -173,6 +180,8 @@ func (p *Proxy) accept(listener net.Listener) {
 		l := &link{client: client, server: server}
 		p.locked(func() {
 			p.links[l] = struct{}{}
+			l.delay = p.faults.delay
+
 			if p.listener != listener {
 				p.cut(l)
 			}
@@ -188,8 +197,15 @@ func (p *Proxy) accept(listener net.Listener) {
 }
 
 // pump copies one direction. Of each n bytes read, admit says how many pass, and whether the link then ends.
-func (p *Proxy) pump(l *link, from, to net.Conn, admit func(l *link, n int) (pass int, last bool)) {
+func (p *Proxy) pump(l *link, from io.Reader, to io.Writer, admit func(l *link, n int) (pass int, last bool)) {
 	defer p.locked(func() { p.cut(l) })
+
+	if l.delay > 0 {
+		line := newDelayLine(to, l.delay)
+		defer line.Close()
+
+		to = line
+	}
 
 	buf := make([]byte, 32<<10)
 	for last := false; !last; {

@@ -148,3 +148,20 @@ func TestProxyTerminatesTLS(t *testing.T) {
 	sendLine(t, conn, "secret")
 	expectReply(t, conn, "secret")
 }
+
+func TestProxyDelaysBothDirections(t *testing.T) {
+	const delay = 50 * time.Millisecond
+
+	addr, _ := echo(t)
+	proxy := harness.StartProxy(t, addr)
+	proxy.Delay(delay)
+
+	conn, start := dial(t, proxy.Addr), time.Now()
+	sendLine(t, conn, "far")
+	sendLine(t, conn, "away")
+	expectReply(t, conn, "faraway")
+
+	if took := time.Since(start); took < 2*delay {
+		t.Errorf("the round trip took %s", took)
+	}
+}
