@@ -17,7 +17,7 @@ type Broker struct {
 	t testing.TB
 }
 
-var sharedKafka = shared(func() (*KafkaServer, error) { return NewKafka(KafkaOptions{}) })
+var sharedKafka = shared(newSharedKafka)
 
 // Kafka returns the shared Apache Kafka. Name topics and groups with Topic and UniqueName.
 func Kafka(t testing.TB) *Broker {

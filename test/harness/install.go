@@ -54,6 +54,7 @@ func javaArguments(classPath string) []string {
 // condaPackages names the conda-forge package of each program.
 var condaPackages = map[string]string{
 	"helm":     "kubernetes-helm=4.2.0",
+	"kinit":    "krb5=1.21.3",
 	"mysqld":   "mysql-server=9.6.0",
 	"postgres": "postgresql",
 	"weed":     "seaweedfs=4.18",

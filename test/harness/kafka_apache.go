@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +11,7 @@ import (
 	"strings"
 )
 
-const kafkaVersion = "4.4.0"
+const kafkaVersion, kafkaClusterID = "4.4.0", "c2lua2QtdGVzdC1rYWZrYQ"
 
 // The account that a secure server accepts, under PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512.
 const (
@@ -26,6 +27,10 @@ type KafkaOptions struct {
 	Properties []string
 	// Behind adds a listener on the proxy's target, whose clients are told the proxy's address and so stay on it.
 	Behind *Proxy
+	// ClusterID, 16 bytes in base64, replaces the one that all other servers have.
+	ClusterID string
+	// Kerberos makes SASLAddr take the tickets of a KDC. Properties must then add GSSAPI to sasl.enabled.mechanisms.
+	Kerberos *KDC
 }
 
 const kafkaProperties = `process.roles=broker,controller
@@ -62,18 +67,27 @@ func NewKafka(opts KafkaOptions) (*KafkaServer, error) {
 			return err
 		}
 
-		jvm, err := s.chooseProgram(func() (program, error) {
-			jars, err := mavenJars("kafka", "org.apache.kafka:kafka_2.13:"+kafkaVersion, jvmLogger)
-			return java(jars), err
-		}, "apache/kafka:"+kafkaVersion, append([]string{"java"}, javaArguments("/opt/kafka/libs/*")...)...)
+		jvm, err := kafkaJVM(s)
 		if err != nil {
 			return err
 		}
 
-		s.command = func() *exec.Cmd { return jvm(nil, "kafka.Kafka", s.path("server.properties")) }
+		args := []string{"kafka.Kafka", s.path("server.properties")}
+		if opts.Kerberos != nil {
+			args = slices.Insert(args, 0, "-Djava.security.krb5.conf="+s.path("krb5.conf"))
+		}
 
-		return formatKafka(s, jvm)
+		s.command = func() *exec.Cmd { return jvm(nil, args...) }
+
+		return formatKafka(s, jvm, cmp.Or(opts.ClusterID, kafkaClusterID), 1)
 	})
+}
+
+func kafkaJVM(s *Service) (program, error) {
+	return s.chooseProgram(func() (program, error) {
+		jars, err := mavenJars("kafka", "org.apache.kafka:kafka_2.13:"+kafkaVersion, jvmLogger)
+		return java(jars), err
+	}, "apache/kafka:"+kafkaVersion, append([]string{"java"}, javaArguments("/opt/kafka/libs/*")...)...)
 }
 
 func (k *KafkaServer) writeConfig(s *Service, opts KafkaOptions) error {
@@ -92,6 +106,15 @@ func (k *KafkaServer) writeConfig(s *Service, opts KafkaOptions) error {
 		if security, err = k.securityProperties(s); err != nil {
 			return err
 		}
+	}
+
+	if opts.Kerberos != nil {
+		properties, err := opts.Kerberos.admit(s)
+		if err != nil {
+			return err
+		}
+
+		security += properties
 	}
 
 	advertised := listeners
@@ -128,11 +151,11 @@ listener.name.sasl.scram-sha-512.sasl.jaas.config=%[3]s.scram.ScramLoginModule r
 		errors.Join(keyErr, certErr, s.write("keystore.pem", string(key)+string(cert)))
 }
 
-// formatKafka gives the server a formatted log folder. That is the same for every server,
+// formatKafka gives the server a formatted log folder. But for the ids, that is the same for every server,
 // so it is copied from the cache, which saves a JVM's start.
-func formatKafka(s *Service, jvm program) error {
+func formatKafka(s *Service, jvm program, clusterID string, nodeID int) error {
 	account := "=[name=" + KafkaUser + ",password=" + KafkaPassword + "]"
-	args := []string{"format", "--cluster-id", "c2lua2QtdGVzdC1rYWZrYQ", "--add-scram", "SCRAM-SHA-256" + account, "--add-scram", "SCRAM-SHA-512" + account}
+	args := []string{"format", "--cluster-id", kafkaClusterID, "--add-scram", "SCRAM-SHA-256" + account, "--add-scram", "SCRAM-SHA-512" + account}
 
 	dir, err := cached(fingerprint("kafka-formatted", fmt.Sprint(kafkaVersion, kafkaProperties, args)), func(dir string) error {
 		config := kafkaProperties + fmt.Sprintf("log.dirs=%s\nlisteners=PLAINTEXT://%[2]s,CONTROLLER://%[3]s\ncontroller.quorum.voters=1@%[3]s\n",
@@ -151,7 +174,11 @@ func formatKafka(s *Service, jvm program) error {
 		return err
 	}
 
-	return os.CopyFS(s.path("data"), os.DirFS(filepath.Join(dir, "data")))
+	if err := os.CopyFS(s.path("data"), os.DirFS(filepath.Join(dir, "data"))); err != nil {
+		return err
+	}
+
+	return s.write("data/meta.properties", fmt.Sprintf("version=1\ncluster.id=%s\nnode.id=%d\n", clusterID, nodeID))
 }
 
 // coordinatesGroups asks for a group's offsets, which is the last thing that a starting broker can answer.
