@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ type Writer struct {
 	pipeline, topic string
 	// usual batches letters. large takes those that need a batch to themselves, as far as any topic allows.
 	usual, large *kgo.Client
+	compressor   *fallbackCompressor
 	arrived      arrivals
 }
 
@@ -32,13 +34,17 @@ const (
 
 // NewWriter contacts nothing.
 func NewWriter(options []kgo.Opt, pipeline, topic string) (*Writer, error) {
+	compressor, err := newFallbackCompressor()
+	if err != nil {
+		return nil, err
+	}
+
 	options = slices.Concat(options, []kgo.Opt{
-		kgo.ProducerBatchCompression(kgo.ZstdCompression(), kgo.SnappyCompression()), kgo.ProducerLinger(0),
+		kgo.WithCompressor(compressor), kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.UnknownTopicRetries(1), kgo.RecordRetries(8),
 	})
 
-	w := &Writer{pipeline: pipeline, topic: topic}
-	var err error
+	w := &Writer{pipeline: pipeline, topic: topic, compressor: compressor}
 	if w.usual, err = kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.ProducerBatchMaxBytes(usualBatchBytes)})...); err != nil {
 		return nil, err
 	}
@@ -88,16 +94,25 @@ func (w *Writer) Send(ctx context.Context, letters []Letter) error {
 	return &sink.BlockedError{Reason: "dead_letter", Remedy: "create the topic, and let this user write to it", Err: err}
 }
 
-// create asks for a topic that never forgets. Kafka ages a letter by its record's timestamp,
+// create asks for a topic that takes any record and never forgets. Kafka ages a letter by its record's timestamp,
 // so under the brokers' default retention the letter of an old record is removed within minutes.
 func (w *Writer) create(ctx context.Context) error {
-	_, err := kadm.NewClient(w.usual).CreateTopic(ctx, -1, -1, KeepForever(), w.topic)
-	if errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) {
-		// The cluster's own rules bound retention, and only an operator can choose within them.
-		return fmt.Errorf("it cannot be created with retention.ms=-1, and needs a retention longer than the age of any record: %w", err)
+	// Hosted services bound the size of a message. Zero leaves it to them.
+	var err error
+	for _, maxBytes := range []int{largeBatchBytes, 8 << 20, 0} {
+		settings := KeepForever()
+		if maxBytes > 0 {
+			settings["max.message.bytes"] = new(strconv.Itoa(maxBytes))
+		}
+
+		_, err = kadm.NewClient(w.usual).CreateTopic(ctx, -1, -1, settings, w.topic)
+		if !errors.Is(err, kerr.PolicyViolation) && !errors.Is(err, kerr.InvalidConfig) {
+			return err
+		}
 	}
 
-	return err
+	// The cluster's own rules bound retention, and only an operator can choose within them.
+	return fmt.Errorf("it cannot be created with retention.ms=-1, and needs a retention longer than the age of any record: %w", err)
 }
 
 // KeepForever returns the settings of a topic from which nothing is removed.
@@ -110,8 +125,10 @@ func letterRemedy(err error) string {
 	switch {
 	case errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge):
 		return "raise the topic's max.message.bytes"
-	case errors.Is(err, kerr.InvalidTimestamp) || errors.Is(err, kerr.InvalidRecord):
-		return "let the topic take any timestamp and records with no key"
+	case errors.Is(err, kerr.InvalidTimestamp):
+		return "correct this host's clock"
+	case errors.Is(err, kerr.InvalidRecord):
+		return "let the topic take records with no key"
 	default:
 		return ""
 	}
@@ -150,10 +167,32 @@ func (w *Writer) sendHalving(ctx context.Context, letters []Letter) (Letter, err
 }
 
 // produce returns the letters that may not have arrived, in order, and the first one's error.
+// It gives way where the topic refuses something that is no part of the record.
 func (w *Writer) produce(ctx context.Context, client *kgo.Client, letters []Letter) (failed []Letter, err error) {
+	for stampNow := false; ; letters = failed {
+		compressed := !w.compressor.off.Load()
+		failed, err = w.produceOnce(ctx, client, letters, stampNow)
+
+		switch {
+		case compressed && refusesCompression(err):
+			w.compressor.off.Store(true)
+		case !stampNow && errors.Is(err, kerr.InvalidTimestamp):
+			stampNow = true // a header keeps the record's own time
+		default:
+			return failed, err
+		}
+	}
+}
+
+func (w *Writer) produceOnce(ctx context.Context, client *kgo.Client, letters []Letter, stampNow bool) (failed []Letter, err error) {
 	outcomes, answered := make([]error, len(letters)), make(chan struct{}, len(letters))
 	for i, letter := range letters {
-		client.Produce(ctx, letter.record(w.pipeline, w.topic), func(_ *kgo.Record, err error) {
+		record := letter.record(w.pipeline, w.topic)
+		if stampNow {
+			record.Timestamp = time.Now()
+		}
+
+		client.Produce(ctx, record, func(_ *kgo.Record, err error) {
 			outcomes[i] = err
 			answered <- struct{}{}
 		})
