@@ -48,7 +48,7 @@ pipelines:
 
 func TestDefaults(t *testing.T) {
 	equal(t, mustParse(t, minimal, nil), &Config{
-		Kafka:           Kafka{Brokers: []string{"localhost:9092"}, ClientID: "sinkd", SessionTimeout: 30 * time.Second},
+		Kafka:           Kafka{Brokers: []string{"localhost:9092"}, ClientID: "sinkd", SessionTimeout: 30 * time.Second, Isolation: ReadCommitted, Fetch: Fetch{MaxBytes: 4 * MiB}},
 		HTTP:            HTTP{Listen: "127.0.0.1:9480"},
 		Log:             Log{Level: "info", Format: "auto"},
 		MemoryLimit:     512 * MiB,

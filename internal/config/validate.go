@@ -138,7 +138,14 @@ func (d *decoder) validateSASL(k *Kafka) {
 
 	unused, remove := "is not used by the mechanism "+string(s.Mechanism), "remove it, or change the mechanism"
 
+	if s.Mechanism != MechanismGSSAPI {
+		d.refuse(path, unused, remove, "keytab_file", "ticket_cache_file", "krb5_config_file", "service_name")
+	}
+
 	switch s.Mechanism {
+	case MechanismGSSAPI:
+		d.refuse(path, unused, remove, oauthKeys...)
+		d.validateKerberos(s, path)
 	case MechanismPlain, MechanismScramSHA256, MechanismScramSHA512:
 		d.refuse(path, unused, remove, oauthKeys...)
 
@@ -161,6 +168,21 @@ func (d *decoder) validateSASL(k *Kafka) {
 		if k.TLS == nil {
 			d.add(path+".mechanism", "aws-msk-iam only works over TLS", "add tls: {} under kafka")
 		}
+	}
+}
+
+func (d *decoder) validateKerberos(s *SASL, path string) {
+	if s.TicketCacheFile != "" {
+		d.refuse(path, "is not used with ticket_cache_file", "keep one of them", "username", "password", "password_file", "keytab_file")
+		return
+	}
+
+	if s.Username == "" {
+		d.add(path+".username", "is missing", "add the principal as username, or give ticket_cache_file")
+	}
+
+	if d.secretGiven(s.Password, s.PasswordFile, path+".password") == (s.KeytabFile != "") {
+		d.add(path, "gssapi needs one source of keys", "give one of keytab_file, password, password_file and ticket_cache_file")
 	}
 }
 

@@ -71,8 +71,9 @@ func tokenEndpoint(t *testing.T, issued *atomic.Int32) config.URL {
 }
 
 func TestAgainstApacheKafka(t *testing.T) {
-	broker := harness.StartKafka(t, harness.KafkaOptions{Secure: true, Properties: []string{
-		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+	kdc := harness.StartKDC(t)
+	broker := harness.StartKafka(t, harness.KafkaOptions{Secure: true, Kerberos: kdc, Properties: []string{
+		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER,GSSAPI",
 		`listener.name.sasl.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
 		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users=User:ANONYMOUS",
@@ -98,16 +99,27 @@ func TestAgainstApacheKafka(t *testing.T) {
 		return &config.SASL{Mechanism: config.MechanismOAuthBearer, TokenURL: endpoint, ClientID: "sinkd", ClientSecret: secret, Scopes: []string{"kafka"}}
 	}
 
+	tickets, err := kdc.Kinit()
+	harness.Must(t, err)
+
+	kerberos := func(sasl config.SASL) config.Kafka {
+		sasl.Mechanism, sasl.Krb5ConfigFile = config.MechanismGSSAPI, kdc.ConfigFile
+		return at(server.SASLAddr, trust, &sasl)
+	}
+
 	scram := at(server.SASLAddr, trust, login(config.MechanismScramSHA512, harness.KafkaPassword))
 
 	for name, cfg := range map[string]config.Kafka{
-		"plaintext":          at(server.Addr, nil, nil),
-		"mutual TLS":         at(server.MutualTLSAddr, &config.TLS{CAFile: trust.CAFile, CertFile: server.Certs.CertFile, KeyFile: server.Certs.KeyFile}, nil),
-		"plain":              at(server.SASLAddr, trust, login(config.MechanismPlain, harness.KafkaPassword)),
-		"scram-sha-256":      at(server.SASLAddr, &config.TLS{InsecureSkipVerify: true}, login(config.MechanismScramSHA256, harness.KafkaPassword)),
-		"scram-sha-512":      scram,
-		"token file":         at(server.SASLAddr, trust, &config.SASL{Mechanism: config.MechanismOAuthBearer, TokenFile: harness.WriteFile(t, "token", unsignedToken(time.Hour)+"\n")}),
-		"client credentials": at(server.SASLAddr, trust, clientCredentials("right")),
+		"plaintext":           at(server.Addr, nil, nil),
+		"mutual TLS":          at(server.MutualTLSAddr, &config.TLS{CAFile: trust.CAFile, CertFile: server.Certs.CertFile, KeyFile: server.Certs.KeyFile}, nil),
+		"plain":               at(server.SASLAddr, trust, login(config.MechanismPlain, harness.KafkaPassword)),
+		"scram-sha-256":       at(server.SASLAddr, &config.TLS{InsecureSkipVerify: true}, login(config.MechanismScramSHA256, harness.KafkaPassword)),
+		"scram-sha-512":       scram,
+		"token file":          at(server.SASLAddr, trust, &config.SASL{Mechanism: config.MechanismOAuthBearer, TokenFile: harness.WriteFile(t, "token", unsignedToken(time.Hour)+"\n")}),
+		"client credentials":  at(server.SASLAddr, trust, clientCredentials("right")),
+		"a keytab":            kerberos(config.SASL{Username: harness.KafkaUser + "@" + harness.KerberosRealm, KeytabFile: kdc.KeytabFile}),
+		"a Kerberos password": kerberos(config.SASL{Username: harness.KafkaUser, Password: harness.KafkaPassword}),
+		"a ticket cache":      kerberos(config.SASL{TicketCacheFile: tickets}),
 	} {
 		t.Run("reads with "+name, func(t *testing.T) {
 			ctx, client := connect(t, cfg, kgo.ConsumeTopics("open"))
@@ -148,6 +160,10 @@ func TestAgainstApacheKafka(t *testing.T) {
 		{"wrong plain password", at(server.SASLAddr, trust, login(config.MechanismPlain, wrong)), "refused the credentials"},
 		{"wrong scram password", at(server.SASLAddr, trust, login(config.MechanismScramSHA512, wrong)), "refused the credentials"},
 		{"expired token", at(server.SASLAddr, trust, &config.SASL{Mechanism: config.MechanismOAuthBearer, Token: config.Secret(unsignedToken(-time.Hour))}), "refused the credentials"},
+		{"wrong Kerberos password", kerberos(config.SASL{Username: harness.KafkaUser, Password: wrong}), "its keytab or password"},
+		{"other service", kerberos(config.SASL{TicketCacheFile: tickets, ServiceName: "other"}), "kafka.sasl.service_name"},
+		{"no keytab", kerberos(config.SASL{Username: harness.KafkaUser, KeytabFile: harness.WriteFile(t, "keytab", wrong)}), "keytab_file"},
+		{"empty ticket cache", kerberos(config.SASL{TicketCacheFile: harness.WriteFile(t, "tickets", "")}), "run kinit again"},
 		{"wrong client secret", at(server.SASLAddr, trust, clientCredentials(wrong)), "401 invalid_client; check kafka.sasl.token_url"},
 	} {
 		t.Run("explains "+c.name, func(t *testing.T) {
@@ -192,6 +208,15 @@ func TestAgainstApacheKafka(t *testing.T) {
 
 				return nil
 			})
+		}
+	})
+
+	t.Run("explains a KDC that is down", func(t *testing.T) {
+		kdc.Stop()
+
+		ctx, client := connect(t, kerberos(config.SASL{Username: harness.KafkaUser, KeytabFile: kdc.KeytabFile}))
+		if got := fmt.Sprint(Explain(client.Ping(ctx))); !strings.Contains(got, "no KDC answers") {
+			t.Errorf("got %s", got)
 		}
 	})
 

@@ -88,7 +88,7 @@ func Remedy(err error) string {
 func brokerRemedy(code *kerr.Error) string {
 	switch code.Code {
 	case kerr.SaslAuthenticationFailed.Code:
-		return "Kafka refused the credentials: check the username and password, or the token, under kafka.sasl"
+		return "Kafka refused the credentials: check the username and password, the token or the keytab under kafka.sasl"
 	case kerr.UnsupportedSaslMechanism.Code:
 		return "set kafka.sasl.mechanism to one that this listener has enabled"
 	case kerr.IllegalSaslState.Code:
@@ -111,6 +111,10 @@ func brokerRemedy(code *kerr.Error) string {
 		return "another program consumes in this group: stop it, or give the pipeline another group"
 	case kerr.MessageTooLarge.Code, kerr.RecordListTooLarge.Code:
 		return "raise max.message.bytes on the dead-letter topic"
+	case kerr.CorruptMessage.Code, kerr.KafkaStorageError.Code:
+		return "the broker cannot read its log: see the broker's own log, and move the partition's leadership to a sound replica"
+	case kerr.LeaderNotAvailable.Code:
+		return "the partition has no leader: bring back one of its in-sync replicas"
 	case kerr.OffsetMetadataTooLarge.Code:
 		return "set the brokers' offset.metadata.max.bytes to at least its default, 4096"
 	}

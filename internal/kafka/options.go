@@ -8,12 +8,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
 )
 
-// Options returns what every client needs to connect: brokers, TLS and SASL. It contacts nothing.
+// Options returns what every client needs to connect: brokers, TLS, SASL and how to fetch. It contacts nothing.
 // Secret files and the client's certificate are read again for each new connection.
 func Options(cfg config.Kafka) ([]kgo.Opt, error) {
 	opts := []kgo.Opt{kgo.SeedBrokers(cfg.Brokers...), kgo.DisableClientMetrics()}
+	opts = append(opts, fetchOptions(cfg)...)
+
 	if cfg.ClientID != "" {
 		opts = append(opts, kgo.ClientID(cfg.ClientID))
 	}
@@ -37,6 +40,19 @@ func Options(cfg config.Kafka) ([]kgo.Opt, error) {
 	}
 
 	return opts, nil
+}
+
+func fetchOptions(cfg config.Kafka) []kgo.Opt {
+	// A broker goes over max_bytes by the batch that it must send whole.
+	const maxBatchBytes, maxAnswerBytes = 100 * config.MiB, 1024 * config.MiB
+
+	return []kgo.Opt{
+		kgo.BrokerMaxReadBytes(int32(min(cfg.Fetch.MaxBytes+maxBatchBytes, maxAnswerBytes))),
+		consumer.WithFetching(consumer.Fetching{
+			Rack: cfg.Rack, ReadUncommitted: cfg.Isolation == config.ReadUncommitted,
+			MaxWait: cfg.Fetch.MaxWait, MaxBytes: int(min(cfg.Fetch.MaxBytes, maxAnswerBytes-maxBatchBytes)),
+		}),
+	}
 }
 
 // GroupOptions returns what a member of a consumer group needs on top of Options.

@@ -40,6 +40,8 @@ func newMechanism(cfg config.SASL) (sasl.Mechanism, error) {
 		return newOAuthBearer(cfg), nil
 	case config.MechanismAWSMSKIAM:
 		return newMSKIAM()
+	case config.MechanismGSSAPI:
+		return newKerberos(cfg), nil
 	}
 
 	return nil, fmt.Errorf("unknown mechanism %q", cfg.Mechanism)

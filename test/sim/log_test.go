@@ -237,5 +237,5 @@ func (w *world) fetch(l *partitionLog, from, until int64, maxBytes int) ([]recor
 		}
 	}
 
-	return records.Split(l.partition, data, from, until, aborted)
+	return records.Split(l.partition, data, from, until, aborted), nil
 }

@@ -16,13 +16,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
-	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 // ErrTopicChanged says that a topic was deleted, or recreated, since this Cluster first saw it.
@@ -30,15 +28,53 @@ var ErrTopicChanged = errors.New("the topic was deleted or recreated")
 
 // Cluster reads topics and offsets without joining a group. It is safe for concurrent use.
 type Cluster struct {
-	client *kgo.Client
+	client   *kgo.Client
+	fetching Fetching
+	// maxRecordBytes is the largest record that Read decompresses.
+	maxRecordBytes int
 
 	mu     sync.Mutex
+	id     string
 	topics map[string]topicState
+	// answersEpochs is nil until a broker has been asked whether it does.
+	answersEpochs *bool
 }
 
 type topicState struct {
 	id      [16]byte
-	leaders map[int32]int32
+	leaders map[int32]leader
+}
+
+// leader is the broker that leads a partition, and the number of its term. Each is -1 if it is not known.
+type leader struct{ broker, epoch int32 }
+
+// Fetching is how records are asked for. Its zero value reads committed records from the leaders.
+type Fetching struct {
+	// Rack lets a leader name a nearer replica to read from.
+	Rack            string
+	ReadUncommitted bool
+	// MaxWait is how long a broker may hold a fetch. If it is zero, it follows the number of partitions.
+	MaxWait time.Duration
+	// MaxBytes, unless it is zero, is the most that a fetch asks for.
+	MaxBytes int
+}
+
+// WithFetching returns an option for NewCluster and Membership.Client. Other clients may be given it too, and take only the rack.
+func WithFetching(fetching Fetching) kgo.Opt {
+	return fetchingOption{kgo.Rack(fetching.Rack), fetching}
+}
+
+type fetchingOption struct {
+	kgo.Opt
+	fetching Fetching
+}
+
+func (f Fetching) isolationLevel() int8 {
+	if f.ReadUncommitted {
+		return 0
+	}
+
+	return 1
 }
 
 // NewCluster contacts nothing.
@@ -49,7 +85,14 @@ func NewCluster(options []kgo.Opt) (*Cluster, error) {
 		return nil, err
 	}
 
-	return &Cluster{client: client, topics: map[string]topicState{}}, nil
+	c := &Cluster{client: client, maxRecordBytes: records.MaxRecordBytes, topics: map[string]topicState{}}
+	for _, option := range options {
+		if given, ok := option.(fetchingOption); ok {
+			c.fetching = given.fetching
+		}
+	}
+
+	return c, nil
 }
 
 // Close ends its connections.
@@ -65,6 +108,13 @@ func (c *Cluster) metadata(ctx context.Context, topics []string) ([]kmsg.Metadat
 	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
 		return nil, fmt.Errorf("read Kafka's metadata: %w", err)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	if response.ClusterID != nil {
+		c.id = cmp.Or(c.id, *response.ClusterID)
 	}
 
 	return slices.DeleteFunc(response.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil }), nil
@@ -120,9 +170,9 @@ func (c *Cluster) refresh(ctx context.Context, names []string) error {
 			continue
 		}
 
-		state := topicState{id: topic.TopicID, leaders: map[int32]int32{}}
+		state := topicState{id: topic.TopicID, leaders: map[int32]leader{}}
 		for _, p := range topic.Partitions {
-			state.leaders[p.Partition] = p.Leader
+			state.leaders[p.Partition] = leader{p.Leader, p.LeaderEpoch}
 		}
 
 		c.topics[*topic.Topic] = state
@@ -138,95 +188,59 @@ func (c *Cluster) knownTopics() []string {
 	return slices.Sorted(maps.Keys(c.topics))
 }
 
-// locate returns a partition's topic id and its leader as last seen, or -1.
-func (c *Cluster) locate(p records.Partition) (id [16]byte, leader int32) {
+// leaderOf returns a partition's leader as last seen.
+func (c *Cluster) leaderOf(p records.Partition) leader {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	leader, ok := c.topics[p.Topic].leaders[p.Index]
-	if !ok {
-		leader = -1
+	if known, ok := c.topics[p.Topic].leaders[p.Index]; ok {
+		return known
 	}
 
-	return c.topics[p.Topic].id, leader
+	return leader{-1, -1}
+}
+
+// wireID returns the id by which requests name a topic, which is zero if there is none.
+func (c *Cluster) wireID(topic string) [16]byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	return c.topics[topic].id
+}
+
+// learn reads the leaders of a partition's topic, unless it has been seen.
+func (c *Cluster) learn(ctx context.Context, p records.Partition) error {
+	c.mu.Lock()
+	_, seen := c.topics[p.Topic].leaders[p.Index]
+	c.mu.Unlock()
+
+	if seen {
+		return nil
+	}
+
+	return c.refresh(ctx, []string{p.Topic})
+}
+
+// ClusterID returns the id that the brokers gave first, which is empty if they have none. TopicID must have been called.
+func (c *Cluster) ClusterID() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	return c.id
 }
 
 // TopicID returns the id of a partition's topic, which is empty on brokers that have none.
 func (c *Cluster) TopicID(ctx context.Context, p records.Partition) (string, error) {
-	id, leader := c.locate(p)
-	if leader < 0 {
-		if err := c.refresh(ctx, []string{p.Topic}); err != nil {
-			return "", err
-		}
-
-		id, _ = c.locate(p)
+	if err := c.learn(ctx, p); err != nil {
+		return "", err
 	}
 
+	id := c.wireID(p.Topic)
 	if id == ([16]byte{}) {
 		return "", nil
 	}
 
 	return base64.RawURLEncoding.EncodeToString(id[:]), nil
-}
-
-// Edge picks an offset of a partition. A value that is not negative is a time
-// in Unix milliseconds, and picks the first record from then on, or -1 if there is none.
-type Edge int64
-
-const (
-	// End is where a reader of committed records stops.
-	End Edge = -1
-	// Start is the oldest offset that Kafka still holds.
-	Start Edge = -2
-	// HighWatermark is End with the records of open transactions.
-	HighWatermark Edge = -1 << 32
-)
-
-// Edges returns one offset of each partition.
-func (c *Cluster) Edges(ctx context.Context, partitions []records.Partition, edge Edge) (map[records.Partition]int64, error) {
-	offsets := make(map[records.Partition]int64, len(partitions))
-	if len(partitions) == 0 {
-		return offsets, nil
-	}
-
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.IsolationLevel = 1
-	if edge == HighWatermark {
-		request.IsolationLevel, edge = 0, End
-	}
-
-	for _, group := range byTopic(partitions) {
-		topic := kmsg.ListOffsetsRequestTopic{Topic: group[0].Topic}
-		for _, p := range group {
-			wanted := kmsg.NewListOffsetsRequestTopicPartition()
-			wanted.Partition, wanted.Timestamp = p.Index, int64(edge)
-			topic.Partitions = append(topic.Partitions, wanted)
-		}
-
-		request.Topics = append(request.Topics, topic)
-	}
-
-	response, err := request.RequestWith(ctx, c.client)
-	if err != nil {
-		return nil, fmt.Errorf("list offsets: %w", err)
-	}
-
-	for _, topic := range response.Topics {
-		for _, listed := range topic.Partitions {
-			p := records.Partition{Topic: topic.Topic, Index: listed.Partition}
-			if err := kerr.ErrorForCode(listed.ErrorCode); err != nil {
-				return nil, fmt.Errorf("list the offsets of %s: %w", p, err)
-			}
-
-			offsets[p] = listed.Offset
-		}
-	}
-
-	if len(offsets) < len(partitions) {
-		return nil, errors.New("list offsets: the brokers left partitions out")
-	}
-
-	return offsets, nil
 }
 
 // byTopic groups partitions, keeping the order in which topics first appear.
@@ -248,41 +262,11 @@ func sortedPartitions[V any](m map[records.Partition]V) []records.Partition {
 	return slices.SortedFunc(maps.Keys(m), records.Partition.Compare)
 }
 
-// GroupCommits returns all that a group has committed.
-func (c *Cluster) GroupCommits(ctx context.Context, group string) (map[records.Partition]ledger.Commit, error) {
-	fetched, err := kadm.NewClient(c.client).FetchOffsets(ctx, group)
-	if err = cmp.Or(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
+func topicsOf(partitions []records.Partition) []string {
+	var topics []string
+	for _, group := range byTopic(partitions) {
+		topics = append(topics, group[0].Topic)
 	}
 
-	commits := map[records.Partition]ledger.Commit{}
-	fetched.Each(func(o kadm.OffsetResponse) {
-		if o.At >= 0 {
-			commits[records.Partition{Topic: o.Topic, Index: o.Partition}] = ledger.Commit{Offset: o.At, Metadata: o.Metadata}
-		}
-	})
-
-	return commits, nil
-}
-
-// ErrGroupActive says that a group's offsets cannot be set from outside while it has members.
-var ErrGroupActive = errors.New("the group has members")
-
-// SetGroupCommits commits for a group that has no members.
-func (c *Cluster) SetGroupCommits(ctx context.Context, group string, commits map[records.Partition]ledger.Commit) error {
-	var offsets kadm.Offsets
-	for p, commit := range commits {
-		offsets.Add(kadm.Offset{Topic: p.Topic, Partition: p.Index, At: commit.Offset, LeaderEpoch: -1, Metadata: commit.Metadata})
-	}
-
-	results, err := kadm.NewClient(c.client).CommitOffsets(ctx, group, offsets)
-	if err = cmp.Or(err, results.Error()); errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) {
-		err = ErrGroupActive
-	}
-
-	if err != nil {
-		return fmt.Errorf("set the offsets of group %s: %w", group, err)
-	}
-
-	return nil
+	return topics
 }

@@ -53,7 +53,7 @@ func (m *Member) submit(ctx context.Context, commits map[records.Partition]ledge
 func (m *Member) Ledger(ctx context.Context) (ledger.Group, error) { return m.submit(ctx, nil) }
 
 // Commit stores entries for partitions that this member owns. It returns nil
-// once one request has stored them all, which also proves the ownership.
+// once one attempt has stored them all, which also proves the ownership.
 func (m *Member) Commit(ctx context.Context, entries ledger.Group) error {
 	commits := make(map[records.Partition]ledger.Commit, len(entries))
 	for p, entry := range entries {
@@ -82,11 +82,16 @@ func isPassing(err error) bool {
 }
 
 func (m *Member) serveGroupRequests() {
+	renewal := time.NewTimer(firstRenewal)
+	defer renewal.Stop()
+
 	for {
 		var waiting []*groupRequest
 		select {
 		case request := <-m.requests:
 			waiting = append(waiting, request)
+		case <-renewal.C:
+			renewal.Reset(m.renewCommits())
 		case <-m.ctx.Done():
 			return
 		}
@@ -153,7 +158,9 @@ func (m *Member) commitAll(requests []*groupRequest) {
 		return
 	}
 
-	outcomes, err := m.send(merged)
+	outcomes, err := m.sendInParts(merged)
+	m.readBack(merged, outcomes)
+
 	for _, request := range sent {
 		request.err = err
 		for p := range request.commits {
@@ -173,6 +180,37 @@ func (m *Member) commitAll(requests []*groupRequest) {
 	}
 }
 
+// sendInParts keeps each request well within the 1 MB that Kafka stores at once. A failure leaves some partitions
+// committed and others not, as one request may too.
+func (m *Member) sendInParts(commits map[records.Partition]ledger.Commit) (map[records.Partition]error, error) {
+	const maxRequestBytes, overhead = 512 << 10, 64
+
+	outcomes := map[records.Partition]error{}
+
+	part, size := map[records.Partition]ledger.Commit{}, 0
+
+	for i, p := range sortedPartitions(commits) {
+		part[p] = commits[p]
+
+		size += overhead + len(m.membership.Group) + len(p.Topic) + len(commits[p].Metadata)
+
+		if size < maxRequestBytes && i < len(commits)-1 {
+			continue
+		}
+
+		answered, err := m.send(part)
+		if err != nil {
+			return nil, err
+		}
+
+		maps.Copy(outcomes, answered)
+		clear(part)
+		size = 0
+	}
+
+	return outcomes, nil
+}
+
 func (m *Member) send(commits map[records.Partition]ledger.Commit) (map[records.Partition]error, error) {
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group = m.membership.Group
@@ -189,7 +227,7 @@ func (m *Member) send(commits map[records.Partition]ledger.Commit) (map[records.
 	names := map[[16]byte]string{}
 	for _, group := range byTopic(sortedPartitions(commits)) {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: group[0].Topic}
-		topic.TopicID, _ = m.locate(group[0])
+		topic.TopicID = m.wireID(topic.Topic)
 		names[topic.TopicID] = topic.Topic
 
 		for _, p := range group {

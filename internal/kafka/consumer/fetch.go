@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,67 +14,76 @@ import (
 	"github.com/sinkd/sinkd/internal/kafka/records"
 )
 
-// span is the offsets [from, until) that a fetch is for.
-type span struct{ from, until int64 }
+// fetchTarget is what a fetch asks of one partition: the offsets [from, until).
+type fetchTarget struct {
+	from  records.Position
+	until int64
+	// leaderEpoch makes a broker of any other epoch refuse the fetch, unless it is -1.
+	leaderEpoch int32
+}
 
 type fetchRequest struct {
 	broker int32
 	// order is the order in which the broker fills its answer.
 	order    []records.Partition
-	spans    map[records.Partition]span
-	wait     time.Duration
+	targets  map[records.Partition]fetchTarget
+	rack     string
 	maxBytes int
+	// hurried has the broker answer at once if it has nothing. It still takes its time over records in tiered storage.
+	hurried bool
 }
 
+// fetched is a broker's answer for one partition.
 type fetched struct {
 	segments []records.Segment
-	// end is where the partition's committed records end.
+	// end is where the partition's readable records end.
 	end int64
-	err error
+	// replica is the broker to ask instead, or -1.
+	replica int32
+	err     error
 }
 
+// maxWait is longer for a fetch of many partitions, which costs CPU for each of them. Records end the wait at once.
+func (f Fetching) maxWait(partitions int) time.Duration {
+	const shortest, perPartition, longest = 500 * time.Millisecond, 5 * time.Millisecond, 2 * time.Second
+	return cmp.Or(f.MaxWait, min(max(time.Duration(partitions)*perPartition, shortest), longest))
+}
+
+// fetchByName keeps to the last version that names topics, for those that have no id.
+type fetchByName struct{ *kmsg.FetchRequest }
+
+func (fetchByName) MaxVersion() int16 { return 12 }
+
+// Timeout and SetTimeout implement kmsg.TimeoutRequest, by which franz-go knows how long to wait for the answer.
+func (f fetchByName) Timeout() int32          { return f.MaxWaitMillis }
+func (f fetchByName) SetTimeout(millis int32) { f.MaxWaitMillis = millis }
+
+// fetch sends one request. Its result may leave partitions out.
 func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, f fetchRequest) (map[records.Partition]fetched, error) {
-	request := kmsg.NewPtrFetchRequest()
-	request.ReplicaID, request.IsolationLevel, request.SessionEpoch = -1, 1, -1
-	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(f.wait.Milliseconds()), 1, int32(f.maxBytes)
-
-	// A small share would spend much of the answer on batches that are cut short.
-	share := max(f.maxBytes/len(f.order), min(f.maxBytes, 1<<20))
-
-	names := map[[16]byte]string{}
-	for _, group := range byTopic(f.order) {
-		topic := kmsg.FetchRequestTopic{Topic: group[0].Topic}
-		topic.TopicID, _ = c.locate(group[0])
-		names[topic.TopicID] = topic.Topic
-
-		for _, p := range group {
-			wanted := kmsg.NewFetchRequestTopicPartition()
-			wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.Index, f.spans[p].from, int32(share)
-			topic.Partitions = append(topic.Partitions, wanted)
-		}
-
-		request.Topics = append(request.Topics, topic)
+	if f.broker < 0 {
+		return nil, errNoLeader
 	}
 
-	response, err := request.RequestWith(ctx, client.Broker(int(f.broker)))
-	if err == nil {
-		err = kerr.ErrorForCode(response.ErrorCode)
-	}
+	request, names := c.encodeFetch(f)
 
+	answer, err := client.Broker(int(f.broker)).Request(ctx, request)
 	if err != nil {
+		return nil, fmt.Errorf("fetch from broker %d: %w", f.broker, err)
+	}
+
+	response, _ := answer.(*kmsg.FetchResponse)
+	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 		return nil, fmt.Errorf("fetch from broker %d: %w", f.broker, err)
 	}
 
 	results := make(map[records.Partition]fetched, len(f.order))
 	for _, topic := range response.Topics {
-		if topic.Topic == "" {
-			topic.Topic = names[topic.TopicID]
-		}
+		name := cmp.Or(topic.Topic, names[topic.TopicID])
 
 		for i := range topic.Partitions {
-			p := records.Partition{Topic: topic.Topic, Index: topic.Partitions[i].Partition}
-			if wanted, ok := f.spans[p]; ok {
-				results[p] = split(p, &topic.Partitions[i], wanted)
+			p := records.Partition{Topic: name, Index: topic.Partitions[i].Partition}
+			if target, wanted := f.targets[p]; wanted {
+				results[p] = c.decodeFetched(p, &topic.Partitions[i], target, f.broker)
 			}
 		}
 	}
@@ -81,62 +91,170 @@ func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, f fetchRequest)
 	return results, nil
 }
 
-func split(p records.Partition, answer *kmsg.FetchResponseTopicPartition, wanted span) fetched {
-	result := fetched{end: answer.LastStableOffset, err: kerr.ErrorForCode(answer.ErrorCode)}
-	if result.err == nil {
-		var aborted []records.Aborted
+// encodeFetch also returns the topics' names by their ids, which are all that a recent broker answers with.
+func (c *Cluster) encodeFetch(f fetchRequest) (kmsg.Request, map[[16]byte]string) {
+	if limit := c.fetching.MaxBytes; limit > 0 {
+		f.maxBytes = min(f.maxBytes, limit)
+	}
+
+	request := kmsg.NewPtrFetchRequest()
+	request.ReplicaID, request.SessionEpoch = -1, -1
+	request.IsolationLevel, request.Rack = c.fetching.isolationLevel(), f.rack
+	request.MaxWaitMillis, request.MaxBytes = int32(c.fetching.maxWait(len(f.order)).Milliseconds()), int32(f.maxBytes)
+
+	if !f.hurried {
+		request.MinBytes = 1
+	}
+
+	// A small share would spend much of the answer on batches that are cut short.
+	share := max(f.maxBytes/len(f.order), min(f.maxBytes, 1<<20))
+
+	names := map[[16]byte]string{}
+	for _, group := range byTopic(f.order) {
+		topic := kmsg.FetchRequestTopic{Topic: group[0].Topic, TopicID: c.wireID(group[0].Topic)}
+		names[topic.TopicID] = topic.Topic
+
+		for _, p := range group {
+			wanted := kmsg.NewFetchRequestTopicPartition()
+			wanted.Partition, wanted.PartitionMaxBytes = p.Index, int32(share)
+			wanted.FetchOffset, wanted.CurrentLeaderEpoch = f.targets[p].from.Offset, f.targets[p].leaderEpoch
+			topic.Partitions = append(topic.Partitions, wanted)
+		}
+
+		request.Topics = append(request.Topics, topic)
+	}
+
+	if _, lacksID := names[[16]byte{}]; lacksID {
+		return fetchByName{request}, names
+	}
+
+	return request, names
+}
+
+func (c *Cluster) decodeFetched(p records.Partition, answer *kmsg.FetchResponseTopicPartition, target fetchTarget, broker int32) fetched {
+	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+		return fetched{replica: -1, err: fmt.Errorf("fetch %s at offset %d from broker %d: %w", p, target.from.Offset, broker, err)}
+	}
+
+	result := fetched{end: answer.HighWatermark, replica: -1}
+	var aborted []records.Aborted
+
+	if !c.fetching.ReadUncommitted {
 		for _, transaction := range answer.AbortedTransactions {
 			aborted = append(aborted, records.Aborted{ProducerID: transaction.ProducerID, FirstOffset: transaction.FirstOffset})
 		}
 
-		result.segments, result.err = records.Split(p, answer.RecordBatches, wanted.from, wanted.until, aborted)
+		if answer.LastStableOffset >= 0 {
+			result.end = answer.LastStableOffset
+		}
 	}
 
-	if result.err != nil {
-		result.err = fmt.Errorf("fetch %s at offset %d: %w", p, wanted.from, result.err)
+	result.segments = records.Split(p, answer.RecordBatches, target.from.Offset, target.until, aborted)
+	if len(result.segments) == 0 && answer.PreferredReadReplica != broker {
+		result.replica = answer.PreferredReadReplica
 	}
 
 	return result
 }
 
-// Read passes visit consecutive segments that cover the offsets [from, to).
+// errWithheld is the error of an answer that has no whole batch, although it had room for one.
+func errWithheld(p records.Partition, from, end int64) error {
+	if end <= from {
+		return fmt.Errorf("fetch %s: no records at offset %d, where the partition ends", p, from)
+	}
+
+	return fmt.Errorf("fetch %s: the broker gives no records at offset %d, although the partition ends at %d; "+
+		"if they are in tiered storage, raise kafka.fetch.max_wait", p, from, end)
+}
+
+// Read passes visit consecutive segments that cover the offsets [from, to). None of them is large.
 // Offsets that Kafka no longer holds give kerr.OffsetOutOfRange.
 func (c *Cluster) Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error {
-	const maxBytes, bytesPerRecord, tries = 4 << 20, 1 << 10, 5
+	const tries = 5
+
+	if err := c.learn(ctx, p); err != nil {
+		return err
+	}
+
+	at := reader{partition: p, replica: -1, rack: c.fetching.Rack}
 	for failures := 0; from < to; {
-		if _, err := c.TopicID(ctx, p); err != nil {
-			return err
-		}
-
-		_, leader := c.locate(p)
-		results, err := c.fetch(ctx, c.client, fetchRequest{
-			broker: leader, order: []records.Partition{p}, spans: map[records.Partition]span{p: {from, to}},
-			maxBytes: int(min(to-from, maxBytes/bytesPerRecord) * bytesPerRecord),
-		})
-
-		result := results[p]
-		if err == nil && result.err != nil && !kerr.IsRetriable(result.err) {
-			return result.err
-		}
-
-		for _, segment := range result.segments {
-			if err := visit(segment); err != nil {
+		segments, err := c.readOnce(ctx, &at, from, to)
+		for _, segment := range segments {
+			if err := c.visitInPieces(segment, visit); err != nil {
 				return err
 			}
 
 			from, failures = segment.To, 0
 		}
 
-		if len(result.segments) > 0 {
+		if err == nil {
 			continue
 		}
 
 		failures++
-		if failures == tries {
-			return cmp.Or(err, result.err, fmt.Errorf("fetch %s: no records at offset %d, and the partition ends at %d", p, from, result.end))
+
+		refusal, refused := errors.AsType[*kerr.Error](err)
+		if failures == tries || refused && !refusal.Retriable && at.replica < 0 {
+			return err
 		}
 
+		at.replica, at.rack = -1, "" // the leader has every record, and the last word on errors
+
 		if err := cmp.Or(sleep(ctx, time.Duration(failures)*50*time.Millisecond), c.refresh(ctx, []string{p.Topic})); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// reader is where Read gets a partition from: a replica that the leader named, or else the leader.
+type reader struct {
+	partition records.Partition
+	replica   int32
+	rack      string
+}
+
+// readOnce returns segments or an error, or neither once the leader has named a replica.
+func (c *Cluster) readOnce(ctx context.Context, at *reader, from, to int64) ([]records.Segment, error) {
+	const maxBytes, bytesPerRecord = 4 << 20, 1 << 10
+
+	p := at.partition
+	request := fetchRequest{
+		broker: at.replica, order: []records.Partition{p}, rack: at.rack, hurried: true,
+		targets:  map[records.Partition]fetchTarget{p: {from: records.Position{Offset: from}, until: to, leaderEpoch: -1}},
+		maxBytes: int(min(to-from, maxBytes/bytesPerRecord) * bytesPerRecord),
+	}
+
+	if at.replica < 0 {
+		request.broker = c.leaderOf(p).broker
+	}
+
+	results, err := c.fetch(ctx, c.client, request)
+	result, answered := results[p]
+
+	switch {
+	case err != nil:
+		return nil, err
+	case !answered:
+		return nil, fmt.Errorf("fetch %s: %w", p, errLeftOut)
+	case result.err != nil || len(result.segments) > 0:
+		return result.segments, result.err
+	case result.replica >= 0 && at.replica < 0:
+		at.replica = result.replica
+		return nil, nil
+	default:
+		return nil, errWithheld(p, from, result.end)
+	}
+}
+
+func (c *Cluster) visitInPieces(segment records.Segment, visit func(records.Segment) error) error {
+	if !segment.Large() {
+		return visit(segment)
+	}
+
+	for segment.Large() {
+		if err := visit(segment.Cut(c.maxRecordBytes)); err != nil {
 			return err
 		}
 	}

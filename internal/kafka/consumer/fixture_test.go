@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -24,6 +25,9 @@ type fixture struct {
 	*harness.Broker
 	t            *testing.T
 	topic, group string
+	// These may be changed before a member is made.
+	fetching consumer.Fetching
+	log      *zap.Logger
 }
 
 func newFixture(t *testing.T, broker *harness.Broker, partitions int, configs ...string) *fixture {
@@ -61,7 +65,7 @@ type member struct {
 
 func (f *fixture) newMember() *member {
 	joining, err := consumer.NewMember(consumer.Membership{
-		Group: f.group, Topics: []string{f.topic}, Client: []kgo.Opt{kgo.SeedBrokers(f.Addr)},
+		Group: f.group, Topics: []string{f.topic}, Client: []kgo.Opt{kgo.SeedBrokers(f.Addr), consumer.WithFetching(f.fetching)}, Log: f.log,
 		GroupClient: []kgo.Opt{kgo.SessionTimeout(30 * time.Second), kgo.HeartbeatInterval(100 * time.Millisecond)},
 	})
 

@@ -1,14 +1,9 @@
 package consumer
 
 import (
-	"cmp"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
 )
@@ -17,37 +12,59 @@ import (
 type Inbox interface {
 	// Room returns how many bytes to fetch now; none, to pause.
 	Room() int
+	// Put may be given large segments.
 	Put(segments []records.Segment)
 	// Fail ends the following of a partition, after all that was Put.
 	Fail(p records.Partition, err error)
 }
 
 const (
-	// idleWait is how long a broker may hold a fetch when every partition is in it.
-	idleWait = 250 * time.Millisecond
-	// A fetch costs CPU for each partition in it, so a long one is held for longer. Records end the wait at once.
-	idleWaitEach, longestWait = 5 * time.Millisecond, 2 * time.Second
-	// busyWait applies while a paused partition may need its turn at any moment.
-	busyWait = 10 * time.Millisecond
-	// leaderCheck is how often leaders, and with them topic ids, are read without cause.
-	leaderCheck = 30 * time.Second
+	// leaderCheck is how often leaders, and with them topic ids, are read without cause, and leaderCheckGap the least time between two reads.
+	leaderCheck, leaderCheckGap = 30 * time.Second, 250 * time.Millisecond
+	// replicaLease is how long a replica is read before the leader is asked again, who may know a better one by then.
+	replicaLease = 5 * time.Minute
 )
 
+// cursor is how far a partition has been fetched, and where the next fetch goes.
 type cursor struct {
-	span
+	from  records.Position
+	until int64
 	inbox Inbox
-	// served orders cursors, so that a busy partition cannot starve the rest.
+
+	// leader is the one that from is known to hold for. Any other must first be asked about truncation,
+	// and so must this one if a broker has fenced it off.
+	leader leader
+	fenced bool
+	// replica is read in place of that leader until replicaUntil.
+	replica      int32
+	replicaUntil time.Time
+
+	// served is the turn in which the partition last got all that it could expect. The longest unserved goes first.
 	served   uint64
 	fetching bool
-	// notBefore delays a partition whose leader refused it.
+	// pausedSince is zero unless the inbox had no room when it was last asked.
+	pausedSince time.Time
+
+	// err is the last of so many failures in a row, which delay the next fetch until notBefore.
+	err       error
+	failures  int
 	notBefore time.Time
 }
 
-// follower keeps one fetch going to each broker that leads a followed partition.
+// broker returns the one to fetch from, given the partition's leader now.
+func (c *cursor) broker(current leader, now time.Time) int32 {
+	if current == c.leader && now.Before(c.replicaUntil) {
+		return c.replica
+	}
+
+	return current.broker
+}
+
+// follower keeps one fetch going to each broker that a followed partition is read from.
 type follower struct {
 	mu      sync.Mutex
 	cursors map[records.Partition]*cursor
-	brokers map[int32]chan struct{} // wakes each broker's loop
+	sources map[int32]*source
 	turn    uint64
 	changed time.Time
 	stale   chan struct{} // asks for leaders to be read again
@@ -61,14 +78,17 @@ func signal(c chan struct{}) {
 }
 
 // Follow sends a partition's offsets [from, until) to an inbox. TopicID must have been called for it.
-func (m *Member) Follow(p records.Partition, from, until int64, inbox Inbox) {
+// The inbox fails with ErrTruncated if a new leader lacks some of what came before.
+func (m *Member) Follow(p records.Partition, offset, until int64, inbox Inbox) {
+	from := records.Position{Offset: offset}
+
 	f := &m.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
 
-	if from < until {
-		f.cursors[p], f.changed = &cursor{span: span{from, until}, inbox: inbox}, time.Now()
-		m.wakeLeader(p)
+	if from.Offset < until {
+		f.cursors[p], f.changed = &cursor{from: from, until: until, inbox: inbox, leader: leader{-1, -1}}, time.Now()
+		m.wakeSource(p)
 	}
 }
 
@@ -86,23 +106,40 @@ func (m *Member) Wake() {
 	m.follower.mu.Lock()
 	defer m.follower.mu.Unlock()
 
-	for _, wake := range m.follower.brokers {
-		signal(wake)
+	for _, s := range m.follower.sources {
+		signal(s.wake)
 	}
 }
 
-// wakeLeader needs the follower's lock.
-func (m *Member) wakeLeader(p records.Partition) {
-	_, leader := m.locate(p)
-	switch wake := m.follower.brokers[leader]; {
-	case leader < 0:
-		signal(m.follower.stale)
-	case wake != nil:
-		signal(wake)
+// FetchError returns what keeps a followed partition from being fetched, or nil if nothing does.
+func (m *Member) FetchError(p records.Partition) error {
+	m.follower.mu.Lock()
+	defer m.follower.mu.Unlock()
+
+	c := m.follower.cursors[p]
+	switch {
+	case c == nil:
+		return nil
+	case m.leaderOf(p).broker < 0:
+		return errNoLeader
+	default:
+		return c.err
+	}
+}
+
+// wakeSource needs the follower's lock.
+func (m *Member) wakeSource(p records.Partition) {
+	f := &m.follower
+	broker := f.cursors[p].broker(m.leaderOf(p), time.Now())
+
+	switch {
+	case broker < 0:
+		signal(f.stale)
+	case f.sources[broker] != nil:
+		signal(f.sources[broker].wake)
 	case m.ctx.Err() == nil:
-		wake = make(chan struct{}, 1)
-		m.follower.brokers[leader] = wake
-		m.loops.Go(func() { m.fetchFrom(leader, wake) })
+		f.sources[broker] = &source{member: m, broker: broker, wake: make(chan struct{}, 1)}
+		m.loops.Go(f.sources[broker].run)
 	}
 }
 
@@ -125,104 +162,10 @@ func (m *Member) trackLeaders() {
 		f.mu.Lock()
 
 		for p := range f.cursors {
-			m.wakeLeader(p)
+			m.wakeSource(p)
 		}
 
 		f.mu.Unlock()
-		_ = sleep(m.ctx, idleWait)
-	}
-}
-
-func (m *Member) fetchFrom(broker int32, wake chan struct{}) {
-	for m.ctx.Err() == nil {
-		request, cursors, paused := m.nextFetch(broker)
-		if len(cursors) == 0 {
-			var retry <-chan time.Time
-			if paused {
-				retry = time.After(2 * busyWait)
-			}
-
-			select {
-			case <-wake:
-			case <-retry:
-			case <-m.ctx.Done():
-			}
-
-			continue
-		}
-
-		results, err := m.fetch(m.ctx, m.group, request)
-		m.handOut(cursors, results)
-
-		if err != nil {
-			// This client learns of brokers only from its own metadata.
-			m.group.ForceMetadataRefresh()
-			signal(m.follower.stale)
-			_ = sleep(m.ctx, idleWait)
-		}
-	}
-}
-
-func (m *Member) nextFetch(broker int32) (request fetchRequest, cursors map[records.Partition]*cursor, paused bool) {
-	f := &m.follower
-	f.mu.Lock()
-	defer f.mu.Unlock()
-
-	now := time.Now()
-	request = fetchRequest{broker: broker, spans: map[records.Partition]span{}}
-
-	cursors = map[records.Partition]*cursor{}
-	for p, c := range f.cursors {
-		if _, leader := m.locate(p); leader != broker {
-			continue
-		}
-
-		room := c.inbox.Room()
-		if room == 0 || c.fetching || now.Before(c.notBefore) {
-			paused = true
-			continue
-		}
-
-		c.fetching, cursors[p], request.spans[p], request.maxBytes = true, c, c.span, max(request.maxBytes, room)
-	}
-
-	request.order = slices.SortedFunc(maps.Keys(cursors), func(a, b records.Partition) int {
-		return cmp.Or(cmp.Compare(cursors[a].served, cursors[b].served), a.Compare(b))
-	})
-
-	request.wait = min(max(time.Duration(len(cursors))*idleWaitEach, idleWait), longestWait)
-	if paused || now.Sub(f.changed) < time.Second {
-		request.wait = busyWait
-	}
-
-	return request, cursors, paused
-}
-
-func (m *Member) handOut(cursors map[records.Partition]*cursor, results map[records.Partition]fetched) {
-	f := &m.follower
-	f.mu.Lock()
-	defer f.mu.Unlock()
-
-	f.turn++
-	for p, c := range cursors {
-		result := results[p]
-		c.fetching = false
-
-		switch {
-		case f.cursors[p] != c:
-		case kerr.IsRetriable(result.err):
-			c.notBefore = time.Now().Add(idleWait)
-			signal(f.stale)
-		case result.err != nil:
-			delete(f.cursors, p)
-			c.inbox.Fail(p, result.err)
-		case len(result.segments) > 0:
-			c.from, c.served = result.segments[len(result.segments)-1].To, f.turn
-			c.inbox.Put(result.segments)
-
-			if c.from >= c.until {
-				delete(f.cursors, p)
-			}
-		}
+		_ = sleep(m.ctx, leaderCheckGap)
 	}
 }

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
 )
@@ -35,6 +37,10 @@ type Membership struct {
 	Pattern *regexp.Regexp
 	// Client configures every client; GroupClient is added for the one that joins.
 	Client, GroupClient []kgo.Opt
+	// MaxRecordBytes, unless it is zero, is the largest record that Read decompresses.
+	MaxRecordBytes int
+	// Log may be nil.
+	Log *zap.Logger
 }
 
 // Member is one membership of a consumer group. It ends, and a new one must
@@ -59,6 +65,8 @@ type Member struct {
 	// ownerID is the member id under which the owned partitions were assigned.
 	ownerID     string
 	coordinator int32
+	// metadataChecked is set once a commit has been read back.
+	metadataChecked bool
 }
 
 // NewMember contacts nothing until Join.
@@ -68,10 +76,13 @@ func NewMember(membership Membership) (*Member, error) {
 		return nil, err
 	}
 
+	cluster.maxRecordBytes = cmp.Or(membership.MaxRecordBytes, cluster.maxRecordBytes)
+	membership.Log = cmp.Or(membership.Log, zap.NewNop())
+
 	m := &Member{
 		Cluster: cluster, membership: membership, owned: map[records.Partition]bool{}, coordinator: -1,
 		requests: make(chan *groupRequest),
-		follower: follower{cursors: map[records.Partition]*cursor{}, brokers: map[int32]chan struct{}{}, stale: make(chan struct{}, 1)},
+		follower: follower{cursors: map[records.Partition]*cursor{}, sources: map[int32]*source{}, stale: make(chan struct{}, 1)},
 	}
 
 	m.ctx, m.end = context.WithCancelCause(context.Background())
@@ -192,13 +203,9 @@ func (m *Member) assigned(partitions []records.Partition) {
 	}
 
 	m.ownership.Unlock()
-	var topics []string
-	for _, group := range byTopic(partitions) {
-		topics = append(topics, group[0].Topic)
-	}
 
 	// One request for all; a table that still lacks its topic asks again, and reports why.
-	if err := m.refresh(m.ctx, topics); errors.Is(err, ErrTopicChanged) {
+	if err := m.refresh(m.ctx, topicsOf(partitions)); errors.Is(err, ErrTopicChanged) {
 		m.end(err)
 	}
 

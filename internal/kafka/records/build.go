@@ -1,9 +1,6 @@
 package records
 
-import (
-	"encoding/binary"
-	"hash/crc32"
-)
+import "encoding/binary"
 
 // Header is one of a record's headers. A nil Value is null.
 type Header struct{ Name, Value []byte }
@@ -49,9 +46,8 @@ func newBatch(r *Record) recordBatch {
 
 	b := appendField(make([]byte, headerSize), body)
 	binary.BigEndian.PutUint64(b, uint64(r.Offset))
-	binary.BigEndian.PutUint64(b[27:], uint64(r.Timestamp))
-	binary.BigEndian.PutUint32(b[57:], 1)
-	binary.BigEndian.PutUint32(b[17:], crc32.Checksum(b[21:], castagnoli))
+	binary.BigEndian.PutUint64(b[baseTimestampAt:], uint64(r.Timestamp))
+	binary.BigEndian.PutUint32(b[countAt:], 1)
 
 	return b
 }

@@ -1,10 +1,14 @@
 package records
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
+	"io"
 	"slices"
 	"sync"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -14,6 +18,8 @@ type scratch struct {
 	record       Record
 	buffer       []byte
 	decompressor kgo.Decompressor
+	compressed   bytes.Reader
+	gzip         gzip.Reader
 }
 
 var scratchPool = sync.Pool{New: func() any {
@@ -29,11 +35,11 @@ func takeScratch() *scratch {
 }
 
 func (s *scratch) release() {
-	const keepAtMost = 16 << 20
+	// Neither may keep a fetch's answer alive.
+	s.record = Record{}
+	s.compressed.Reset(nil)
 
-	s.record = (Record{})
-
-	if cap(s.buffer) > keepAtMost {
+	if cap(s.buffer) > 2*maxWholeBytes {
 		s.buffer = nil
 	}
 
@@ -46,79 +52,113 @@ func (s *scratch) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { 
 // PutDecompressBytes implements kgo.PoolDecompressBytes.
 func (s *scratch) PutDecompressBytes([]byte) {}
 
-func (s *scratch) decompress(data []byte, codec byte) ([]byte, error) {
-	switch kgo.CompressionCodecType(codec) {
-	case kgo.CodecNone:
+// errTooLarge is data that expands to more than its reader has room for.
+var errTooLarge = errors.New("expands to too much")
+
+// decompress needs data whose expandedSize is within the limit. Only gzip can misstate that.
+func (s *scratch) decompress(data []byte, codec kgo.CompressionCodecType, limit int) ([]byte, error) {
+	switch {
+	case codec == kgo.CodecNone:
 		return data, nil
-	case kgo.CodecLz4:
-		if s.decompressLZ4(data) {
-			return s.buffer, nil
-		}
-	default:
+	case codec == kgo.CodecGzip:
+		return s.decompressGzip(data, limit)
+	case codec == kgo.CodecLz4 && s.decompressLZ4(data):
+		return s.buffer, nil
 	}
 
 	var err error
-	s.buffer, err = s.decompressor.Decompress(data, kgo.CompressionCodecType(codec))
+	s.buffer, err = s.decompressor.Decompress(data, codec)
 
 	return s.buffer, err
 }
 
-// decompressLZ4 decodes the usual frame, of independent blocks, straight into
-// the buffer. It saves the library's copy, and its checksums, which the batch's
-// own covers. For anything else it reports false, and the library decides.
-func (s *scratch) decompressLZ4(frame []byte) bool {
-	const (
-		magic, version1, independent             = 0x184D2204, 0x40, 0x20
-		blockChecksums, contentSize, contentHash = 0x10, 0x08, 0x04
-		stored, maxBytes                         = 1 << 31, 1 << 30
-	)
-	if len(frame) < 7 || binary.LittleEndian.Uint32(frame) != magic ||
-		frame[4]&^(blockChecksums|contentSize|contentHash) != version1|independent {
+func (s *scratch) decompressGzip(data []byte, limit int) ([]byte, error) {
+	s.compressed.Reset(data)
+
+	if err := s.gzip.Reset(&s.compressed); err != nil {
+		return nil, err
+	}
+
+	out := bytes.NewBuffer(s.buffer[:0])
+	_, err := out.ReadFrom(io.LimitReader(&s.gzip, int64(limit)+1))
+
+	s.buffer = out.Bytes()
+
+	if len(s.buffer) > limit {
+		return nil, errTooLarge
+	}
+
+	return s.buffer, err
+}
+
+// The LZ4 frame format.
+const (
+	lz4Magic                                          = 0x184D2204
+	lz4Version1, lz4Independent                       = 0x40, 0x20
+	lz4BlockChecksums, lz4ContentSize, lz4ContentHash = 0x10, 0x08, 0x04
+	// lz4Stored is set in the length of a block that is not compressed.
+	lz4Stored = 1 << 31
+)
+
+// eachLZ4Block visits the blocks of the usual frame, whose blocks are independent, each with the most that it may expand to.
+// It reports false for any other frame, and if visit does.
+func eachLZ4Block(frame []byte, visit func(block []byte, stored bool, maxSize int) bool) bool {
+	const options = lz4BlockChecksums | lz4ContentSize | lz4ContentHash
+	if len(frame) < 7 || binary.LittleEndian.Uint32(frame) != lz4Magic || frame[4]&^options != lz4Version1|lz4Independent {
 		return false
 	}
 
-	flags, blockSize := int(frame[4]), 1<<(8+2*(frame[5]>>4&7))
+	flags, maxSize := int(frame[4]), 1<<(8+2*(frame[5]>>4&7))
 
-	out := s.buffer[:0]
-	for i := 7 + flags&contentSize; i+4 <= len(frame) && len(out) < maxBytes; {
+	for i := 7 + flags&lz4ContentSize; i+4 <= len(frame); {
 		word := binary.LittleEndian.Uint32(frame[i:])
-		size := int(word &^ stored)
+		size := int(word &^ lz4Stored)
 
 		i += 4
 		if word == 0 {
-			s.buffer = out
-			return i+flags&contentHash == len(frame)
+			return i+flags&lz4ContentHash == len(frame)
 		}
 
-		if size > len(frame)-i {
+		if size > len(frame)-i || !visit(frame[i:i+size], word&lz4Stored != 0, maxSize) {
 			return false
 		}
 
-		block := frame[i : i+size]
-		if word&stored != 0 {
-			out = append(out, block...)
-		} else {
-			out = appendLZ4Block(out, block, blockSize)
-			if out == nil {
-				return false
-			}
-		}
-
-		i += size + flags&blockChecksums/4
+		i += size + flags&lz4BlockChecksums/4
 	}
 
 	return false
 }
 
+// decompressLZ4 decodes the usual frame straight into the buffer. It saves the library's copy, and its
+// checksums, which the batch's own covers. For anything else it reports false, and the library decides.
+func (s *scratch) decompressLZ4(frame []byte) bool {
+	s.buffer = s.buffer[:0]
+
+	return eachLZ4Block(frame, func(block []byte, stored bool, maxSize int) bool {
+		if stored {
+			s.buffer = append(s.buffer, block...)
+			return true
+		}
+
+		s.buffer = appendLZ4Block(s.buffer, block, maxSize)
+
+		return s.buffer != nil
+	})
+}
+
 // appendLZ4Block returns nil for a block that is damaged. A frame may allow 4 MiB
 // where a block takes a few KiB, so the buffer grows only when it proves too small.
-func appendLZ4Block(out, block []byte, most int) []byte {
+func appendLZ4Block(out, block []byte, maxSize int) []byte {
 	for room := 4 * len(block); ; room *= 2 {
-		out = slices.Grow(out, min(room+1, most))
-		room = min(cap(out)-len(out), most)
-		if n, err := lz4.UncompressBlock(block, out[len(out):len(out)+room]); err == nil {
+		out = slices.Grow(out, min(room+1, maxSize))
+		room = min(cap(out)-len(out), maxSize)
+
+		n, err := lz4.UncompressBlock(block, out[len(out):len(out)+room])
+		if err == nil {
 			return out[:len(out)+n]
-		} else if room == most {
+		}
+
+		if room == maxSize {
 			return nil
 		}
 	}

@@ -3,7 +3,6 @@ package records
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"iter"
 )
 
@@ -90,48 +89,4 @@ func (r *Record) parse(data []byte) (rest []byte, ok bool) {
 	r.headers = body[i:]
 
 	return data[end:], true
-}
-
-// Each lends the segment's records to visit in order, until that returns false.
-func (s *Segment) Each(visit func(*Record) bool) error {
-	scratch := takeScratch()
-	defer scratch.release()
-
-	r := &scratch.record
-	for _, b := range s.batches {
-		if err := b.verify(); err != nil {
-			return fmt.Errorf("%s: %w", s.Partition, err)
-		}
-
-		if b.end() <= s.From || b.count() == 0 {
-			continue
-		}
-
-		data, err := scratch.decompress(b[headerSize:], b.attributes()&codecMask)
-		if err != nil {
-			return fmt.Errorf("%s: decompress the record batch at offset %d: %w", s.Partition, b.baseOffset(), err)
-		}
-
-		baseOffset, baseTimestamp, appendTime := b.baseOffset(), b.baseTimestamp(), b.attributes()&logAppendTime != 0
-		for range b.count() {
-			var ok bool
-			data, ok = r.parse(data)
-			if !ok {
-				return fmt.Errorf("%s: the record batch at offset %d is malformed", s.Partition, baseOffset)
-			}
-
-			r.Offset += baseOffset
-
-			r.Timestamp += baseTimestamp
-			if appendTime {
-				r.Timestamp = b.maxTimestamp()
-			}
-
-			if r.Offset >= s.To || r.Offset >= s.From && !visit(r) {
-				return nil
-			}
-		}
-	}
-
-	return nil
 }

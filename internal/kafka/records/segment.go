@@ -4,11 +4,8 @@ package records
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"slices"
 )
 
 // Partition names a partition of a topic.
@@ -24,124 +21,137 @@ func (p Partition) Compare(other Partition) int {
 	return cmp.Or(cmp.Compare(p.Topic, other.Topic), cmp.Compare(p.Index, other.Index))
 }
 
-// Segment is the committed records of a partition at offsets [From, To). There may be none.
+// Mark tells the log that some records came from apart from another log that has the same offsets.
+// It is stored in commit metadata. The zero Mark says nothing.
+type Mark struct {
+	// Epoch is that of the leader who wrote the records, or -1. It shows whether a later leader has replaced them.
+	Epoch int32 `json:"epoch"`
+	// Offset and Timestamp are those of one record nearby, which a copy of the topic has too.
+	Offset    int64 `json:"offset"`
+	Timestamp int64 `json:"timestamp"`
+}
+
+// HasEpoch reports whether the leader's epoch is known.
+func (m Mark) HasEpoch() bool { return m != Mark{} && m.Epoch >= 0 }
+
+// Position is the first offset that has not been read, with the mark of what came just before it.
+type Position struct {
+	Offset int64
+	Mark   Mark
+}
+
+// Segment is the records of a partition at offsets [From, To). There may be none. They are all of one leader's epoch.
 type Segment struct {
 	Partition Partition
 	From, To  int64
+	Mark      Mark
 	// Size is the bytes that the segment holds.
 	Size    int
 	batches []recordBatch
+
+	// unreadable is set in place of batches.
+	unreadable *Error
+	// large is set for one batch that expands to too much to be decompressed whole, and stream once Cut has begun on it.
+	large  bool
+	stream *stream
 }
 
-// Aborted is a transaction whose records must not be read.
-type Aborted struct{ ProducerID, FirstOffset int64 }
-
-// recordBatch is one whole batch in message format 2.
-type recordBatch []byte
-
-const (
-	headerSize    = 61
-	codecMask     = 0x07
-	logAppendTime = 0x08
-	transactional = 0x10
-	control       = 0x20
-)
-
-func (b recordBatch) int64At(i int) int64  { return int64(binary.BigEndian.Uint64(b[i:])) }
-func (b recordBatch) int32At(i int) int    { return int(int32(binary.BigEndian.Uint32(b[i:]))) }
-func (b recordBatch) baseOffset() int64    { return b.int64At(0) }
-func (b recordBatch) attributes() byte     { return b[22] }
-func (b recordBatch) end() int64           { return b.baseOffset() + int64(b.int32At(23)) + 1 }
-func (b recordBatch) baseTimestamp() int64 { return b.int64At(27) }
-func (b recordBatch) maxTimestamp() int64  { return b.int64At(35) }
-func (b recordBatch) producerID() int64    { return b.int64At(43) }
-func (b recordBatch) count() int           { return b.int32At(57) }
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func (b recordBatch) verify() error {
-	if crc32.Checksum(b[21:], castagnoli) != binary.BigEndian.Uint32(b[17:]) {
-		return fmt.Errorf("the record batch at offset %d fails its checksum", b.baseOffset())
-	}
-
-	return nil
+// Each lends the segment's records to visit in order, until that returns false.
+// It fails only with an *Error that holds an *UnreadableError, after lending all records before that one.
+func (s *Segment) Each(visit func(*Record) bool) error {
+	_, err := s.each(visit)
+	return err
 }
 
-// ErrOldFormat is a log that was written before Kafka 0.11.
-var ErrOldFormat = errors.New("the records are in a message format older than Kafka 0.11's")
+// each also reports whether visit wants more.
+func (s *Segment) each(visit func(*Record) bool) (more bool, err error) {
+	if s.From >= s.To {
+		return true, nil
+	}
 
-// A segment is the work of one decoder: large enough to hide the hand-over, small enough to stay in cache.
-const (
-	segmentBytes   = 256 << 10
-	segmentRecords = 1024
-)
+	if s.unreadable != nil {
+		return false, s.unreadable
+	}
 
-// Split cuts what a fetch returned for offsets [from, until) into consecutive segments, which keep data alive.
-func Split(p Partition, data []byte, from, until int64, aborted []Aborted) ([]Segment, error) {
-	slices.SortFunc(aborted, func(a, b Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	var segments []Segment
-	var aborting map[int64]bool
+	scratch := takeScratch()
+	defer scratch.release()
 
-	current, count := Segment{Partition: p, From: from, To: from}, 0
-	for current.To < until && len(data) > 16 {
-		size := 12 + recordBatch(data).int32At(8)
-
-		if data[16] < 2 {
-			return nil, ErrOldFormat
+	for _, b := range s.batches {
+		if b.end() <= s.From || b.count() == 0 {
+			continue
 		}
 
-		if size < headerSize {
-			return nil, fmt.Errorf("a record batch after offset %d has an impossible length", current.To)
+		if s.large {
+			return s.eachInPieces(b, visit)
 		}
 
-		if size > len(data) {
-			break // brokers cut the last batch short
+		data, err := scratch.decompress(b[headerSize:], b.codec(), maxWholeBytes)
+		switch {
+		case errors.Is(err, errTooLarge):
+			more, err = s.eachInPieces(b, visit)
+		case err != nil:
+			err = s.damaged(max(s.From, b.baseOffset()), b.end(), fmt.Errorf("cannot be decompressed: %w", err))
+		default:
+			more, err = s.eachInBatch(b, data, &scratch.record, visit)
 		}
 
-		b := recordBatch(data[:size])
-		data = data[size:]
-
-		for ; len(aborted) > 0 && aborted[0].FirstOffset < b.end(); aborted = aborted[1:] {
-			if aborting == nil {
-				aborting = map[int64]bool{}
-			}
-
-			aborting[aborted[0].ProducerID] = true
-		}
-
-		if b.attributes()&control != 0 || b.attributes()&transactional != 0 && aborting[b.producerID()] || b.end() <= current.To {
-			if err := b.verify(); err != nil {
-				return nil, err
-			}
-
-			if b.isAbortMarker() {
-				delete(aborting, b.producerID())
-			}
-		} else {
-			current.batches, current.Size, count = append(current.batches, b), current.Size+size, count+b.count()
-		}
-
-		current.To = min(max(current.To, b.end()), until)
-		if current.Size >= segmentBytes || count >= segmentRecords {
-			segments = append(segments, current)
-			current, count = Segment{Partition: p, From: current.To, To: current.To}, 0
+		if err != nil || !more {
+			return false, err
 		}
 	}
 
-	if current.To > current.From {
-		segments = append(segments, current)
-	}
-
-	return segments, nil
+	return true, nil
 }
 
-func (b recordBatch) isAbortMarker() bool {
-	if b.attributes()&control == 0 || b.count() == 0 {
-		return false
+func (s *Segment) eachInBatch(b recordBatch, data []byte, r *Record, visit func(*Record) bool) (more bool, err error) {
+	baseOffset, baseTimestamp, appendTime := b.baseOffset(), b.baseTimestamp(), b.has(logAppendTime)
+	next := baseOffset
+
+	for range b.count() {
+		var ok bool
+		data, ok = r.parse(data)
+		if !ok {
+			return false, s.damaged(max(s.From, next), b.end(), errMalformed)
+		}
+
+		r.Offset += baseOffset
+		next = r.Offset + 1
+
+		r.Timestamp += baseTimestamp
+		if appendTime {
+			r.Timestamp = b.maxTimestamp()
+		}
+
+		if r.Offset >= s.To {
+			break
+		}
+
+		if r.Offset >= s.From && !visit(r) {
+			return false, nil
+		}
 	}
 
-	var marker Record
-	_, ok := marker.parse(b[headerSize:])
+	return true, nil
+}
 
-	return ok && len(marker.Key) >= 4 && binary.BigEndian.Uint16(marker.Key[2:]) == 0
+func (s *Segment) eachInPieces(b recordBatch, visit func(*Record) bool) (more bool, err error) {
+	rest := Segment{Partition: s.Partition, From: max(s.From, b.baseOffset()), To: min(s.To, b.end()), batches: []recordBatch{b}, large: true}
+	for rest.From < rest.To {
+		piece := rest.Cut(MaxRecordBytes)
+
+		more, err = piece.each(visit)
+		if err != nil || !more {
+			return false, err
+		}
+	}
+
+	return true, nil
+}
+
+var errMalformed = errors.New("is malformed")
+
+// damaged is the error for what is left of a batch, the offsets [from, to).
+func (s *Segment) damaged(from, to int64, fault error) *Error {
+	to = max(min(to, s.To), from+1)
+	return unreadable(s.Partition, from, to, fmt.Errorf("the record batch that holds offsets %d-%d %w", from, to-1, fault))
 }

@@ -28,7 +28,12 @@ func Encode(header kmsg.RecordBatch, codec kgo.CompressionCodec, entries ...kmsg
 	}
 
 	header.Magic, header.NumRecords = 2, int32(len(entries))
-	data := header.AppendTo(nil)
+
+	return Seal(header.AppendTo(nil))
+}
+
+// Seal sets a batch's length and checksum to match the rest of it.
+func Seal(data []byte) []byte {
 	binary.BigEndian.PutUint32(data[8:], uint32(len(data)-12))
 	binary.BigEndian.PutUint32(data[17:], crc32.Checksum(data[21:], crc32.MakeTable(crc32.Castagnoli)))
 
@@ -45,10 +50,6 @@ func Segment(codec kgo.CompressionCodec, entries ...kmsg.Record) records.Segment
 	}
 
 	data := Encode(kmsg.RecordBatch{FirstTimestamp: Timestamp}, codec, entries...)
-	segments, err := records.Split(records.Partition{Topic: "events", Index: 3}, data, 0, math.MaxInt64, nil)
-	if err != nil {
-		panic(err)
-	}
 
-	return segments[0]
+	return records.Split(records.Partition{Topic: "events", Index: 3}, data, 0, math.MaxInt64, nil)[0]
 }
