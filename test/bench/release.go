@@ -1,6 +1,11 @@
 package main
 
-import "github.com/sinkd/sinkd/test/harness"
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/sinkd/sinkd/test/harness"
+)
 
 // release holds today's binary to within 5% of the last release's, on orders and on cdc.
 func (b *bench) release() error {
@@ -14,13 +19,23 @@ func (b *bench) release() error {
 		return err
 	}
 
-	released := *b
-	if released.binary, err = harness.BuildRelease(); err != nil {
+	releaseBinary, err := harness.BuildRelease()
+	if err != nil {
+		return err
+	}
+
+	current, err := b.withCopyOf(b.binary, "today")
+	if err != nil {
+		return err
+	}
+
+	released, err := b.withCopyOf(releaseBinary, "release")
+	if err != nil {
 		return err
 	}
 
 	for _, s := range []*stream{orders, changes} {
-		m, err := b.compare(b.sinkd(s.Name, s), released.sinkd(s.Name+", release", s))
+		m, err := b.compare(current.sinkd(s.Name, s), released.sinkd(s.Name+", release", s))
 		if err != nil {
 			return err
 		}
@@ -33,4 +48,18 @@ func (b *bench) release() error {
 	}
 
 	return nil
+}
+
+// withCopyOf returns a bench that measures a fresh copy of a binary. How much of a binary counts as resident
+// depends on how its file came into the page cache, which would otherwise differ by over 10 MiB.
+func (b *bench) withCopyOf(binary, name string) (*bench, error) {
+	program, err := os.ReadFile(binary)
+	if err != nil {
+		return nil, err
+	}
+
+	other := *b
+	other.binary = filepath.Join(b.dir, name)
+
+	return &other, os.WriteFile(other.binary, program, 0o700)
 }
