@@ -58,8 +58,11 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, path string) {
 	for _, e := range d.entries(n, path) {
 		i := slices.IndexFunc(keys, func(k key) bool { return k.name == e.name })
 		if i < 0 {
-			if path != "" || !strings.HasPrefix(e.name, "x-") { // x- keys hold anchors, as in Compose
-				given[d.unknownKey(e, keys, path)] = true
+			holdsAnchors := path == "" && strings.HasPrefix(e.name, "x-") // as in Compose
+			if !holdsAnchors {
+				// A key that is only misspelled is not reported as missing too.
+				meant := d.unknownKey(e, keys, path)
+				given[meant] = true
 			}
 
 			continue
@@ -75,7 +78,9 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, path string) {
 			continue
 		}
 
-		given[k.name], d.lines[at] = true, e.line
+		given[k.name] = true
+		d.lines[at] = e.line
+
 		before := len(d.problems)
 		d.value(e.value, field, k, at)
 
@@ -91,7 +96,7 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, path string) {
 	}
 }
 
-// example names a key together with the keys that it cannot do without.
+// example says what to add for a missing key: the key and, if it is a section, the first key under it.
 func example(k key) string {
 	if inner := k.section(); inner != nil {
 		return fmt.Sprintf("the key %s, with %s under it", k.name, keysOf(inner)[0].name)
@@ -242,7 +247,8 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, k key, path string) {
 		}
 
 		if err := d.host.CheckPath(text, k.dir); err != nil {
-			d.add(path, fmt.Sprintf("cannot read %s: %v", text, err), "correct the path or its permissions; a relative path starts at the configuration's folder")
+			d.add(path, fmt.Sprintf("cannot read %s: %v", text, err),
+				"correct the path or its permissions; a relative path starts at the configuration's folder")
 		}
 	}
 
@@ -280,7 +286,8 @@ func (d *decoder) tlsSwitch(n *yaml.Node, v reflect.Value, path string) {
 		return
 	}
 
-	if on, ok := parseBool(text); !ok {
+	on, ok := parseBool(text)
+	if !ok {
 		d.add(path, "expected keys, found "+describe(n), "write tls: {} to turn TLS on with the system's roots, or remove the key")
 	} else if on {
 		v.Set(reflect.ValueOf(&TLS{}))

@@ -63,8 +63,8 @@ func (r *report) add(key, cause, remedy string) {
 
 // addError reports another package's error, with the remedy that follows its semicolon, if it has one.
 func (r *report) addError(key string, err error, remedy string) {
-	cause, own, _ := strings.Cut(err.Error(), "; ")
-	r.add(key, cause, cmp.Or(own, remedy))
+	cause, ownRemedy, _ := strings.Cut(err.Error(), "; ")
+	r.add(key, cause, cmp.Or(ownRemedy, remedy))
 }
 
 func (r *report) has(key string) bool { return r.lines[key] > 0 }
@@ -78,13 +78,13 @@ func (r *report) err(file string) error {
 	return &Error{File: file, Problems: r.problems}
 }
 
-// nearest returns the candidate that word is most likely a slip for, or "" if none is near.
+// nearest returns the candidate that word is most likely a misspelling of, or "" if none is near.
 func nearest(word string, candidates []string) (best string) {
-	word = fold(word)
+	word = normalize(word)
 	bestDistance := max(1, len(word)/3) + 1
 
 	for _, candidate := range candidates {
-		if d := distance(word, fold(candidate)); d < bestDistance {
+		if d := distance(word, normalize(candidate)); d < bestDistance {
 			best, bestDistance = candidate, d
 		}
 	}
@@ -110,8 +110,8 @@ func distance(word, name string) int {
 
 var separators = strings.NewReplacer("_", "", "-", "")
 
-// fold drops the differences of case and separator between spellings of one name.
-func fold(s string) string { return separators.Replace(strings.ToLower(s)) }
+// normalize drops the differences of case and separator between spellings of one name.
+func normalize(s string) string { return separators.Replace(strings.ToLower(s)) }
 
 func child(parent, key string) string {
 	if parent == "" {

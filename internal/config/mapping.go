@@ -11,7 +11,7 @@ type entry struct {
 	name   string
 	line   int
 	value  *yaml.Node
-	inFlow bool
+	inFlow bool // the mapping is written in { }
 }
 
 // entries lists a mapping's keys, then those that << merges in and it does not override.
@@ -46,18 +46,20 @@ func (d *decoder) entries(mapping *yaml.Node, path string) []entry {
 }
 
 func (d *decoder) ownEntries(n *yaml.Node, path string) (own []entry, merged []*yaml.Node) {
-	first := map[string]int{}
+	firstLine := map[string]int{}
 	for i := 0; i+1 < len(n.Content); i += 2 {
-		name, line, value := resolve(n.Content[i]), n.Content[i].Line, resolve(n.Content[i+1])
+		name, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		line := n.Content[i].Line
+
 		switch {
 		case name.Kind != yaml.ScalarNode:
 			d.addAt(line, path, "a key is "+describe(name), "quote a value that starts with { or [")
 		case name.Tag == "!!merge":
 			merged = append(merged, d.mergeSources(value, line, path)...)
-		case first[name.Value] > 0:
-			d.addAt(line, path, fmt.Sprintf("duplicate key %q, first set on line %d", name.Value, first[name.Value]), "keep one of them")
+		case firstLine[name.Value] > 0:
+			d.addAt(line, path, fmt.Sprintf("duplicate key %q, first set on line %d", name.Value, firstLine[name.Value]), "keep one of them")
 		default:
-			first[name.Value] = line
+			firstLine[name.Value] = line
 			own = append(own, entry{name: name.Value, line: line, value: value, inFlow: n.Style&yaml.FlowStyle != 0})
 		}
 	}

@@ -25,7 +25,8 @@ const (
 func (s Size) String() string {
 	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for s != 0 && s%KiB == 0 && len(units) > 1 {
-		s, units = s/KiB, units[1:]
+		s /= KiB
+		units = units[1:]
 	}
 
 	return strconv.FormatInt(int64(s), 10) + units[0]
@@ -41,7 +42,7 @@ func ParseSize(text string) (Size, error) {
 	return Size(n), nil
 }
 
-// mistake is a problem that does not know its place yet.
+// mistake is a Problem without its line and key, which the caller adds.
 type mistake struct{ cause, remedy string }
 
 // setScalar parses text by the type of v, never by YAML's guess: a password 007 stays 007, and a
@@ -64,7 +65,7 @@ func setScalar(v reflect.Value, text string, k key) *mistake {
 		return setNumber(v, strings.TrimSpace(text), k)
 	case k.enum != nil:
 		for _, allowed := range k.enum {
-			if fold(strings.TrimSpace(text)) == fold(allowed) {
+			if normalize(strings.TrimSpace(text)) == normalize(allowed) {
 				v.SetString(allowed)
 				return nil
 			}
@@ -103,7 +104,8 @@ func setNumber(v reflect.Value, text string, k key) *mistake {
 		return bad
 	}
 
-	if least, _ := parse(k.min); n < least {
+	minimum, _ := parse(k.min) // 0 for a key that has none
+	if n < minimum {
 		return &mistake{text + " is too small", "write at least " + k.min}
 	}
 
@@ -126,6 +128,7 @@ func splitQuantity(text string) (n *big.Rat, unit string, ok bool) {
 	return n, strings.ToLower(m[2]), ok
 }
 
+// scale returns n units as a whole number of the smallest unit.
 func scale(text string, n *big.Rat, unit int64) (int64, *mistake) {
 	n.Mul(n, big.NewRat(unit, 1))
 	whole := new(big.Int).Quo(n.Num(), n.Denom())
@@ -157,7 +160,11 @@ var sizeUnits = map[string]Size{
 
 func parseSize(text string) (int64, *mistake) {
 	n, unit, ok := splitQuantity(text)
-	if bytes := sizeUnits[unit]; ok && bytes > 0 && (bytes > 1 || n.IsInt()) && !dottedThousands.MatchString(text) {
+	bytes, known := sizeUnits[unit]
+
+	partOfAByte := ok && bytes == 1 && !n.IsInt()
+
+	if ok && known && !partOfAByte && !dottedThousands.MatchString(text) {
 		return scale(text, n, int64(bytes))
 	}
 
@@ -188,7 +195,10 @@ func parseStartFrom(text string) (StartFrom, *mistake) {
 		return StartFrom{Kind: kind}, nil
 	}
 
-	stamp := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
+	// A space may stand for the T, and before the zone.
+	stamp := strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	stamp = strings.ReplaceAll(stamp, " ", "")
+
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", time.DateOnly} {
 		if t, err := time.Parse(layout, stamp); err == nil {
 			return StartFrom{Kind: StartTime, Time: t.UTC()}, nil
@@ -221,7 +231,8 @@ func splitList(text string) (items []string) {
 		case c == ')' || c == ']':
 			depth--
 		case c == ',' && depth == 0:
-			items, start = append(items, strings.TrimSpace(text[start:i])), i+1
+			items = append(items, strings.TrimSpace(text[start:i]))
+			start = i + 1
 		}
 	}
 

@@ -16,7 +16,7 @@ type Secret string
 // Reveal returns the secret itself.
 func (s Secret) Reveal() string { return string(s) }
 
-// OrFile returns what the key's _file twin holds right now, without its final line break, or the
+// OrFile returns what the file holds right now, without its final line break, or the
 // secret itself when file is empty. Call it for each connection, so that rotation needs no restart.
 func (s Secret) OrFile(file string) (string, error) {
 	if file == "" {

@@ -14,9 +14,12 @@ import (
 // document parses the text, and returns its root or reports why there is none.
 func (d *decoder) document(data []byte) *yaml.Node {
 	documents, err := parseDocuments(data)
-	switch pasted := noBreakIndent.FindIndex(data); {
-	case pasted != nil:
-		d.addAt(1+bytes.Count(data[:pasted[0]], []byte("\n")), "", "the line is indented with a no-break space", "indent with ordinary spaces")
+	noBreakSpace := noBreakIndent.FindIndex(data)
+
+	switch {
+	case noBreakSpace != nil:
+		line := 1 + bytes.Count(data[:noBreakSpace[0]], []byte("\n"))
+		d.addAt(line, "", "the line is indented with a no-break space", "indent with ordinary spaces")
 	case err != nil:
 		d.syntaxError(data, err)
 	case len(documents) == 0:
@@ -32,11 +35,17 @@ func (d *decoder) document(data []byte) *yaml.Node {
 
 func parseDocuments(data []byte) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
-	for in := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	in := yaml.NewDecoder(bytes.NewReader(data))
+
+	for {
 		var doc yaml.Node
-		if err := in.Decode(&doc); errors.Is(err, io.EOF) {
+
+		err := in.Decode(&doc)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
+		}
+
+		if err != nil {
 			return nil, err
 		}
 

@@ -106,7 +106,7 @@ func (d *decoder) validateTLS(t *TLS, path string) {
 	}
 }
 
-// secretGiven tells whether a secret or its _file twin is set, and reports it if both are.
+// secretGiven tells whether a secret or the file that stands for it is set, and reports it if both are.
 func (d *decoder) secretGiven(secret Secret, file, path string) bool {
 	if secret != "" && file != "" {
 		name := path[strings.LastIndexByte(path, '.')+1:]
@@ -158,7 +158,9 @@ func (d *decoder) validateSASL(k *Kafka) {
 		}
 	case MechanismOAuthBearer:
 		d.refuse(path, unused, remove, passwordKeys...)
-		if d.secretGiven(s.Token, s.TokenFile, path+".token") == (s.TokenURL != "") {
+
+		hasToken, hasTokenURL := d.secretGiven(s.Token, s.TokenFile, path+".token"), s.TokenURL != ""
+		if hasToken == hasTokenURL {
 			d.add(path, "oauthbearer needs one source of tokens", "give one of token, token_file and token_url")
 		} else {
 			d.validateOAuthClient(path, s.TokenURL, s.ClientID, s.ClientSecret, s.ClientSecretFile)
@@ -248,13 +250,17 @@ func (d *decoder) validateURL(address URL, path, example string, schemes ...stri
 		return ""
 	}
 
-	end := strings.IndexAny(rest+"/", "/?#")
-	at := strings.LastIndexByte(rest[:end], '@') + 1
+	hostsEnd := strings.IndexAny(rest+"/", "/?#")
+	hostsStart := strings.LastIndexByte(rest[:hostsEnd], '@') + 1
+
+	user, hosts, tail := rest[:hostsStart], rest[hostsStart:hostsEnd], rest[hostsEnd:]
 
 	// A ClickHouse DSN may list several hosts, which url.Parse does not take.
-	for host := range strings.SplitSeq(rest[at:end], ",") {
-		if u, err := url.Parse(scheme + "://" + rest[:at] + host + rest[end:]); err != nil || u.Hostname() == "" || u.Fragment != "" {
-			d.add(path, fmt.Sprintf("%q is not a valid address", address), "write it like "+example+", with any of / ? # % in a password percent-encoded")
+	for host := range strings.SplitSeq(hosts, ",") {
+		u, err := url.Parse(scheme + "://" + user + host + tail)
+		if err != nil || u.Hostname() == "" || u.Fragment != "" {
+			d.add(path, fmt.Sprintf("%q is not a valid address", address),
+				"write it like "+example+", with any of / ? # % in a password percent-encoded")
 			return ""
 		}
 	}

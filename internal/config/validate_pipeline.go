@@ -192,7 +192,11 @@ func (d *decoder) validateTemplate(template *string, path string, router *Router
 	}
 
 	highest := -1
-	plain := fillCaptures(*template, func(n int) string { highest = max(highest, n); return "" })
+	plain := fillCaptures(*template, func(n int) string {
+		highest = max(highest, n)
+		return ""
+	})
+
 	switch {
 	case router.pattern == nil && highest >= 0:
 		d.add(path, fmt.Sprintf("uses the capture $%d, but the pipeline has no topic_pattern", highest), "use topic_pattern, or write $$ for a dollar sign")

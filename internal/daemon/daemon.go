@@ -24,7 +24,7 @@ type Options struct {
 	UntilCaughtUp bool
 	Log           *zap.Logger
 
-	// Each signal on Reload, which may be nil, makes Run take the configuration from Load, and set Log's Level.
+	// At each signal on Reload, which may be nil, Run takes a new configuration from Load. Level is Log's, and follows that.
 	Reload <-chan os.Signal
 	Load   func() (*config.Config, error)
 	Level  zap.AtomicLevel
@@ -35,6 +35,7 @@ type Daemon struct {
 	options  Options
 	registry *prometheus.Registry
 	budget   memory.Budget
+	// decoders holds a token for each segment that is being decoded, in any pipeline.
 	decoders chan struct{}
 	// ended is signalled when a pipeline's Run returns.
 	ended chan struct{}
@@ -54,26 +55,36 @@ func New(cfg *config.Config, options Options) (*Daemon, error) {
 	}
 
 	d.limitMemory(cfg.MemoryLimit)
-	d.registry.MustRegister(
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sinkd_buffered_bytes", Help: "Memory held by buffers, which memory_limit bounds."},
-			func() float64 { return float64(d.budget.Used()) }),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sinkd_reload_failed", Help: "1 if the last reload was refused, so that an earlier configuration runs."},
-			func() float64 {
-				if d.ReloadError() != nil {
-					return 1
-				}
+	d.registerMetrics()
 
-				return 0
-			}),
-	)
-
-	var err error
-	if d.pipelines, _, err = d.plan(cfg); err != nil {
+	pipelines, _, err := d.plan(cfg)
+	if err != nil {
 		return nil, err
 	}
 
+	d.pipelines = pipelines
+
 	return d, nil
+}
+
+// registerMetrics registers the metrics that belong to no pipeline.
+func (d *Daemon) registerMetrics() {
+	buffered := prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "sinkd_buffered_bytes", Help: "Memory held by buffers, which memory_limit bounds."},
+		func() float64 { return float64(d.budget.Used()) })
+
+	reloadFailed := prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "sinkd_reload_failed", Help: "1 if the last reload was refused, so that an earlier configuration runs."},
+		func() float64 {
+			if d.ReloadError() != nil {
+				return 1
+			}
+
+			return 0
+		})
+
+	d.registry.MustRegister(buffered, reloadFailed)
+	d.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 }
 
 // Close frees the pipelines' clients.
@@ -84,18 +95,9 @@ func (d *Daemon) Close() { closeAll(d.pipelines) }
 func (d *Daemon) Run(drain, abort context.Context) error {
 	abort, cutShort := context.WithCancelCause(abort)
 	defer cutShort(nil)
-	defer context.AfterFunc(drain, func() {
-		d.options.Log.Info("shutting down")
-		d.mu.Lock()
-		timeout := d.config.ShutdownTimeout
-		d.mu.Unlock()
 
-		select {
-		case <-time.After(timeout):
-			cutShort(fmt.Errorf("shutdown_timeout (%s) passed", timeout))
-		case <-abort.Done():
-		}
-	})()
+	stopWatching := context.AfterFunc(drain, func() { d.limitShutdown(abort, cutShort) })
+	defer stopWatching()
 
 	d.start(drain, abort, d.pipelines)
 
@@ -114,7 +116,8 @@ func (d *Daemon) Run(drain, abort context.Context) error {
 
 	switch {
 	case abort.Err() != nil:
-		failures = append(failures, fmt.Errorf("stopped before all that was read was delivered, which the next start will do: %w", context.Cause(abort)))
+		cause := context.Cause(abort)
+		failures = append(failures, fmt.Errorf("stopped before all that was read was delivered, which the next start will do: %w", cause))
 	case drain.Err() != nil && d.options.UntilCaughtUp:
 		failures = append(failures, errors.New("stopped by a signal before catching up"))
 	}
@@ -122,7 +125,22 @@ func (d *Daemon) Run(drain, abort context.Context) error {
 	return errors.Join(failures...)
 }
 
-// running is a pipeline's goroutine.
+// limitShutdown cuts a shutdown short once it has taken shutdown_timeout.
+func (d *Daemon) limitShutdown(abort context.Context, cutShort context.CancelCauseFunc) {
+	d.options.Log.Info("shutting down")
+
+	d.mu.Lock()
+	timeout := d.config.ShutdownTimeout
+	d.mu.Unlock()
+
+	select {
+	case <-time.After(timeout):
+		cutShort(fmt.Errorf("shutdown_timeout (%s) passed", timeout))
+	case <-abort.Done():
+	}
+}
+
+// running controls a pipeline's goroutine.
 type running struct {
 	drain, abort context.CancelFunc
 	ended        chan struct{}
@@ -134,6 +152,7 @@ func (d *Daemon) start(drain, abort context.Context, pipelines []*assembled) {
 		ownDrain, beginDrain := context.WithCancel(drain)
 		ownAbort, cutShort := context.WithCancel(abort)
 		p.running = running{drain: beginDrain, abort: cutShort, ended: make(chan struct{})}
+
 		go func() {
 			p.failure = p.Run(ownDrain, ownAbort)
 			if p.failure != nil && !d.options.UntilCaughtUp {
@@ -144,6 +163,7 @@ func (d *Daemon) start(drain, abort context.Context, pipelines []*assembled) {
 			cutShort()
 			close(p.ended)
 
+			// One signal is enough to make Run look at every pipeline.
 			select {
 			case d.ended <- struct{}{}:
 			default:

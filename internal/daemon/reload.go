@@ -20,20 +20,21 @@ type inputs struct {
 	pipeline config.Pipeline
 	kafka    config.Kafka
 	registry *config.SchemaRegistry
-	// files are the digests of those that are read once. Passwords and client certificates are read for each connection.
+	// files has a digest of each file that is read only at the start. Passwords and client certificates are read for each connection.
 	files [][sha256.Size]byte
 }
 
 func inputsOf(all *config.Config, cfg config.Pipeline) inputs {
 	in := inputs{pipeline: cfg, kafka: all.Kafka}
 
-	paths := []string{cfg.Schema.File, authority(all.Kafka.TLS)}
+	paths := []string{cfg.Schema.File, caFile(all.Kafka.TLS)}
 	if all.SchemaRegistry != nil && cfg.UsesRegistry() {
-		in.registry, paths = all.SchemaRegistry, append(paths, authority(all.SchemaRegistry.TLS))
+		in.registry = all.SchemaRegistry
+		paths = append(paths, caFile(all.SchemaRegistry.TLS))
 	}
 
 	if cfg.ClickHouse != nil {
-		paths = append(paths, authority(cfg.ClickHouse.TLS))
+		paths = append(paths, caFile(cfg.ClickHouse.TLS))
 	} else if dir := cfg.Parquet.HadoopConfDir; dir != "" {
 		paths = append(paths, filepath.Join(dir, "core-site.xml"), filepath.Join(dir, "hdfs-site.xml"))
 	}
@@ -50,7 +51,7 @@ func inputsOf(all *config.Config, cfg config.Pipeline) inputs {
 	return in
 }
 
-func authority(tls *config.TLS) string {
+func caFile(tls *config.TLS) string {
 	if tls == nil {
 		return ""
 	}
@@ -58,12 +59,15 @@ func authority(tls *config.TLS) string {
 	return tls.CAFile
 }
 
-// plan returns a configuration's pipelines, and those of them that it had to assemble. It disturbs none that runs.
+// plan returns all of a configuration's pipelines. It reuses each running one whose inputs are the same, and assembles the fresh ones.
+// It starts and stops nothing.
 func (d *Daemon) plan(cfg *config.Config) (all, fresh []*assembled, err error) {
 	for _, entry := range cfg.Pipelines {
 		in := inputsOf(cfg, entry)
-		if i := slices.IndexFunc(d.pipelines, func(p *assembled) bool { return reflect.DeepEqual(p.inputs, in) && p.isRunning() }); i >= 0 {
-			all = append(all, d.pipelines[i])
+
+		unchanged := slices.IndexFunc(d.pipelines, func(p *assembled) bool { return reflect.DeepEqual(p.inputs, in) && p.isRunning() })
+		if unchanged >= 0 {
+			all = append(all, d.pipelines[unchanged])
 			continue
 		}
 
@@ -73,7 +77,9 @@ func (d *Daemon) plan(cfg *config.Config) (all, fresh []*assembled, err error) {
 			return nil, nil, err
 		}
 
-		p.inputs, all, fresh = in, append(all, p), append(fresh, p)
+		p.inputs = in
+		all = append(all, p)
+		fresh = append(fresh, p)
 	}
 
 	return all, fresh, nil
@@ -88,6 +94,7 @@ func (d *Daemon) reload(drain, abort context.Context) {
 	}
 
 	cfg, err := d.options.Load()
+
 	var all, fresh []*assembled
 	if err == nil {
 		all, fresh, err = d.plan(cfg)
@@ -97,6 +104,7 @@ func (d *Daemon) reload(drain, abort context.Context) {
 		d.mu.Lock()
 		d.reloadError = err
 		d.mu.Unlock()
+
 		log.Error("the reload was refused, and the configuration before it keeps running", zap.Error(err))
 
 		return
@@ -107,12 +115,18 @@ func (d *Daemon) reload(drain, abort context.Context) {
 	// All stop before any starts, because a group may have passed from one name to another.
 	retired := slices.DeleteFunc(slices.Clone(d.pipelines), func(p *assembled) bool { return slices.Contains(all, p) })
 	stop(retired, cfg.ShutdownTimeout)
+
 	d.mu.Lock()
-	d.config, d.pipelines, d.reloadError = cfg, all, nil
+	d.config = cfg
+	d.pipelines = all
+	d.reloadError = nil
 	d.mu.Unlock()
+
 	closeAll(retired)
 	d.start(drain, abort, fresh)
-	log.Info("reloaded", zap.Strings("stopped", names(retired)), zap.Strings("started", names(fresh)), zap.Int("unchanged", len(all)-len(fresh)))
+
+	log.Info("reloaded",
+		zap.Strings("stopped", names(retired)), zap.Strings("started", names(fresh)), zap.Int("unchanged", len(all)-len(fresh)))
 }
 
 // applyProcessKeys applies the keys that belong to no pipeline, and puts back in cfg those that only a restart can change.
@@ -126,11 +140,13 @@ func (d *Daemon) applyProcessKeys(cfg *config.Config) {
 	d.limitMemory(cfg.MemoryLimit)
 }
 
-// stop gives pipelines some time to deliver what they have read. What is left, their successors read again.
+// stop gives pipelines some time to deliver what they have read. Their successors read the rest again.
 func stop(pipelines []*assembled, timeout time.Duration) {
 	for _, p := range pipelines {
 		p.drain()
-		defer time.AfterFunc(timeout, p.abort).Stop()
+
+		deadline := time.AfterFunc(timeout, p.abort)
+		defer deadline.Stop()
 	}
 
 	for _, p := range pipelines {

@@ -89,7 +89,7 @@ func Run(ctx context.Context, options Options) error {
 		defer table.Close()
 	}
 
-	run, folder, err := claim(ctx, options.Dir, table)
+	run, folder, err := reserveNames(ctx, options.Dir, table)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 
-	return conclude(ctx, options.Out, sent, folder, table)
+	return checkTotals(ctx, options.Out, sent, folder, table)
 }
 
 func configure(broker, dsn string) (*config.Config, error) {
@@ -119,6 +119,7 @@ func configure(broker, dsn string) (*config.Config, error) {
 		text += fmt.Sprintf(clickHouseConfig, strings.ReplaceAll(dsn, "$", "$$"))
 	}
 
+	// Only the DSN can be wrong, and its line in a text that the user has not seen would mean nothing.
 	cfg, err := config.Parse([]byte(text), "--dsn")
 	if mistakes, ok := errors.AsType[*config.Error](err); ok {
 		for i := range mistakes.Problems {
@@ -129,35 +130,47 @@ func configure(broker, dsn string) (*config.Config, error) {
 	return cfg, err
 }
 
-// claim numbers this run so that its folder and table are new: the demo never changes or removes what it finds.
-func claim(ctx context.Context, dir string, table *clickHouseTable) (run int, folder string, err error) {
-	if dir, err = filepath.Abs(dir); err == nil {
-		err = os.MkdirAll(dir, 0o777)
+// reserveNames numbers this run so that its folder and table are new: the demo never changes or removes what it finds.
+func reserveNames(ctx context.Context, dir string, table *clickHouseTable) (run int, folder string, err error) {
+	unwritable := func(err error) error { return fmt.Errorf("%w; name a writable folder with --dir", err) }
+
+	dir, err = filepath.Abs(dir)
+	if err != nil {
+		return 0, "", unwritable(err)
 	}
 
-	for run = 1; err == nil; run++ {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return 0, "", unwritable(err)
+	}
+
+	for run = 1; ; run++ {
 		name := topic
 		if run > 1 {
 			name += "_" + strconv.Itoa(run)
 		}
 
 		if table != nil {
-			if taken, err := table.choose(ctx, "sinkd_demo_"+name); err != nil {
+			taken, err := table.choose(ctx, "sinkd_demo_"+name)
+			if err != nil {
 				return 0, "", err
-			} else if taken {
+			}
+
+			if taken {
 				continue
 			}
 		}
 
 		folder = filepath.Join(dir, name)
-		if err = os.Mkdir(folder, 0o777); err == nil {
+
+		err := os.Mkdir(folder, 0o777)
+		if err == nil {
 			return run, folder, nil
-		} else if errors.Is(err, fs.ErrExist) {
-			err = nil
+		}
+
+		if !errors.Is(err, fs.ErrExist) {
+			return 0, "", unwritable(err)
 		}
 	}
-
-	return 0, "", fmt.Errorf("%w; name a writable folder with --dir", err)
 }
 
 // stream runs the pipelines until they have delivered every order, and returns the totals of those sent.
@@ -169,17 +182,18 @@ func stream(ctx context.Context, cfg *config.Config, firstID uint64, out io.Writ
 	defer d.Close()
 
 	sent := totals{}
-	group, failed := errgroup.WithContext(ctx)
 
-	drain, finish := context.WithCancel(failed)
-	defer finish()
+	// A failure of any part aborts the others. Success drains the pipelines.
+	group, abort := errgroup.WithContext(ctx)
+	drain, beginDrain := context.WithCancel(abort)
+	defer beginDrain()
 
-	group.Go(func() error { return d.Run(drain, failed) })
-	group.Go(func() error { return produce(failed, cfg.Kafka.Brokers[0], firstID, sent) })
+	group.Go(func() error { return d.Run(drain, abort) })
+	group.Go(func() error { return produce(abort, cfg.Kafka.Brokers[0], firstID, sent) })
 	group.Go(func() error {
-		err := watch(failed, d, out)
+		err := watch(abort, d, out)
 		if err == nil {
-			finish()
+			beginDrain()
 		}
 
 		return err

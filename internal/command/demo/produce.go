@@ -36,7 +36,9 @@ func produce(ctx context.Context, broker string, firstID uint64, sent totals) er
 		records := make([]*kgo.Record, 0, burst+1)
 		for i := from; i < from+burst; i++ {
 			order := sample.NewOrder(1, firstID+uint64(i))
-			value, hasCoupon := order.AppendJSON(make([]byte, 0, 512)), i >= couponsFrom && i%4 == 0
+			value := order.AppendJSON(make([]byte, 0, 512))
+
+			hasCoupon := i >= couponsFrom && i%4 == 0
 			if hasCoupon {
 				value = append(value[:len(value)-1], `,"coupon":"WELCOME10"}`...)
 			}

@@ -23,7 +23,9 @@ type total struct{ orders, ids, cents, coupons int64 }
 
 func (t totals) add(country string, id, cents int64, hasCoupon bool) {
 	sum := t[country]
-	sum.orders, sum.ids, sum.cents = sum.orders+1, sum.ids+id, sum.cents+cents
+	sum.orders++
+	sum.ids += id
+	sum.cents += cents
 
 	if hasCoupon {
 		sum.coupons++
@@ -38,14 +40,15 @@ func (t totals) print(out io.Writer) {
 
 	for _, country := range slices.Sorted(maps.Keys(t)) {
 		sum := t[country]
-		fmt.Fprintf(table, "%s\t%s\t%s.%02d\t%s\t\n", country, display.Count(sum.orders), display.Count(sum.cents/100), sum.cents%100, display.Count(sum.coupons))
+		revenue := fmt.Sprintf("%s.%02d", display.Count(sum.cents/100), sum.cents%100)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t\n", country, display.Count(sum.orders), revenue, display.Count(sum.coupons))
 	}
 
 	_ = table.Flush()
 }
 
-// conclude reads the destinations back.
-func conclude(ctx context.Context, out io.Writer, sent totals, folder string, table *clickHouseTable) error {
+// checkTotals reads the destinations back, and fails unless they add up to what was sent.
+func checkTotals(ctx context.Context, out io.Writer, sent totals, folder string, table *clickHouseTable) error {
 	stored, files, err := readFiles(folder)
 	if err != nil {
 		return fmt.Errorf("read the Parquet files back: %w", err)
@@ -69,7 +72,8 @@ func conclude(ctx context.Context, out io.Writer, sent totals, folder string, ta
 			return fmt.Errorf("the table adds up to %v, but the orders sent to %v", stored, sent)
 		}
 
-		fmt.Fprintf(out, "ClickHouse gives the same totals. To look for yourself: SELECT country, sum(qty * price) FROM %s GROUP BY country\n", table.sqlName())
+		query := "SELECT country, sum(qty * price) FROM " + table.sqlName() + " GROUP BY country"
+		fmt.Fprintf(out, "ClickHouse gives the same totals. To look for yourself: %s\n", query)
 	}
 
 	fmt.Fprintf(out, "\nNext:\n  sinkd files ls '%s'\n  sinkd init TOPIC --brokers HOST:9092\n", strings.ReplaceAll(folder, "'", `'\''`))
@@ -86,6 +90,7 @@ type storedOrder struct {
 	Coupon  string `parquet:"coupon,optional"`
 }
 
+// readFiles uses parquet-go's reader, which shares no code with sinkd's own.
 func readFiles(folder string) (stored totals, files int, err error) {
 	days, err := os.ReadDir(folder)
 	if err != nil {
@@ -110,7 +115,8 @@ func readFiles(folder string) (stored totals, files int, err error) {
 			}
 
 			for _, order := range orders {
-				stored.add(order.Country, order.ID, int64(order.Qty)*order.Price/100, order.Coupon != "")
+				cents := int64(order.Qty) * order.Price / 100 // the price has four decimals
+				stored.add(order.Country, order.ID, cents, order.Coupon != "")
 			}
 
 			files++

@@ -12,8 +12,8 @@ import (
 	"github.com/sinkd/sinkd/internal/pipeline"
 )
 
-// patience is how long the demo waits out a failure. A real pipeline waits for as long as it lasts.
-const patience = 10 * time.Second
+// maxOutage is how long the demo waits out a failure. A real pipeline waits for as long as it lasts.
+const maxOutage = 10 * time.Second
 
 // watcher prints each event once, and each pipeline's rate every second.
 type watcher struct {
@@ -33,22 +33,27 @@ func watch(ctx context.Context, d *daemon.Daemon, out io.Writer) error {
 			return ctx.Err()
 		}
 
-		statuses, done := d.Status(), true
+		statuses := d.Status()
+
+		done := true
+
 		for _, status := range statuses {
 			table := status.Tables[0]
 			for _, stall := range slices.Concat(status.Stalls, table.Stalls) {
-				if stall.Blocked || time.Since(stall.Since) > patience {
+				if stall.Blocked || time.Since(stall.Since) > maxOutage {
 					return fmt.Errorf("%s: %s", status.Name, stall.Cause)
 				}
 			}
 
-			w.events(status.Name, "schema change", table.RecentChanges)
-			w.events(status.Name, "dead letter", table.RecentDeadLetters)
+			w.printEvents(status.Name, "schema change", table.RecentChanges)
+			w.printEvents(status.Name, "dead letter", table.RecentDeadLetters)
+
+			// The malformed order is the one record beyond orderCount.
 			done = done && table.Committed+table.DeadLetters > orderCount
 		}
 
 		if done || time.Since(w.printed) >= time.Second {
-			w.rates(statuses)
+			w.printRates(statuses)
 		}
 
 		if done {
@@ -57,25 +62,26 @@ func watch(ctx context.Context, d *daemon.Daemon, out io.Writer) error {
 	}
 }
 
-func (w *watcher) line(name, text string) {
+func (w *watcher) printLine(name, text string) {
 	fmt.Fprintf(w.out, "%5.1fs  %-10s  %s\n", time.Since(w.began).Seconds(), name, display.Text(text))
 }
 
-func (w *watcher) events(name, kind string, events []pipeline.Event) {
+func (w *watcher) printEvents(name, kind string, events []pipeline.Event) {
 	for _, event := range events {
-		if key := name + event.Text; !w.seen[key] {
+		key := name + event.Text
+		if !w.seen[key] {
 			w.seen[key] = true
-			w.line(name, kind+": "+event.Text)
+			w.printLine(name, kind+": "+event.Text)
 		}
 	}
 }
 
-func (w *watcher) rates(statuses []pipeline.Status) {
+func (w *watcher) printRates(statuses []pipeline.Status) {
 	for _, status := range statuses {
 		committed := status.Tables[0].Committed
 		rate := float64(committed-w.committed[status.Name]) / time.Since(w.printed).Seconds()
 		if rate > 0 || committed < orderCount {
-			w.line(status.Name, fmt.Sprintf("%7s rows  %7s rows/s", display.Count(committed), display.Count(int64(rate))))
+			w.printLine(status.Name, fmt.Sprintf("%7s rows  %7s rows/s", display.Count(committed), display.Count(int64(rate))))
 		}
 
 		w.committed[status.Name] = committed

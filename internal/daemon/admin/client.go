@@ -22,7 +22,7 @@ const (
 	maxReportBytes = 64 << 20
 )
 
-// ParseAddress returns the URL of /status, given that, the root's, or an address as http.listen has it.
+// ParseAddress returns the URL of an instance's /status. It takes that URL, the URL of the instance's root, or a value of http.listen.
 func ParseAddress(address string) (*url.URL, error) {
 	full := address
 	if !strings.Contains(full, "://") {
@@ -34,13 +34,16 @@ func ParseAddress(address string) (*url.URL, error) {
 		return nil, fmt.Errorf("%s is not an instance's address; give host:port, or an http:// URL", config.Redact(address))
 	}
 
-	if host := u.Hostname(); host == "" || net.ParseIP(host).IsUnspecified() {
+	host, hadScheme := u.Hostname(), full == address
+	if host == "" || net.ParseIP(host).IsUnspecified() {
 		u.Host = net.JoinHostPort("127.0.0.1", cmp.Or(u.Port(), config.DefaultPort))
-	} else if u.Port() == "" && full != address {
+	} else if u.Port() == "" && !hadScheme {
 		u.Host = net.JoinHostPort(host, config.DefaultPort)
 	}
 
-	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/status")+"/status", ""
+	root := strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/status")
+	u.Path = root + "/status"
+	u.RawPath = ""
 
 	return u, nil
 }
@@ -52,12 +55,15 @@ func Collect(ctx context.Context, urls []*url.URL) (Report, error) {
 	for i, u := range urls {
 		asking.Go(func() {
 			shown := u.Scheme + "://" + u.Host + strings.TrimSuffix(u.Path, "/status")
+
 			report, err := fetch(ctx, u)
 			if err != nil {
-				report, failures[i] = Report{Instances: []Instance{{Error: err.Error()}}}, fmt.Errorf("%s: %w", shown, err)
+				report = Report{Instances: []Instance{{Error: err.Error()}}}
+				failures[i] = fmt.Errorf("%s: %w", shown, err)
 			}
 
-			report.Instances[0].URL, reports[i] = shown, report
+			report.Instances[0].URL = shown
+			reports[i] = report
 		})
 	}
 

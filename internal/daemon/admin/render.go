@@ -20,7 +20,8 @@ func (r Report) Print(out io.Writer, now time.Time) error {
 	}
 
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s\n\nPIPELINE\tTABLE\tSTATE\t%s\n", strings.Join(v.Instances, "\n"), strings.ToUpper(strings.Join(v.Headings, "\t")))
+	fmt.Fprintf(table, "%s\n\n", strings.Join(v.Instances, "\n"))
+	fmt.Fprintf(table, "PIPELINE\tTABLE\tSTATE\t%s\n", strings.ToUpper(strings.Join(v.Headings, "\t")))
 
 	for _, row := range v.Rows {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Pipeline, row.Table, row.State, strings.Join(row.Figures, "\t"))
@@ -41,9 +42,12 @@ var pageText string
 
 var page = sync.OnceValue(func() *template.Template { return template.Must(template.New("page").Parse(pageText)) })
 
+// pagePolicy lets the page run no script and load nothing, as it quotes records.
+const pagePolicy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+
 func servePage(w http.ResponseWriter, report Report) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'")
+	w.Header().Set("Content-Security-Policy", pagePolicy)
 	w.Header().Set("Cache-Control", "no-store")
 	_ = page().Execute(w, newView(report, time.Now())) // fails only if the reader has gone
 }

@@ -32,7 +32,9 @@ type Instance struct {
 func Merge(reports []Report) Report {
 	merged := Report{Pipelines: []pipeline.Status{}}
 	for _, report := range reports {
-		if id := report.Instances[0].ID; id != "" && slices.ContainsFunc(merged.Instances, func(i Instance) bool { return i.ID == id }) {
+		// Two addresses may lead to one process.
+		id := report.Instances[0].ID
+		if id != "" && slices.ContainsFunc(merged.Instances, func(i Instance) bool { return i.ID == id }) {
 			continue
 		}
 
@@ -41,7 +43,8 @@ func Merge(reports []Report) Report {
 		for _, status := range report.Pipelines {
 			i := slices.IndexFunc(merged.Pipelines, func(p pipeline.Status) bool { return p.Name == status.Name })
 			if i < 0 {
-				i, merged.Pipelines = len(merged.Pipelines), append(merged.Pipelines, pipeline.Status{Name: status.Name, Tables: []pipeline.TableStatus{}})
+				i = len(merged.Pipelines)
+				merged.Pipelines = append(merged.Pipelines, pipeline.Status{Name: status.Name, Tables: []pipeline.TableStatus{}})
 			}
 
 			mergePipeline(&merged.Pipelines[i], status)
@@ -55,8 +58,9 @@ func mergePipeline(into *pipeline.Status, status pipeline.Status) {
 	into.Joined = into.Joined || status.Joined
 	into.Stalls = mergeStalls(into.Stalls, status.Stalls)
 
+	byName := func(t pipeline.TableStatus, name string) int { return strings.Compare(t.Name, name) }
 	for _, table := range status.Tables {
-		i, found := slices.BinarySearchFunc(into.Tables, table.Name, func(t pipeline.TableStatus, name string) int { return strings.Compare(t.Name, name) })
+		i, found := slices.BinarySearchFunc(into.Tables, table.Name, byName)
 		if found {
 			mergeTable(&into.Tables[i], table)
 		} else {
@@ -82,7 +86,7 @@ func mergeTable(into *pipeline.TableStatus, table pipeline.TableStatus) {
 	into.RecentDeadLetters = mergeEvents(into.RecentDeadLetters, table.RecentDeadLetters)
 }
 
-// mergeStalls says once what every instance suffers from, since the first of them did.
+// mergeStalls keeps one stall for each cause: the one that began first.
 func mergeStalls(a, b []pipeline.Stall) (merged []pipeline.Stall) {
 	all := slices.Concat(a, b)
 	slices.SortStableFunc(all, func(x, y pipeline.Stall) int { return x.Since.Compare(y.Since) })
@@ -97,10 +101,10 @@ func mergeStalls(a, b []pipeline.Stall) (merged []pipeline.Stall) {
 }
 
 func mergeEvents(a, b []pipeline.Event) []pipeline.Event {
-	const most = 5
+	const maxEvents = 5
 
 	all := slices.Concat(a, b)
 	slices.SortStableFunc(all, func(x, y pipeline.Event) int { return x.At.Compare(y.At) })
 
-	return all[max(len(all)-most, 0):]
+	return all[max(len(all)-maxEvents, 0):]
 }

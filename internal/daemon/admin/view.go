@@ -42,6 +42,7 @@ const (
 	stateIdle    = "idle"
 )
 
+// viewer builds a view. It gathers the notes of each section apart, as they come table by table.
 type viewer struct {
 	view
 	now                      time.Time
@@ -53,18 +54,18 @@ func newView(report Report, now time.Time) view {
 	v.Headings = []string{"partitions", "lag", "lag age", "rows/s", "rows", "dead letters", "last commit"}
 
 	for _, instance := range report.Instances {
-		v.instance(instance)
+		v.addInstance(instance)
 	}
 
 	for _, status := range report.Pipelines {
 		v.noteStalls(status.Name, status.Stalls)
 
 		if len(status.Tables) == 0 {
-			v.table(status, pipeline.TableStatus{Name: "-"})
+			v.addTable(status, pipeline.TableStatus{Name: "-"})
 		}
 
 		for _, table := range status.Tables {
-			v.table(status, table)
+			v.addTable(status, table)
 		}
 	}
 
@@ -75,25 +76,27 @@ func newView(report Report, now time.Time) view {
 	return v.view
 }
 
-func (v *viewer) instance(instance Instance) {
+func (v *viewer) addInstance(instance Instance) {
 	name := display.Text(cmp.Or(instance.URL, instance.Host))
 	if instance.Error != "" {
 		v.Instances = append(v.Instances, name+": no answer, so its partitions are not counted")
 		return
 	}
 
-	v.Instances = append(v.Instances, fmt.Sprintf("%s: sinkd %s, up %s", name, display.Text(instance.Version), display.Duration(v.now.Sub(instance.Started))))
+	uptime := display.Duration(v.now.Sub(instance.Started))
+	v.Instances = append(v.Instances, fmt.Sprintf("%s: sinkd %s, up %s", name, display.Text(instance.Version), uptime))
 
 	for line := range strings.Lines(instance.ReloadError) {
 		v.stalls = append(v.stalls, note{"reload", name, "was refused", display.Text(strings.TrimSpace(line))})
 	}
 }
 
-func (v *viewer) table(status pipeline.Status, table pipeline.TableStatus) {
+func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
+	lagAge := time.Duration(table.LagSeconds * float64(time.Second))
 	v.Rows = append(v.Rows, row{
 		Pipeline: display.Text(status.Name), Table: display.Text(table.Name), State: stateOf(status, table),
 		Figures: []string{
-			strconv.Itoa(table.Partitions), display.Count(table.LagRecords), display.Duration(time.Duration(table.LagSeconds * float64(time.Second))),
+			strconv.Itoa(table.Partitions), display.Count(table.LagRecords), display.Duration(lagAge),
 			rate(table.Rate), display.Count(table.Committed), display.Count(table.DeadLetters), v.ago(table.LastCommit),
 		},
 	})

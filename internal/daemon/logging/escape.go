@@ -8,8 +8,8 @@ import (
 	"unicode/utf16"
 )
 
-// escaper spells out the characters that zap lets through and a terminal would obey or hide, as records
-// may hold them. It uses JSON's escapes, so a line still parses to the same text.
+// escaper spells out the characters that a terminal would obey or hide, and that zap lets through.
+// Logs quote records, which may hold any. It uses JSON's escapes, so a line still parses to the same text.
 type escaper struct{ out io.Writer }
 
 func (e escaper) Write(line []byte) (int, error) {
@@ -25,8 +25,8 @@ func (e escaper) Write(line []byte) (int, error) {
 			continue
 		}
 
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&text, `\u%04x`, unit)
+		for _, codeUnit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&text, `\u%04x`, codeUnit)
 		}
 	}
 
