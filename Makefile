@@ -95,6 +95,12 @@ bench: build
 	go test ./pkg/sink/parquet -run '^$$' -bench SmallFiles
 	go run ./test/bench $(BENCH)
 
+.PHONY: test-spark
+
+# Reads Parquet folders and Iceberg tables with Spark 3.5, which it fetches.
+test-spark:
+	go test -count 1 -timeout 30m -run Spark ./pkg/sink/parquet -spark
+
 .PHONY: simulate soak
 
 SEEDS ?= 10000

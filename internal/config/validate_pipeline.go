@@ -220,8 +220,15 @@ func (d *decoder) validateClickHouse(c *ClickHouse, path string, router *Router)
 	d.validateTemplate(&c.Table, path+".table", router)
 }
 
+// maxS3FileBytes leaves room below the 5 GiB that S3 copies, since a file may pass its limit.
+const maxS3FileBytes = 4 << 30
+
 func (d *decoder) validateParquet(p *Parquet, path string, router *Router) {
-	_, err := storage.ParseURL(p.URL)
+	location, err := storage.ParseURL(p.URL)
+	if location.Scheme == "s3" && p.Rotate.MaxBytes > maxS3FileBytes {
+		d.add(path+".rotate.max_bytes", "would give files that S3 cannot copy into place", "keep it to 4GiB")
+	}
+
 	switch {
 	case err != nil:
 		d.addError(path+".url", err, "write a path, or a URL such as s3://bucket/folder")

@@ -100,7 +100,7 @@ func openParquet(cfg config.Pipeline, router *config.Router, instruments *metric
 	opened, err := parquet.Open(parquet.Options{
 		Group: cfg.Group, PartitionBy: files.PartitionBy, Compression: files.Compression, MaxOpenFiles: files.MaxOpenFiles,
 		MaxRows: files.Rotate.MaxRows, MaxBytes: int64(files.Rotate.MaxBytes), MaxAge: files.Rotate.MaxAge,
-		HadoopConfDir: files.HadoopConfDir, Zone: zone, Metrics: instruments, Logger: log,
+		HadoopConfDir: files.HadoopConfDir, Portable: files.Types == config.TypesPortable, Zone: zone, Metrics: instruments, Logger: log,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("parquet: %w", err)

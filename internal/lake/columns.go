@@ -13,7 +13,11 @@ import (
 // ColumnsKey is the key, in a Parquet file's metadata, of its encoded Columns.
 const ColumnsKey = "sinkd.columns"
 
-const columnsVersion = 1
+const (
+	columnsVersion = 1
+	// portableVersion keeps releases that lack the portable form from adding other types to such a folder.
+	portableVersion = 2
+)
 
 // ErrNewerFormat marks something that a later release stored.
 var ErrNewerFormat = errors.New("it was written by a newer sinkd")
@@ -25,6 +29,8 @@ type Columns struct {
 	Includes []string
 	// StoredAs has, by column, the name in a data file of each that is there under another.
 	StoredAs map[string]string
+	// Portable is set in the schema files of a folder that has the portable form.
+	Portable bool
 }
 
 type storedColumns struct {
@@ -32,6 +38,7 @@ type storedColumns struct {
 	Columns  []storedField     `json:"columns"`
 	Includes []string          `json:"includes,omitempty"`
 	StoredAs map[string]string `json:"stored_as,omitempty"`
+	Portable bool              `json:"portable,omitempty"`
 }
 
 // A storedField leaves out what Storable implies. A nested type is named without its parts.
@@ -82,7 +89,12 @@ func (c Columns) ColumnOf(field string) string {
 
 // Encode returns the stored form of columns whose types are storable.
 func (c Columns) Encode() []byte {
-	return mustMarshal(storedColumns{Version: columnsVersion, Columns: storeFields(c.Fields), Includes: c.Includes, StoredAs: c.StoredAs})
+	stored := storedColumns{Version: columnsVersion, Columns: storeFields(c.Fields), Includes: c.Includes, StoredAs: c.StoredAs}
+	if c.Portable {
+		stored.Version, stored.Portable = portableVersion, true
+	}
+
+	return mustMarshal(stored)
 }
 
 func mustMarshal[T any](v T) []byte {
@@ -116,7 +128,7 @@ func storeFields(fields []schema.Field) []storedField {
 // DecodeColumns reads what Encode returned.
 func DecodeColumns(data []byte) (Columns, error) {
 	var stored storedColumns
-	if err := unmarshal(data, columnsVersion, &stored); err != nil {
+	if err := unmarshal(data, portableVersion, &stored); err != nil {
 		return Columns{}, err
 	}
 
@@ -125,7 +137,7 @@ func DecodeColumns(data []byte) (Columns, error) {
 		fields[i] = StorableField(fields[i])
 	}
 
-	return Columns{Fields: fields, Includes: stored.Includes, StoredAs: stored.StoredAs}, err
+	return Columns{Fields: fields, Includes: stored.Includes, StoredAs: stored.StoredAs, Portable: stored.Portable}, err
 }
 
 // unmarshal looks at the version first, because a later one may give a key another shape.

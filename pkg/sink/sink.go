@@ -58,6 +58,8 @@ type Description struct {
 	Managed bool
 	// Caveat is empty if publishing a unit twice stores it once. Otherwise it says why not, and how to mend that.
 	Caveat string
+	// Portable is set if the table takes only the types and names that the common engines of a data lake all read.
+	Portable bool
 	// Replacing is nil unless rows of one key replace each other.
 	Replacing *Replacing
 }

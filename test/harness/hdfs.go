@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 )
@@ -61,13 +60,7 @@ func NewHDFS() (*HDFSServer, error) {
 		return nil, err
 	}
 
-	classes, err := cached(fingerprint("hdfs-launcher", jars+hdfsLauncher), func(dir string) error {
-		if err := os.WriteFile(filepath.Join(dir, "OneNode.java"), []byte(hdfsLauncher), 0o600); err != nil {
-			return err
-		}
-
-		return run(dir, "javac", "-proc:none", "--release", "17", "-cp", jars, "OneNode.java")
-	})
+	classes, err := compileJava("hdfs-launcher", "OneNode", hdfsLauncher, jars)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ var jvmFlags = []string{
 
 const jvmLogger = "org.slf4j:slf4j-simple:1.7.36"
 
-// mavenJars returns a class path with the jars of the group:artifact:version coordinates and of all they need.
+// mavenJars returns a class path with the jars of the group:artifact:version[:classifier] coordinates and of all they need.
 func mavenJars(name string, coordinates ...string) (string, error) {
 	if _, err := exec.LookPath("java"); err != nil {
 		return "", fmt.Errorf("%s is %w: install Java 17 or later: %w", name, ErrUnavailable, err)
@@ -30,7 +30,13 @@ func mavenJars(name string, coordinates ...string) (string, error) {
 	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>sinkd</groupId><artifactId>jars</artifactId><version>0</version><dependencies>\n"
 	for _, coordinate := range coordinates {
 		part := strings.Split(coordinate, ":")
-		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>\n", part[0], part[1], part[2])
+		pom += fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version>", part[0], part[1], part[2])
+
+		if len(part) > 3 {
+			pom += "<classifier>" + part[3] + "</classifier>"
+		}
+
+		pom += "</dependency>\n"
 	}
 
 	pom += "</dependencies></project>\n"
@@ -43,6 +49,17 @@ func mavenJars(name string, coordinates ...string) (string, error) {
 	})
 
 	return filepath.Join(dir, "lib", "*"), err
+}
+
+// compileJava returns the folder that holds the class of that source.
+func compileJava(name, class, source, jars string) (string, error) {
+	return cached(fingerprint(name, jars+source), func(dir string) error {
+		if err := os.WriteFile(filepath.Join(dir, class+".java"), []byte(source), 0o600); err != nil {
+			return err
+		}
+
+		return run(dir, "javac", "-proc:none", "--release", "17", "-cp", jars, class+".java")
+	})
 }
 
 func java(classPath string) program { return localProgram("java", javaArguments(classPath)...) }
@@ -118,24 +135,38 @@ var pythonPackages = []string{"pyarrow==26.0.1", "duckdb==2.0.0"}
 func Python(t testing.TB) string {
 	t.Helper()
 
-	dir, err := cached(fingerprint("python", strings.Join(pythonPackages, " ")), func(dir string) error {
+	python, err := pythonWith("python", append([]string{"--only-binary=:all:"}, pythonPackages...)...)
+	Must(t, err)
+
+	return python
+}
+
+// pythonWith returns the interpreter of an environment into which pip has installed what its arguments name.
+func pythonWith(name string, arguments ...string) (string, error) {
+	dir, err := cached(fingerprint(name, strings.Join(arguments, " ")), func(dir string) error {
 		if err := run(dir, "python3", "-m", "venv", "."); err != nil {
 			return err
 		}
 
-		return run(dir, filepath.Join(dir, "bin", "pip"), append([]string{"install", "--quiet", "--no-compile", "--only-binary=:all:"}, pythonPackages...)...)
+		return run(dir, filepath.Join(dir, "bin", "pip"), append([]string{"install", "--quiet", "--no-compile"}, arguments...)...)
 	})
 
-	Must(t, err)
-
-	return filepath.Join(dir, "bin", "python")
+	return filepath.Join(dir, "bin", "python"), err
 }
 
 // RunPython runs a script, which finds args in sys.argv[1:], and returns what it prints.
 func RunPython(t testing.TB, script string, args ...string) string {
 	t.Helper()
+	return runScript(t, Python(t), nil, script, args)
+}
 
-	text, err := outputOf(exec.Command(Python(t), append([]string{"-c", script}, args...)...))
+func runScript(t testing.TB, python string, variables []string, script string, args []string) string {
+	t.Helper()
+
+	cmd := exec.Command(python, append([]string{"-c", script}, args...)...)
+	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), variables...)
+
+	text, err := outputOf(cmd)
 	Must(t, err)
 
 	return text

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/decode/infer"
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -97,6 +98,8 @@ func (t *Target) Mend(values *infer.Value, refused *batch.ValueError) []ddl.Chan
 func isRetype(change ddl.Change) bool { return change.Kind == ddl.Retype }
 
 func (t *Target) diff(columns, wanted []schema.Field, growth func(schema.Field) ddl.Growth) []ddl.Change {
+	growth = t.keepRanges(columns, wanted, growth)
+
 	return slices.DeleteFunc(ddl.Diff(columns, wanted, func(column schema.Field) ddl.Growth {
 		if _, pinned := t.mapping.pinned[column.Name]; pinned && !t.Managed || column.Role != "" {
 			return 0
@@ -129,6 +132,10 @@ func (t *Target) changesFor(fields []schema.Field, growth func(schema.Field) ddl
 		return nil, &batch.ValueError{Column: changes[0].To.Name, Reason: fmt.Sprintf(
 			"the table would have %d columns, more than schema.max_columns (%d); raise that, or give the field a Map or JSON column",
 			count, t.mapping.maxColumns)}
+	}
+
+	if err := t.checkNames(changes); err != nil {
+		return nil, err
 	}
 
 	for _, change := range changes {
@@ -173,6 +180,10 @@ func (t *Target) ownColumns(columns []schema.Field) []ddl.Change {
 
 	var changes []ddl.Change
 	for _, own := range due {
+		if t.Portable {
+			own = lake.PortableOwn(own)
+		}
+
 		if t.WithRole(own.Role) < 0 {
 			own.Name, own.Type = freeName(own.Name, columns), t.dialect.Storable(own.Type)
 			changes = append(changes, ddl.Change{Kind: ddl.Add, To: own})

@@ -19,8 +19,8 @@ const (
 	bySignedBytes
 )
 
-// longestBound keeps footers small: a chunk whose least or greatest value is longer has no bounds.
-const longestBound = 256
+// maxBoundBytes keeps footers small: a chunk whose least or greatest value is longer has no bounds.
+const maxBoundBytes = 256
 
 // bounds are the least and the greatest value of a column chunk, in their plain encoding.
 type bounds struct {
@@ -158,7 +158,7 @@ func (b *bounds) includeBytes(e *encoding, plain []byte) {
 		}
 	}
 
-	b.givenUp = max(len(least), len(greatest)) > longestBound
+	b.givenUp = max(len(least), len(greatest)) > maxBoundBytes
 	if !b.givenUp {
 		b.least, b.greatest = append(b.least[:0], least...), append(b.greatest[:0], greatest...)
 	}

@@ -49,7 +49,10 @@ func (e *encoder) dataPage(c *chunk) (header, body []byte) {
 		e.addLevels(p.repetitions, p.leaf.maxRepetition)
 	}
 
-	e.addLevels(p.definitions, p.leaf.maxDefinition)
+	if p.leaf.maxDefinition > 0 {
+		e.addLevels(p.definitions, p.leaf.maxDefinition)
+	}
+
 	e.header = format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
 		NumValues: int32(len(p.definitions)), Encoding: e.addValues(c),
 		DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,

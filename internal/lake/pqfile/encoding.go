@@ -25,7 +25,7 @@ type encoding struct {
 }
 
 // encodingOf also fills in the element's types.
-func encodingOf(t schema.Type, element *format.SchemaElement) encoding {
+func encodingOf(t schema.Type, field Field, element *format.SchemaElement) encoding {
 	var e encoding
 	switch {
 	case lake.StoredAsText(t):
@@ -40,7 +40,7 @@ func encodingOf(t schema.Type, element *format.SchemaElement) encoding {
 	case t.Kind == schema.Float:
 		e = encoding{physical: format.Double, order: byFloat, plainWidth: 8}
 	case t.Kind == schema.Decimal:
-		e = decimalEncoding(t, element)
+		e = decimalEncoding(t, field, element)
 	case t.Kind == schema.Date || t.Kind == schema.Date32:
 		annotate(element, &format.DateType{}, deprecated.Date)
 		e = signedEncoding(4)
@@ -48,7 +48,7 @@ func encodingOf(t schema.Type, element *format.SchemaElement) encoding {
 			e.convert = widen(2, false)
 		}
 	case t.Kind == schema.DateTime || t.Kind == schema.DateTime64:
-		e = timestampEncoding(t, element)
+		e = timestampEncoding(t, field, element)
 	case t.Kind == schema.UUID || t.Kind == schema.FixedString:
 		if t.Kind == schema.UUID {
 			element.LogicalType.Value = &format.UUIDType{}
@@ -100,7 +100,7 @@ func integerEncoding(t schema.Type, element *format.SchemaElement) encoding {
 	return e
 }
 
-func decimalEncoding(t schema.Type, element *format.SchemaElement) encoding {
+func decimalEncoding(t schema.Type, field Field, element *format.SchemaElement) encoding {
 	precision, scale, width := int32(t.Precision), int32(t.Scale), t.Width()
 	annotate(element, &format.DecimalType{Precision: precision, Scale: scale}, deprecated.Decimal)
 	element.Precision, element.Scale = thrift.New(precision), thrift.New(scale)
@@ -109,10 +109,21 @@ func decimalEncoding(t schema.Type, element *format.SchemaElement) encoding {
 		return signedEncoding(width)
 	}
 
-	return encoding{physical: format.FixedLenByteArray, order: bySignedBytes, plainWidth: width, convert: func(dst, src []byte) []byte {
+	stored := width
+	if field.ID != 0 { // Iceberg asks for the fewest bytes that hold the digits and a sign
+		stored = int(math.Ceil((float64(t.Precision)*math.Log2(10) + 1) / 8))
+	}
+
+	return encoding{physical: format.FixedLenByteArray, order: bySignedBytes, plainWidth: stored, convert: func(dst, src []byte) []byte {
 		for value := range slices.Chunk(src, width) {
+			start := len(dst)
+
 			for end := width; end > 0; end -= 8 {
 				dst = binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(value[end-8:]))
+			}
+
+			if stored < width {
+				dst = append(dst[:start], dst[start+width-stored:]...)
 			}
 		}
 
@@ -120,8 +131,8 @@ func decimalEncoding(t schema.Type, element *format.SchemaElement) encoding {
 	}}
 }
 
-func timestampEncoding(t schema.Type, element *format.SchemaElement) encoding {
-	logical := &format.TimestampType{IsAdjustedToUTC: true}
+func timestampEncoding(t schema.Type, field Field, element *format.SchemaElement) encoding {
+	logical := &format.TimestampType{IsAdjustedToUTC: !field.WallClock}
 
 	stored := max((t.Scale+2)/3*3, 3)
 	switch stored {

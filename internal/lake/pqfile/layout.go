@@ -18,15 +18,13 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// MaxDepth is how deep types may nest for their levels to fit in a byte.
-const MaxDepth = 120
-
 // A Layout is all that the files of one list of columns have in common. It never changes.
 type Layout struct {
 	leaves   []leaf
 	elements []format.SchemaElement
 	orders   []format.ColumnOrder
 	metadata []format.KeyValue
+	hasIDs   bool
 	// footerBytes is roughly the size of a footer with one row group.
 	footerBytes int
 }
@@ -36,6 +34,7 @@ type leaf struct {
 	encoding
 	typ    schema.Type
 	column int
+	id     int
 	role   schema.Role
 	path   []string
 	// steps lead from the table's column to the leaf, which is the last.
@@ -54,27 +53,75 @@ type step struct {
 	required   bool
 }
 
+// A Field is what a table format says of a column, or of a part of one, besides its type.
+type Field struct {
+	// ID is 0 for a column that files leave out.
+	ID       int
+	Required bool
+	// WallClock marks a timestamp that is in no zone.
+	WallClock bool
+	// Parts match the type's Fields.
+	Parts []Field
+}
+
+// part also serves the zero Field, which stands for every level of a column in a plain folder.
+func (f Field) part(i int) Field {
+	if i < len(f.Parts) {
+		return f.Parts[i]
+	}
+
+	return Field{}
+}
+
 // NewLayout takes columns whose types are storable, and the names of the folders that the files lie in.
 func NewLayout(fields []schema.Field, folders ...string) *Layout {
 	columns := lake.InFolders(fields, folders)
 	l := &Layout{
-		elements: []format.SchemaElement{{Name: "schema", NumChildren: thrift.New(int32(len(columns.Fields)))}},
+		elements: []format.SchemaElement{{Name: "schema"}},
 		metadata: []format.KeyValue{{Key: lake.ColumnsKey, Value: string(columns.Encode())}},
 	}
 
 	for i, column := range columns.Fields {
-		l.add(cmp.Or(columns.StoredAs[column.Name], column.Name), column.Type, format.Optional, leaf{column: i, role: column.Role})
+		l.add(cmp.Or(columns.StoredAs[column.Name], column.Name), column.Type, Field{}, leaf{column: i, role: column.Role})
 	}
 
-	l.orders = slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(l.leaves))
-	l.footerBytes = len(l.metadata[0].Value) + 100*len(l.leaves)
+	l.complete(len(fields))
+	l.footerBytes += len(l.metadata[0].Value)
 
 	return l
 }
 
+// NewLayoutWithIDs takes columns whose types are storable, and a Field for each. Its files keep Statistics.
+func NewLayoutWithIDs(columns []schema.Field, fields []Field) *Layout {
+	l := &Layout{elements: []format.SchemaElement{{Name: "schema"}}, hasIDs: true}
+
+	count := 0
+	for i, column := range columns {
+		if fields[i].ID != 0 {
+			l.add(column.Name, column.Type, fields[i], leaf{column: i, role: column.Role})
+			count++
+		}
+	}
+
+	l.complete(count)
+
+	return l
+}
+
+func (l *Layout) complete(columns int) {
+	l.elements[0].NumChildren = thrift.New(int32(columns))
+	l.orders = slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(l.leaves))
+	l.footerBytes = 100 * len(l.leaves)
+}
+
 // add describes one field, which is reached as at says.
-func (l *Layout) add(name string, t schema.Type, repetition format.FieldRepetitionType, at leaf) {
-	element := format.SchemaElement{Name: name, RepetitionType: thrift.New(repetition)}
+func (l *Layout) add(name string, t schema.Type, field Field, at leaf) {
+	repetition := format.Optional
+	if field.Required {
+		repetition = format.Required
+	}
+
+	element := format.SchemaElement{Name: name, RepetitionType: thrift.New(repetition), FieldID: int32(field.ID)}
 	at.path = append(slices.Clip(at.path), name)
 
 	if repetition == format.Optional {
@@ -106,21 +153,25 @@ func (l *Layout) add(name string, t schema.Type, repetition format.FieldRepetiti
 	case schema.Array:
 		annotate(&element, &format.ListType{}, deprecated.List)
 		repeat("list")
-		l.add("element", t.Fields[0].Type, format.Optional, into(0))
+		l.add("element", t.Fields[0].Type, field.part(0), into(0))
 	case schema.Map:
 		annotate(&element, &format.MapType{}, deprecated.Map)
 		repeat("key_value")
-		l.add("key", t.Fields[0].Type, format.Required, into(0))
-		l.add("value", t.Fields[1].Type, format.Optional, into(1))
+
+		key := field.part(0)
+		key.Required = true
+
+		l.add("key", t.Fields[0].Type, key, into(0))
+		l.add("value", t.Fields[1].Type, field.part(1), into(1))
 	case schema.Tuple:
 		element.NumChildren = thrift.New(int32(len(t.Fields)))
 		l.elements = append(l.elements, element)
 
 		for i, member := range t.Fields {
-			l.add(cmp.Or(member.Name, strconv.Itoa(i+1)), member.Type, format.Optional, into(i))
+			l.add(cmp.Or(member.Name, strconv.Itoa(i+1)), member.Type, field.part(i), into(i))
 		}
 	default:
-		at.typ, at.encoding = t, encodingOf(t, &element)
+		at.id, at.typ, at.encoding = field.ID, t, encodingOf(t, field, &element)
 		l.elements = append(l.elements, element)
 		l.leaves = append(l.leaves, into(0))
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/internal/storage/blobstore"
 	"github.com/sinkd/sinkd/internal/storage/cloud"
 	"github.com/sinkd/sinkd/internal/storage/hdfsstore"
 )
@@ -34,5 +35,25 @@ func Open(ctx context.Context, rawURL string) (storage.Store, error) {
 		return hdfsstore.New(config), nil
 	default:
 		return storage.NewLocal(loc.Path)
+	}
+}
+
+// Traits are the ways in which stores differ.
+type Traits struct {
+	// StreamBuffer is the memory that the store holds for an open file.
+	StreamBuffer int
+	// HasFolders is set if a folder outlasts its files, and so must be removed.
+	HasFolders bool
+}
+
+// TraitsOf returns those of the stores that have a URL scheme.
+func TraitsOf(scheme string) Traits {
+	switch scheme {
+	case "file":
+		return Traits{HasFolders: true}
+	case "hdfs":
+		return Traits{StreamBuffer: 1 << 20, HasFolders: true}
+	default:
+		return Traits{StreamBuffer: blobstore.PartSize}
 	}
 }

@@ -31,7 +31,7 @@ func (t *folder) Describe(ctx context.Context) (sink.Description, error) {
 		return sink.Description{}, classify(err)
 	}
 
-	return sink.Description{Columns: columns, Exists: len(names) > 0, Managed: true}, nil
+	return sink.Description{Columns: columns, Exists: len(names) > 0, Managed: true, Portable: t.portable.Load()}, nil
 }
 
 func (t *folder) readColumns(ctx context.Context) (columns *schema.Schema, names []string, err error) {
@@ -68,7 +68,7 @@ func (t *folder) readColumns(ctx context.Context) (columns *schema.Schema, names
 func (t *folder) mergeSchemaFiles(ctx context.Context, entries []storage.Entry) ([]schema.Field, error) {
 	type head struct {
 		storage.Entry
-		fields []schema.Field
+		lake.Columns
 	}
 
 	var heads []head
@@ -97,21 +97,26 @@ func (t *folder) mergeSchemaFiles(ctx context.Context, entries []storage.Entry) 
 			included[name] = true
 		}
 
-		heads = append(heads, head{entry, stored.Fields})
+		heads = append(heads, head{entry, stored})
 	}
 
 	// The earliest wins a conflict, because its writer may have gone ahead without seeing the rest.
 	slices.SortFunc(heads, func(a, b head) int { return cmp.Or(a.ModTime.Compare(b.ModTime), cmp.Compare(a.Path, b.Path)) })
+
+	if len(heads) > 0 {
+		t.portable.Store(heads[0].Portable)
+	}
+
 	var merged []schema.Field
 	for _, h := range heads {
-		merged = mergeColumns(merged, h.fields)
+		merged = t.mergeColumns(merged, h.Fields)
 	}
 
 	return merged, nil
 }
 
 // mergeColumns adds to columns, and widens them, as far as other can be reconciled with them.
-func mergeColumns(columns, other []schema.Field) []schema.Field {
+func (d *dialect) mergeColumns(columns, other []schema.Field) []schema.Field {
 	known := len(columns)
 	for _, f := range other {
 		i := indexOf(columns[:known], f.Name)
@@ -136,7 +141,8 @@ func mergeColumns(columns, other []schema.Field) []schema.Field {
 		}
 
 		wide, _ := ddl.Join(c.Type, f.Type, ddl.AnyGrowth)
-		if widened := outcome(ddl.Change{Kind: ddl.Widen, From: *c, To: schema.Field{Type: wide}}); readableTogether(c.Type, widened.Type) {
+		widened := d.outcome(ddl.Change{Kind: ddl.Widen, From: *c, To: schema.Field{Type: wide}})
+		if d.readableTogether(c.Type, widened.Type) {
 			c.Type = widened.Type
 		}
 	}
@@ -177,7 +183,7 @@ func (t *folder) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name
 			return "", nil, &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: "the table is unchanged"}
 		}
 
-		if columns, err = applyChange(columns, change); err != nil {
+		if columns, err = t.applyChange(columns, change); err != nil {
 			return "", nil, err
 		}
 	}
@@ -186,18 +192,23 @@ func (t *folder) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name
 		return "", nil, nil
 	}
 
-	data = lake.Columns{Fields: columns, Includes: names}.Encode()
+	// Records are refused for such names, so another instance must have added one of the two meanwhile.
+	if clash := lake.NameClash(columns); clash != nil && t.portable.Load() && lake.NameClash(current.Fields()) == nil {
+		return "", nil, fmt.Errorf("%w: %w", sink.ErrStale, clash)
+	}
+
+	data = lake.Columns{Fields: columns, Includes: names, Portable: t.portable.Load()}.Encode()
 	sum := sha256.Sum256(data)
 
 	return fmt.Sprintf("%s/%08d-%x.json", lake.SchemaDir, len(names), sum[:8]), data, nil
 }
 
 // applyChange makes a change, or finds it made, unless another instance has done something else to its column.
-func applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, error) {
-	change.To = outcome(change)
+func (d *dialect) applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, error) {
+	change.To = d.outcome(change)
 	has := func(f schema.Field) bool {
 		i := indexOf(columns, f.Name)
-		return i >= 0 && columns[i].Type.String() == lake.Storable(f.Type).String()
+		return i >= 0 && columns[i].Type.String() == d.Storable(f.Type).String()
 	}
 
 	var applies, made bool
@@ -240,7 +251,8 @@ func (t *folder) confirm(ctx context.Context, l *columnSet) error {
 			continue
 		}
 
-		if theirs := current.Fields()[i].Type; !readableTogether(mine.Type, theirs) && !readableTogether(theirs, mine.Type) {
+		theirs := current.Fields()[i].Type
+		if !t.readableTogether(mine.Type, theirs) && !t.readableTogether(theirs, mine.Type) {
 			return fmt.Errorf("column %s is now %s: %w", mine.Name, theirs, sink.ErrStale)
 		}
 	}

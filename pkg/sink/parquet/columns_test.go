@@ -142,9 +142,9 @@ func TestChangesThatWouldSplitTheTableAreRefused(t *testing.T) {
 		{ddl.Widen, "v JSON", "v String", apart},
 		{ddl.Rename, "_offset Int64", "__offset Int64", "sinkd's own"},
 		{ddl.Add, "v Int8", "`\xff` Int8", "UTF-8"},
-		{ddl.Add, "v Int8", "v " + strings.Repeat("Array(", 130) + "Int8" + strings.Repeat(")", 130), "levels deep"},
+		{ddl.Add, "v Int8", "v " + strings.Repeat("Array(", 49) + "Int8" + strings.Repeat(")", 49), "nests deeper"},
 	} {
-		if err := (dialect{}).Allows(change(t, c.kind, c.from, c.to)); err == nil || !strings.Contains(err.Error(), c.want) {
+		if err := new(dialect).Allows(change(t, c.kind, c.from, c.to)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s to %.40s: got %v, want %q", c.from, c.to, err, c.want)
 		}
 	}
@@ -152,7 +152,7 @@ func TestChangesThatWouldSplitTheTableAreRefused(t *testing.T) {
 
 func TestMetadataThatCannotBeReadBlocks(t *testing.T) {
 	t.Parallel()
-	for content, remedy := range map[string]string{`{"version":2,"columns":7}`: "upgrade sinkd", `{"vers`: "restore"} {
+	for content, remedy := range map[string]string{`{"version":3,"columns":7}`: "upgrade sinkd", `{"vers`: "restore"} {
 		f := newFixture(t, t.TempDir(), Options{}, keyedColumns)
 		f.stage("a", keyed(0, 1, 1)...)
 		must(t, storage.WriteFile(t.Context(), f.store, f.Table.(*folder).unitDir(unitID("a"))+"/"+stagedManifest, []byte(content)))

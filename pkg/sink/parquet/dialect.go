@@ -1,47 +1,53 @@
 package parquet
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"unicode/utf8"
+	"sync/atomic"
 
 	"github.com/sinkd/sinkd/internal/lake"
-	"github.com/sinkd/sinkd/internal/lake/pqfile"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // dialect allows the changes after which old and new files can still be read as one table.
-type dialect struct{}
+type dialect struct {
+	// portable is the folder's form. It follows the options until the folder is found to exist.
+	portable atomic.Bool
+}
 
 // Storable implements ddl.Dialect.
-func (dialect) Storable(t schema.Type) schema.Type { return lake.Storable(t) }
+func (d *dialect) Storable(t schema.Type) schema.Type {
+	if d.portable.Load() {
+		return lake.Portable(t)
+	}
+
+	return lake.Storable(t)
+}
 
 // Allows implements ddl.Dialect.
-func (dialect) Allows(change ddl.Change) error {
-	from, to := change.From, outcome(change)
+func (d *dialect) Allows(change ddl.Change) error {
+	from, to := change.From, d.outcome(change)
 	switch {
 	case change.Kind != ddl.Add && from.Role != "" && (change.Kind == ddl.Drop || to.Name != from.Name):
-		return fmt.Errorf("column %s is sinkd's own, and the table's files already have it; take the record's field under another name with schema.fields", from.Name)
+		return fmt.Errorf("column %s is sinkd's own, and the table's files already have it; "+
+			"take the record's field under another name with schema.fields", from.Name)
 	case change.Kind == ddl.Drop:
 		return nil
-	case change.Kind == ddl.Retype || change.Kind != ddl.Add && !readableTogether(lake.Storable(from.Type), to.Type):
+	case change.Kind == ddl.Retype || change.Kind != ddl.Add && !d.readableTogether(d.Storable(from.Type), to.Type):
 		return fmt.Errorf("files that have column %s as %s could not be read together with files that have it as %s; "+
 			"take the field under a new name with schema.fields, or write to a new parquet.url", from.Name, from.Type, to.Type)
 	}
 
-	if err := checkField(to, pqfile.MaxDepth); err != nil {
-		return fmt.Errorf("column %q: %w; leave it out with schema.exclude", to.Name, err)
-	}
-
-	return nil
+	return lake.CheckColumn(to, d.portable.Load())
 }
 
 // outcome returns the column that a change leads to.
-func outcome(change ddl.Change) schema.Field {
+func (d *dialect) outcome(change ddl.Change) schema.Field {
 	to := lake.StorableField(change.To)
+	to.Type = d.Storable(to.Type)
+
 	if change.Kind == ddl.Widen {
 		keepNumeric(change.From.Type, &to.Type)
 	}
@@ -59,23 +65,6 @@ func keepNumeric(from schema.Type, to *schema.Type) {
 	for i := range min(len(from.Fields), len(to.Fields)) {
 		keepNumeric(from.Fields[i].Type, &to.Fields[i].Type)
 	}
-}
-
-func checkField(f schema.Field, depth int) error {
-	switch {
-	case depth == 0:
-		return fmt.Errorf("it nests more than %d levels deep", pqfile.MaxDepth)
-	case !utf8.ValidString(f.Name) || slices.ContainsFunc(f.Type.Labels, func(l schema.Label) bool { return !utf8.ValidString(l.Name) }):
-		return errors.New("names in Parquet must be valid UTF-8")
-	}
-
-	for _, part := range f.Type.Fields {
-		if err := checkField(part, depth-1); err != nil {
-			return err
-		}
-	}
-
-	return nil
 }
 
 // A family is the types that readers reconcile with one another.
@@ -105,7 +94,11 @@ func familyOf(t schema.Type) family {
 }
 
 // readableTogether reports whether readers take files of the storable type a, and later ones of b, as one column.
-func readableTogether(a, b schema.Type) bool {
+func (d *dialect) readableTogether(a, b schema.Type) bool {
+	if d.portable.Load() && len(a.Fields) == 0 {
+		return a.String() == b.String() && a.Content == b.Content
+	}
+
 	if a.Kind == schema.Float || b.Kind == schema.Float {
 		return fitsFloat64(a) && fitsFloat64(b)
 	}
@@ -123,7 +116,7 @@ func readableTogether(a, b schema.Type) bool {
 			i = slices.IndexFunc(b.Fields, func(f schema.Field) bool { return f.Name == part.Name })
 		}
 
-		if i < 0 || i >= len(b.Fields) || b.Fields[i].Name != part.Name || !readableTogether(part.Type, b.Fields[i].Type) {
+		if i < 0 || i >= len(b.Fields) || b.Fields[i].Name != part.Name || !d.readableTogether(part.Type, b.Fields[i].Type) {
 			return false
 		}
 	}
@@ -136,11 +129,25 @@ func fitsFloat64(t schema.Type) bool {
 }
 
 // Statements implements sink.Table. Files take no statements, so these only describe the changes.
-func (dialect) Statements(_ sink.Description, changes []ddl.Change) []string {
+func (*dialect) Statements(_ sink.Description, changes []ddl.Change) []string {
 	statements := make([]string, len(changes))
 	for i, change := range changes {
 		statements[i] = change.String()
 	}
 
 	return statements
+}
+
+// Warnings implements sink.Reviewer.
+func (d *dialect) Warnings(columns []schema.Field) []string {
+	if d.portable.Load() {
+		return nil
+	}
+
+	findings := lake.Unportable(columns)
+	for i := range findings {
+		findings[i] += "; if you use that engine, write to a new parquet.url with types: portable"
+	}
+
+	return findings
 }

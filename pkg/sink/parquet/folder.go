@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"context"
 	"crypto/rand"
 	"sync"
 	"sync/atomic"
@@ -10,9 +9,11 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sinkd/sinkd/internal/lake"
+	"github.com/sinkd/sinkd/internal/lake/fileset"
 	"github.com/sinkd/sinkd/internal/lake/hive"
 	"github.com/sinkd/sinkd/internal/lake/pqfile"
 	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/internal/storage/drivers"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
@@ -20,7 +21,7 @@ import (
 // A folder is one Parquet table: the files under a URL.
 type folder struct {
 	dialect
-	storeTraits
+	drivers.Traits
 	sink  *Sink
 	name  string
 	store storage.Store
@@ -39,31 +40,26 @@ type folder struct {
 	filling map[string]bool
 }
 
-func newFolder(s *Sink, store storage.Store, name string, traits storeTraits) *folder {
-	return &folder{
-		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), storeTraits: traits,
+func newFolder(s *Sink, store storage.Store, name string, traits drivers.Traits) *folder {
+	t := &folder{
+		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), Traits: traits,
 		openFiles: semaphore.NewWeighted(int64(s.options.MaxOpenFiles)), filling: map[string]bool{},
 		claim: lake.ClaimDir + "/" + rand.Text(),
 	}
+
+	t.portable.Store(s.options.Portable)
+
+	return t
 }
 
 // A columnSet is what units with the same columns share, and pass on to one another.
 type columnSet struct {
 	columns *schema.Schema
-	parquet *pqfile.Layout
+	writer  *fileset.Writer
 	// confirmed is set once no other instance can have given the columns other types at the same moment.
-	confirmed atomic.Bool
-	// encodedPerMiB is the bytes that a MiB of batches last came to.
-	encodedPerMiB atomic.Int64
-	spareFiles    chan *file
-	spareRouters  chan *hive.Router
+	confirmed    atomic.Bool
+	spareRouters chan *hive.Router
 }
-
-const (
-	maxSpareFiles = 32
-	// maxSpareFileMemory keeps what an idle table holds small.
-	maxSpareFileMemory = 512 << 10
-)
 
 // Begin implements sink.Table.
 func (t *folder) Begin(id sink.UnitID, description sink.Description) sink.Unit {
@@ -75,17 +71,20 @@ func (t *folder) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 	}
 
 	t.filling[id.ID] = true
-	u := &fileSet{folder: t, layout: t.current, id: id, dir: t.unitDir(id)}
-	u.store = u.cost.Track(t.store)
-	u.writing, u.stopWriting = context.WithCancel(context.Background())
+	u := &stagedFiles{folder: t, layout: t.current, id: id, dir: t.unitDir(id)}
 
+	var router fileset.Router
 	if len(t.sink.keys) > 0 {
 		select {
 		case u.router = <-u.layout.spareRouters:
 		default:
 			u.router = t.newRouter(description.Columns)
 		}
+
+		router = u.router
 	}
+
+	u.Set = u.layout.writer.Begin(u.cost.Track(t.store), router, func(number int) string { return u.dir + "/" + stagedName(number) })
 
 	return u
 }
@@ -96,12 +95,12 @@ func (t *folder) newColumnSet(columns *schema.Schema) *columnSet {
 		folders = append(folders, key.Name)
 	}
 
-	l := &columnSet{
-		columns: columns, parquet: pqfile.NewLayout(columns.Fields(), folders...),
-		spareFiles: make(chan *file, maxSpareFiles), spareRouters: make(chan *hive.Router, 2),
-	}
+	options := &t.sink.options
+	writer := fileset.NewWriter(pqfile.NewLayout(columns.Fields(), folders...), fileset.Options{
+		MaxRows: options.MaxRows, MaxBytes: options.MaxBytes, OpenFiles: t.openFiles, StreamBuffer: t.StreamBuffer, Pool: t.sink.pool,
+	})
 
-	l.encodedPerMiB.Store(1 << 20)
+	l := &columnSet{columns: columns, writer: writer, spareRouters: make(chan *hive.Router, 2)}
 
 	if len(columns.Fields()) == 0 {
 		return l
@@ -134,11 +133,4 @@ func (t *folder) isFilling(id string) bool {
 	defer t.mu.Unlock()
 
 	return t.filling[id]
-}
-
-func offer[T any](spare chan<- T, v T) {
-	select {
-	case spare <- v:
-	default:
-	}
 }

@@ -137,7 +137,6 @@ func TestEachManifestHoldsItsOwnCost(t *testing.T) {
 
 		state := f.Table.(*folder)
 		equal(t, len(state.filling)+len(f.staged()), 0)
-		equal(t, len(state.current.spareFiles) <= 15, true)
 	}
 }
 

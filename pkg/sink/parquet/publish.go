@@ -33,7 +33,7 @@ func manifestPath(id string) string { return lake.ManifestDir + "/" + id + ".jso
 
 // publish moves the manifest last, so one in ManifestDir proves that all its files were moved.
 func (t *folder) publish(ctx context.Context, dir string, m *lake.Manifest) error {
-	err := forEach(m.Files, storeWorkers, func(f lake.File) error {
+	err := storage.ForEach(m.Files, storage.Workers, func(f lake.File) error {
 		return t.store.Rename(ctx, dir+"/"+f.Staged, f.Path)
 	})
 	if err == nil {
@@ -54,7 +54,7 @@ func (t *folder) publish(ctx context.Context, dir string, m *lake.Manifest) erro
 }
 
 func (t *folder) removeFolder(ctx context.Context, dir string) error {
-	if !t.hasFolders {
+	if !t.HasFolders {
 		return nil
 	}
 
@@ -118,7 +118,7 @@ func (t *folder) resume(ctx context.Context, id string) error {
 	}
 
 	// Nothing more is moved of a unit that cannot be finished.
-	err = forEach(m.Files, storeWorkers, func(f lake.File) error { return t.checkFile(ctx, dir, f) })
+	err = storage.ForEach(m.Files, storage.Workers, func(f lake.File) error { return t.checkFile(ctx, dir, f) })
 	if storage.IsNotFound(err) {
 		return t.lostUnlessPublished(ctx, id, err)
 	} else if err != nil {
@@ -166,7 +166,7 @@ func (t *folder) listUnits(ctx context.Context) (units []sink.UnitID, err error)
 // listUnitPaths returns the units' folders, even empty ones, or else their files: some S3 servers
 // go on listing a prefix after its last object has gone.
 func (t *folder) listUnitPaths(ctx context.Context) (paths []string, err error) {
-	if !t.hasFolders {
+	if !t.HasFolders {
 		return t.list(ctx, t.stagedDir, storage.Deep)
 	}
 
@@ -216,7 +216,7 @@ func (t *folder) Discard(ctx context.Context, id sink.UnitID) error {
 	dir := t.unitDir(id)
 	names, err := t.list(ctx, dir, storage.Deep)
 	if err == nil {
-		err = forEach(names, storeWorkers, func(name string) error { return t.store.Delete(ctx, name) })
+		err = storage.ForEach(names, storage.Workers, func(name string) error { return t.store.Delete(ctx, name) })
 	}
 
 	if err == nil {

@@ -30,7 +30,7 @@ func python[T any](t *testing.T, args ...string) (result T) {
 
 var (
 	timeSuffix = regexp.MustCompile(`(\.\d*?)0*(Z|)$`)
-	number     = regexp.MustCompile(`^-?\d+(\.\d+)?(e[-+]?\d+)?$`)
+	number     = regexp.MustCompile(`^-?\d+(\.\d+)?([eE][-+]?\d+)?$`)
 )
 
 // canonical removes the differences in how readers spell one value.

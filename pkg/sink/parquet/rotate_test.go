@@ -41,7 +41,7 @@ func TestMaxRowsIsExact(t *testing.T) {
 func TestPagesMayEndWhereBatchesDo(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, t.TempDir(), Options{}, "id Int32, key Int8, absent Array(Int8)")
-	const half = maxPageRows / 2
+	const half = 10_000 // of a page's rows
 
 	f.pump(f.rows(keyed(0, half, 1)...), f.rows(keyed(half, 2*half, 1)...), f.rows(keyed(2*half, 5*half, 1)...))
 	equal(t, f.values("id", "absent.list.element"), numbered("%d NULL", 0, 5*half))

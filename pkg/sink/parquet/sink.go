@@ -15,10 +15,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/internal/lake/hive"
 	"github.com/sinkd/sinkd/internal/lake/pqfile"
 	"github.com/sinkd/sinkd/internal/storage"
-	"github.com/sinkd/sinkd/internal/storage/blobstore"
 	"github.com/sinkd/sinkd/internal/storage/drivers"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -35,6 +35,8 @@ type Options struct {
 	MaxRows  int
 	MaxBytes int64
 	MaxAge   time.Duration
+	// Portable gives a new folder only the types and names that all common engines read. A folder keeps the form that it has.
+	Portable bool
 	// Compression is zstd (the default), snappy, gzip or none.
 	Compression string
 	// MaxOpenFiles (128) caps the files that one table has open in its store.
@@ -98,39 +100,7 @@ func (s *Sink) Table(url, name string) (sink.Table, error) {
 		return nil, err
 	}
 
-	if s.options.Metrics != nil {
-		series := s.options.Metrics.Table(name)
-		for op := range storage.NumOps {
-			for kind := range storage.NumKinds {
-				series.StartStorage(op.String(), kind.String())
-			}
-		}
-
-		store = storage.Meter(store, nil, func(e storage.Event) {
-			series.Storage(e.Op.String(), e.Kind.String(), e.Bytes, e.Elapsed)
-		})
-	}
-
-	return newFolder(s, store, name, traitsOf(location.Scheme)), nil
-}
-
-// storeTraits are the ways in which stores differ.
-type storeTraits struct {
-	// streamBuffer is the memory that the store holds for an open file.
-	streamBuffer int
-	// hasFolders is set if a folder outlasts its files, and so must be removed.
-	hasFolders bool
-}
-
-func traitsOf(scheme string) storeTraits {
-	switch scheme {
-	case "file":
-		return storeTraits{hasFolders: true}
-	case "hdfs":
-		return storeTraits{streamBuffer: 1 << 20, hasFolders: true}
-	default:
-		return storeTraits{streamBuffer: blobstore.PartSize}
-	}
+	return newFolder(s, lake.Metered(store, s.options.Metrics, name), name, drivers.TraitsOf(location.Scheme)), nil
 }
 
 // storeAt resolves the configuration of each bucket or cluster once.

@@ -1,8 +1,7 @@
-package parquet
+package fileset
 
 import (
 	"context"
-	"strconv"
 	"unsafe"
 
 	"github.com/sinkd/sinkd/internal/lake/pqfile"
@@ -17,7 +16,7 @@ const (
 	runBytes = int(unsafe.Sizeof(batch.Rows{}))
 )
 
-// A file is the rows of one unit that go to one folder.
+// A file is the rows of one unit that have one partition value.
 type file struct {
 	parquet *pqfile.File
 	// runs are the rows that are still in their batches, and heldBytes their share of those.
@@ -29,7 +28,7 @@ type file struct {
 	room int64
 
 	stream storage.Writer // nil until the file is opened in the store
-	// counted is set while the file holds one of the table's openFiles.
+	// counted is set while the file holds one of the table's OpenFiles.
 	counted bool
 }
 
@@ -37,52 +36,21 @@ func (f *file) memory() int {
 	return int(unsafe.Sizeof(*f)) + cap(f.runs)*runBytes + f.parquet.Memory()
 }
 
-func (u *fileSet) takeFile() *file {
-	select {
-	case f := <-u.layout.spareFiles:
-		return f
-	default:
-		f := &file{parquet: pqfile.NewFile(u.layout.parquet, u.folder.sink.pool)}
-		f.bytes = f.parquet.Size()
-
-		return f
-	}
-}
-
-// giveFile abandons whatever of the file is not committed.
-func (u *fileSet) giveFile(f *file) {
-	if f.stream != nil {
-		f.stream.Abort()
-	}
-
-	if f.counted {
-		u.folder.openFiles.Release(1)
-	}
-
-	f.parquet.Reset()
-	clear(f.runs)
-
-	*f = file{parquet: f.parquet, runs: f.runs[:0], bytes: f.parquet.Size()}
-	if f.memory() <= maxSpareFileMemory {
-		offer(u.layout.spareFiles, f)
-	}
-}
-
 // encode turns a file's held rows into pages. While staging, its worker has the right to open it.
-func (u *fileSet) encode(ctx context.Context, number int, staging bool) error {
-	f := u.files[number]
+func (s *Set) encode(ctx context.Context, number int, staging bool) error {
+	f := s.files[number]
 	before := f.parquet.Size()
 
 	for runs := f.runs; len(runs) > 0; {
 		runs = addPage(f.parquet, runs)
-		if err := u.endRowGroupIfDue(ctx, number, staging); err != nil {
+		if err := s.endRowGroupIfDue(ctx, number, staging); err != nil {
 			return err
 		}
 	}
 
 	f.bytes = f.parquet.Size()
 	if f.heldBytes > 0 {
-		u.layout.encodedPerMiB.Store(min(max(f.bytes-before, 0)<<20/f.heldBytes, 4<<20))
+		s.writer.encodedPerMiB.Store(min(max(f.bytes-before, 0)<<20/f.heldBytes, 4<<20))
 	}
 
 	clear(f.runs)
@@ -113,40 +81,38 @@ func addPage(parquet *pqfile.File, runs []batch.Rows) []batch.Rows {
 	return nil
 }
 
-func (u *fileSet) endRowGroupIfDue(ctx context.Context, number int, staging bool) error {
-	f, t := u.files[number], u.folder
+func (s *Set) endRowGroupIfDue(ctx context.Context, number int, staging bool) error {
+	f, options := s.files[number], &s.writer.options
 	rows, bytes := f.parquet.RowGroup()
 
 	// Opening a file must free more memory than the store takes for it.
-	due := min(max(rowGroupBudget/len(u.files), minRowGroupBytes+t.streamBuffer), maxRowGroupBytes)
+	due := min(max(rowGroupBudget/len(s.files), minRowGroupBytes+options.StreamBuffer), maxRowGroupBytes)
 	if bytes < due && rows < maxRowGroupRows {
 		return nil
 	}
 
 	if !staging && !f.counted {
-		f.counted = t.openFiles.TryAcquire(1)
+		f.counted = options.OpenFiles.TryAcquire(1)
 		if !f.counted {
 			// The row group grows until the table may open a file, or ends the unit.
-			u.full = u.full || bytes >= maxRowGroupBytes || rows >= maxRowGroupRows
+			s.full = s.full || bytes >= maxRowGroupBytes || rows >= maxRowGroupRows
 			return nil
 		}
 	}
 
-	defer context.AfterFunc(ctx, u.stopWriting)()
+	defer context.AfterFunc(ctx, s.stopWriting)()
 
-	if err := u.open(number); err != nil {
+	if err := s.open(number); err != nil {
 		return err
 	}
 
 	return f.parquet.EndRowGroup(f.stream)
 }
 
-func (u *fileSet) open(number int) (err error) {
-	if f := u.files[number]; f.stream == nil {
-		f.stream, err = u.store.Create(u.writing, u.dir+"/"+stagedName(number))
+func (s *Set) open(number int) (err error) {
+	if f := s.files[number]; f.stream == nil {
+		f.stream, err = s.store.Create(s.writing, s.name(number))
 	}
 
 	return err
 }
-
-func stagedName(number int) string { return strconv.Itoa(number) + storage.StagedSuffix }

@@ -1,0 +1,133 @@
+package harness
+
+import (
+	_ "embed" // for the launcher's source
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const icebergVersion = "1.12.0"
+
+//go:embed iceberg/RestCatalog.java
+var icebergLauncher string
+
+// IcebergServer is the REST catalog of Iceberg's Java library, which keeps its tables in the shared S3 server.
+type IcebergServer struct {
+	*Service
+	// URL is the catalog's.
+	URL string
+	S3  *S3Server
+}
+
+var sharedIceberg = shared(newIceberg)
+
+// Iceberg returns the shared catalog.
+func Iceberg(t testing.TB) *IcebergServer {
+	t.Helper()
+
+	server, err := sharedIceberg()
+	Must(t, err)
+
+	return server
+}
+
+func icebergClassPath() (string, error) {
+	jars, err := mavenJars("iceberg",
+		"org.apache.iceberg:iceberg-core:"+icebergVersion, "org.apache.iceberg:iceberg-core:"+icebergVersion+":tests",
+		"org.apache.iceberg:iceberg-aws:"+icebergVersion, "org.apache.iceberg:iceberg-aws-bundle:"+icebergVersion,
+		"org.eclipse.jetty.ee10:jetty-ee10-servlet:12.1.15", "org.xerial:sqlite-jdbc:3.54.1.0", "org.slf4j:slf4j-simple:2.0.17",
+		"org.apache.hadoop:hadoop-client-api:"+hadoopVersion, "org.apache.hadoop:hadoop-client-runtime:"+hadoopVersion)
+	if err != nil {
+		return "", err
+	}
+
+	classes, err := compileJava("iceberg-launcher", "RestCatalog", icebergLauncher, jars)
+
+	return jars + ":" + classes, err
+}
+
+func newIceberg() (*IcebergServer, error) {
+	classPath, err := icebergClassPath()
+	if err != nil {
+		return nil, err
+	}
+
+	s3, err := sharedS3()
+	if err != nil {
+		return nil, err
+	}
+
+	if err := s3.CreateBucket("warehouse"); err != nil {
+		return nil, err
+	}
+
+	port, err := ReservePort()
+	if err != nil {
+		return nil, err
+	}
+
+	server := &IcebergServer{URL: "http://" + address(port), S3: s3}
+
+	return server, launch("iceberg", func(s *Service) error {
+		server.Service = s
+		s.command = func() *exec.Cmd {
+			return java(classPath)(s3.Env(), "RestCatalog", strconv.Itoa(port),
+				"uri=jdbc:sqlite:"+s.path("catalog.db"), "clients=1", "jdbc.schema-version=V1", "warehouse=s3://warehouse/tables",
+				"io-impl=org.apache.iceberg.aws.s3.S3FileIO", "s3.endpoint="+s3.Endpoint, "s3.path-style-access=true")
+		}
+
+		s.ready = func() error {
+			_, err := httpDo("GET", server.URL+"/v1/config", "", "")
+			return err
+		}
+
+		return nil
+	})
+}
+
+// RunPyIceberg is RunPython with pyiceberg, and with further variables as NAME=value.
+func RunPyIceberg(t testing.TB, variables []string, script string, args ...string) string {
+	t.Helper()
+
+	python, err := pythonWith("pyiceberg", append([]string{"--only-binary=:all:", "pyiceberg==0.12.0"}, pythonPackages...)...)
+	Must(t, err)
+
+	return runScript(t, python, variables, script, args)
+}
+
+var withSpark = flag.Bool("spark", false, "also run the tests that need Spark")
+
+// RunSpark runs a Python script that finds a session of Spark 3.5, with Iceberg's Java library, in the variable spark.
+// It skips the test without the flag -spark.
+func RunSpark(t testing.TB, script string, args ...string) string {
+	t.Helper()
+
+	if !*withSpark {
+		t.Skip("Spark is slow; run make test-spark")
+	}
+
+	python, err := pythonWith("spark", "pyspark==3.5.6")
+	Must(t, err)
+
+	jars, err := mavenJars("iceberg-spark", "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:"+icebergVersion)
+	Must(t, err)
+
+	const session = `
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.master("local[1]").config(map={
+    "spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false",
+    "spark.driver.extraClassPath": "JARS", "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.sql.session.timeZone": "UTC", "spark.sql.shuffle.partitions": "1",
+    "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+}).getOrCreate()
+`
+
+	variables := []string{"SPARK_LOCAL_IP=" + loopback, "PYSPARK_PYTHON=" + python, "PATH=" + filepath.Dir(python) + ":" + os.Getenv("PATH")}
+
+	return runScript(t, python, variables, strings.Replace(session, "JARS", jars, 1)+script, args)
+}
