@@ -271,6 +271,12 @@ func (r *Reader) studyEnvelope(f form) error {
 	return nil
 }
 
+// HasWholeRow reports whether the open event gives every field of its row.
+func (r *Reader) HasWholeRow() bool {
+	e := &r.event
+	return e.isUpsert() && (e.image == nil || len(e.image.unchanged) == 0)
+}
+
 // KeyAlone makes the open event a delete with no values but its key, if it is
 // one that had more. A mirror must not keep a row for want of values that nobody will read.
 func (r *Reader) KeyAlone() bool {

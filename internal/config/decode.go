@@ -39,7 +39,7 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, k key, path string) {
 	case v.Kind() == reflect.Slice && k.section() != nil:
 		d.sections(n, v, path)
 	case v.Kind() == reflect.Slice:
-		v.Set(reflect.ValueOf(d.list(n, path)))
+		v.Set(reflect.ValueOf(d.list(n, k, path)))
 	case v.Kind() == reflect.Map:
 		v.Set(reflect.ValueOf(d.dictionary(n, k, path)))
 	default:
@@ -158,7 +158,7 @@ func (d *decoder) sections(n *yaml.Node, v reflect.Value, path string) {
 }
 
 // list also takes one value with commas in it, which is how a list comes from a variable.
-func (d *decoder) list(n *yaml.Node, path string) []string {
+func (d *decoder) list(n *yaml.Node, k key, path string) []string {
 	if n.Kind == yaml.MappingNode {
 		d.add(path, "expected a list, found keys", "write [a, b]")
 		return nil
@@ -166,6 +166,10 @@ func (d *decoder) list(n *yaml.Node, path string) []string {
 
 	if n.Kind == yaml.ScalarNode {
 		text, _ := d.text(n, false, path)
+		if k.blank {
+			return []string{text}
+		}
+
 		items := splitList(text)
 
 		items = slices.DeleteFunc(items, func(s string) bool { return s == "" })
@@ -184,7 +188,7 @@ func (d *decoder) list(n *yaml.Node, path string) []string {
 		text, ok := d.text(resolve(item), false, at)
 		switch {
 		case !ok:
-		case strings.TrimSpace(text) == "":
+		case strings.TrimSpace(text) == "" && !k.blank:
 			d.add(at, "is empty", "give it a value or remove it")
 		case cutAtComma(n, item):
 			d.add(at, fmt.Sprintf("%q lacks a closing bracket", text), quoteCommas)

@@ -12,8 +12,10 @@ type key struct {
 	name, doc, fallback, min      string
 	enum                          []string
 	required, file, dir, template bool
-	index                         int
-	typ                           reflect.Type
+	// blank lets a list have items that are empty or only white space.
+	blank bool
+	index int
+	typ   reflect.Type
 }
 
 var (
@@ -38,6 +40,7 @@ func keysOf(section reflect.Type) []key {
 			file:     slices.Contains(is, "file"),
 			dir:      slices.Contains(is, "dir"),
 			template: slices.Contains(is, "template"),
+			blank:    slices.Contains(is, "blank"),
 			index:    i,
 			typ:      field.Type,
 		}

@@ -3,14 +3,12 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/storage"
-	"github.com/sinkd/sinkd/pkg/schema"
 )
 
 var (
@@ -41,7 +39,7 @@ func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 	}
 
 	d.validateFormat(p, path, hasRegistry)
-	d.validateSchema(p.Schema, path+".schema")
+	d.validateSchema(p.Schema, path+".schema", p.ClickHouse != nil)
 
 	router := d.validateTopics(p, path)
 	switch {
@@ -115,73 +113,6 @@ func (d *decoder) validateFormat(p *Pipeline, path string, hasRegistry bool) {
 	if p.Format != FormatProtobuf && p.Schema.Message != "" {
 		d.add(path+".schema.message", "is only used by format protobuf", "set format: protobuf, or remove it")
 	}
-}
-
-func (d *decoder) validateSchema(s Schema, path string) {
-	// Local would make values depend on the host.
-	if _, err := s.Location(); err != nil || s.Timezone == "Local" {
-		d.add(path+".timezone", fmt.Sprintf("unknown time zone %q", s.Timezone), "write an IANA name, such as UTC or Europe/Berlin")
-	}
-
-	if s.KeyColumn != "" && s.KeyColumn == s.HeadersColumn {
-		d.add(path+".headers_column", "is the same column as key_column", "give each its own")
-	}
-
-	for _, column := range slices.Sorted(maps.Keys(s.Columns)) {
-		d.validateType(s.Columns[column], path+".columns."+column)
-	}
-
-	for _, column := range slices.Sorted(maps.Keys(s.Fields)) {
-		if field := s.Fields[column]; field == "" {
-			d.add(path+".fields."+column, "names no field", "write column: field")
-		} else if slices.Contains(s.Exclude, field) {
-			d.add(path+".fields."+column, fmt.Sprintf("takes %q, which exclude lists", field), "remove it from one of them")
-		}
-	}
-
-	for _, old := range slices.Sorted(maps.Keys(s.Renames)) {
-		if s.Renames[old] == "" {
-			d.add(path+".renames."+old, "has no new name", "write old: new")
-		} else if renamesLoop(s.Renames, old) {
-			d.add(path+".renames."+old, "is renamed back to itself", "keep only the renames that lead to today's name")
-			break
-		}
-	}
-}
-
-func (d *decoder) validateType(name, path string) {
-	const remedy = `write a ClickHouse type with its exact case, such as Int64, "Decimal(18,4)" or Array(String)`
-	if t, err := schema.ParseType(name); err != nil {
-		d.addError(path, err, remedy)
-	} else if part := unsupportedPart(t); part != "" {
-		d.add(path, fmt.Sprintf("%q is not a type that sinkd can fill", part), remedy)
-	}
-}
-
-func unsupportedPart(t schema.Type) string {
-	if t.Kind == schema.Unsupported {
-		return t.Spelling
-	}
-
-	for _, field := range t.Fields {
-		if part := unsupportedPart(field.Type); part != "" {
-			return part
-		}
-	}
-
-	return ""
-}
-
-func renamesLoop(renames map[string]string, start string) bool {
-	name := start
-	for range renames {
-		name = renames[name]
-		if name == start {
-			return true
-		}
-	}
-
-	return false
 }
 
 // validateTemplate checks a template's captures. With no pattern there are none to fill in later,

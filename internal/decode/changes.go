@@ -33,7 +33,7 @@ func (h halt) Error() string { return h.cause.Error() }
 
 // event is record for change data.
 func (d *decoder) event(ctx context.Context, r *records.Record) error {
-	if len(r.Value) <= int(d.codec.maxRecordBytes) && d.events.Quick(ctx, d.origin.Topic, r) && !d.row.Seen.HasNew && d.endRow(r) == nil {
+	if len(r.Value) <= int(d.codec.maxRecordBytes) && d.events.Quick(ctx, d.origin.Topic, r) && !d.row.Seen.NeedsChange() && d.endRow(r) == nil {
 		return nil
 	}
 

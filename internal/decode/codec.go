@@ -42,6 +42,9 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 		return nil, err
 	}
 
+	mapping.Untyped = cfg.Format != config.FormatAvro && cfg.Format != config.FormatProtobuf
+	mapping.LimitRows(int(cfg.Limits.MaxRowBytes))
+
 	f, err := newFormat(cfg, registry)
 	if err != nil {
 		return nil, err

@@ -43,7 +43,7 @@ type changesNeededError []ddl.Change
 func (c changesNeededError) Error() string { return fmt.Sprint("the table needs ", []ddl.Change(c)) }
 
 func newDecoder(l *Layout) *decoder {
-	row := l.target.NewRow(l.observer.FieldIgnored)
+	row := l.target.NewRecordRow(l.observer.FieldIgnored)
 	d := &decoder{
 		Layout: l, reader: l.codec.format.NewReader(), row: row, own: newOwnColumns(l.target, row.Builder),
 		shapes: map[format.Shape]*boundShape{}, last: new(boundShape),
@@ -75,6 +75,7 @@ func (d *decoder) seal(part *Part, result *Result) {
 
 	part.Rows, part.Unsure = rows, d.unsure
 	result.Clamped += clamped
+	part.Counts = d.row.TakeCounts()
 }
 
 // completeChanges turns the changes that stopped a segment into all that are worth making at once.
@@ -112,29 +113,38 @@ func (d *decoder) store(body []byte, r *records.Record) (err error) {
 		return changesNeededError(plan.Changes)
 	}
 
-	if err = d.last.walker.Walk(body, d.row); err == nil {
-		if d.row.Seen.HasNew || !d.Exists {
-			return d.extend(body)
-		}
-
-		err = d.endRow(r)
+	if err = d.row.Walk(d.last.walker, body); err != nil {
+		return d.mend(body, err)
 	}
 
-	if err != nil {
+	if d.row.Seen.NeedsChange() || !d.Exists {
+		if err = d.evolve(body); err != nil {
+			return err
+		}
+	}
+
+	if err = d.endRow(r); err != nil {
 		return d.mend(body, err)
 	}
 
 	return nil
 }
 
-func (d *decoder) endRow(r *records.Record) error {
-	err := d.own.fill(r)
+func (d *decoder) endRow(r *records.Record) (err error) {
+	if d.events == nil || d.events.HasWholeRow() {
+		err = d.row.CheckRequired()
+	}
+
+	if err == nil {
+		err = d.own.fill(r)
+	}
+
 	if err == nil && d.events != nil {
 		err = d.events.Fill()
 	}
 
 	if err == nil {
-		err = d.row.Builder.EndRow(r.Offset, r.Timestamp)
+		err = d.row.EndRow(r.Offset, r.Timestamp)
 	}
 
 	if err == nil && d.events != nil {

@@ -1,8 +1,11 @@
 package decode
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"sort"
 
 	"github.com/sinkd/sinkd/internal/decode/infer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -12,55 +15,105 @@ import (
 
 // infer shows values a record. It uses a walker of its own, so that the bound one keeps its binders.
 func (d *decoder) infer(body []byte, values *infer.Value) error {
-	return d.last.shape.NewWalker().Walk(body, values)
-}
-
-// extend returns the changes that give a record's new fields columns, or why it is bad.
-func (d *decoder) extend(body []byte) error {
-	values := new(infer.Value)
-	if err := d.infer(body, values); err != nil {
-		return err
+	err := d.last.shape.NewWalker().Walk(body, values)
+	if _, tooManyKeys := errors.AsType[*batch.ValueError](err); tooManyKeys && d.target.Overflows() {
+		return nil
 	}
 
-	changes, err := d.target.Extend(values)
+	return err
+}
+
+// evolve returns the changes that the record just walked asks for, or why it is bad, or nil if its overflow must do.
+func (d *decoder) evolve(body []byte) error {
+	seen := d.row.Seen
+	var changes []ddl.Change
+
+	var err error
+	if seen.HasNew || !d.Exists {
+		changes, err = d.extension(body)
+	}
+
+	if err == nil && len(changes) == 0 && seen.TooNarrow != nil {
+		changes, err = d.widening(body, seen.TooNarrow)
+	}
+
 	switch {
 	case err != nil:
-		return err
-	case len(changes) == 0:
-		return &batch.ValueError{Column: d.row.Seen.NewField, Reason: "no column can be added for this field; add one, or exclude the field"}
-	default:
+		return d.suggestOverflow(err)
+	case len(changes) > 0:
 		return changesNeededError(changes)
+	case d.target.Overflows() && d.Exists:
+		d.row.GiveUpChange()
+		return nil
+	default:
+		return d.suggestOverflow(&batch.ValueError{Column: seen.NewField, Reason: "no column can be added for this field; add one, or exclude the field"})
 	}
 }
 
-// mend returns the change that lets the table take a value that it refused, or else the refusal.
+// extension returns the changes that give a record's new fields columns.
+func (d *decoder) extension(body []byte) ([]ddl.Change, error) {
+	// A plan has already given a schema's fields all the columns that they can have.
+	if d.target.Overflows() && d.Exists && d.last.shape.Schema() != nil {
+		return nil, nil
+	}
+
+	values := new(infer.Value)
+	if err := d.infer(body, values); err != nil {
+		return nil, err
+	}
+
+	return d.target.Extend(values)
+}
+
+// widening returns the change, if any, that lets the table take a value that it refused.
+func (d *decoder) widening(body []byte, refused *batch.ValueError) ([]ddl.Change, error) {
+	if d.last.shape.Schema() != nil {
+		return d.last.plan.Mend(refused), nil
+	}
+
+	values := new(infer.Value)
+	if malformed := d.infer(body, values); malformed != nil {
+		return nil, malformed
+	}
+
+	changes := d.target.Mend(values, refused)
+	if changes == nil && refused.Twice {
+		// Two keys that differ in case alone need a column each.
+		changes, _ = d.target.Extend(values)
+	}
+
+	return changes, nil
+}
+
+// mend turns the refusal of a value into the change that would let the table take it, if there is one.
 func (d *decoder) mend(body []byte, err error) error {
 	refused, ok := errors.AsType[*batch.ValueError](err)
-	if !ok || refused.Column == "" || !d.target.Evolves() {
+	if !ok || refused.Column == "" {
 		return err
 	}
 
-	var changes []ddl.Change
-	if d.last.shape.Schema() != nil {
-		changes = d.last.plan.Mend(refused)
-	} else {
-		values := new(infer.Value)
-		if malformed := d.infer(body, values); malformed != nil {
-			return malformed
-		}
-
-		changes = d.target.Mend(values, refused)
-		if changes == nil && refused.Twice {
-			// Two keys that differ in case alone need a column each.
-			changes, _ = d.target.Extend(values)
-		}
+	// Inference costs as much as the walk, and only ever finds a wider number or a second column.
+	mayHelp := refused.TooNarrow || refused.Twice || d.last.shape.Schema() != nil
+	if !d.target.Evolves() || !mayHelp {
+		return d.suggestOverflow(err)
 	}
 
+	changes, malformed := d.widening(body, refused)
 	if len(changes) > 0 {
 		return changesNeededError(changes)
 	}
 
-	return err
+	return cmp.Or(malformed, d.suggestOverflow(err))
+}
+
+// suggestOverflow adds to a refusal the remedy that serves for any value.
+func (d *decoder) suggestOverflow(err error) error {
+	refused, ok := errors.AsType[*batch.ValueError](err)
+	if !ok || !d.target.CouldOverflow(refused.Column) {
+		return err
+	}
+
+	return fmt.Errorf("%w (schema.overflow would keep it)", err)
 }
 
 // sampleSize is how many records with new fields share one change.
@@ -69,6 +122,34 @@ const sampleSize = 256
 // lookAhead widens the changes that a segment's first record needs to those
 // that follow it. That saves barriers, and types a column from more than one value.
 func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first []ddl.Change, belongs func(*records.Record) bool) []ddl.Change {
+	values, sampled := d.sample(ctx, segment, sampleSize, belongs)
+	if sampled == 0 {
+		return first
+	}
+
+	changes, err := d.target.Extend(values)
+	if err != nil {
+		// The table cannot take them all, so it gets those of as many leading records as it can.
+		fitting := sort.Search(sampled, func(n int) bool {
+			values, _ = d.sample(ctx, segment, n+1, belongs)
+			_, err := d.target.Extend(values)
+
+			return err != nil
+		})
+
+		values, _ = d.sample(ctx, segment, max(fitting, 1), belongs)
+		changes, _ = d.target.Extend(values)
+	}
+
+	if len(changes) == 0 {
+		return first
+	}
+
+	return changes
+}
+
+// sample infers from the leading records that have new fields, up to a number of them.
+func (d *decoder) sample(ctx context.Context, segment records.Segment, size int, belongs func(*records.Record) bool) (*infer.Value, int) {
 	values, sampled := new(infer.Value), 0
 	_ = segment.Each(func(r *records.Record) bool {
 		if !belongs(r) {
@@ -77,7 +158,7 @@ func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first 
 
 		body, err := d.open(ctx, r)
 		if err == nil && d.last.shape.Schema() == nil {
-			err = d.last.walker.Walk(body, d.row)
+			err = d.row.Walk(d.last.walker, body)
 			if err == nil && (d.row.Seen.HasNew || !d.Exists) && d.infer(body, values) == nil {
 				sampled++
 			}
@@ -86,12 +167,8 @@ func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first 
 		}
 
 		// If the first record needs no new field, it needs something that this search would not find.
-		return sampled > 0 && sampled < sampleSize
+		return sampled > 0 && sampled < size
 	})
 
-	if changes, err := d.target.Extend(values); sampled > 0 && err == nil && len(changes) > 0 {
-		return changes
-	}
-
-	return first
+	return values, sampled
 }

@@ -47,6 +47,7 @@ type Part struct {
 	Rows *batch.Batch
 	// Unsure is set if something was left out that a newer description of the table might take.
 	Unsure bool
+	Counts bind.Counts
 
 	// decoder is borrowed only while the segment is decoded.
 	decoder *decoder

@@ -84,7 +84,7 @@ func (m *table) deliver(segment records.Segment) []string {
 		for row, offset := range result.Rows().Offsets {
 			var values []string
 			for i, column := range result.Rows().Columns {
-				if field := m.columns[i]; column.Len > 0 && column.Mark(row) != batch.Absent && (field.Role == "" || !m.managed) {
+				if field := m.columns[i]; column.Len > 0 && column.Mark(row) != batch.Absent && (field.Role == "" || field.Role == "overflow" || !m.managed) {
 					values = append(values, field.Name+"="+logical.Spell(field.Type, &column, row))
 				}
 			}

@@ -1,9 +1,9 @@
 package batch
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
-	"time"
 	"unsafe"
 )
 
@@ -101,6 +101,8 @@ type ValueError struct {
 	Twice bool
 	// Unsupported is set if the column's type can take no value at all.
 	Unsupported bool
+	// TooNarrow is set if the value is of the column's kind, and a wider type might hold it.
+	TooNarrow bool
 }
 
 func (e *ValueError) Error() string {
@@ -131,9 +133,9 @@ func (r *Refuser) refuse(what string) error { return r.fail("%s does not fit %s"
 
 // excerpt quotes enough of a value to recognise it.
 func excerpt(v []byte) string {
-	const most = 48
-	if len(v) > most {
-		return strconv.Quote(string(v[:most])) + "..."
+	const maxLength = 48
+	if len(v) > maxLength {
+		return strconv.Quote(string(v[:maxLength])) + "..."
 	}
 
 	return strconv.Quote(string(v))
@@ -191,44 +193,52 @@ func (r *Refuser) Member([]byte) (Appender, bool, error) { return nil, false, r.
 // EndObject refuses.
 func (r *Refuser) EndObject() error { return r.BeginObject() }
 
-// Rules are the settings that conversions depend on.
-type Rules struct {
-	// Zone is that of text times that name none. If nil it is the column's, else UTC.
-	Zone *time.Location
-	// Clamp stores the nearest value that a column holds in place of one beyond its range.
-	Clamp bool
-	// EpochUnits gives, by column, the unit of numbers that stand for times.
-	EpochUnits map[string]Unit
-	// Unknown returns the appender for a member that a Tuple lacks. If nil, such members are refused.
-	Unknown func(path string) Appender
-	// ByNameOnly, if not nil, picks the Tuples with named members that take no list by position.
-	ByNameOnly func(path string) bool
-}
-
 // cell is what the appenders of all column types share.
 type cell struct {
 	Refuser
 	*buffer
-	builder *Builder
+	builder        *Builder
+	reportsInexact bool
+	// isEntry is set for the elements of a list and the values of a map.
+	isEntry bool
 }
 
 func (c *cell) Bytes(v []byte) error { return c.Refuser.Bytes(v) }
 
+func (c *cell) Text(v []byte) error {
+	return c.fail("the text %s does not fit %s%s", excerpt(v), c.Holds, nullValueRemedy(v))
+}
+
 func (c *cell) Null() error {
 	if c.typ.Nullable {
 		c.appendEmpty(Null)
-	} else {
-		c.appendEmpty(Absent)
+		return nil
 	}
+
+	if c.reportsInexact && c.isEntry {
+		c.inexact()
+	}
+
+	c.appendEmpty(Absent)
 
 	return nil
 }
 
-// mayClamp reports whether a value beyond the column's range may be clamped, and counts it if so.
-func (c *cell) mayClamp() bool {
-	if c.builder.rules.Clamp {
-		c.builder.clampedInRow++
+// nullValueRemedy ends the refusal of text that may be somebody's way to say that there is no value.
+func nullValueRemedy(text []byte) string {
+	const maxLength = 16
+	if len(text) > maxLength || bytes.ContainsAny(text, "123456789") {
+		return ""
 	}
 
-	return c.builder.rules.Clamp
+	return "; if it means that there is no value, list it in schema.null_values"
+}
+
+// tooNarrow is fail for a value that a wider type of the column's kind might hold.
+func (c *cell) tooNarrow(format string, args ...any) error {
+	return &ValueError{Column: c.Refuser.Column, Reason: fmt.Sprintf(format, args...), TooNarrow: true}
+}
+
+func (c *cell) outOfRange(value string) error {
+	return c.tooNarrow("%s is out of range for %s; give the column a wider type, or set schema.on_out_of_range to clamp", value, c.Holds)
 }

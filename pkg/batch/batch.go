@@ -3,6 +3,7 @@
 package batch
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -124,6 +125,23 @@ func newBuffer(t *schema.Type) *buffer {
 	}
 
 	return b
+}
+
+// slotBytes returns what a slot takes even when it is empty: its mark, and its value or its end.
+func (b *buffer) slotBytes() int {
+	if b.typ.Kind == schema.Tuple {
+		return 1 + b.partBytes()
+	}
+
+	return 1 + cmp.Or(b.width, 4)
+}
+
+func (b *buffer) partBytes() (sum int) {
+	for _, part := range b.parts {
+		sum += part.slotBytes()
+	}
+
+	return sum
 }
 
 func (b *buffer) endBytes() {

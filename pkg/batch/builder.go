@@ -1,6 +1,8 @@
 package batch
 
 import (
+	"cmp"
+	"math"
 	"sync"
 
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -18,12 +20,19 @@ type Builder struct {
 	offsets, timestamps   []int64
 	clamped, clampedInRow int
 	spare                 *spareBuffers
+
+	// rowBytes is the least that a row takes, and entryBytes what the entries in complete rows take besides.
+	rowBytes, entryBytes int
+	// room is what the row being built has left of Rules.MaxRowBytes.
+	room int
 }
 
 // NewBuilder returns a builder for the table's columns.
 func NewBuilder(table *schema.Schema, rules Rules) *Builder {
 	n := len(table.Fields())
-	return &Builder{table: table, rules: rules, buffers: make([]*buffer, n), appenders: make([]Appender, n)}
+	rules.MaxRowBytes = cmp.Or(rules.MaxRowBytes, math.MaxInt32)
+
+	return &Builder{table: table, rules: rules, room: rules.MaxRowBytes, buffers: make([]*buffer, n), appenders: make([]Appender, n)}
 }
 
 // Column returns the appender of column i. Columns that are never asked for cost nothing.
@@ -37,7 +46,8 @@ func (b *Builder) Column(i int) Appender {
 			buf.appendEmpty(Absent)
 		}
 
-		b.buffers[i], b.appenders[i] = buf, b.newAppender(field.Name, buf)
+		b.buffers[i], b.appenders[i] = buf, b.newCell(field.Name, buf).appender()
+		b.rowBytes += buf.slotBytes()
 		b.active = append(b.active, &cell{Refuser: Refuser{Column: field.Name}, buffer: buf})
 	}
 
@@ -49,6 +59,24 @@ func (b *Builder) Filled(i int) bool { return b.buffers[i] != nil && b.buffers[i
 
 // Len returns the number of complete rows.
 func (b *Builder) Len() int { return len(b.offsets) }
+
+// Footprint estimates the bytes of the complete rows, leaving out their text, which is no larger than it was in the records.
+func (b *Builder) Footprint() int { return b.Len()*b.rowBytes + b.entryBytes }
+
+// charge takes the bytes of one more entry out of the row's room, before the entry is made.
+func (c *cell) charge(bytes int) error {
+	c.builder.room -= bytes
+	if c.builder.room < 0 {
+		return c.rowTooLarge()
+	}
+
+	return nil
+}
+
+func (c *cell) rowTooLarge() error {
+	return c.fail("the record's lists would take more than %d bytes as columns; raise limits.max_row_bytes, or make this a String column",
+		c.builder.rules.MaxRowBytes)
+}
 
 // EndRow completes a row; columns that got no value are Absent in it.
 func (b *Builder) EndRow(offset, timestamp int64) error {
@@ -63,7 +91,8 @@ func (b *Builder) EndRow(offset, timestamp int64) error {
 
 	b.offsets, b.timestamps = append(b.offsets, offset), append(b.timestamps, timestamp)
 	b.clamped += b.clampedInRow
-	b.clampedInRow = 0
+	b.entryBytes += b.rules.MaxRowBytes - b.room
+	b.clampedInRow, b.room = 0, b.rules.MaxRowBytes
 
 	return nil
 }
@@ -87,7 +116,7 @@ func (b *Builder) Rollback() {
 		column.truncate(b.Len())
 	}
 
-	b.clampedInRow = 0
+	b.clampedInRow, b.room = 0, b.rules.MaxRowBytes
 }
 
 // Seal moves the complete rows into a batch, which the caller must release,
@@ -116,7 +145,7 @@ func (b *Builder) Seal() (sealed *Batch, clamped int) {
 		}
 	}
 
-	clamped, b.clamped = b.clamped, 0
+	clamped, b.clamped, b.entryBytes = b.clamped, 0, 0
 	b.offsets, b.timestamps = b.offsets[:0], b.timestamps[:0]
 	b.Rollback()
 
@@ -192,12 +221,18 @@ func (b *Builder) Rest() {
 
 	spare.offsets, spare.timestamps = b.offsets[:0], b.timestamps[:0]
 	b.offsets, b.timestamps, b.spare, b.clamped, b.clampedInRow = nil, nil, nil, 0, 0
+	b.entryBytes, b.room = 0, b.rules.MaxRowBytes
 	sparePool.Put(spare)
 }
 
-func (b *Builder) newAppender(path string, buf *buffer) Appender {
-	c := cell{Refuser: Refuser{Column: path, Holds: buf.typ.String()}, buffer: buf, builder: b}
-	switch buf.typ.Kind {
+func (b *Builder) newCell(path string, buf *buffer) cell {
+	return cell{Refuser: Refuser{Column: path, Holds: buf.typ.String()}, buffer: buf, builder: b, reportsInexact: b.rules.OnInexact != nil}
+}
+
+func (c cell) appender() Appender { return c.withRules(c.plainAppender()) }
+
+func (c cell) plainAppender() Appender {
+	switch c.typ.Kind {
 	case schema.Bool:
 		return &boolAppender{c}
 	case schema.Int, schema.UInt, schema.Decimal:
@@ -205,7 +240,7 @@ func (b *Builder) newAppender(path string, buf *buffer) Appender {
 	case schema.Float:
 		return &floatAppender{c}
 	case schema.String:
-		return newStringAppender(c)
+		return &stringAppender{newDocument(c)}
 	case schema.JSON:
 		return &jsonAppender{newDocument(c)}
 	case schema.FixedString:
@@ -219,9 +254,9 @@ func (b *Builder) newAppender(path string, buf *buffer) Appender {
 	case schema.Date, schema.Date32, schema.DateTime, schema.DateTime64:
 		return newTimeAppender(c)
 	case schema.Array:
-		return &arrayAppender{cell: c, element: b.newAppender(path, buf.parts[0])}
+		return &arrayAppender{cell: c, element: c.entry(0).appender(), entryBytes: c.partBytes()}
 	case schema.Map:
-		return &mapAppender{cell: c, key: b.newAppender(path, buf.parts[0]), value: b.newAppender(path, buf.parts[1])}
+		return &mapAppender{cell: c, key: c.entry(0).plainAppender(), value: c.entry(1).appender(), entryBytes: c.partBytes()}
 	case schema.Tuple:
 		return newTupleAppender(c)
 	default:

@@ -61,7 +61,7 @@ func TestNumbersAreExactOrRefused(t *testing.T) {
 		{"Int32", "0e999999999999", "0"}, {"Int32", "1e999999999999", "!out of range"}, {"Int32", "1e-999999999999", "!digits after"},
 		{"UInt64", "18446744073709551615", "18446744073709551615"}, {"UInt64", "18446744073709551616", "!out of range"},
 		{"Int64", "-9223372036854775808", "-9223372036854775808"}, {"Int64", "9007199254740993", "9007199254740993"},
-		{"Float64", "0.1", "0.1"}, {"Float64", "1e999", "!out of range"}, {"Float32", "1e39", "!out of range"}, {"Float64", `"0x10"`, "!does not fit"},
+		{"Float64", "0.1", "0.1"}, {"Float64", "1e999", "!out of range"}, {"Float32", "1e39", "!out of range"}, {"Float64", `"0x1p4"`, "!not a number"},
 		{"Bool", `"TRUE"`, "true"}, {"Bool", "0", "false"}, {"Bool", "2", "!does not fit"}, {"Bool", `"maybe"`, "!does not fit"},
 	}...)
 }
@@ -142,7 +142,7 @@ func TestTimes(t *testing.T) {
 		{conversion: conversion{"DateTime64(9)", `"0001-01-01"`, "!holds 1900-01-01 to 2262-04-11"}},
 		{conversion: conversion{"DateTime", `"2024-07-01T12:00+02:00[Europe/Paris]"`, "2024-07-01 10:00:00"}},
 		{conversion: conversion{"DateTime", `"2024-07-01T12:00:00Z[UTC]"`, "2024-07-01 12:00:00"}},
-		{conversion: conversion{"DateTime", `"2024-07-01T12:00:00[Europe/Paris]"`, "!not a time"}},
+		{conversion: conversion{"DateTime", `"2024-07-01T12:00:00[Europe/Paris]"`, "2024-07-01 10:00:00"}},
 		{conversion: conversion{"DateTime64(3)", `"2024-07-01 12:00:00.123 +0200 CEST m=+0.01"`, "2024-07-01 10:00:00.123"}},
 		{conversion: conversion{"DateTime64(3)", `"20240701T120000.5+0100"`, "2024-07-01 11:00:00.5"}},
 		{conversion{"DateTime", `"20240701T120000"`, "2024-07-01 10:00:00"}, inBerlin},
@@ -157,7 +157,7 @@ func TestTimes(t *testing.T) {
 		{conversion: conversion{"DateTime64(3)", "1e30", "!out of range"}},
 		{conversion: conversion{"Date", `"2023-02-29"`, "!not a time"}},
 		{conversion: conversion{"Date", `"01/02/2024"`, "!not a time"}},
-		{conversion: conversion{"DateTime", `"2024-07-01 24:00:00"`, "!not a time"}},
+		{conversion: conversion{"DateTime", `"2024-07-01 24:00:01"`, "!not a time"}},
 		{conversion: conversion{"DateTime", `"2024-07-01 12:00:00 CET"`, "!not a time"}},
 		{conversion: conversion{"DateTime", `""`, "!not a time"}},
 	} {

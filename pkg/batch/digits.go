@@ -90,6 +90,16 @@ func (m *magnitude) push(digit uint64) bool {
 	return carry == 0
 }
 
+// increment adds one, and reports whether the result still fits.
+func (m *magnitude) increment() bool {
+	carry := uint64(1)
+	for i := range m {
+		m[i], carry = bits.Add64(m[i], 0, carry)
+	}
+
+	return carry == 0
+}
+
 func (m *magnitude) exceeds(limit *magnitude) bool {
 	for i := len(m) - 1; i >= 0; i-- {
 		if m[i] != limit[i] {
@@ -190,4 +200,17 @@ func (n *numeral) scaled(scale int) (m magnitude, exact, fits bool) {
 	}
 
 	return m, exact, fits
+}
+
+// digitAfter returns the first digit that scaled leaves out.
+func (n *numeral) digitAfter(scale int) byte {
+	i := len(n.whole) + n.exponent + scale
+	switch {
+	case i < 0 || i >= len(n.whole)+len(n.fraction):
+		return 0
+	case i < len(n.whole):
+		return n.whole[i] - '0'
+	default:
+		return n.fraction[i-len(n.whole)] - '0'
+	}
 }

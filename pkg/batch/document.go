@@ -15,9 +15,28 @@ import (
 type document struct {
 	cell
 	inner *documentValue
+	// checksText is set if bytes that are not UTF-8 are refused or replaced.
+	checksText, replacesText bool
 }
 
-func newDocument(c cell) document { return document{cell: c, inner: &documentValue{c}} }
+func newDocument(c cell) document {
+	d := document{cell: c, inner: &documentValue{c}}
+	d.replacesText = c.typ.Content != schema.Binary && picks(c.builder.rules.ReplaceBadText, c.Refuser.Column)
+	d.checksText = d.replacesText || c.typ.Content == schema.UTF8 || c.typ.Kind == schema.JSON
+
+	return d
+}
+
+// mendText returns what to store for text that is not UTF-8.
+func (d *document) mendText(text []byte) ([]byte, error) {
+	if !d.replacesText {
+		return nil, d.fail("%s is not valid UTF-8, which this column needs; set schema.on_bad_text to replace", excerpt(text))
+	}
+
+	d.adjusted(Replaced)
+
+	return bytes.ToValidUTF8(text, []byte(string(utf8.RuneError))), nil
+}
 
 func (d *document) open(bracket byte) error {
 	d.Data = append(d.Data, bracket)
@@ -31,11 +50,26 @@ func (d *document) EndObject() error                           { return d.close(
 func (d *document) EndList() error                             { return d.close(']') }
 
 func (d *document) close(bracket byte) error {
-	if text := d.Data[d.Start(d.Len):]; d.typ.Content == schema.UTF8 && !utf8.Valid(text) {
-		return d.notUTF8(text)
+	start := d.Start(d.Len)
+	if d.checksText && !utf8.Valid(d.Data[start:]) {
+		mended, err := d.mendText(d.Data[start:])
+		if err != nil {
+			return err
+		}
+
+		d.Data = append(d.Data[:start], mended...)
 	}
 
 	return d.end(append(d.Data, bracket))
+}
+
+func (d *document) endMended(text []byte) error {
+	mended, err := d.mendText(text)
+	if err != nil {
+		return err
+	}
+
+	return d.end(append(d.Data, mended...))
 }
 
 // jsonAppender takes an object, or text that spells one. With UTF8 content it
@@ -51,19 +85,20 @@ func (a *jsonAppender) BeginList() error {
 }
 
 func (a *jsonAppender) JSON(text []byte) error {
-	switch {
-	case !utf8.Valid(text):
-		return a.notUTF8(text)
-	case text[0] != '{' && a.typ.Content != schema.UTF8:
+	if text[0] != '{' && a.typ.Content != schema.UTF8 {
 		return a.fail("%s is not an object, which %s needs", excerpt(text), a.Holds)
-	default:
-		return a.end(append(a.Data, text...))
 	}
+
+	if !utf8.Valid(text) {
+		return a.endMended(text)
+	}
+
+	return a.end(append(a.Data, text...))
 }
 
 func (a *jsonAppender) Text(v []byte) error {
 	if !json.Valid(v) {
-		return a.fail("%s is not JSON, which %s needs", excerpt(v), a.Holds)
+		return a.fail("%s is not JSON, which %s needs%s", excerpt(v), a.Holds, nullValueRemedy(v))
 	}
 
 	return a.JSON(bytes.TrimSpace(v))
@@ -87,6 +122,11 @@ func (v *documentValue) Element() (Appender, error) {
 }
 
 func (v *documentValue) Member(name []byte) (Appender, bool, error) {
+	// A format with a schema does not repeat names, so a short record can spell a long document.
+	if err := v.charge(len(name)); err != nil {
+		return nil, false, err
+	}
+
 	member, err := v.Element()
 	v.Data = append(appendQuoted(v.Data, name), ':')
 
@@ -131,18 +171,24 @@ func appendQuoted(data, text []byte) []byte {
 	const hex = "0123456789abcdef"
 
 	data = append(data, '"')
-	for _, c := range text {
+
+	copied := 0
+	for i, c := range text {
+		if c >= ' ' && c != '"' && c != '\\' {
+			continue
+		}
+
+		data, copied = append(data, text[copied:i]...), i+1
+
 		switch {
-		case c == '"' || c == '\\':
-			data = append(data, '\\', c)
 		case c == '\n':
 			data = append(data, '\\', 'n')
 		case c < ' ':
 			data = append(data, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
 		default:
-			data = append(data, c)
+			data = append(data, '\\', c)
 		}
 	}
 
-	return append(data, '"')
+	return append(append(data, text[copied:]...), '"')
 }

@@ -42,7 +42,7 @@ func ExampleBuilder() {
 	}
 
 	// Output:
-	// refused: column age: "969" is out of range for UInt8
+	// refused: column age: "969" is out of range for UInt8; give the column a wider type, or set schema.on_out_of_range to clamp
 	// offset 10: Ada, 36
 	// offset 12: Grace, 85
 }

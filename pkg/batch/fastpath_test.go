@@ -30,7 +30,7 @@ func TestUTCTimesAgreeWithThePlainParser(t *testing.T) {
 
 		taken++
 
-		if want, ok := new(calendar).parse(text); !ok || want != (civilTime{seconds, nanos, true}) {
+		if want, ok := new(calendar).parse(text); !ok || want != (civilTime{seconds: seconds, nanos: nanos, zoned: true}) {
 			t.Fatalf("%q read as %d and %d, want %+v, %t", text, seconds, nanos, want, ok)
 		}
 	}

@@ -4,12 +4,21 @@ import "github.com/sinkd/sinkd/pkg/schema"
 
 type arrayAppender struct {
 	cell
-	element Appender
+	element    Appender
+	entryBytes int
 }
 
 func (a *arrayAppender) BeginList() error           { return nil }
-func (a *arrayAppender) Element() (Appender, error) { return a.element, nil }
+func (a *arrayAppender) Element() (Appender, error) { return a.element, a.charge(a.entryBytes) }
 func (a *arrayAppender) EndList() error             { return a.endEntries() }
+
+// entry returns the cell of a list's elements, or of a map's keys or values.
+func (c *cell) entry(part int) cell {
+	entry := c.builder.newCell(c.Refuser.Column, c.parts[part])
+	entry.isEntry = true
+
+	return entry
+}
 
 func (c *cell) endEntries() error {
 	c.Ends = append(c.Ends, uint32(c.parts[0].Len))
@@ -21,12 +30,17 @@ func (c *cell) endEntries() error {
 type mapAppender struct {
 	cell
 	key, value Appender
+	entryBytes int
 }
 
 func (a *mapAppender) BeginObject() error { return nil }
 func (a *mapAppender) EndObject() error   { return a.endEntries() }
 
 func (a *mapAppender) Member(name []byte) (Appender, bool, error) {
+	if err := a.charge(a.entryBytes); err != nil {
+		return nil, false, err
+	}
+
 	return a.value, false, a.key.Text(name)
 }
 
@@ -41,8 +55,8 @@ type tupleAppender struct {
 
 func newTupleAppender(c cell) *tupleAppender {
 	a := &tupleAppender{cell: c}
-	if picks := c.builder.rules.ByNameOnly; picks != nil && len(c.parts) > 0 && c.typ.Fields[0].Name != "" {
-		a.byNameOnly = picks(c.Refuser.Column)
+	if len(c.parts) > 0 && c.typ.Fields[0].Name != "" {
+		a.byNameOnly = picks(c.builder.rules.ByNameOnly, c.Refuser.Column)
 	}
 
 	for i, part := range c.parts {
@@ -51,7 +65,7 @@ func newTupleAppender(c cell) *tupleAppender {
 			path += "." + name
 		}
 
-		a.members = append(a.members, c.builder.newAppender(path, part))
+		a.members = append(a.members, c.builder.newCell(path, part).appender())
 		a.cells = append(a.cells, cell{Refuser: Refuser{Column: path}, buffer: part})
 	}
 

@@ -14,14 +14,18 @@ import (
 // exactAppender fills integer and Decimal columns. No value passes through a float.
 type exactAppender struct {
 	cell
-	scale int
+	scale  int
+	rounds bool
 	// The limits of the unscaled value; the first two only as far as an int64 goes.
-	least, most              int64
+	minValue, maxValue       int64
 	maxNegative, maxPositive magnitude
 }
 
 func newExactAppender(c cell) *exactAppender {
-	a := &exactAppender{cell: c, scale: c.typ.Scale, least: -math.MaxInt64, most: math.MaxInt64}
+	a := &exactAppender{cell: c, scale: c.typ.Scale, minValue: -math.MaxInt64, maxValue: math.MaxInt64}
+	rules := &c.builder.rules
+	a.rounds = rules.Round && (c.typ.Kind == schema.Decimal || !picks(rules.ByNameOnly, c.Refuser.Column))
+
 	switch c.typ.Kind {
 	case schema.UInt:
 		a.maxPositive = lowBits(8 * c.width)
@@ -38,18 +42,18 @@ func newExactAppender(c cell) *exactAppender {
 	}
 
 	if limit := lowBits(63); !a.maxPositive.exceeds(&limit) {
-		a.most = int64(a.maxPositive[0])
+		a.maxValue = int64(a.maxPositive[0])
 	}
 
 	if limit := lowBits(63); !a.maxNegative.exceeds(&limit) {
-		a.least = -int64(a.maxNegative[0])
+		a.minValue = -int64(a.maxNegative[0])
 	}
 
 	return a
 }
 
 func (a *exactAppender) Int(v int64) error {
-	if a.scale != 0 || v < a.least || v > a.most {
+	if a.scale != 0 || v < a.minValue || v > a.maxValue {
 		return a.Decimal(v, 0)
 	}
 
@@ -63,7 +67,7 @@ func (a *exactAppender) Int(v int64) error {
 func (a *exactAppender) Decimal(unscaled int64, scale int) error {
 	if shift := uint(a.scale - scale); shift < uint(len(powersOfTen)) {
 		high, low := bits.Mul64(uint64(max(unscaled, -unscaled)), uint64(powersOfTen[shift]))
-		if v := unscaled * powersOfTen[shift]; high == 0 && low <= math.MaxInt64 && v >= a.least && v <= a.most {
+		if v := unscaled * powersOfTen[shift]; high == 0 && low <= math.MaxInt64 && v >= a.minValue && v <= a.maxValue {
 			if a.putInt(v) {
 				return nil
 			}
@@ -79,12 +83,17 @@ func (a *exactAppender) Decimal(unscaled int64, scale int) error {
 func (a *exactAppender) Number(text []byte) error {
 	n, ok := parseNumeral(text)
 	if !ok {
-		return a.fail("%s is not a number, which %s needs", excerpt(text), a.Holds)
+		return a.otherSpelling(bytes.Clone(text), a)
 	}
 
 	m, exact, fits := n.scaled(a.scale)
-	if !exact {
-		return a.fail("%s has more digits after the point than %s holds", excerpt(text), a.Holds)
+	if !exact && !a.rounds {
+		return a.tooNarrow("%s has more digits after the point than %s holds; give the column a Decimal type that has them, "+
+			"or set schema.on_excess_digits to round", excerpt(text), a.Holds)
+	}
+
+	if !exact && n.digitAfter(a.scale) >= 5 {
+		fits = fits && m.increment()
 	}
 
 	limit := &a.maxPositive
@@ -94,10 +103,14 @@ func (a *exactAppender) Number(text []byte) error {
 
 	if !fits || m.exceeds(limit) {
 		if !a.mayClamp() {
-			return a.fail("%s is out of range for %s", excerpt(text), a.Holds)
+			return a.outOfRange(excerpt(text))
 		}
 
 		m = *limit
+	}
+
+	if !exact {
+		a.adjusted(Rounded)
 	}
 
 	if n.negative {
@@ -116,7 +129,38 @@ func (a *exactAppender) Number(text []byte) error {
 	return nil
 }
 
-func (a *exactAppender) Text(v []byte) error { return a.Number(bytes.TrimSpace(v)) }
+func (a *exactAppender) Text(v []byte) error { return a.quotedNumber(v, a) }
+
+// quotedNumber gives text to the appender of a column of numbers.
+func (c *cell) quotedNumber(v []byte, numbers Appender) error {
+	v = bytes.TrimSpace(v)
+	if c.typ.Kind != schema.Float && mayBeCode(v) {
+		return c.fail("%s may be a code or a number with an exponent; send a number without quotes, or make the column a String in schema.columns",
+			excerpt(v))
+	}
+
+	err := numbers.Number(v)
+	if c.reportsInexact && err == nil && isOrnate(v) {
+		c.inexact()
+	}
+
+	return err
+}
+
+// otherSpelling takes what is no number to JSON. Callers copy the text, so that theirs can stay on the stack.
+func (c *cell) otherSpelling(text []byte, numbers Appender) error {
+	usual := respellNumber(text)
+	if usual == nil {
+		return c.fail("%s is not a number, which %s needs%s", excerpt(text), c.Holds, nullValueRemedy(text))
+	}
+
+	err := numbers.Number(usual)
+	if c.reportsInexact && err == nil {
+		c.inexact()
+	}
+
+	return err
+}
 
 func (a *exactAppender) Float(v float64, size int) error {
 	var text [48]byte
@@ -148,7 +192,11 @@ func (a *floatAppender) Float(v float64, _ int) error {
 	} else {
 		narrow := float32(v)
 		if math.IsInf(float64(narrow), 0) && !math.IsInf(v, 0) {
-			return a.overflow(v, strconv.FormatFloat(v, 'g', -1, 64))
+			return a.tooLarge(v, strconv.FormatFloat(v, 'g', -1, 64))
+		}
+
+		if a.reportsInexact && float64(narrow) != v && !math.IsNaN(v) {
+			a.inexact()
 		}
 
 		a.Data = binary.LittleEndian.AppendUint32(a.Data, math.Float32bits(narrow))
@@ -158,9 +206,9 @@ func (a *floatAppender) Float(v float64, _ int) error {
 	return nil
 }
 
-func (a *floatAppender) overflow(sign float64, value string) error {
+func (a *floatAppender) tooLarge(sign float64, value string) error {
 	if !a.mayClamp() {
-		return a.fail("%s is out of range for %s", value, a.Holds)
+		return a.outOfRange(value)
 	}
 
 	if a.width == 8 {
@@ -170,7 +218,25 @@ func (a *floatAppender) overflow(sign float64, value string) error {
 	return a.Float(math.Copysign(math.MaxFloat32, sign), 32)
 }
 
+// mayRound reports whether somebody would hear of it if a number with these digits did not survive, and it might not.
+func (a *floatAppender) mayRound(digits int64) bool {
+	if !a.reportsInexact {
+		return false
+	}
+
+	safe := int64(1e15)
+	if a.width < 8 {
+		safe = 1e6
+	}
+
+	return digits >= safe || digits <= -safe
+}
+
 func (a *floatAppender) Int(v int64) error {
+	if a.mayRound(v) {
+		return a.spellOut(v, 0)
+	}
+
 	if a.width == 4 {
 		return a.Float(float64(float32(v)), 32)
 	}
@@ -179,6 +245,10 @@ func (a *floatAppender) Int(v int64) error {
 }
 
 func (a *floatAppender) Decimal(unscaled int64, scale int) error {
+	if a.mayRound(unscaled) {
+		return a.spellOut(unscaled, scale)
+	}
+
 	// With both operands exact, one division rounds correctly.
 	if a.width == 8 && unscaled < 1<<53 && unscaled > -1<<53 {
 		return a.Float(float64(unscaled)/float64(powersOfTen[scale]), 64)
@@ -188,30 +258,39 @@ func (a *floatAppender) Decimal(unscaled int64, scale int) error {
 		return a.Float(float64(float32(unscaled)/float32(powersOfTen[scale])), 32)
 	}
 
-	var text [48]byte
+	return a.spellOut(unscaled, scale)
+}
 
+func (a *floatAppender) spellOut(unscaled int64, scale int) error {
+	var text [48]byte
 	return a.Number(appendDecimal(text[:0], unscaled, scale))
 }
 
 func (a *floatAppender) Number(text []byte) error {
 	v, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(text), len(text)), 8*a.width)
-	switch {
-	case err == nil:
-		return a.Float(v, 64)
-	case math.IsInf(v, 0):
-		return a.overflow(v, excerpt(text))
-	default:
-		return a.fail("%s is not a number, which %s needs", excerpt(text), a.Holds)
+	if err != nil && math.IsInf(v, 0) {
+		return a.tooLarge(v, excerpt(text))
 	}
+
+	if err != nil {
+		return a.otherSpelling(bytes.Clone(text), a)
+	}
+
+	var shortest [32]byte
+	if a.reportsInexact && !sameDigits(text, strconv.AppendFloat(shortest[:0], v, 'e', -1, 8*a.width)) {
+		a.inexact()
+	}
+
+	return a.Float(v, 64)
 }
 
 func (a *floatAppender) Text(v []byte) error {
 	// Go's own spellings, such as 0x1p4, are not numbers to any producer.
 	if bytes.ContainsAny(v, "xX_") {
-		return a.Refuser.Text(v)
+		return a.otherSpelling(v, a)
 	}
 
-	return a.Number(bytes.TrimSpace(v))
+	return a.quotedNumber(v, a)
 }
 
 func (a *floatAppender) Bool(v bool) error {
@@ -252,13 +331,16 @@ func (a *boolAppender) Decimal(unscaled int64, scale int) error {
 	return a.Bool(unscaled != 0)
 }
 
+// boolWords are in pairs, false first.
+var boolWords = [...]string{"false", "true", "0", "1", "f", "t", "no", "yes", "n", "y", "off", "on"}
+
 func (a *boolAppender) Text(v []byte) error {
-	switch {
-	case string(v) == "1" || bytes.EqualFold(v, []byte("true")):
-		return a.Bool(true)
-	case string(v) == "0" || bytes.EqualFold(v, []byte("false")):
-		return a.Bool(false)
-	default:
-		return a.Refuser.Text(v)
+	word := bytes.TrimSpace(v)
+	for i, known := range boolWords {
+		if bytes.EqualFold(word, []byte(known)) {
+			return a.Bool(i%2 == 1)
+		}
 	}
+
+	return a.cell.Text(v)
 }

@@ -12,18 +12,11 @@ import (
 )
 
 // stringAppender takes any value: scalars as their text, lists and objects as JSON.
-type stringAppender struct {
-	document
-	mustBeUTF8 bool
-}
-
-func newStringAppender(c cell) *stringAppender {
-	return &stringAppender{document: newDocument(c), mustBeUTF8: c.typ.Content == schema.UTF8}
-}
+type stringAppender struct{ document }
 
 func (a *stringAppender) Text(v []byte) error {
-	if a.mustBeUTF8 && !utf8.Valid(v) {
-		return a.notUTF8(v)
+	if a.checksText && !utf8.Valid(v) {
+		return a.endMended(v)
 	}
 
 	// A copy of fixed size needs no call, and no branch on the length.
@@ -41,10 +34,6 @@ func (a *stringAppender) Text(v []byte) error {
 	return nil
 }
 
-func (c *cell) notUTF8(v []byte) error {
-	return c.fail("%s is not valid UTF-8, which this column needs", excerpt(v))
-}
-
 func (c *cell) end(data []byte) error {
 	c.Data = data
 	c.endBytes()
@@ -52,7 +41,15 @@ func (c *cell) end(data []byte) error {
 	return nil
 }
 
-func (a *stringAppender) Bytes(v []byte) error     { return a.Text(v) }
+// Bytes never replaces any, as they were not meant to be text.
+func (a *stringAppender) Bytes(v []byte) error {
+	if !a.checksText || a.typ.Content == schema.UTF8 {
+		return a.Text(v)
+	}
+
+	return a.end(append(a.Data, v...))
+}
+
 func (a *stringAppender) Number(text []byte) error { return a.Text(text) }
 func (a *stringAppender) JSON(text []byte) error   { return a.Text(text) }
 func (a *stringAppender) Bool(v bool) error        { return a.end(strconv.AppendBool(a.Data, v)) }
@@ -88,7 +85,7 @@ type fixedStringAppender struct{ cell }
 
 func (a *fixedStringAppender) Text(v []byte) error {
 	if len(v) > a.width {
-		return a.fail("%s has %d bytes, more than %s holds", excerpt(v), len(v), a.Holds)
+		return a.tooNarrow("%s has %d bytes, more than %s holds", excerpt(v), len(v), a.Holds)
 	}
 
 	a.Data = append(append(a.Data, v...), make([]byte, a.width-len(v))...)
@@ -129,10 +126,12 @@ func (a *uuidAppender) Text(v []byte) error {
 		words[0], words[3] = le.Uint64(v), le.Uint64(v[28:])
 		words[1] = uint64(le.Uint32(v[9:])) | uint64(le.Uint32(v[14:]))<<32
 		words[2] = uint64(le.Uint32(v[19:])) | uint64(le.Uint32(v[24:]))<<32
+	case len(v) == 38 && v[0] == '{' && v[37] == '}':
+		return a.Text(v[1:37])
 	case len(v) == 32:
 		words = [4]uint64{le.Uint64(v), le.Uint64(v[8:]), le.Uint64(v[16:]), le.Uint64(v[24:])}
 	default:
-		return a.Refuser.Text(v)
+		return a.cell.Text(v)
 	}
 
 	data := slices.Grow(a.Data, 16)[:len(a.Data)+16]
@@ -140,7 +139,7 @@ func (a *uuidAppender) Text(v []byte) error {
 	for i := range words {
 		value, bad := unhex(words[i])
 		if bad != 0 {
-			return a.Refuser.Text(v)
+			return a.cell.Text(v)
 		}
 
 		le.PutUint32(id[4*i:], value)
@@ -171,7 +170,7 @@ func (a *addressAppender) Text(v []byte) error {
 		return nil
 	}
 
-	return a.Refuser.Text(v)
+	return a.cell.Text(v)
 }
 
 func (a *addressAppender) Bytes(v []byte) error {
@@ -225,7 +224,7 @@ func newEnumAppender(c cell) *enumAppender {
 func (a *enumAppender) Text(v []byte) error {
 	value, ok := a.values[string(v)]
 	if !ok {
-		return a.fail("%s is not a label of %s", excerpt(v), a.Holds)
+		return a.tooNarrow("%s is not a label of %s%s", excerpt(v), a.Holds, nullValueRemedy(v))
 	}
 
 	return a.addInt(int64(value))

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"strconv"
 	"time"
@@ -29,7 +30,7 @@ type timeAppender struct {
 	first, last int64
 }
 
-func newTimeAppender(c cell) *timeAppender {
+func newTimeAppender(c cell) Appender {
 	t, rules := c.typ, &c.builder.rules
 	a := &timeAppender{
 		cell: c, zone: rules.Zone, epochUnit: rules.EpochUnits[c.Refuser.Column], scale: t.Scale,
@@ -57,6 +58,10 @@ func newTimeAppender(c cell) *timeAppender {
 		a.first, a.last = max(a.first, -reach), min(a.last, reach)
 	}
 
+	if len(rules.TimeFormats) > 0 {
+		return &formattedTimeAppender{a, rules.TimeFormats}
+	}
+
 	return a
 }
 
@@ -64,7 +69,8 @@ func newTimeAppender(c cell) *timeAppender {
 func (a *timeAppender) store(seconds, nanos int64) error {
 	if seconds < a.first || seconds > a.last {
 		if !a.mayClamp() {
-			return a.fail("%s is out of range for %s, which holds %s to %s; give the column another type, or set schema.on_out_of_range to clamp it",
+			return a.tooNarrow("%s is out of range for %s, which holds %s to %s; "+
+				"give the column another type, or set schema.on_out_of_range to clamp it",
 				spellOutlier(seconds), a.Holds, dayOf(a.first), dayOf(a.last))
 		}
 
@@ -73,6 +79,8 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 		} else {
 			seconds, nanos = a.last, 999_999_999
 		}
+	} else if a.reportsInexact && a.cuts(seconds, nanos) {
+		a.inexact()
 	}
 
 	var ticks int64
@@ -87,6 +95,11 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 	}
 
 	return a.addInt(ticks)
+}
+
+// cuts reports whether a time is finer than the column.
+func (a *timeAppender) cuts(seconds, nanos int64) bool {
+	return nanos%powersOfTen[9-a.scale] != 0 || a.isDate && seconds%secondsPerDay != 0
 }
 
 func spellOutlier(seconds int64) []byte {
@@ -135,22 +148,33 @@ func (a *timeAppender) Text(v []byte) error {
 		return a.instant(seconds, nanos)
 	}
 
-	t, ok := a.calendar.parse(v)
-	switch {
-	case !ok:
-		return a.otherText(v)
-	case t.zoned && (!a.isDate || len(v) > len("2006-01-02Z")):
-		return a.instant(t.seconds, t.nanos)
-	case a.zoneErr != nil:
-		return a.fail("its time zone is unknown (%v); set schema.timezone", a.zoneErr)
-	case a.zone != nil && !a.isDate:
-		t.seconds, ok = fromWallClock(t.seconds, a.zone)
-		if !ok {
-			return a.fail("clocks in %s skipped %s; send the time with its offset", a.zone, excerpt(v))
-		}
+	if t, ok := a.calendar.parse(v); ok {
+		return a.civil(t, v)
 	}
 
-	return a.store(t.seconds, t.nanos)
+	return a.otherText(v)
+}
+
+// civil stores the time that a text was read as.
+func (a *timeAppender) civil(t civilTime, text []byte) error {
+	switch {
+	case a.isDate && t.dateOnly:
+		// A zone says where the day is meant, and does not make it another day.
+		return a.store(t.seconds, 0)
+	case t.zoned:
+		return a.instant(t.seconds-t.offset, t.nanos)
+	case a.zoneErr != nil:
+		return a.fail("its time zone is unknown (%v); set schema.timezone", a.zoneErr)
+	case a.zone == nil || a.isDate:
+		return a.store(t.seconds, t.nanos)
+	}
+
+	seconds, ok := fromWallClock(t.seconds, a.zone)
+	if !ok {
+		return a.fail("clocks in %s skipped %s; send the time with its offset", a.zone, excerpt(text))
+	}
+
+	return a.store(seconds, t.nanos)
 }
 
 func (a *timeAppender) otherText(v []byte) error {
@@ -162,17 +186,34 @@ func (a *timeAppender) otherText(v []byte) error {
 		return a.store(seconds, 0)
 	}
 
-	if a.epochUnit == 0 && (len(v) == 8 || len(v) == 14) && (v[0] == '1' || v[0] == '2') {
-		if _, err := time.Parse("20060102150405"[:len(v)], string(v)); err == nil {
-			return a.ambiguous(string(v))
-		}
+	// In quotes, 2026 is far more likely a year than a moment in 1970, and 31.01 a day.
+	whole, rest := leadingDigits(v)
+	mayBePartOfDate := len(whole) == 4 || len(whole) == 6 || len(whole) <= 2 && len(rest) > 0 && rest[0] == '.'
+	if _, isNumber := parseNumeral(v); isNumber && mayBePartOfDate && a.epochUnit == 0 {
+		return a.ambiguous(string(v))
 	}
 
 	return a.Number(v)
 }
 
 func (a *timeAppender) ambiguous(number string) error {
-	return a.fail("%s may be a date or an epoch number; send YYYY-MM-DD, or set schema.epoch_units", number)
+	return a.fail("%s may be a date or an epoch number; give its format in schema.time_formats, or its unit in schema.epoch_units", number)
+}
+
+func (a *timeAppender) rareSpelling(text []byte) error {
+	parts, ok := readRareTime(text)
+	if ok {
+		if t, exists := parts.resolve(a.zone); exists {
+			return a.civil(t, text)
+		}
+	}
+
+	remedy := cmp.Or(nullValueRemedy(text), "; give its format in schema.time_formats")
+	if parts.abbreviation != "" {
+		remedy = "; set schema.timezone to the zone that is called " + parts.abbreviation
+	}
+
+	return a.fail("%s is not a time, or could mean more than one%s", excerpt(text), remedy)
 }
 
 // unitOf picks the unit that puts a number before the year 5138.
@@ -194,7 +235,7 @@ func (a *timeAppender) unitOf(size uint64) Unit {
 }
 
 func (a *timeAppender) Int(v int64) error {
-	if a.isDate && a.epochUnit == 0 && v >= 1e7 && v < 1e8 {
+	if a.epochUnit == 0 && (a.isDate && v >= 1e7 && v < 1e8 || mayBeDigitsOfDate(v)) {
 		return a.ambiguous(strconv.FormatInt(v, 10))
 	}
 
@@ -204,13 +245,7 @@ func (a *timeAppender) Int(v int64) error {
 func (a *timeAppender) Number(text []byte) error {
 	n, ok := parseNumeral(text)
 	if !ok {
-		if usual := respellTime(text); usual != nil {
-			if _, ok := a.calendar.parse(usual); ok {
-				return a.Text(usual)
-			}
-		}
-
-		return a.fail("%s is not a time; %s takes YYYY-MM-DD[ hh:mm:ss[.fraction]][zone] or an epoch number", excerpt(text), a.Holds)
+		return a.rareSpelling(bytes.Clone(text))
 	}
 
 	sign := int64(1)
@@ -226,6 +261,10 @@ func (a *timeAppender) Number(text []byte) error {
 	unit := a.unitOf(whole[0])
 	if exact || unit == Days {
 		return a.Int(sign * int64(whole[0]))
+	}
+
+	if a.epochUnit == 0 && mayBeDigitsOfDate(int64(whole[0])) {
+		return a.ambiguous(string(text))
 	}
 
 	// Only the fraction is left to scale, and it is less than one tick.

@@ -65,10 +65,10 @@ func appendClock(text []byte, ticks int64, unit Unit) []byte {
 	return text
 }
 
-// civilTime is a parsed time. Unless it is zoned, seconds count wall-clock time as if it were UTC.
+// civilTime is a parsed time. Its seconds count wall-clock time as if it were UTC; if it is zoned, that is ahead by offset.
 type civilTime struct {
-	seconds, nanos int64
-	zoned          bool
+	seconds, nanos, offset int64
+	zoned, dateOnly        bool
 }
 
 // calendar remembers the last date, since neighbouring records mostly share it.
@@ -168,11 +168,11 @@ func (c *calendar) parse(text []byte) (t civilTime, ok bool) {
 		return t, false
 	}
 
-	t.seconds, text = days*secondsPerDay, text[10:]
+	t.seconds, t.dateOnly, text = days*secondsPerDay, true, text[10:]
 	if len(text) >= 6 && (text[0]|0x20 == 't' || text[0] == ' ') && text[3] == ':' {
 		hour, minute, second := twoDigits(text[1:]), twoDigits(text[4:]), int64(0)
 
-		text = text[6:]
+		t.dateOnly, text = false, text[6:]
 		if len(text) >= 3 && text[0] == ':' {
 			second, text = twoDigits(text[1:]), text[3:]
 			if len(text) > 1 && (text[0] == '.' || text[0] == ',') && text[1]-'0' <= 9 {
@@ -191,10 +191,12 @@ func (c *calendar) parse(text []byte) (t civilTime, ok bool) {
 		return t, true
 	}
 
-	offset, ok := parseZone(text)
-	t.seconds, t.zoned = t.seconds-offset, true
+	t.offset, t.zoned = parseZone(text)
 
-	return t, ok
+	// After a date alone, -1200 is as likely a time of day as an offset.
+	mayBeClock := t.dateOnly && text[0] == '-' && len(text) >= len("-1200") && text[3] != ':'
+
+	return t, t.zoned && !mayBeClock
 }
 
 func parseNanos(text []byte) (nanos int64, rest []byte) {

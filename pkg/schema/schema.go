@@ -49,6 +49,8 @@ type Field struct {
 	DefaultKind DefaultKind
 	// Default is an expression in ClickHouse's SQL; in a record schema, always a literal.
 	Default string
+	// Codec lists the compression codecs that a new ClickHouse column is given. Describing a table leaves it empty.
+	Codec string
 	// Aliases are the field's former names.
 	Aliases []string
 	Role    Role
@@ -80,7 +82,7 @@ func New(identity string, fields []Field) *Schema {
 func describe(w io.Writer, fields []Field) {
 	for _, f := range fields {
 		t := f.Type
-		_, _ = fmt.Fprintf(w, "%q %d %q %q %q %q %t:", f.Name, f.DefaultKind, f.Default, f.Aliases, f.Role, f.Origin, f.Key)
+		_, _ = fmt.Fprintf(w, "%q %d %q %q %q %q %q %t:", f.Name, f.DefaultKind, f.Default, f.Codec, f.Aliases, f.Role, f.Origin, f.Key)
 		t.Fields = nil
 		_, _ = fmt.Fprintf(w, "%s %t %d(", t, t.FullRange, t.Content)
 		describe(w, f.Type.Fields)
@@ -101,26 +103,24 @@ func (s *Schema) Fields() []Field { return s.fields }
 // name, else the one that used to have it, else the only one that differs from
 // it in case alone. It returns -1 if there is none.
 func Find(fields []Field, name string) int {
-	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name }); i >= 0 {
-		return i
-	}
-
-	if i := slices.IndexFunc(fields, func(f Field) bool { return slices.Contains(f.Aliases, name) }); i >= 0 {
-		return i
-	}
-
-	found := -1
+	former, similar, similarCount := -1, -1, 0
 	for i := range fields {
-		if fields[i].Role == "" && strings.EqualFold(fields[i].Name, name) {
-			if found >= 0 {
-				return -1
-			}
-
-			found = i
+		f := &fields[i]
+		switch {
+		case f.Name == name:
+			return i
+		case former < 0 && slices.Contains(f.Aliases, name):
+			former = i
+		case f.Role == "" && strings.EqualFold(f.Name, name):
+			similar, similarCount = i, similarCount+1
 		}
 	}
 
-	return found
+	if former >= 0 || similarCount > 1 {
+		return former
+	}
+
+	return similar
 }
 
 // AssignRoles gives each position role that no column has yet to the column

@@ -64,10 +64,11 @@ type nestedEntry struct {
 }
 
 type nestedList struct {
-	index   int
-	column  batch.Appender // nil for a member that has none
-	element batch.Appender
-	filled  bool
+	index  int
+	column batch.Appender // nil for a member that has none
+	// plain is the appender of the elements, and element the same under the settings.
+	plain, element batch.Appender
+	filled         bool
 }
 
 func newNestedEntry(row *Row, path string) *nestedEntry {
@@ -88,6 +89,12 @@ func newNestedEntry(row *Row, path string) *nestedEntry {
 func (e *nestedEntry) BeginObject() error {
 	for _, list := range e.lists {
 		list.filled = false
+
+		// An Array gives one appender for all its elements.
+		var err error
+		if list.plain, err = list.column.Element(); err != nil {
+			return err
+		}
 	}
 
 	return nil
@@ -115,10 +122,7 @@ func (e *nestedEntry) find(path string) *nestedList {
 	i := e.row.target.column(path)
 	for _, list := range e.lists {
 		if list.index == i && !e.row.target.claimed(path) {
-			// An Array gives one appender for all its elements, and never an error.
-			element, _ := list.column.Element()
-			list.element = e.row.applyRules(path, element)
-
+			list.element = e.row.applyRules(path, list.plain)
 			return list
 		}
 	}
@@ -129,12 +133,7 @@ func (e *nestedEntry) find(path string) *nestedList {
 func (e *nestedEntry) EndObject() error {
 	for _, list := range e.lists {
 		if !list.filled {
-			element, err := list.column.Element()
-			if err == nil {
-				err = element.Null()
-			}
-
-			if err != nil {
+			if err := list.plain.Null(); err != nil {
 				return err
 			}
 		}
@@ -144,6 +143,9 @@ func (e *nestedEntry) EndObject() error {
 }
 
 func (e *nestedEntry) Null() error {
-	_ = e.BeginObject()
+	if err := e.BeginObject(); err != nil {
+		return err
+	}
+
 	return e.EndObject()
 }

@@ -1,7 +1,7 @@
 package bind
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -63,7 +63,9 @@ func (p *Plan) Mend(refused *batch.ValueError) []ddl.Change {
 func (t *Target) mend(changes []ddl.Change, refused *batch.ValueError) []ddl.Change {
 	for _, change := range changes {
 		name := change.From.Name
-		if (change.Kind == ddl.Widen || change.Kind == ddl.Retype) &&
+
+		// A Retype waits for an operator, which a value that can overflow is no reason to do.
+		if (change.Kind == ddl.Widen || change.Kind == ddl.Retype && !t.Overflows()) &&
 			(refused.Column == name || strings.HasPrefix(refused.Column, name+".")) && t.dialect.Allows(change) == nil {
 			return []ddl.Change{change}
 		}
@@ -111,11 +113,12 @@ func (t *Target) diff(columns, wanted []schema.Field, growth func(schema.Field) 
 
 // leavesPin reports whether a change would give a column in schema.columns any type but the one set there.
 func (t *Target) leavesPin(change ddl.Change) bool {
-	pin, pinned := t.mapping.pinned[change.From.Name]
+	column, pinned := t.mapping.pinned[change.From.Name]
 	if !pinned || change.Kind != ddl.Widen {
 		return pinned && change.Kind == ddl.Retype
 	}
 
+	pin := column.Type
 	pin.Nullable = pin.Nullable || change.From.Type.Nullable
 
 	return change.To.Type.String() != t.dialect.Storable(pin).String()
@@ -125,13 +128,19 @@ func (t *Target) changesFor(fields []schema.Field, growth func(schema.Field) ddl
 	wanted := t.wanted(fields, "")
 	changes := t.makeWay(wanted)
 	changes = append(changes, slices.DeleteFunc(t.diff(ddl.Apply(t.columns, changes), wanted, growth), isRetype)...)
+
+	changes = append(changes, t.defaultedColumns(changes)...)
+
+	if t.Overflows() {
+		changes = t.admit(changes)
+		return append(changes, t.ownColumns(ddl.Apply(t.columns, changes))...), nil
+	}
+
 	after := ddl.Apply(t.columns, changes)
 
 	changes = append(changes, t.ownColumns(after)...)
-	if count := countLeaves(ddl.Apply(t.columns, changes)); count > t.mapping.maxColumns && countLeaves(after) > countLeaves(t.columns) {
-		return nil, &batch.ValueError{Column: changes[0].To.Name, Reason: fmt.Sprintf(
-			"the table would have %d columns, more than schema.max_columns (%d); raise that, or give the field a Map or JSON column",
-			count, t.mapping.maxColumns)}
+	if countLeaves(ddl.Apply(t.columns, changes)) > t.mapping.maxColumns && countLeaves(after) > countLeaves(t.columns) {
+		return nil, t.tooManyColumns(changes[0].To.Name)
 	}
 
 	if err := t.checkNames(changes); err != nil {
@@ -145,6 +154,24 @@ func (t *Target) changesFor(fields []schema.Field, growth func(schema.Field) ddl
 	}
 
 	return changes, nil
+}
+
+// defaultedColumns adds to a new table those in schema.columns with a DEFAULT, which need no record to fill them.
+func (t *Target) defaultedColumns(earlier []ddl.Change) (changes []ddl.Change) {
+	if t.Exists {
+		return nil
+	}
+
+	taken := slices.Concat(ddl.Apply(nil, earlier), t.mapping.Required)
+	for _, name := range slices.Sorted(maps.Keys(t.mapping.pinned)) {
+		column := t.mapping.pinned[name]
+		if column.Default != "" && !strings.Contains(name, ".") && schema.Find(taken, name) < 0 {
+			column.Name, column.Type = name, t.dialect.Storable(column.Type)
+			changes = append(changes, ddl.Change{Kind: ddl.Add, To: column})
+		}
+	}
+
+	return changes
 }
 
 // countLeaves counts each member of a Tuple, as each is stored as a column.
@@ -193,8 +220,16 @@ func (t *Target) ownColumns(columns []schema.Field) []ddl.Change {
 	return changes
 }
 
-func hasName(fields []schema.Field, name string) bool {
-	return slices.ContainsFunc(fields, func(f schema.Field) bool { return f.Name == name })
+func hasName(fields []schema.Field, name string) bool { return indexOf(fields, name) >= 0 }
+
+func indexOf(fields []schema.Field, name string) int {
+	for i := range fields {
+		if fields[i].Name == name {
+			return i
+		}
+	}
+
+	return -1
 }
 
 func freeName(name string, taken []schema.Field) string {
@@ -211,7 +246,7 @@ func (t *Target) wanted(fields []schema.Field, under string) []schema.Field {
 	for _, field := range fields {
 		path := join(under, field.Name)
 		rule := t.mapping.rule(path)
-		if rule.excluded {
+		if rule.excluded || t.Overflows() && path == t.mapping.overflow {
 			continue
 		}
 
@@ -239,6 +274,10 @@ func (t *Target) wanted(fields []schema.Field, under string) []schema.Field {
 
 			field.Aliases = slices.Concat(field.Aliases, t.mapping.earlierNames(field.Name))
 
+			if i < 0 {
+				field = t.orAsText(field)
+			}
+
 			if !hasName(columns, field.Name) {
 				columns = append(columns, field)
 			}
@@ -246,6 +285,20 @@ func (t *Target) wanted(fields []schema.Field, under string) []schema.Field {
 	}
 
 	return columns
+}
+
+// orAsText makes a list with a dotted name a column of JSON text, if the destination would take it for a part of a Nested column.
+func (t *Target) orAsText(field schema.Field) schema.Field {
+	_, pinned := t.mapping.pinned[field.Name]
+	if field.Type.Kind != schema.Array || !strings.Contains(field.Name, ".") || pinned || t.Overflows() {
+		return field
+	}
+
+	if t.dialect.Allows(ddl.Change{Kind: ddl.Add, To: field}) == nil {
+		return field
+	}
+
+	return schema.Field{Name: field.Name, Aliases: field.Aliases, Type: schema.Type{Kind: schema.String, Nullable: true}}
 }
 
 // inherit returns a struct's members, which are null wherever it is.
@@ -271,10 +324,10 @@ func (t *Target) shape(field *schema.Field, path string, moved *[]schema.Field) 
 	}
 
 	for _, column := range t.mapping.rule(path).columns {
-		*moved = append(*moved, t.pin(schema.Field{Name: column, Type: field.Type}, column))
+		*moved = append(*moved, t.mapping.pin(schema.Field{Name: column, Type: field.Type}, column))
 	}
 
-	*field = t.pin(*field, path)
+	*field = t.mapping.pin(*field, path)
 }
 
 func (t *Target) shapeMembers(field *schema.Field, path string, moved *[]schema.Field) {
@@ -311,13 +364,4 @@ func (t *Target) shapeMembers(field *schema.Field, path string, moved *[]schema.
 	if len(kept) == 0 {
 		field.Type.Kind = schema.Nothing
 	}
-}
-
-func (t *Target) pin(field schema.Field, name string) schema.Field {
-	if pinned, ok := t.mapping.pinned[name]; ok {
-		// The source's default was spelled for the source's type.
-		field.Type, field.DefaultKind, field.Default = pinned, schema.NoDefault, ""
-	}
-
-	return field
 }

@@ -9,9 +9,14 @@ import (
 // filter applies schema.exclude and schema.fields inside a value that goes to one column.
 type filter struct {
 	batch.Appender
-	row     *Row
-	path    string
-	scratch []byte
+	row  *Row
+	path string
+	rule rule
+	// excludesOnly is set in the overflow, from which no value goes on to a column.
+	excludesOnly bool
+
+	scratch  []byte
+	redactor redactor
 	// wrapped saves building a wrapper for each record where members are not stable.
 	wrapped map[wrapKey]batch.Appender
 }
@@ -33,7 +38,15 @@ func (f *filter) Member(name []byte) (batch.Appender, bool, error) {
 		return natural, stable, err
 	}
 
-	return f.wrap(wrapKey{rule, natural}, func() batch.Appender { return f.row.applyRules(string(f.scratch), natural) }), stable, nil
+	return f.wrap(wrapKey{rule, natural}, func() batch.Appender { return f.applyRule(string(f.scratch), rule, natural) }), stable, nil
+}
+
+func (f *filter) applyRule(path string, rule *rule, natural batch.Appender) batch.Appender {
+	if !f.excludesOnly {
+		return f.row.applyRules(path, natural)
+	}
+
+	return &filter{Appender: natural, row: f.row, path: path, rule: *rule, excludesOnly: true}
 }
 
 func (f *filter) Element() (batch.Appender, error) {
@@ -42,13 +55,15 @@ func (f *filter) Element() (batch.Appender, error) {
 		return nil, err
 	}
 
-	return f.wrap(wrapKey{nil, natural}, func() batch.Appender { return &filter{Appender: natural, row: f.row, path: f.path} }), nil
+	return f.wrap(wrapKey{nil, natural}, func() batch.Appender {
+		return &filter{Appender: natural, row: f.row, path: f.path, rule: f.rule, excludesOnly: f.excludesOnly}
+	}), nil
 }
 
 func (f *filter) wrap(key wrapKey, build func() batch.Appender) batch.Appender {
-	const most = 256
+	const maxWrapped = 256
 	if f.wrapped[key] == nil {
-		if len(f.wrapped) == 0 || len(f.wrapped) == most {
+		if len(f.wrapped) == 0 || len(f.wrapped) == maxWrapped {
 			f.wrapped = map[wrapKey]batch.Appender{}
 		}
 

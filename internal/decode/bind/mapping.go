@@ -3,6 +3,7 @@
 package bind
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,10 +14,11 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// The roles of the columns that schema.key_column and schema.headers_column ask for.
+// The roles of the columns that schema.key_column, schema.headers_column and schema.overflow ask for.
 const (
-	RoleKey     schema.Role = "key"
-	RoleHeaders schema.Role = "headers"
+	RoleKey      schema.Role = "key"
+	RoleHeaders  schema.Role = "headers"
+	RoleOverflow schema.Role = "overflow"
 )
 
 // Mapping is a pipeline's schema settings, compiled. It does not change once it is in use.
@@ -26,12 +28,19 @@ type Mapping struct {
 	// Required are sinkd's columns that every table must have.
 	Required []schema.Field
 
-	newFields  config.NewFields
-	maxColumns int
-	conversion batch.Rules
-	pinned     map[string]schema.Type
-	renames    map[string]string
-	sources    map[string]string // column -> field
+	// Untyped is set if records need not have a schema, so that a column's type may be a guess from a few values.
+	Untyped bool
+
+	overflow string
+	// required are the paths in schema.required.
+	required        []string
+	replacesBadText bool
+	newFields       config.NewFields
+	maxColumns      int
+	conversion      batch.Rules
+	pinned          map[string]schema.Field
+	renames         map[string]string
+	sources         map[string]string // column -> field
 	// rules has an entry for each path that a setting names, and for each path above one.
 	rules    map[string]*rule
 	settings string
@@ -40,17 +49,21 @@ type Mapping struct {
 type rule struct {
 	excluded bool
 	columns  []string // that take this field
-	above    bool     // a rule names something inside this field
+	// above is set if a rule names something inside this field, and the other two say what kind of rule.
+	above, excludesBelow, requiresBelow bool
 }
 
 var epochUnits = map[string]batch.Unit{"s": batch.Seconds, "ms": batch.Millis, "us": batch.Micros, "ns": batch.Nanos}
+
+// LimitRows bounds the bytes that the lists of one record may take as columns.
+func (m *Mapping) LimitRows(maxBytes int) { m.conversion.MaxRowBytes = maxBytes }
 
 // NewMapping compiles the settings.
 func NewMapping(cfg config.Schema) (*Mapping, error) {
 	m := &Mapping{
 		newFields: cfg.NewFields, maxColumns: cfg.MaxColumns, renames: cfg.Renames, sources: cfg.Fields,
-		pinned: map[string]schema.Type{}, rules: map[string]*rule{}, settings: fmt.Sprintf("%#v", cfg),
-		conversion: batch.Rules{Clamp: cfg.OnOutOfRange == config.OutOfRangeClamp, EpochUnits: map[string]batch.Unit{}},
+		pinned: map[string]schema.Field{}, rules: map[string]*rule{}, settings: fmt.Sprintf("%#v", cfg),
+		overflow: cfg.Overflow, replacesBadText: cfg.OnBadText == config.BadTextReplace,
 		Positions: []schema.Field{
 			{Name: "_topic", Role: schema.RoleTopic, Type: schema.Type{Kind: schema.String, LowCardinality: true}},
 			{Name: "_partition", Role: schema.RolePartition, Type: schema.Type{Kind: schema.UInt, Size: 4}},
@@ -60,24 +73,28 @@ func NewMapping(cfg config.Schema) (*Mapping, error) {
 	}
 
 	var err error
-	if cfg.Timezone != "" {
-		if m.conversion.Zone, err = cfg.Location(); err != nil {
-			return nil, err
-		}
+	if m.conversion, err = conversionRules(cfg); err != nil {
+		return nil, err
 	}
 
 	for column, name := range cfg.Columns {
-		if m.pinned[column], err = schema.ParseType(name); err != nil {
+		if m.pinned[column], err = schema.ParseColumn(name); err != nil {
 			return nil, fmt.Errorf("schema.columns.%s: %w", column, err)
 		}
 	}
 
-	for column, unit := range cfg.EpochUnits {
-		m.conversion.EpochUnits[column] = epochUnits[unit]
-	}
-
 	for _, path := range cfg.Exclude {
 		m.ruleFor(path).excluded = true
+		m.eachAbove(path, func(r *rule) { r.excludesBelow = true })
+	}
+
+	for _, name := range cfg.Required {
+		path := cmp.Or(cfg.Fields[name], name)
+		if !slices.Contains(m.required, path) {
+			m.required = append(m.required, path)
+			m.ruleFor(path)
+			m.eachAbove(path, func(r *rule) { r.requiresBelow = true })
+		}
 	}
 
 	for _, column := range slices.Sorted(maps.Keys(cfg.Fields)) {
@@ -88,17 +105,59 @@ func NewMapping(cfg config.Schema) (*Mapping, error) {
 	bytes := schema.Type{Kind: schema.String, Content: schema.Binary, Nullable: true}
 	m.require(cfg.KeyColumn, RoleKey, bytes)
 	m.require(cfg.HeadersColumn, RoleHeaders, schema.MapOf(schema.Type{Kind: schema.String}, bytes))
+	m.require(cfg.Overflow, RoleOverflow, schema.Type{Kind: schema.String})
 
 	return m, nil
 }
 
-func (m *Mapping) require(name string, role schema.Role, t schema.Type) {
-	if pinned, ok := m.pinned[name]; ok {
-		t = pinned
+func conversionRules(cfg config.Schema) (rules batch.Rules, err error) {
+	rules = batch.Rules{
+		Clamp: cfg.OnOutOfRange == config.OutOfRangeClamp, Round: cfg.OnExcessDigits == config.ExcessDigitsRound,
+		NullValues: cfg.NullValues, EpochUnits: map[string]batch.Unit{},
 	}
 
+	for column, unit := range cfg.EpochUnits {
+		rules.EpochUnits[column] = epochUnits[unit]
+	}
+
+	for _, pattern := range cfg.TimeFormats {
+		format, err := batch.ParseTimeFormat(pattern)
+		if err != nil {
+			return rules, fmt.Errorf("schema.time_formats: %w", err)
+		}
+
+		rules.TimeFormats = append(rules.TimeFormats, format)
+	}
+
+	if cfg.Timezone != "" {
+		rules.Zone, err = cfg.Location()
+	}
+
+	return rules, err
+}
+
+func (m *Mapping) require(name string, role schema.Role, t schema.Type) {
 	if name != "" {
-		m.Required = append(m.Required, schema.Field{Name: name, Role: role, Type: t})
+		m.Required = append(m.Required, m.pin(schema.Field{Name: name, Role: role, Type: t}, name))
+	}
+}
+
+// pin gives a field what schema.columns says of a column or a path, if anything.
+func (m *Mapping) pin(field schema.Field, name string) schema.Field {
+	if pinned, ok := m.pinned[name]; ok {
+		// The source's default goes too, as it was spelled for the source's type.
+		field.Type, field.DefaultKind, field.Default, field.Codec = pinned.Type, pinned.DefaultKind, pinned.Default, pinned.Codec
+	}
+
+	return field
+}
+
+// eachAbove visits the rules of the objects that hold a path, which ruleFor has made.
+func (m *Mapping) eachAbove(path string, visit func(*rule)) {
+	for i := range len(path) {
+		if path[i] == '.' {
+			visit(m.rules[path[:i]])
+		}
 	}
 }
 

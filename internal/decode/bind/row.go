@@ -1,9 +1,11 @@
 package bind
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 
-	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
@@ -20,6 +22,17 @@ type Row struct {
 
 	target   *Target
 	onIgnore func(path, why string)
+	// overflow is nil unless the row has one.
+	overflow *overflow
+	// given says, for each field in schema.required, whether the last record has a value for it.
+	given  []bool
+	counts Counts
+
+	// newFields are those of the last record that asked for a column, and unplaceable those that were found to get none.
+	newFields   map[string]bool
+	unplaceable map[string]bool
+	// unwidenable are the columns that were found not to widen.
+	unwidenable map[string]bool
 }
 
 // Seen is what a record held besides values for columns.
@@ -27,21 +40,136 @@ type Seen struct {
 	// NewField is the first field that needs the table changed, if HasNew.
 	NewField string
 	HasNew   bool
+	// TooNarrow, if not nil, is the refusal of a value that went to the overflow, and that a wider column might take.
+	TooNarrow *batch.ValueError
 	// Ignored counts the values that no column took.
-	Ignored int
-	// Unsure is set if a value was ignored for want of a column, which somebody may have added since.
+	Ignored  int
+	Adjusted Adjustments
+	// Unsure is set if a value was ignored or overflowed for want of a column, which somebody may have added since.
 	Unsure bool
 }
 
-// NewRow returns an appender for the table's rows. onIgnore hears of the fields whose values are left out.
-func (t *Target) NewRow(onIgnore func(path, why string)) *Row {
-	r := &Row{target: t, onIgnore: onIgnore, Refuser: batch.Refuser{Holds: "a table's row; a record must be one object"}}
+// NeedsChange reports whether the table should be changed, if it can be, before the record is stored.
+func (s *Seen) NeedsChange() bool { return s.HasNew || s.TooNarrow != nil }
+
+func (s *Seen) keepNeeds(earlier Seen) {
+	s.NewField, s.HasNew, s.TooNarrow = cmp.Or(earlier.NewField, s.NewField), earlier.HasNew || s.HasNew, cmp.Or(earlier.TooNarrow, s.TooNarrow)
+}
+
+// NewRow returns an appender for rows that can be read only once, and so have no overflow. onIgnore hears of the
+// fields whose values are left out.
+func (t *Target) NewRow(onIgnore func(path, why string)) *Row { return t.newRow(onIgnore, -1) }
+
+// NewRecordRow is NewRow for records, which must be given with Walk and ended with EndRow.
+func (t *Target) NewRecordRow(onIgnore func(path, why string)) *Row {
+	if t.mapping.overflow == "" {
+		return t.NewRow(onIgnore)
+	}
+
+	return t.newRow(onIgnore, t.WithRole(RoleOverflow))
+}
+
+func (t *Target) newRow(onIgnore func(path, why string), overflowColumn int) *Row {
+	r := &Row{
+		Refuser: batch.Refuser{Holds: "a table's row; a record must be one object"},
+		target:  t, onIgnore: onIgnore, given: make([]bool, len(t.mapping.required)),
+	}
+
 	rules := t.mapping.conversion
 	rules.Unknown = func(path string) batch.Appender { return r.newUnboundField(path) }
 	rules.ByNameOnly = t.typedBySinkd
+	rules.OnAdjust = func(how batch.Adjustment) { r.Seen.Adjusted[how]++ }
+	rules.ReplaceBadText = t.replacesBadText
+
+	if overflowColumn >= 0 {
+		rules.SameKindOnly = t.takesOneKind
+		rules.OnInexact = func() { r.overflow.note(inexact) }
+	}
+
 	r.Builder = batch.NewBuilder(t.Columns, rules)
 
+	if overflowColumn >= 0 {
+		r.overflow = newOverflow(r, overflowColumn)
+		r.newFields, r.unplaceable, r.unwidenable = map[string]bool{}, map[string]bool{}, map[string]bool{}
+	}
+
 	return r
+}
+
+// Walk gives the row a record. It takes more than one walk if a list turns out to belong in the overflow.
+func (r *Row) Walk(walker format.Walker, body []byte) error {
+	if r.overflow == nil {
+		return walker.Walk(body, r)
+	}
+
+	if len(r.newFields) > 0 {
+		clear(r.newFields)
+	}
+
+	return r.overflow.walkUntilPlaced(func() error { return walker.Walk(body, r) })
+}
+
+// EndRow completes the last record's row, and counts what happened to its values.
+func (r *Row) EndRow(offset, timestamp int64) error {
+	if r.overflow != nil {
+		if err := r.overflow.finish(); err != nil {
+			return err
+		}
+	}
+
+	if err := r.Builder.EndRow(offset, timestamp); err != nil {
+		return err
+	}
+
+	if r.Seen.Adjusted != (Adjustments{}) {
+		r.counts.Adjusted.add(r.Seen.Adjusted)
+	}
+
+	if r.overflow != nil {
+		r.counts.Overflowed += len(r.overflow.spilled)
+		for _, g := range r.overflow.spilled {
+			r.counts.countField(g.path, 1)
+		}
+	}
+
+	return nil
+}
+
+// TakeCounts returns those of the rows that have been ended since the last call.
+func (r *Row) TakeCounts() (counts Counts) {
+	counts, r.counts = r.counts, Counts{}
+	return counts
+}
+
+func (r *Row) noteNew(path string) {
+	if !r.Seen.HasNew {
+		r.Seen.NewField, r.Seen.HasNew = path, true
+	}
+
+	if r.overflow != nil && len(r.newFields) < maxUnplaceable {
+		r.newFields[path] = true
+	}
+}
+
+func (r *Row) noteRefusal(refused *batch.ValueError) {
+	if refused.TooNarrow && r.Seen.TooNarrow == nil && r.target.Evolves() && !r.unwidenable[refused.Column] {
+		r.Seen.TooNarrow = refused
+	}
+}
+
+const maxUnplaceable = 4096
+
+// GiveUpChange says that no change would help the last record. Its like then go to the overflow with no second look.
+func (r *Row) GiveUpChange() {
+	if len(r.unplaceable) > maxUnplaceable {
+		clear(r.unplaceable)
+	}
+
+	maps.Copy(r.unplaceable, r.newFields)
+
+	if r.Seen.TooNarrow != nil {
+		r.unwidenable[r.Seen.TooNarrow.Column] = true
+	}
 }
 
 // Null implements batch.Appender.
@@ -50,6 +178,12 @@ func (r *Row) Null() error { return ErrNoRow }
 // BeginObject implements batch.Appender.
 func (r *Row) BeginObject() error {
 	r.Seen = Seen{}
+	clear(r.given)
+
+	if r.overflow != nil {
+		r.overflow.beginWalk()
+	}
+
 	return nil
 }
 
@@ -58,7 +192,12 @@ func (r *Row) EndObject() error { return nil }
 
 // Member implements batch.Appender.
 func (r *Row) Member(name []byte) (batch.Appender, bool, error) {
-	return r.bind(string(name)), true, nil
+	member := r.bind(string(name))
+	if r.overflow != nil {
+		member = r.overflow.root.guardMember(name, member)
+	}
+
+	return member, true, nil
 }
 
 // bind returns the appender for a field that no column above it has taken.
@@ -71,7 +210,12 @@ func (r *Row) byName(path string) batch.Appender {
 	i := t.column(path)
 	switch {
 	case t.claimed(path) || i >= 0 && t.claimed(t.columns[i].Name):
-		return r.ignored(path, "the settings give its column to another field, or to none")
+		f := r.ignored(path, "the settings give its column to another field, or to none")
+		f.excluded = i >= 0 && t.mapping.rule(t.columns[i].Name).excluded
+
+		return f
+	case r.overflow != nil && i >= 0 && t.columns[i].Role == RoleOverflow:
+		return r.ignored(path, "its column is the overflow")
 	case i >= 0 && t.columns[i].Computed():
 		return r.ignored(path, "its column is ALIAS or MATERIALIZED")
 	case i >= 0 && !t.givesWay(t.columns[i]):
@@ -83,13 +227,22 @@ func (r *Row) byName(path string) batch.Appender {
 	}
 }
 
-// applyRules adds what schema.exclude and schema.fields say to a field's natural appender.
+// applyRules adds what schema.exclude, schema.fields and schema.required say to a field's natural appender.
 func (r *Row) applyRules(path string, natural batch.Appender) batch.Appender {
 	rule := r.target.mapping.rule(path)
 	if rule.excluded {
 		return batch.Discard
 	}
 
+	joined := r.joinColumns(path, rule, natural)
+	if i := r.target.requirement(path); i >= 0 {
+		return &requiredField{Appender: joined, row: r, index: i}
+	}
+
+	return joined
+}
+
+func (r *Row) joinColumns(path string, rule rule, natural batch.Appender) batch.Appender {
 	var targets []batch.Appender
 	for _, name := range rule.columns {
 		if i := r.target.named(name); i >= 0 && !r.target.columns[i].Computed() {
@@ -113,83 +266,8 @@ func (r *Row) applyRules(path string, natural batch.Appender) batch.Appender {
 	}
 
 	if _, appliesRules := joined.(*dotted); rule.above && !appliesRules {
-		return &filter{Appender: joined, row: r, path: path}
+		return &filter{Appender: joined, row: r, path: path, rule: rule}
 	}
 
 	return joined
 }
-
-// unboundField takes the values of a field that has no column.
-type unboundField struct {
-	batch.Refuser
-	row    *Row
-	policy config.NewFields
-	// why is set when no new column would help.
-	why    string
-	warned bool
-}
-
-func (r *Row) newUnboundField(path string) *unboundField {
-	return &unboundField{Refuser: batch.Refuser{Column: path}, row: r, policy: r.target.newFields}
-}
-
-func (r *Row) ignored(path, why string) *unboundField {
-	f := r.newUnboundField(path)
-	f.policy, f.why = config.NewFieldsIgnore, why
-
-	return f
-}
-
-func (f *unboundField) value() error {
-	seen := &f.row.Seen
-	switch f.policy {
-	case config.NewFieldsReject:
-		return &batch.ValueError{Column: f.Column, Reason: "the table has no such column, and schema.new_fields is reject; add the column, or exclude the field"}
-	case config.NewFieldsAdd:
-		if !seen.HasNew {
-			seen.NewField, seen.HasNew = f.Column, true
-		}
-	default:
-		seen.Ignored++
-		seen.Unsure = seen.Unsure || f.why == ""
-
-		if !f.warned {
-			f.warned = true
-			why := f.why
-			if why == "" {
-				why = "the table has no such column; add it, or set schema.new_fields to add"
-			}
-
-			f.row.onIgnore(f.Column, why)
-		}
-	}
-
-	return nil
-}
-
-// empty takes null, [] and {}, which say nothing of a type and which a column added later reads as.
-func (f *unboundField) empty() error {
-	if f.policy == config.NewFieldsReject {
-		return f.value()
-	}
-
-	return nil
-}
-
-func (f *unboundField) Null() error                   { return f.empty() }
-func (f *unboundField) BeginList() error              { return f.empty() }
-func (f *unboundField) BeginObject() error            { return f.empty() }
-func (f *unboundField) EndList() error                { return nil }
-func (f *unboundField) EndObject() error              { return nil }
-func (f *unboundField) Bool(bool) error               { return f.value() }
-func (f *unboundField) Int(int64) error               { return f.value() }
-func (f *unboundField) Float(float64, int) error      { return f.value() }
-func (f *unboundField) Decimal(int64, int) error      { return f.value() }
-func (f *unboundField) Number([]byte) error           { return f.value() }
-func (f *unboundField) Text([]byte) error             { return f.value() }
-func (f *unboundField) Bytes([]byte) error            { return f.value() }
-func (f *unboundField) Time(int64, batch.Unit) error  { return f.value() }
-func (f *unboundField) Clock(int64, batch.Unit) error { return f.value() }
-
-func (f *unboundField) Element() (batch.Appender, error)            { return batch.Discard, f.value() }
-func (f *unboundField) Member([]byte) (batch.Appender, bool, error) { return f, false, nil }

@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,8 @@ type Target struct {
 	dialect   ddl.Dialect
 	columns   []schema.Field // with the roles that the settings give by name
 	newFields config.NewFields
+	// full is set if no column may be added.
+	full bool
 }
 
 // NewTarget joins a table to the settings.
@@ -40,6 +43,8 @@ func NewTarget(table sink.Description, dialect ddl.Dialect, mapping *Mapping) *T
 		}
 	}
 
+	t.full = table.Exists && countLeaves(t.columns) >= mapping.maxColumns
+
 	return t
 }
 
@@ -60,6 +65,19 @@ func (t *Target) Key(record *schema.Schema) template.Key {
 // Evolves reports whether records may change the table.
 func (t *Target) Evolves() bool { return t.newFields == config.NewFieldsAdd }
 
+// Overflows reports whether the table has, or will be given, a column for the values that find no other place.
+func (t *Target) Overflows() bool { return t.mapping.overflow != "" }
+
+// CouldOverflow reports whether setting schema.overflow would keep a value that a column has refused.
+func (t *Target) CouldOverflow(column string) bool {
+	return !t.Overflows() && t.mayOverflow(column) && t.newFields != config.NewFieldsReject
+}
+
+// mayOverflow is false for the columns that must have their values, and for sinkd's own.
+func (t *Target) mayOverflow(column string) bool {
+	return !t.isKey(column) && t.requirement(cmp.Or(t.mapping.sources[column], column)) < 0 && t.roleAt(column) == ""
+}
+
 // WithRole returns the index of the column that has a role, or -1.
 func (t *Target) WithRole(role schema.Role) int {
 	return slices.IndexFunc(t.columns, func(f schema.Field) bool { return f.Role == role })
@@ -68,9 +86,7 @@ func (t *Target) WithRole(role schema.Role) int {
 // Role returns the role of column i, if it has one.
 func (t *Target) Role(i int) schema.Role { return t.columns[i].Role }
 
-func (t *Target) named(name string) int {
-	return slices.IndexFunc(t.columns, func(f schema.Field) bool { return f.Name == name })
-}
+func (t *Target) named(name string) int { return indexOf(t.columns, name) }
 
 // column returns the index of the column that a field's own name leads to, or -1.
 func (t *Target) column(path string) int {
@@ -87,6 +103,50 @@ func (t *Target) column(path string) int {
 func (t *Target) claimed(name string) bool {
 	_, mapped := t.mapping.sources[name]
 	return mapped || t.mapping.rule(name).excluded
+}
+
+// takesField reports whether column i, which a field's name leads to, gets its values.
+func (t *Target) takesField(i int, path string) bool {
+	column := &t.columns[i]
+	return !t.claimed(path) && !t.claimed(column.Name) && !column.Computed() && !t.givesWay(*column)
+}
+
+// requirement returns the index in schema.required of a field, or of the column that its name leads to, or -1.
+func (t *Target) requirement(path string) int {
+	required := t.mapping.required
+	if i := slices.Index(required, path); i >= 0 || len(required) == 0 {
+		return i
+	}
+
+	if i := t.column(path); i >= 0 {
+		return slices.Index(required, t.columns[i].Name)
+	}
+
+	return -1
+}
+
+// isKey reports whether a column decides which rows replace each other.
+func (t *Target) isKey(column string) bool {
+	r := t.Replacing
+	return r != nil && column != "" && (slices.Contains(r.Sorted, column) || slices.Contains(r.Placed, column) || column == r.Version || column == r.Deleted)
+}
+
+// takesOneKind reports whether a column's type is a guess, which a value of another kind proves wrong.
+func (t *Target) takesOneKind(path string) bool {
+	return t.mapping.Untyped && t.typedBySinkd(path) && t.mayOverflow(path)
+}
+
+// replacesBadText leaves alone the key and the headers, which need not be text.
+func (t *Target) replacesBadText(path string) bool {
+	return t.mapping.replacesBadText && t.roleAt(path) != RoleKey && t.roleAt(path) != RoleHeaders
+}
+
+func (t *Target) roleAt(path string) schema.Role {
+	if i := t.named(path); i >= 0 {
+		return t.columns[i].Role
+	}
+
+	return ""
 }
 
 // typedBySinkd reports whether records gave a path its type. Nobody then chose the order of a Tuple's members.
@@ -109,8 +169,8 @@ func (t *Target) givesWay(column schema.Field) bool {
 // under returns the columns whose names continue a path with a dot.
 func (t *Target) under(path string) []int {
 	var found []int
-	for i, column := range t.columns {
-		if name := column.Name; len(name) > len(path) && name[len(path)] == '.' && strings.EqualFold(name[:len(path)], path) {
+	for i := range t.columns {
+		if name := t.columns[i].Name; len(name) > len(path) && name[len(path)] == '.' && strings.EqualFold(name[:len(path)], path) {
 			found = append(found, i)
 		}
 	}

@@ -119,6 +119,10 @@ func columnDefinition(f schema.Field) string {
 		definition += " COMMENT " + schema.QuoteText(comment)
 	}
 
+	if f.Codec != "" {
+		definition += " CODEC(" + f.Codec + ")"
+	}
+
 	return definition
 }
 

@@ -1,0 +1,208 @@
+package bind
+
+import (
+	"errors"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+)
+
+// overflow builds, for each row, the JSON object of the values that found no place in the columns.
+//
+// A single value that its column refuses goes there at once. A list is refused only when part of it has
+// been read, so the record is then walked again, with a detour that sends the whole list there.
+type overflow struct {
+	row *Row
+	// root stands for the record, and its object is the overflow column.
+	root  guard
+	slots map[string]*slot
+
+	// walk counts the walks, so that what was noted in an earlier one needs no clearing.
+	walk uint64
+	// loss is what has happened to the value that a guard is passing on.
+	loss loss
+	// open is the guard whose column is taking a list, or an object as a whole.
+	open *guard
+	// bypassed counts the open objects that are not going to their columns.
+	bypassed int
+	// spilled are the guards that have written to the overflow in this walk.
+	spilled []*guard
+	// failure makes the record bad, unless the table is changed for it.
+	failure error
+
+	// detours has, by path, where a value of this record must go. needsRewalk is set when one is added.
+	detours     map[string]destination
+	needsRewalk bool
+	// detourAll sends every list of this record to the overflow.
+	detourAll bool
+}
+
+// loss is how far a value fell short of being stored, from least to worst.
+type loss uint8
+
+const (
+	noLoss loss = iota
+	// inexact means that the column holds something near the value.
+	inexact
+	// homeless means that the value, or a part of it, has no column.
+	homeless
+	// rejected means that the settings forbid the record.
+	rejected
+)
+
+type destination uint8
+
+const (
+	toColumn destination = iota
+	toBoth
+	toOverflow
+)
+
+// slot is a column, or a member of a Tuple, that takes one value a row.
+type slot struct {
+	filledIn uint64
+	filledBy *guard
+}
+
+// maxWalks bounds the work on a record with many lists that do not fit.
+const maxWalks = 16
+
+// errUnfinished is for a caller that has walked a record without Row.Walk, which would have walked it again.
+var errUnfinished = errors.New("the record must be walked again for its overflow")
+
+func newOverflow(row *Row, column int) *overflow {
+	o := &overflow{row: row, slots: map[string]*slot{}, detours: map[string]destination{}}
+	o.root = guard{overflow: o, object: row.Builder.Column(column)}
+
+	return o
+}
+
+func (o *overflow) note(l loss) { o.loss = max(o.loss, l) }
+
+func (o *overflow) beginWalk() {
+	o.walk++
+	o.loss, o.open, o.bypassed, o.spilled, o.failure, o.needsRewalk = noLoss, nil, 0, o.spilled[:0], nil, false
+}
+
+// walkUntilPlaced calls walk until no value needs a new detour.
+func (o *overflow) walkUntilPlaced(walk func() error) error {
+	err := walk()
+	for walks := 1; o.mustRewalk(err); walks++ {
+		o.detourAll = walks >= maxWalks
+		o.row.Builder.Rollback()
+
+		// A list that takes a detour no longer shows what the table lacks.
+		earlier := o.row.Seen
+		err = walk()
+		o.row.Seen.keepNeeds(earlier)
+	}
+
+	if len(o.detours) > 0 {
+		clear(o.detours)
+		o.detourAll = false
+	}
+
+	return err
+}
+
+func (o *overflow) mustRewalk(err error) bool {
+	if err == nil {
+		return o.needsRewalk
+	}
+
+	if o.open == nil || !o.open.excuses(err) {
+		return false
+	}
+
+	o.detour(o.open.path, toOverflow)
+
+	return true
+}
+
+func (o *overflow) detour(path string, to destination) {
+	if o.detours[path] < to {
+		o.detours[path], o.needsRewalk = to, true
+	}
+}
+
+func (o *overflow) fail(err error) {
+	if o.failure == nil {
+		o.failure = err
+	}
+}
+
+// finish closes the row's object, if anything was written to it.
+func (o *overflow) finish() error {
+	switch {
+	case o.needsRewalk:
+		return errUnfinished
+	case o.failure != nil:
+		return o.failure
+	default:
+		return o.root.closeObject()
+	}
+}
+
+func (o *overflow) slot(key string) *slot {
+	if o.slots[key] == nil {
+		o.slots[key] = new(slot)
+	}
+
+	return o.slots[key]
+}
+
+// entry adds the guard's field to the overflow, within the objects that hold it, and returns the appender of its value.
+func (g *guard) entry() batch.Appender {
+	value, _, err := g.parent.openObject().Member(g.name)
+	if err != nil {
+		g.fail(err)
+		return batch.Discard
+	}
+
+	return value
+}
+
+// openObject returns the guard's object in the overflow. None is written for an object whose members all have places.
+func (g *guard) openObject() batch.Appender {
+	if g.openedIn == g.walk {
+		return g.object
+	}
+
+	g.openedIn = g.walk
+
+	if g.parent != nil {
+		g.object = g.entry()
+	}
+
+	if err := g.object.BeginObject(); err != nil {
+		g.fail(err)
+	}
+
+	return g.object
+}
+
+func (g *guard) closeObject() error {
+	if g.openedIn != g.walk {
+		return nil
+	}
+
+	g.openedIn = 0
+
+	return g.object.EndObject()
+}
+
+// spill is entry for a whole value, which it counts and keeps the excluded fields out of.
+func (g *guard) spill() batch.Appender {
+	g.spilled = append(g.spilled, g)
+	g.row.Seen.Unsure = true
+
+	value := g.entry()
+	if !g.rule.excludesBelow {
+		return value
+	}
+
+	if g.redacted == nil || g.redacted.Appender != value {
+		g.redacted = &filter{Appender: value, row: g.row, path: g.path, rule: g.rule, excludesOnly: true}
+	}
+
+	return g.redacted
+}

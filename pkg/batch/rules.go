@@ -1,0 +1,70 @@
+package batch
+
+import "time"
+
+// Rules are the settings that conversions depend on. A path is a column's name, followed by those of any members within it.
+type Rules struct {
+	// Zone is that of text times that name none. If nil it is the column's, else UTC.
+	Zone *time.Location
+	// EpochUnits gives, by column, the unit of numbers that stand for times.
+	EpochUnits map[string]Unit
+	// TimeFormats are tried in order, before the spellings that need no format.
+	TimeFormats []TimeFormat
+
+	// Clamp stores the nearest value that a column holds in place of one beyond its range.
+	Clamp bool
+	// Round rounds a number, half away from zero, to the digits that its integer or Decimal column has.
+	Round bool
+	// NullValues are the texts that mean null in columns that do not hold text.
+	NullValues []string
+	// ReplaceBadText, if not nil, picks the paths at which bytes that are not UTF-8 become U+FFFD.
+	ReplaceBadText func(path string) bool
+	// OnAdjust, if not nil, hears of each value that one of the four settings above has changed.
+	OnAdjust func(Adjustment)
+
+	// Unknown returns the appender for a member that a Tuple lacks. If nil, such members are refused.
+	Unknown func(path string) Appender
+	// ByNameOnly, if not nil, picks the paths whose types nobody chose. A Tuple with named members takes
+	// no list there, and a fraction is never rounded to an integer, as its column can still widen.
+	ByNameOnly func(path string) bool
+	// SameKindOnly, if not nil, picks the paths at which text, numbers and booleans are not converted into each other.
+	SameKindOnly func(path string) bool
+	// OnInexact, if not nil, hears of each stored value that its column will not give back as it came,
+	// such as a time that was cut or a number of which a float holds only the nearest.
+	OnInexact func()
+
+	// MaxRowBytes, unless zero, bounds what the entries of one row's lists, maps and documents may take.
+	MaxRowBytes int
+}
+
+// Adjustment is a way in which a setting changes a value.
+type Adjustment uint8
+
+// The adjustments.
+const (
+	Clamped Adjustment = iota
+	Rounded
+	Nulled
+	Replaced
+)
+
+func picks(choose func(path string) bool, path string) bool { return choose != nil && choose(path) }
+
+func (c *cell) adjusted(how Adjustment) {
+	if report := c.builder.rules.OnAdjust; report != nil {
+		report(how)
+	}
+}
+
+// mayClamp reports whether a value beyond the column's range may be clamped, and counts it if so.
+func (c *cell) mayClamp() bool {
+	if c.builder.rules.Clamp {
+		c.builder.clampedInRow++
+		c.adjusted(Clamped)
+	}
+
+	return c.builder.rules.Clamp
+}
+
+// inexact may be called only if reportsInexact is set, which also spares the work of finding out.
+func (c *cell) inexact() { c.builder.rules.OnInexact() }

@@ -1,0 +1,163 @@
+package batch_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sinkd/sinkd/internal/format/formattest"
+	"github.com/sinkd/sinkd/pkg/batch"
+)
+
+// expectTimes takes, for each outcome, the JSON values that must have it. After "!" stands part of a refusal.
+func expectTimes(t *testing.T, typ string, rules batch.Rules, outcomes map[string][]string) {
+	t.Helper()
+	for want, values := range outcomes {
+		for _, value := range values {
+			got := instant(t, typ, value, rules)
+
+			reason, isRefusal := strings.CutPrefix(want, "!")
+			if got != want && (!isRefusal || got[0] != '!' || !strings.Contains(got, reason)) {
+				t.Errorf("%s into %s gave %s, want %s", value, typ, got, want)
+			}
+		}
+	}
+}
+
+func TestSpellingsOfTimesAreReadRightlyOrRefused(t *testing.T) {
+	expectTimes(t, "DateTime64(3)", batch.Rules{}, map[string][]string{
+		"2026-01-31 12:00:00": {
+			`"31/Jan/2026:15:00:00 +0300"`, `"Sat Jan 31 12:00:00 UTC 2026"`, `"Sat Jan 31 12:00:00 2026"`, `"Sat Jan 31 13:00:00 +0100 2026"`,
+			`"Sat Jan 31 2026 13:00:00 GMT+0100 (Central European Standard Time)"`, `"31 Jan 2026 07:00:00 -0500"`, `"Jan 31, 2026 12:00:00 PM"`,
+			`"January 31st, 2026 at 12:00 pm"`, `"Saturday, 31 January 2026 12:00"`, `"31-JAN-2026 12:00:00"`, `"1/31/2026 12:00:00 PM"`,
+			`"31.01.2026 12:00"`, `"31/01/2026, 12:00:00"`, `"2026.01.31 12:00:00"`, `"2026-1-31 12:00"`, `"2026-01-31 7:00:00 EST"`,
+			`"2026-01-31 13:00:00 CET"`, `"2026-01-31 13:00:00 Europe/Paris"`, `"2026-01-31 15:00:00 GMT+3"`, `"2026-01-31 17:30:00 UTC+5:30"`,
+			`"20260131 12:00:00"`, `"20260131T1200Z"`, `"20260131_120000"`, `"2026-01-31_12:00:00"`, `"2026-W05-6T12:00Z"`,
+			`"/Date(1769860800000+0100)/"`, `"2026年1月31日 12:00:00"`, `"2026-01-31 15:00:00 +0300 +03"`, `1769860800`, `"1769860800000"`, `1.7698608e9`,
+		},
+		"2026-01-31 00:05:00":    {`"Jan 31, 2026 12:05 AM"`, `"2026-01-31 0:05"`},
+		"2026-02-01 00:00:00":    {`"2026-01-31T24:00:00Z"`},
+		"2026-03-04 00:00:00":    {`"4 Mar 2026"`, `"March 4, 2026"`, `"2026-Mar-04"`, `"04Mar2026"`, `"4th of March 2026"`, `"Wed Mar  4 00:00:00 2026"`},
+		"2026-01-30 16:00:00":    {`"2026-01-31+08:00"`},
+		"2026-01-31 12:00:00.25": {`"2026-01-31 12:00:00,250"`, `"31 Jan 2026 12:00:00.25 GMT"`},
+		"!schema.time_formats": {
+			`"01/02/2026"`, `"1.2.2026"`, `"31/01/26"`, `"4 Mar 26"`, `"Jan 31 12:00:00"`, `"30 Feb 2026"`, `"13/13/2026"`, `"2026-01"`, `"12:00:00"`,
+			`"Jan 31, 2026 13:00 PM"`, `"2026-01-31-1200"`, `"2026-13-01"`, `"31 Jan 2026 and later"`, `"2026-01-31 12:00:00 Mars/Olympus"`,
+			`20260131`, `"20260131"`, `202601311200`, `20260131120000`, `20260131120000.5`, `20260131120000250`, `"2026"`, `"202601"`, `"31.01"`,
+		},
+		"!schema.timezone":    {`"2026-01-31 12:00:00 IST"`, `"Sat Jan 31 12:00:00 CST 2026"`, `"2026-07-31 12:00:00 EST"`},
+		"!schema.null_values": {`""`, `"-"`, `"N/A"`, `"null"`, `"NaT"`},
+	})
+
+	expectTimes(t, "Date", batch.Rules{}, map[string][]string{
+		"2026-01-31": {`"2026-01-31+08:00"`, `"2026-01-31-11:00"`, `"2026-01-31Z"`, `"31 Jan 2026"`, `"1/31/2026"`, `20484`},
+	})
+
+	chicago, err := time.LoadLocation("America/Chicago")
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	expectTimes(t, "DateTime", batch.Rules{Zone: chicago}, map[string][]string{
+		"2026-01-31 18:00:00": {`"Sat Jan 31 12:00:00 CST 2026"`, `"Jan 31, 2026 12:00"`},
+		"2026-11-01 07:30:00": {`"2026-11-01 01:30:00 CST"`},
+	})
+}
+
+func TestTimeFormatsComeFirst(t *testing.T) {
+	var rules batch.Rules
+	for _, pattern := range []string{"%d/%m/%Y", "%Y%m%d", "%y%m%d %I.%M%p %z", "%Y-%d-%m", "%Y/%j %T.%f %Z", "%a %e %B %Y"} {
+		format, err := batch.ParseTimeFormat(pattern)
+		if err != nil {
+			t.Fatal(pattern, err)
+		}
+
+		rules.TimeFormats = append(rules.TimeFormats, format)
+	}
+
+	expectTimes(t, "DateTime64(3)", rules, map[string][]string{
+		"2026-02-01 00:00:00": {
+			`"01/02/2026"`, `"1/2/2026"`, `20260201`, `"20260201"`, `"260201 01.00AM +01:00"`, `"2026-01-02"`,
+			`"2026/032 00:00:00.0 UTC"`, `"Sun  1 February 2026"`, `"2026-02-01T00:00:00Z"`, `1769904000`,
+		},
+		"!not a time": {`"31/02/2026"`, `"2026/366 00:00:00.0 UTC"`, `"01/02/2026 x"`},
+	})
+
+	for pattern, reason := range map[string]string{"%Y-%m-%q": `"%q"`, "%Y-%m%": `"%"`, "%H:%M": "a year", "%F %I:%M": "%p", "2006-01-02": "a year"} {
+		_, err := batch.ParseTimeFormat(pattern)
+		formattest.WantError(t, err, reason)
+	}
+}
+
+func TestSpellingsOfNumbersAreReadRightlyOrRefused(t *testing.T) {
+	for want, texts := range map[string][]string{
+		"1234567.50":          {"1,234,567.5", "1.234.567,50", "1 234 567,5", "1'234'567.50", "12,34,567.5", "1_234_567.5", "1234567,5", "+1234567.5", "1.2345675E6"},
+		"1234567.00":          {"1,234,567", "1.234.567", "1\u00a0234\u00a0567", "0x12D687", "001234567", "1234567."},
+		"-0.50":               {"−0.5", "-.5", "-0,500", "-5e-1"},
+		"!not a number":       {"1,000", "12,345", "1,2,3", "1 2", "192.168.100.200", "$5", "5%", "(5)", "1/2", "5k", "1.2.3"},
+		"!may be a code":      {"9E2", "12E3"},
+		"!schema.null_values": {"", "-", "N/A", "null", "None", `\\N`, "NaN"},
+	} {
+		for _, text := range texts {
+			check(t, batch.Rules{}, conversion{"Decimal(18,2)", `"` + text + `"`, want})
+		}
+	}
+
+	check(t, batch.Rules{}, []conversion{
+		{"UInt32", `"9E2"`, "!may be a code"}, {"UInt32", "9E2", "900"}, {"Float64", `"1,234.5"`, "1234.5"}, {"Float64", `"1_0"`, "!not a number"},
+		{"Bool", `"Yes"`, "true"}, {"Bool", `"f"`, "false"}, {"Bool", `""`, "!schema.null_values"}, {"UUID", `""`, "!schema.null_values"},
+		{"Decimal(10,2)", "0.30000000000000004", "!schema.on_excess_digits"}, {"Int8", "300", "!schema.on_out_of_range"},
+	}...)
+}
+
+func TestSettingsChangeValuesAndCountEachUse(t *testing.T) {
+	uses := map[batch.Adjustment]int{}
+	rules := batch.Rules{
+		Round: true, NullValues: []string{"", "-"}, ReplaceBadText: func(string) bool { return true },
+		OnAdjust: func(how batch.Adjustment) { uses[how]++ },
+	}
+
+	check(t, rules, []conversion{
+		{"Decimal(10,2)", "0.30000000000000004", "0.30"}, {"Decimal(10,2)", "-1.005", "-1.01"}, {"Int8", "2.5", "3"}, {"UInt8", "-0.4", "0"},
+		{"Int8", "5e-2", "0"}, {"Decimal(3,1)", "99.95", "!out of range"}, {"Decimal(10,2)", "1.50", "1.50"},
+		{"Nullable(Int8)", `"-"`, "NULL"}, {"Date", `""`, "DEFAULT"}, {"Array(Nullable(Float64))", `[1,"-"]`, "[1,NULL]"}, {"JSON", `""`, "DEFAULT"},
+		{"String", `"-"`, "'-'"}, {"Enum8('-'=1)", `"-"`, `'\x01'`}, {"Map(Int8, Int8)", `{"-":1}`, "!not a number"},
+		{"String", "\"a\xffb\"", "'a\ufffdb'"}, {"String", "[\"\xff\"]", "'[\"\ufffd\"]'"},
+	}...)
+
+	if uses[batch.Rounded] != 5 || uses[batch.Nulled] != 4 || uses[batch.Replaced] != 2 {
+		t.Errorf("counted %v", uses)
+	}
+
+	check(t, batch.Rules{}, conversion{"JSON", "{\"a\":\"\xff\"}", "!schema.on_bad_text"})
+}
+
+func TestInexactValuesAreReported(t *testing.T) {
+	for typ, values := range map[string][2][]string{
+		"Float64":       {{"0.1", "0.30000000000000004", "1e300", "9007199254740992", "-0.0"}, {"9007199254740993", "0.1234567890123456789", "1e-999"}},
+		"Float32":       {{"0.1", "16777216"}, {"16777217", "0.123456789"}},
+		"Int32":         {{`"42"`, "3.0"}, {`"007"`, `"1,000,000"`}},
+		"DateTime64(3)": {{`"2026-01-31T12:00:00.120000Z"`}, {`"2026-01-31T12:00:00.1234Z"`}},
+		"Date":          {{`"2026-01-31"`}, {`"2026-01-31 12:00"`}},
+		"Array(Int8)":   {{"null", "[0]"}, {"[null]"}},
+	} {
+		for want, group := range values {
+			for _, value := range group {
+				reports := 0
+				if _, err := store(parse(t, typ), value, batch.Rules{OnInexact: func() { reports++ }}); err != nil || reports != want {
+					t.Errorf("%s into %s: %d reports, %v", value, typ, reports, err)
+				}
+			}
+		}
+	}
+}
+
+func TestARowIsChargedBeforeItsEntriesAreMade(t *testing.T) {
+	rules := batch.Rules{MaxRowBytes: 1000}
+	check(t, rules, []conversion{
+		{"Array(Tuple(a FixedString(400)))", "[{},{},{}]", "!limits.max_row_bytes"},
+		{"Map(String, FixedString(2000))", `{"a":null}`, "!limits.max_row_bytes"},
+		{"Array(Array(Int256))", "[" + strings.Repeat("[1],", 40) + "[]]", "!limits.max_row_bytes"},
+		{"Array(Int64)", "[1,2,3]", "[1,2,3]"},
+	}...)
+}
