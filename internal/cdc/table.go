@@ -85,7 +85,7 @@ func (s *Settings) Table(table sink.Description, dialect ddl.Dialect, lineage Li
 	}
 
 	for i, column := range t.columns {
-		if column.Role == "" && column.DefaultKind <= schema.Default && !column.Key && column.Type.Kind != schema.Unsupported && mayBeLarge(column.Type) {
+		if column.Role == "" && column.DefaultKind <= schema.Default && !column.Key && canBeReadBack(column) && mayBeLarge(column.Type) {
 			t.large = append(t.large, i)
 		}
 	}
@@ -93,6 +93,11 @@ func (s *Settings) Table(table sink.Description, dialect ddl.Dialect, lineage Li
 	t.Columns = schema.New(table.Columns.Identity(), t.columns)
 
 	return t
+}
+
+func canBeReadBack(field schema.Field) bool {
+	hasOpaquePart := slices.ContainsFunc(field.Type.Fields, func(part schema.Field) bool { return !canBeReadBack(part) })
+	return field.Type.Kind != schema.Unsupported && field.Type.Kind != schema.Dynamic && !hasOpaquePart
 }
 
 func (t *Table) suits(column, own schema.Field) bool {

@@ -25,6 +25,10 @@ type Codec struct {
 	events   *cdc.Settings
 	jsonKeys format.Format
 
+	// Rereads is set by a caller that only looks at what was stored, for which no column need become nullable.
+	Rereads bool
+
+	types          recordTypes
 	format         format.Format
 	mapping        *bind.Mapping
 	plans          *template.Memo[*bind.Plan]

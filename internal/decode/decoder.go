@@ -8,6 +8,7 @@ import (
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 )
 
@@ -24,7 +25,8 @@ type decoder struct {
 	shapes map[format.Shape]*boundShape
 	last   *boundShape
 	// unsure is Part.Unsure for the segment so far.
-	unsure bool
+	unsure          bool
+	schemaNameField batch.Appender
 
 	// events is nil unless the records are change data.
 	events              *cdc.Reader
@@ -35,6 +37,8 @@ type boundShape struct {
 	shape  format.Shape
 	plan   *bind.Plan
 	walker format.Walker
+	// schemaName is nil unless the settings store it.
+	schemaName []byte
 }
 
 // changesNeededError stops decoding at a record that the table cannot take as it is.
@@ -113,7 +117,12 @@ func (d *decoder) store(body []byte, r *records.Record) (err error) {
 		return changesNeededError(plan.Changes)
 	}
 
-	if err = d.row.Walk(d.last.walker, body); err != nil {
+	err = d.row.Walk(d.last.walker, body)
+	if err == nil && d.last.schemaName != nil {
+		err = d.giveSchemaName()
+	}
+
+	if err != nil {
 		return d.mend(body, err)
 	}
 
@@ -196,12 +205,13 @@ func (d *decoder) bind(shape format.Shape) *boundShape {
 		clear(d.shapes)
 	}
 
-	plan := d.codec.plans.Get(d.target.Key(shape.Schema()), func() *bind.Plan {
+	record, schemaName := d.recordSchema(shape)
+	plan := d.codec.plans.Get(d.target.Key(record), func() *bind.Plan {
 		d.observer.PlanBuilt()
-		return d.target.Plan(shape.Schema())
+		return d.target.Plan(record)
 	})
 
-	d.shapes[shape] = &boundShape{shape: shape, plan: plan, walker: shape.NewWalker()}
+	d.shapes[shape] = &boundShape{shape: shape, plan: plan, walker: shape.NewWalker(), schemaName: schemaName}
 
 	return d.shapes[shape]
 }

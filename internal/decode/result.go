@@ -31,8 +31,7 @@ type Result struct {
 	NeedsLayout bool
 	// Route names the table that Changes or NeedsLayout is about.
 	Route string
-	// Blocker is the bad record at To: any under StopAtBad, and otherwise
-	// one that fills a column of an unsupported type, as the next would too.
+	// Blocker is the bad record at To, under StopAtBad.
 	Blocker *Bad
 	// Err is a failure that is no record's fault.
 	Err error
@@ -114,7 +113,7 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 		r.Err = halted.cause
 	} else if outage, ok := errors.AsType[*format.OutageError](err); ok {
 		r.Err = outage
-	} else if refused, ok := errors.AsType[*batch.ValueError](err); stopAtBad || ok && refused.Unsupported {
+	} else if stopAtBad {
 		r.Blocker = &Bad{Record: record.Clone(), Err: err}
 	} else {
 		r.Bad = append(r.Bad, Bad{Record: record.Clone(), Err: err})

@@ -10,14 +10,14 @@ import (
 // Storable returns the type that a column made as t has in a Parquet table.
 func Storable(t schema.Type) schema.Type {
 	switch t.Kind {
-	case schema.Nothing, schema.Unsupported:
+	case schema.Nothing, schema.Unsupported, schema.Variant, schema.Dynamic, schema.Clock:
 		t = schema.Type{Kind: schema.String}
 	case schema.Tuple:
 		if len(t.Fields) == 0 { // Parquet has no empty groups
 			t = schema.Type{Kind: schema.JSON}
 		}
-	case schema.JSON:
-		t.Spelling = ""
+	case schema.Float:
+		t.Size = max(t.Size, 4)
 	case schema.DateTime64:
 		if t.Scale > 6 { // stored as nanoseconds, whose range is the narrowest
 			t.Scale = 9
@@ -25,7 +25,7 @@ func Storable(t schema.Type) schema.Type {
 	default:
 	}
 
-	t.Nullable, t.LowCardinality = true, false
+	t.Nullable, t.LowCardinality, t.Spelling = true, false, ""
 	t.FullRange = t.Kind == schema.Date32 || t.Kind == schema.DateTime64
 
 	if t.Kind != schema.String {

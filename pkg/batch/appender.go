@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"unsafe"
+
+	"github.com/sinkd/sinkd/pkg/schema"
 )
 
 // Unit is the length of one tick of a time.
@@ -210,7 +212,7 @@ func (c *cell) Text(v []byte) error {
 }
 
 func (c *cell) Null() error {
-	if c.typ.Nullable {
+	if holdsNull(c.typ) {
 		c.appendEmpty(Null)
 		return nil
 	}
@@ -241,4 +243,9 @@ func (c *cell) tooNarrow(format string, args ...any) error {
 
 func (c *cell) outOfRange(value string) error {
 	return c.tooNarrow("%s is out of range for %s; give the column a wider type, or set schema.on_out_of_range to clamp", value, c.Holds)
+}
+
+// holdsNull reports whether a type has a null, as Variant and Dynamic do without being Nullable.
+func holdsNull(t *schema.Type) bool {
+	return t.Nullable || t.Kind == schema.Variant || t.Kind == schema.Dynamic
 }

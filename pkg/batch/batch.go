@@ -15,7 +15,7 @@ type Mark uint8
 const (
 	// Present is a value.
 	Present Mark = iota
-	// Null is an explicit null. Only nullable types have it.
+	// Null is an explicit null. Only nullable types, Variant and Dynamic have it.
 	Null
 	// Absent stands for the column's default: the field was missing, or was null where null cannot be held.
 	Absent
@@ -31,10 +31,11 @@ type Column struct {
 	// of the type's width. Numbers are little-endian, a Decimal is unscaled, a
 	// date counts days and a time ticks of its scale since 1970, and an IPv4 is
 	// a number. A UUID and an IPv6 are in the order in which they are written.
+	// Dynamic values lie end to end too, each as in ClickHouse's RowBinary.
 	Data []byte
-	// Ends has, for each slot, where it ends in Data (String, JSON) or in the children (Array, Map).
+	// Ends has, for each slot, where it ends in Data (String, JSON, Dynamic) or in the children (Array, Map).
 	Ends []uint32
-	// Children match the type's Fields.
+	// Children match the type's Fields. Of a Variant's, at most one is Present in each slot.
 	Children []Column
 }
 
@@ -129,7 +130,7 @@ func newBuffer(t *schema.Type) *buffer {
 
 // slotBytes returns what a slot takes even when it is empty: its mark, and its value or its end.
 func (b *buffer) slotBytes() int {
-	if b.typ.Kind == schema.Tuple {
+	if b.typ.Kind == schema.Tuple || b.typ.Kind == schema.Variant {
 		return 1 + b.partBytes()
 	}
 
@@ -159,9 +160,9 @@ func (b *buffer) appendEmpty(mark Mark) {
 	b.Marks = append(b.Marks, mark)
 
 	switch b.typ.Kind {
-	case schema.String, schema.JSON, schema.Array, schema.Map:
+	case schema.String, schema.JSON, schema.Dynamic, schema.Array, schema.Map:
 		b.Ends = append(b.Ends, uint32(b.Start(b.Len)))
-	case schema.Tuple:
+	case schema.Tuple, schema.Variant:
 		for _, part := range b.parts {
 			part.appendEmpty(Absent)
 		}
@@ -184,7 +185,7 @@ func (b *buffer) truncate(n int) {
 	b.Marks = b.Marks[:min(n, len(b.Marks))]
 
 	switch b.typ.Kind {
-	case schema.String, schema.JSON:
+	case schema.String, schema.JSON, schema.Dynamic:
 		b.Data, b.Ends = b.Data[:b.Start(n)], b.Ends[:n]
 	case schema.Array, schema.Map:
 		b.Ends = b.Ends[:n]

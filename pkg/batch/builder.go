@@ -3,6 +3,7 @@ package batch
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -232,6 +233,10 @@ func (b *Builder) newCell(path string, buf *buffer) cell {
 func (c cell) appender() Appender { return c.withRules(c.plainAppender()) }
 
 func (c cell) plainAppender() Appender {
+	if slices.ContainsFunc(c.typ.Fields, hasUnsupportedPart) {
+		return newUnsupportedAppender(c)
+	}
+
 	switch c.typ.Kind {
 	case schema.Bool:
 		return &boolAppender{c}
@@ -259,16 +264,32 @@ func (c cell) plainAppender() Appender {
 		return &mapAppender{cell: c, key: c.entry(0).plainAppender(), value: c.entry(1).appender(), entryBytes: c.partBytes()}
 	case schema.Tuple:
 		return newTupleAppender(c)
+	case schema.Variant:
+		return newVariantAppender(c)
+	case schema.Dynamic:
+		return newDynamicAppender(c)
+	case schema.Clock:
+		return &clockAppender{c}
 	default:
-		c.Holds += ", which sinkd cannot write; change the column's type or exclude the field"
-		c.unsupported = true
-
-		return &unsupportedAppender{c}
+		return newUnsupportedAppender(c)
 	}
+}
+
+func hasUnsupportedPart(field schema.Field) bool {
+	return field.Type.Kind == schema.Unsupported || slices.ContainsFunc(field.Type.Fields, hasUnsupportedPart)
+}
+
+func newUnsupportedAppender(c cell) Appender {
+	c.Holds += ", which sinkd cannot write; change the column's type or exclude the field"
+	c.unsupported = true
+
+	return &unsupportedAppender{c}
 }
 
 // unsupportedAppender leaves its column to the default, which is all that null asks for.
 type unsupportedAppender struct{ cell }
+
+func (a *unsupportedAppender) Text(v []byte) error { return a.Refuser.Text(v) }
 
 func (a *unsupportedAppender) Null() error {
 	a.appendEmpty(Absent)

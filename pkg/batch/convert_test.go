@@ -83,7 +83,8 @@ func TestTextAndNestedValues(t *testing.T) {
 		{"Array(Nullable(Int8))", `[1,null]`, "[1,NULL]"}, {"Array(Int8)", `[1,300]`, "!out of range"}, {"Array(Int8)", "1", "!does not fit"},
 		{"Tuple(a Int8, b Nullable(String))", `{"A":1}`, "(1,NULL)"}, {"Tuple(a Int8)", `{"a":1,"a":2}`, "!r.a: the record gives it two values"},
 		{"Tuple(a Int8)", `{"b":1}`, "!no member"}, {"Tuple(Int8, String)", `[1,"x"]`, "(1,'x')"}, {"Tuple(Int8, String)", `[1]`, "!1 values"},
-		{"Map(UInt8, Int8)", `{"x":1}`, "!not a number"}, {"Point", "[1,2]", "!sinkd cannot write"}, {"Point", "null", "DEFAULT"},
+		{"Map(UInt8, Int8)", `{"x":1}`, "!not a number"}, {"Point", `{"lat":2,"lon":1}`, "(1,2)"}, {"Point", `{"x":1}`, "!needs x and y"},
+		{"Array(AggregateFunction(sum, Int8))", "[]", "!sinkd cannot write"}, {"AggregateFunction(sum, Int8)", "null", "DEFAULT"},
 	}...)
 }
 

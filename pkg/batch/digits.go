@@ -117,6 +117,21 @@ func (m *magnitude) negate() {
 	}
 }
 
+// appendSigned writes the number little-endian in width bytes, which must hold it.
+func (m magnitude) appendSigned(data []byte, negative bool, width int) []byte {
+	if negative {
+		m.negate()
+	}
+
+	end := len(data) + width
+
+	for _, word := range m {
+		data = binary.LittleEndian.AppendUint64(data, word)
+	}
+
+	return data[:end]
+}
+
 // lowBits returns 2^n - 1.
 func lowBits(n int) (m magnitude) {
 	for i := range n {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"math"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -89,11 +90,85 @@ func (a *jsonAppender) JSON(text []byte) error {
 		return a.fail("%s is not an object, which %s needs", excerpt(text), a.Holds)
 	}
 
+	if err := a.checkNumbers(text); err != nil {
+		return err
+	}
+
 	if !utf8.Valid(text) {
 		return a.endMended(text)
 	}
 
 	return a.end(append(a.Data, text...))
+}
+
+func (a *jsonAppender) EndObject() error {
+	if err := a.checkNumbers(a.Data[a.Start(a.Len):]); err != nil {
+		return err
+	}
+
+	return a.close('}')
+}
+
+// checkNumbers looks for those that ClickHouse's JSON type would round or refuse, as it has only 64 bits for them.
+func (a *jsonAppender) checkNumbers(text []byte) error {
+	const safeLength = 15
+
+	for i := 0; a.reportsInexact && i < len(text); i++ {
+		if text[i] == '"' {
+			i = closingQuote(text, i)
+			continue
+		}
+
+		start := i
+		for i < len(text) && isNumberByte(text[i], i > start) {
+			i++
+		}
+
+		number := text[start:i]
+		if len(number) > safeLength || bytes.ContainsAny(number, "eE") {
+			if err := a.checkNumber(string(number)); err != nil {
+				return err
+			}
+		}
+	}
+
+	return nil
+}
+
+func isNumberByte(c byte, within bool) bool {
+	return c-'0' <= 9 || c == '-' || within && (c == '.' || c == '+' || c|0x20 == 'e')
+}
+
+func closingQuote(text []byte, opening int) int {
+	i := opening + 1
+	for ; i < len(text) && text[i] != '"'; i++ {
+		if text[i] == '\\' {
+			i++
+		}
+	}
+
+	return i
+}
+
+func (a *jsonAppender) checkNumber(number string) error {
+	_, notSigned := strconv.ParseInt(number, 10, 64)
+
+	_, notUnsigned := strconv.ParseUint(number, 10, 64)
+
+	if notSigned == nil || notUnsigned == nil {
+		return nil
+	}
+
+	v, err := strconv.ParseFloat(number, 64)
+	if err != nil || !strings.ContainsAny(number, ".eE") {
+		return a.fail("the number %.48s is out of range for %s", number, a.Holds)
+	}
+
+	if !sameDigits([]byte(number), strconv.AppendFloat(nil, v, 'e', -1, 64)) {
+		a.inexact()
+	}
+
+	return nil
 }
 
 func (a *jsonAppender) Text(v []byte) error {

@@ -51,11 +51,13 @@ type tupleAppender struct {
 	cells      []cell
 	next       int
 	byNameOnly bool
+	// isPoint is set if the members are coordinates, which mean nothing unless there are just those two.
+	isPoint bool
 }
 
 func newTupleAppender(c cell) *tupleAppender {
-	a := &tupleAppender{cell: c}
-	if len(c.parts) > 0 && c.typ.Fields[0].Name != "" {
+	a := &tupleAppender{cell: c, isPoint: c.typ.Spelling == "Point"}
+	if len(c.parts) > 0 && c.typ.Fields[0].Name != "" && !a.isPoint {
 		a.byNameOnly = picks(c.builder.rules.ByNameOnly, c.Refuser.Column)
 	}
 
@@ -85,7 +87,7 @@ func (a *tupleAppender) Member(name []byte) (Appender, bool, error) {
 		return a.members[i], true, nil
 	}
 
-	if unknown := a.builder.rules.Unknown; unknown != nil {
+	if unknown := a.builder.rules.Unknown; unknown != nil && !a.isPoint {
 		return unknown(a.Refuser.Column + "." + string(name)), true, nil
 	}
 
@@ -94,6 +96,10 @@ func (a *tupleAppender) Member(name []byte) (Appender, bool, error) {
 
 func (a *tupleAppender) EndObject() error {
 	a.Len++
+	if a.isPoint && (a.parts[0].Len < a.Len || a.parts[1].Len < a.Len) {
+		return a.fail("an object needs x and y, or lon and lat, to fit %s", a.Holds)
+	}
+
 	for i := range a.cells {
 		if err := a.cells[i].complete(a.Len); err != nil {
 			return err

@@ -113,17 +113,7 @@ func (a *exactAppender) Number(text []byte) error {
 		a.adjusted(Rounded)
 	}
 
-	if n.negative {
-		m.negate()
-	}
-
-	end := len(a.Data) + a.width
-
-	for _, word := range m {
-		a.Data = binary.LittleEndian.AppendUint64(a.Data, word)
-	}
-
-	a.Data = a.Data[:end]
+	a.Data = m.appendSigned(a.Data, n.negative, a.width)
 	a.Len++
 
 	return nil
@@ -190,7 +180,7 @@ func (a *floatAppender) Float(v float64, _ int) error {
 	if a.width == 8 {
 		a.Data = binary.LittleEndian.AppendUint64(a.Data, math.Float64bits(v))
 	} else {
-		narrow := float32(v)
+		narrow := a.narrow(v)
 		if math.IsInf(float64(narrow), 0) && !math.IsInf(v, 0) {
 			return a.tooLarge(v, strconv.FormatFloat(v, 'g', -1, 64))
 		}
@@ -199,11 +189,23 @@ func (a *floatAppender) Float(v float64, _ int) error {
 			a.inexact()
 		}
 
-		a.Data = binary.LittleEndian.AppendUint32(a.Data, math.Float32bits(narrow))
+		a.Data = appendInt(a.Data, int64(math.Float32bits(narrow)>>(32-8*a.width)), a.width)
 	}
 
 	a.Len++
 	return nil
+}
+
+// narrow rounds to a Float32, or to a BFloat16, which is the upper half of one.
+func (a *floatAppender) narrow(v float64) float32 {
+	if a.width == 4 || math.IsNaN(v) {
+		return float32(v)
+	}
+
+	word := math.Float32bits(float32(v))
+	halfToEven := 0x7fff + word>>16&1
+
+	return math.Float32frombits((word + halfToEven) &^ 0xffff)
 }
 
 func (a *floatAppender) tooLarge(sign float64, value string) error {
@@ -215,7 +217,9 @@ func (a *floatAppender) tooLarge(sign float64, value string) error {
 		return a.Float(math.Copysign(math.MaxFloat64, sign), 64)
 	}
 
-	return a.Float(math.Copysign(math.MaxFloat32, sign), 32)
+	largest := math.Float32frombits(math.Float32bits(math.MaxFloat32) >> (32 - 8*a.width) << (32 - 8*a.width))
+
+	return a.Float(math.Copysign(float64(largest), sign), 32)
 }
 
 // mayRound reports whether somebody would hear of it if a number with these digits did not survive, and it might not.
@@ -267,7 +271,7 @@ func (a *floatAppender) spellOut(unscaled int64, scale int) error {
 }
 
 func (a *floatAppender) Number(text []byte) error {
-	v, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(text), len(text)), 8*a.width)
+	v, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(text), len(text)), max(8*a.width, 32))
 	if err != nil && math.IsInf(v, 0) {
 		return a.tooLarge(v, excerpt(text))
 	}
@@ -277,7 +281,7 @@ func (a *floatAppender) Number(text []byte) error {
 	}
 
 	var shortest [32]byte
-	if a.reportsInexact && !sameDigits(text, strconv.AppendFloat(shortest[:0], v, 'e', -1, 8*a.width)) {
+	if a.reportsInexact && !sameDigits(text, strconv.AppendFloat(shortest[:0], v, 'e', -1, max(8*a.width, 32))) {
 		a.inexact()
 	}
 

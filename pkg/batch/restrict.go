@@ -30,13 +30,22 @@ func (c *cell) withRules(plain Appender) Appender {
 
 // nullValues returns those of Rules.NullValues that the column cannot hold as text.
 func (c *cell) nullValues() []string {
-	if c.typ.Kind == schema.String || c.typ.Kind == schema.FixedString {
+	if holdsText(schema.Field{Type: *c.typ}) {
 		return nil
 	}
 
 	return slices.DeleteFunc(slices.Clone(c.builder.rules.NullValues), func(text string) bool {
 		return slices.ContainsFunc(c.typ.Labels, func(label schema.Label) bool { return label.Name == text })
 	})
+}
+
+func holdsText(field schema.Field) bool {
+	kind := field.Type.Kind
+	if kind == schema.Variant {
+		return slices.ContainsFunc(field.Type.Fields, holdsText)
+	}
+
+	return kind == schema.String || kind == schema.FixedString || kind == schema.Dynamic
 }
 
 type nullValueAppender struct {

@@ -29,7 +29,7 @@ func Join(have, want schema.Type, growth Growth) (schema.Type, bool) {
 	have.Nullable = have.Nullable || want.Nullable && growth&Nulls != 0
 
 	switch {
-	case want.Kind == schema.Nothing || have.Kind == schema.Unsupported:
+	case want.Kind == schema.Nothing || have.Kind == schema.Unsupported || have.Spelling != "" && have.Kind != schema.JSON:
 		return have, true
 	case have.Kind == schema.String:
 		return have, have.Content != schema.UTF8 || want.Content != schema.Binary

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,8 @@ var simpleTypes = func() map[string]Type {
 		types["Int"+strconv.Itoa(size*8)] = Type{Kind: Int, Size: size}
 		types["UInt"+strconv.Itoa(size*8)] = Type{Kind: UInt, Size: size}
 	}
+
+	maps.Copy(types, specialTypes())
 
 	return types
 }()
@@ -95,6 +98,12 @@ func parseType(text string) (Type, error) {
 		return parseDateTime(name, args)
 	case "Enum", "Enum8", "Enum16":
 		return parseEnum(name, args)
+	case "Variant":
+		return parseVariant(text, args)
+	case "Dynamic":
+		return Type{Kind: Dynamic, Spelling: text}, nil
+	case "Time64":
+		return parseClock(text, args)
 	case "JSON":
 		return Type{Kind: JSON, Spelling: text}, nil
 	default:

@@ -35,6 +35,12 @@ const (
 	JSON
 	// Unsupported is a column type that records cannot fill.
 	Unsupported
+	// Variant holds a value of one of the types in its Fields, or null.
+	Variant
+	// Dynamic holds a value of any type, or null.
+	Dynamic
+	// Clock is a time of day or a duration: ClickHouse's Time and Time64.
+	Clock
 )
 
 // Content says what the bytes of a String are.
@@ -64,20 +70,20 @@ type Type struct {
 	// FullRange makes Date32 and DateTime64 hold the years 1 to 9999 rather than 1900 to 2299.
 	FullRange bool
 	Content   Content
-	// Size is the width in bytes of an Int, UInt, Float, Enum or FixedString.
+	// Size is the width in bytes of an Int, UInt, Float, Enum, Clock or FixedString.
 	Size int
 	// Precision is the number of digits in a Decimal.
 	Precision int
-	// Scale is the number of digits after the point in a Decimal or DateTime64.
+	// Scale is the number of digits after the point in a Decimal, DateTime64 or Clock.
 	Scale int
 	// Zone is the time zone that a DateTime or DateTime64 declares, if any.
 	Zone string
 	// Labels are an Enum's values, in ascending order.
 	Labels []Label
-	// Fields are the element of an Array, the key and value of a Map, or the
-	// members of a Tuple. Only members have names, and they need not.
+	// Fields are the element of an Array, the key and value of a Map, the alternatives
+	// of a Variant, or the members of a Tuple. Only members have names, and they need not.
 	Fields []Field
-	// Spelling is the full name of an Unsupported type, or of a JSON type with parameters.
+	// Spelling is the full name of a type that the other fields do not spell, such as Point or an Unsupported one.
 	Spelling string
 }
 
@@ -94,7 +100,7 @@ func (t Type) Width() int {
 	switch t.Kind {
 	case Bool:
 		return 1
-	case Int, UInt, Float, Enum, FixedString:
+	case Int, UInt, Float, Enum, Clock, FixedString:
 		return t.Size
 	case Date:
 		return 2

@@ -30,6 +30,7 @@ func (f *filter) Member(name []byte) (batch.Appender, bool, error) {
 	f.scratch = append(append(append(f.scratch[:0], f.path...), '.'), name...)
 	rule := f.row.target.mapping.rules[string(f.scratch)]
 	if rule != nil && rule.excluded {
+		rule.noteMatch()
 		return batch.Discard, true, nil
 	}
 

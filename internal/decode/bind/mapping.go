@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -21,7 +22,7 @@ const (
 	RoleOverflow schema.Role = "overflow"
 )
 
-// Mapping is a pipeline's schema settings, compiled. It does not change once it is in use.
+// Mapping is a pipeline's schema settings, compiled. It does not change once it is in use, but for noting which rules have matched.
 type Mapping struct {
 	// Positions are sinkd's columns that a table is created with, but never given later.
 	Positions []schema.Field
@@ -51,6 +52,8 @@ type rule struct {
 	columns  []string // that take this field
 	// above is set if a rule names something inside this field, and the other two say what kind of rule.
 	above, excludesBelow, requiresBelow bool
+	// matched is set once any record has had the field.
+	matched *atomic.Bool
 }
 
 var epochUnits = map[string]batch.Unit{"s": batch.Seconds, "ms": batch.Millis, "us": batch.Micros, "ns": batch.Nanos}
@@ -163,7 +166,7 @@ func (m *Mapping) eachAbove(path string, visit func(*rule)) {
 
 func (m *Mapping) ruleFor(path string) *rule {
 	if m.rules[path] == nil {
-		m.rules[path] = new(rule)
+		m.rules[path] = &rule{matched: new(atomic.Bool)}
 		if dot := strings.LastIndexByte(path, '.'); dot >= 0 {
 			m.ruleFor(path[:dot]).above = true
 		}

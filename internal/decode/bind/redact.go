@@ -81,7 +81,9 @@ func (r *redactor) member(data []byte, i int, under string, depth int) (next int
 
 	path := join(under, string(name))
 	if rule := r.rules[path]; rule != nil && rule.excluded {
+		rule.noteMatch()
 		r.removed = true
+
 		return r.Skip(data, value, depth)
 	}
 

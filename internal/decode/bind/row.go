@@ -230,6 +230,8 @@ func (r *Row) byName(path string) batch.Appender {
 // applyRules adds what schema.exclude, schema.fields and schema.required say to a field's natural appender.
 func (r *Row) applyRules(path string, natural batch.Appender) batch.Appender {
 	rule := r.target.mapping.rule(path)
+	rule.noteMatch()
+
 	if rule.excluded {
 		return batch.Discard
 	}

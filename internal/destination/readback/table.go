@@ -116,7 +116,9 @@ func Open(ctx context.Context, cfg config.Pipeline, topics []string, table sink.
 
 // canCompare leaves out JSON within another type if the server rewrites JSON, since it is asked about whole columns only.
 func canCompare(t schema.Type, rewritesJSON bool) bool {
-	return t.Kind != schema.Unsupported && t.Kind != schema.Nothing && !slices.ContainsFunc(t.Fields, func(f schema.Field) bool {
+	hasDigest := !slices.Contains([]schema.Kind{schema.Unsupported, schema.Nothing, schema.Variant, schema.Dynamic}, t.Kind)
+
+	return hasDigest && !slices.ContainsFunc(t.Fields, func(f schema.Field) bool {
 		return rewritesJSON && f.Type.Kind == schema.JSON || !canCompare(f.Type, rewritesJSON)
 	})
 }

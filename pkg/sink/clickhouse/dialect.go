@@ -21,6 +21,12 @@ func (t *table) Storable(typ schema.Type) schema.Type {
 // storable returns a copy that shares no fields with t. A member of a tuple that may be null may be null itself.
 func storable(t schema.Type, inNullTuple bool) schema.Type {
 	t.Nullable, t.Content = t.Nullable || inNullTuple, schema.AnyBytes
+	if t.Spelling != "" && (len(t.Fields) > 0 || t.Kind == schema.Dynamic) {
+		// The geo types have no null, and Variant and Dynamic have their own.
+		t.Nullable, t.Fields = false, cloneFields(t.Fields)
+		return t
+	}
+
 	switch t.Kind {
 	case schema.Nothing:
 		return schema.Type{Kind: schema.String, Nullable: true}
@@ -57,6 +63,15 @@ func storable(t schema.Type, inNullTuple bool) schema.Type {
 	}
 
 	return t
+}
+
+func cloneFields(fields []schema.Field) []schema.Field {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		fields[i].Type.Fields = cloneFields(fields[i].Type.Fields)
+	}
+
+	return fields
 }
 
 // reservedNames are the virtual columns that a MergeTree table stores.

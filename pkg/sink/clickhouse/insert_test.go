@@ -178,9 +178,8 @@ func TestFlattenedNested(t *testing.T) {
 
 func TestUnsupportedColumns(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
-	f.db.Exec("CREATE TABLE t (p Point, id UInt8, d Array(Dynamic))" + plain)
+	f.db.Exec("CREATE TABLE t (p AggregateFunction(sum, Int8), id UInt8)" + plain)
 	f.must(f.publish("unfilled", lines(`{"id":0,"p":null}`)))
-	f.expectBlocked(f.publish("filled", lines(`{"id":1,"d":[]}`)), "unsupported_type", "column d")
 	f.expectIDs(1)
 }
 

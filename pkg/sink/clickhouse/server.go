@@ -25,13 +25,21 @@ var insertSettings = wire.Settings{
 	"skip_unavailable_shards":                            "0",
 	"input_format_native_allow_types_conversion":         "0",
 	"input_format_skip_unknown_fields":                   "0",
+	"input_format_try_infer_dates":                       "0",
+	"input_format_try_infer_datetimes":                   "0",
 	"input_format_null_as_default":                       "0",
 }
 
-// typeSettings let a statement name any type that a table can have.
+// typeSettings let a statement name any type that a table can have, and keep text in a JSON column from being taken for a time.
 var typeSettings = wire.Settings{
 	"allow_suspicious_low_cardinality_types": "1",
 	"allow_suspicious_fixed_string_types":    "1",
+	"allow_suspicious_variant_types":         "1",
+	"allow_experimental_variant_type":        "1",
+	"allow_experimental_dynamic_type":        "1",
+	"enable_time_time64_type":                "1",
+	"input_format_try_infer_dates":           "0",
+	"input_format_try_infer_datetimes":       "0",
 	"flatten_nested":                         "0",
 }
 

@@ -12,6 +12,7 @@ import (
 const (
 	sharedDictionaries = 1
 	jsonAsText         = 1
+	plainAlternatives  = 0
 )
 
 var emptyObject = []byte("{}")
@@ -22,8 +23,14 @@ func writePrefix(w *wire.Writer, t *schema.Type) {
 		w.UInt64(sharedDictionaries)
 	}
 
-	if t.Kind == schema.JSON {
+	switch t.Kind {
+	case schema.JSON:
 		w.UInt64(jsonAsText)
+	case schema.Variant:
+		w.UInt64(plainAlternatives)
+	case schema.Dynamic:
+		writeDynamicPrefix(w)
+	default:
 	}
 
 	for i := range t.Fields {
@@ -55,6 +62,10 @@ func writeColumn(w *wire.Writer, t *schema.Type, slots runs) {
 		if len(t.Fields) == 0 {
 			writePlaceholders(w, slots)
 		}
+	case schema.Variant:
+		writeVariant(w, t, slots)
+	case schema.Dynamic:
+		writeDynamic(w, slots)
 	case schema.Nothing:
 		writePlaceholders(w, slots)
 	default:

@@ -21,6 +21,15 @@ func AppendValue(dst []byte, t *schema.Type, c *batch.Column, i int) []byte {
 	}
 
 	switch width := t.Width(); {
+	case t.Kind == schema.Variant:
+		chosen := alternativeAt(c, i)
+
+		dst = append(dst, chosen)
+		if chosen != noAlternative {
+			dst = AppendValue(dst, &t.Fields[chosen].Type, &c.Children[chosen], i)
+		}
+	case t.Kind == schema.Dynamic && !empty && c.Mark(i) == batch.Present:
+		dst = append(dst, c.Bytes(i)...)
 	case t.Kind == schema.Tuple:
 		for j := range t.Fields {
 			member := c
@@ -61,7 +70,10 @@ func appendFixed(dst []byte, t *schema.Type, value []byte) []byte {
 	return dst
 }
 
-var errShortValue = errors.New("the server sent a value that is shorter than its type")
+var (
+	errShortValue   = errors.New("the server sent a value that is shorter than its type")
+	errDynamicValue = errors.New("a stored Dynamic value cannot be read back; give the column another type")
+)
 
 // AddValue adds the RowBinary value at the start of data to a column, and returns the rest. Nil data adds an Absent slot.
 func AddValue(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err error) {
@@ -71,7 +83,9 @@ func AddValue(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err er
 		mark = batch.Absent
 	case len(data) == 0:
 		return nil, errShortValue
-	case t.Nullable && data[0] != 0:
+	case t.Kind == schema.Dynamic && data[0] != 0:
+		return nil, errDynamicValue
+	case t.Nullable && data[0] != 0, t.Kind == schema.Dynamic:
 		mark, data = batch.Null, data[1:]
 	case t.Nullable:
 		data = data[1:]
@@ -81,6 +95,10 @@ func AddValue(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err er
 
 	if c.Children == nil && len(t.Fields) > 0 {
 		c.Children = make([]batch.Column, len(t.Fields))
+	}
+
+	if t.Kind == schema.Variant {
+		return addAlternative(c, t, data)
 	}
 
 	if mark == batch.Present {

@@ -1,0 +1,53 @@
+package decode_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sinkd/sinkd/internal/format/formattest"
+)
+
+// named is connect for a schema that has a name.
+func named(name, fields, payload string) string {
+	return strings.Replace(connect(fields, payload), `"struct"`, `"struct","name":"`+name+`"`, 1)
+}
+
+func TestATableOfSeveralTypesHoldsNullForWhatATypeLacks(t *testing.T) {
+	m := newTable(t, "", "schema: {fields: {type: _schema}}")
+	m.expect(
+		named("shop.Placed", "id:int32 total:int32", `{"id":1,"total":5}`), "id=1 total=5 type='shop.Placed'",
+		named("shop.Seen", "id:int32", `{"id":1}`), "id=1 type='shop.Seen'",
+		named("shop.Sent", "id:int32 days:int32", `{"id":1,"days":2}`), "id=1 type='shop.Sent' days=2",
+	)
+
+	m.expectColumns("id Int32, total ?(Int32), type LowCardinality(String), days ?(Int32)")
+
+	restarted := newTable(t, "", "")
+	restarted.columns = formattest.Tuple(t, "id Int32, total Int32").Fields
+	restarted.expect(named("shop.Sent", "id:int32 days:int32", `{"id":1,"days":2}`), "id=1 days=2")
+	restarted.expectColumns("id Int32, total ?(Int32), days ?(Int32)")
+}
+
+func TestVersionsOfOneTypeKeepTheirRequiredColumns(t *testing.T) {
+	m := newTable(t, "", "")
+	m.expect(
+		named("shop.Placed", "id:int32 total:int32", `{"id":1,"total":5}`), "id=1 total=5",
+		named("shop.Placed", "id:int32 total:int32 tax:int32", `{"id":2,"total":5,"tax":1}`), "id=2 total=5 tax=1",
+		named("shop.Placed", "id:int32 note:string?", `{"id":3,"note":"a"}`), "id=3 note='a'",
+	)
+
+	m.expectColumns("id Int32, total Int32, tax Int32, note ?(String)")
+}
+
+func TestSettingsThatDoNothingAreNamed(t *testing.T) {
+	m := newTable(t, "id Int64, s String, t Tuple(a Int8), uid Int8",
+		"schema: {exclude: [card, s.email, t.secret, email], fields: {uid: user.id, town: user.twon}, columns: {id: Int32, t.a: Int8, gone: Int8}}")
+	m.deliver(segmentOf(`{"id":1,"card":1,"s":"{\"email\":1}","t":{"secret":1},"user":{"id":1}}`))
+
+	formattest.Equal(t, strings.Join(m.layout().Target().IdleSettings(), "\n"), strings.Join([]string{
+		"schema.exclude: email matches no field of the sampled records; a path is whole, such as user.card, and its case counts",
+		"schema.fields.town: user.twon matches no field of the sampled records",
+		"schema.columns.gone matches no column, and no sampled field that would get one",
+		"schema.columns.id has no effect, as the table has it as Int64",
+	}, "\n"))
+}

@@ -1,0 +1,232 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/json"
+	"unicode/utf8"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// The kinds of alternative that each kind of value tries, from the most faithful to the least.
+var (
+	kindsForBool    = []schema.Kind{schema.Bool, schema.UInt, schema.Int, schema.String}
+	kindsForDecimal = []schema.Kind{schema.Int, schema.UInt, schema.Decimal, schema.Float, schema.DateTime64, schema.DateTime, schema.String}
+	kindsForFloat   = []schema.Kind{schema.Float, schema.Decimal, schema.Int, schema.UInt, schema.String}
+	kindsForTime    = []schema.Kind{schema.DateTime64, schema.DateTime, schema.Date32, schema.Date, schema.String}
+	kindsForDay     = []schema.Kind{schema.Date32, schema.Date, schema.DateTime64, schema.DateTime, schema.String}
+	kindsForClock   = []schema.Kind{schema.Clock, schema.String}
+	kindsForBytes   = []schema.Kind{schema.String, schema.UUID, schema.FixedString, schema.IPv6, schema.IPv4}
+	kindsForList    = []schema.Kind{schema.Array, schema.Tuple, schema.String}
+	kindsForObject  = []schema.Kind{schema.Tuple, schema.Map, schema.JSON, schema.String}
+	kindsForText    = []schema.Kind{
+		schema.String, schema.Enum, schema.UUID, schema.IPv4, schema.IPv6, schema.FixedString, schema.Int, schema.UInt, schema.Decimal,
+		schema.Float, schema.DateTime64, schema.DateTime, schema.Date32, schema.Date, schema.Clock, schema.Bool, schema.JSON,
+	}
+)
+
+// variantAppender gives a value to the first alternative that takes it. The others are Absent in that slot.
+type variantAppender struct {
+	cell
+	alternatives []Appender
+	// pending spells a list or an object as JSON, since several alternatives may have to try it.
+	pending *stringAppender
+}
+
+func newVariantAppender(c cell) *variantAppender {
+	a := &variantAppender{cell: c}
+	for _, part := range c.parts {
+		a.alternatives = append(a.alternatives, c.builder.newCell(c.Refuser.Column, part).plainAppender())
+	}
+
+	text := c.builder.newCell(c.Refuser.Column, newBuffer(&schema.Type{Kind: schema.String, Content: schema.Binary}))
+	a.pending = &stringAppender{newDocument(text)}
+
+	return a
+}
+
+func (a *variantAppender) try(kinds []schema.Kind, give func(Appender) error) (err error) {
+	for _, kind := range kinds {
+		for i, part := range a.parts {
+			if part.typ.Kind != kind {
+				continue
+			}
+
+			if err = a.attempt(i, give); err == nil {
+				return a.endVariant()
+			}
+		}
+	}
+
+	if err != nil {
+		return err
+	}
+
+	return give(&a.Refuser)
+}
+
+// attempt refuses an object with a member that a Tuple lacks, as another alternative may have room for all of it.
+func (a *variantAppender) attempt(i int, give func(Appender) error) error {
+	rules := &a.builder.rules
+	unknown, room := rules.Unknown, a.builder.room
+	rules.Unknown = nil
+	err := give(a.alternatives[i])
+	rules.Unknown = unknown
+
+	if err != nil {
+		a.parts[i].truncate(a.Len)
+		a.builder.room = room
+	}
+
+	return err
+}
+
+func (a *variantAppender) endVariant() error {
+	a.Len++
+	for _, part := range a.parts {
+		if part.Len < a.Len {
+			part.appendEmpty(Absent)
+		}
+	}
+
+	return nil
+}
+
+func (a *variantAppender) Bool(v bool) error {
+	return a.try(kindsForBool, func(to Appender) error { return to.Bool(v) })
+}
+
+func (a *variantAppender) Int(v int64) error {
+	return a.try(kindsForDecimal, func(to Appender) error { return to.Int(v) })
+}
+
+func (a *variantAppender) Decimal(unscaled int64, scale int) error {
+	return a.try(kindsForDecimal, func(to Appender) error { return to.Decimal(unscaled, scale) })
+}
+
+func (a *variantAppender) Number(text []byte) error {
+	return a.try(kindsForDecimal, func(to Appender) error { return to.Number(text) })
+}
+
+func (a *variantAppender) Float(v float64, bits int) error {
+	return a.try(kindsForFloat, func(to Appender) error { return to.Float(v, bits) })
+}
+
+func (a *variantAppender) Text(v []byte) error {
+	return a.try(kindsForText, func(to Appender) error { return to.Text(v) })
+}
+
+func (a *variantAppender) Bytes(v []byte) error {
+	return a.try(kindsForBytes, func(to Appender) error { return to.Bytes(v) })
+}
+
+func (a *variantAppender) Time(ticks int64, unit Unit) error {
+	kinds := kindsForTime
+	if unit == Days {
+		kinds = kindsForDay
+	}
+
+	return a.try(kinds, func(to Appender) error { return to.Time(ticks, unit) })
+}
+
+func (a *variantAppender) Clock(ticks int64, unit Unit) error {
+	return a.try(kindsForClock, func(to Appender) error { return to.Clock(ticks, unit) })
+}
+
+func (a *variantAppender) BeginList() error {
+	a.pending.truncate(0)
+	return a.pending.BeginList()
+}
+
+func (a *variantAppender) BeginObject() error {
+	a.pending.truncate(0)
+	return a.pending.BeginObject()
+}
+
+func (a *variantAppender) Element() (Appender, error)                 { return a.pending.Element() }
+func (a *variantAppender) Member(name []byte) (Appender, bool, error) { return a.pending.Member(name) }
+func (a *variantAppender) EndList() error                             { return a.tryPending(kindsForList, ']') }
+func (a *variantAppender) EndObject() error                           { return a.tryPending(kindsForObject, '}') }
+
+func (a *variantAppender) tryPending(kinds []schema.Kind, bracket byte) error {
+	text := append(a.pending.Data, bracket)
+	if !utf8.Valid(text) {
+		return a.fail("%s is not valid UTF-8, which a list or an object in %s needs", excerpt(text), a.Holds)
+	}
+
+	return a.try(kinds, func(to Appender) error {
+		tokens := json.NewDecoder(bytes.NewReader(text))
+		tokens.UseNumber()
+
+		return giveJSON(tokens, to)
+	})
+}
+
+// giveJSON gives an appender the next value of valid JSON.
+func giveJSON(tokens *json.Decoder, to Appender) error {
+	token, err := tokens.Token()
+	if err != nil {
+		return err
+	}
+
+	switch token := token.(type) {
+	case bool:
+		return to.Bool(token)
+	case string:
+		return to.Text([]byte(token))
+	case json.Number:
+		if v, err := token.Int64(); err == nil {
+			return to.Int(v)
+		}
+
+		return to.Number([]byte(token))
+	case json.Delim:
+		return giveEntries(tokens, token == '{', to)
+	default:
+		return to.Null()
+	}
+}
+
+func giveEntries(tokens *json.Decoder, isObject bool, to Appender) error {
+	begin, end := to.BeginList, to.EndList
+	if isObject {
+		begin, end = to.BeginObject, to.EndObject
+	}
+
+	if err := begin(); err != nil {
+		return err
+	}
+
+	for tokens.More() {
+		entry, err := nextEntry(tokens, isObject, to)
+		if err == nil {
+			err = giveJSON(tokens, entry)
+		}
+
+		if err != nil {
+			return err
+		}
+	}
+
+	if _, err := tokens.Token(); err != nil {
+		return err
+	}
+
+	return end()
+}
+
+func nextEntry(tokens *json.Decoder, isObject bool, parent Appender) (Appender, error) {
+	if !isObject {
+		return parent.Element()
+	}
+
+	key, err := tokens.Token()
+	if err != nil {
+		return nil, err
+	}
+
+	name, _ := key.(string)
+	member, _, err := parent.Member([]byte(name))
+
+	return member, err
+}
