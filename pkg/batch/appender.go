@@ -123,6 +123,8 @@ type Refuser struct {
 	Holds string
 
 	unsupported bool
+	// textCell is set in the appenders of columns that keep text, and so is found through those that embed one.
+	textCell *cell
 }
 
 func (r *Refuser) refuser() *Refuser { return r }

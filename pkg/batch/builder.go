@@ -227,7 +227,12 @@ func (b *Builder) Rest() {
 }
 
 func (b *Builder) newCell(path string, buf *buffer) cell {
-	return cell{Refuser: Refuser{Column: path, Holds: buf.typ.String()}, buffer: buf, builder: b, reportsInexact: b.rules.OnInexact != nil}
+	c := cell{Refuser: Refuser{Column: path, Holds: buf.typ.String()}, buffer: buf, builder: b, reportsInexact: b.rules.OnInexact != nil}
+	if keepsText(buf.typ.Kind) {
+		c.textCell = &c
+	}
+
+	return c
 }
 
 func (c cell) appender() Appender { return c.withRules(c.plainAppender()) }

@@ -11,7 +11,8 @@ import (
 
 // guard stands between one field and its column, and sends to the overflow what that does not take.
 type guard struct {
-	batch.Refuser
+	// Appender is the column too. The guard has every method itself, and embeds it for batch.MendSurrogates.
+	batch.Appender
 	*overflow
 	column batch.Appender
 	slot   *slot
@@ -48,7 +49,7 @@ func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
 	}
 
 	t := g.row.target
-	member := &guard{overflow: g.overflow, column: column, parent: g, name: slices.Clone(name), path: join(g.path, string(name))}
+	member := &guard{Appender: column, overflow: g.overflow, column: column, parent: g, name: slices.Clone(name), path: join(g.path, string(name))}
 	member.rule = t.mapping.rule(member.path)
 	_, isUnbound := column.(*unboundField)
 
@@ -243,7 +244,14 @@ func (g *guard) Text(v []byte) error {
 		}
 	}
 
-	return g.spill().Text(v)
+	spill := g.spill()
+
+	v, err := batch.MendSurrogates(spill, v)
+	if err != nil {
+		return err
+	}
+
+	return spill.Text(v)
 }
 
 func (g *guard) Bytes(v []byte) error {

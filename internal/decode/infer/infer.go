@@ -59,6 +59,11 @@ func (v *Value) EndObject() error              { return nil }
 func (v *Value) Int(n int64) error             { return v.Number(strconv.AppendInt(nil, n, 10)) }
 
 func (v *Value) Float(f float64, bits int) error {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		v.spelledAsFloat = true
+		return v.saw(schema.Int)
+	}
+
 	return v.Number(strconv.AppendFloat(nil, f, 'e', -1, bits))
 }
 

@@ -81,16 +81,16 @@ func (f *framed) Shape(ctx context.Context, frame registry.Frame, from *format.O
 	})
 }
 
-// shape is a compiled schema. What a walk changes is kept in the walker, under indexes given out here.
+// shape is a compiled schema. It never changes: each walker has its own binders and conversions, by the indexes in the nodes.
 type shape struct {
 	name     string
 	schema   *schema.Schema
 	root     *node
 	names    [][]byte // one for each binder
-	sites    int
+	sites    int      // the number of nodes that convert
 	nodes    int
 	maxDepth int
-	remedy   string
+	remedy   string // for a message that does not fit the schema
 }
 
 func (s *shape) Name() string             { return s.name }

@@ -200,8 +200,8 @@ func TestFalseAvroIsRefusedCheaply(t *testing.T) {
 	for _, c := range [][3]string{
 		{`"string"`, longs(1 << 40), "ends early"},
 		{`"bytes"`, longs(-1), "ends early"},
-		{`"int"`, longs(1 << 31), "is false"},
-		{`"long"`, strings.Repeat("\xff", 9) + "\x02", "is false"},
+		{`"int"`, longs(1 << 31), "invalid number"},
+		{`"long"`, strings.Repeat("\xff", 9) + "\x02", "invalid number"},
 		{`"boolean"`, "\x02", "boolean cannot be 2"},
 		{suit, longs(2), "no symbol 2 in field v"},
 		{`["null","int"]`, longs(-1), "no branch -1"},

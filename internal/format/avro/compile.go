@@ -2,7 +2,6 @@ package avro
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/twmb/avro"
@@ -41,7 +40,8 @@ const (
 type node struct {
 	op      op
 	convert logical.Wrapper
-	site    int
+	// site is the index of the walker's conversion, if convert is set.
+	site int
 	// children are a record's fields, a union's branches, or the item of an array or map.
 	children []*node
 	// firstBinder is the binder of the first child, which the others' follow.
@@ -156,7 +156,7 @@ func (c *compiler) physical(n *node, source *avro.SchemaNode, namespace string) 
 			n.symbols = append(n.symbols, []byte(symbol))
 		}
 
-		c.nodes += len(n.symbols) / 8
+		c.nodes += len(n.symbols) / 8 // a symbol takes about an eighth of a node's memory
 
 		return logical.Symbol, nil
 	case "array":
@@ -195,7 +195,10 @@ func (c *compiler) record(n *node, source *avro.SchemaNode) (schema.Type, error)
 
 	namespace, _ := splitName(fullName(source))
 
-	fields, names := make([]schema.Field, len(source.Fields)), make([]string, len(source.Fields))
+	fields := make([]schema.Field, len(source.Fields))
+
+	names := make([]string, len(source.Fields))
+
 	for i := range source.Fields {
 		field := &source.Fields[i]
 		child, t, err := c.compile(&field.Type, namespace, join(n.path, field.Name))
@@ -203,7 +206,8 @@ func (c *compiler) record(n *node, source *avro.SchemaNode) (schema.Type, error)
 			return t, err
 		}
 
-		n.children, names[i] = append(n.children, child), field.Name
+		n.children = append(n.children, child)
+		names[i] = field.Name
 
 		fields[i] = schema.Field{Name: field.Name, Type: t, Aliases: field.Aliases}
 		if field.Default != nil {
@@ -225,7 +229,7 @@ func (c *compiler) union(n *node, source *avro.SchemaNode, namespace string) (sc
 	names := c.branchNames(source, namespace)
 	var members []schema.Field
 
-	var nullable, nested bool
+	var nullable, nested bool // nested is set if a branch is no scalar
 	for i := range source.Branches {
 		branch, t, err := c.compile(&source.Branches[i], namespace, n.path)
 		if err != nil {
@@ -262,7 +266,11 @@ func (c *compiler) union(n *node, source *avro.SchemaNode, namespace string) (sc
 
 // branchNames names each branch for its type: briefly, unless two would then share a name.
 func (c *compiler) branchNames(union *avro.SchemaNode, namespace string) []string {
-	full, short, uses := make([]string, len(union.Branches)), make([]string, len(union.Branches)), map[string]int{}
+	full := make([]string, len(union.Branches))
+	short := make([]string, len(union.Branches))
+
+	uses := map[string]int{}
+
 	for i := range union.Branches {
 		branch := c.defined.resolve(&union.Branches[i], namespace)
 		full[i] = branch.Type
@@ -285,16 +293,20 @@ func (c *compiler) branchNames(union *avro.SchemaNode, namespace string) []strin
 
 // commonType returns a type that holds every value of several scalars exactly.
 func commonType(members []schema.Field) schema.Type {
-	some := func(is func(schema.Type) bool) bool {
-		return slices.ContainsFunc(members, func(f schema.Field) bool { return is(f.Type) })
+	allIntegers, allFitFloat, anyBinary := true, true, false
+	for _, member := range members {
+		t := member.Type
+		allIntegers = allIntegers && t.Kind == schema.Int
+		allFitFloat = allFitFloat && (t.Kind == schema.Float || t.Kind == schema.Int && t.Size < 8)
+		anyBinary = anyBinary || t.Content == schema.Binary
 	}
 
 	switch {
-	case !some(func(t schema.Type) bool { return t.Kind != schema.Int }):
+	case allIntegers:
 		return logical.Int64
-	case !some(func(t schema.Type) bool { return t.Kind != schema.Float && (t.Kind != schema.Int || t.Size == 8) }):
+	case allFitFloat:
 		return schema.Type{Kind: schema.Float, Size: 8}
-	case some(func(t schema.Type) bool { return t.Content == schema.Binary }):
+	case anyBinary:
 		return logical.Binary
 	default:
 		return logical.Text

@@ -110,8 +110,14 @@ func (c *compiler) encodeObject(dst []byte, n *node, members map[string]any, dep
 	}
 
 	ok := n.op == opMap
-	for keys := slices.Sorted(maps.Keys(members)); ok && len(keys) > 0; keys = keys[1:] {
-		dst, ok = c.encode(appendSized(binary.AppendVarint(dst, 1), keys[0]), n.children[0], members[keys[0]], depth)
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if !ok {
+			break
+		}
+
+		// Each entry is a block of one.
+		dst = appendSized(binary.AppendVarint(dst, 1), key)
+		dst, ok = c.encode(dst, n.children[0], members[key], depth)
 	}
 
 	return append(dst, 0), ok

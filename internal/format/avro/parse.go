@@ -44,9 +44,9 @@ func parseInto(known *avro.SchemaCache, text string) (*avro.Schema, error) {
 	}
 
 	dropNullDefaults(tree)
-	mended, _ := json.Marshal(tree) // it was JSON a moment ago
+	cleaned, _ := json.Marshal(tree) // it was JSON a moment ago
 
-	return known.Parse(string(mended), avro.WithLaxNames(nil))
+	return known.Parse(string(cleaned), avro.WithLaxNames(nil))
 }
 
 func dropNullDefaults(tree any) {

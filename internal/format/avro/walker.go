@@ -9,7 +9,7 @@ import (
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
-// Some values take no bytes, so a record's length does not bound the work in it. These do.
+// Some values take no bytes, so a short record could claim any number of them. A walk has a budget of values.
 const (
 	freeValues    = 1 << 16
 	valuesPerByte = 8
@@ -36,7 +36,9 @@ func (s *shape) newWalker() *walker {
 func (w *walker) Walk(body []byte, into batch.Appender) error { return w.walk(w.root, body, into) }
 
 func (w *walker) walk(n *node, body []byte, into batch.Appender) error {
-	w.body, w.depth, w.budget = body, 0, freeValues+w.nodes+valuesPerByte*len(body)
+	w.body, w.depth = body, 0
+	w.budget = freeValues + w.nodes + valuesPerByte*len(body)
+
 	end, err := w.value(n, 0, into)
 
 	w.body = nil
@@ -55,7 +57,7 @@ func (w *walker) malformed(n *node, reason string) error {
 	return fmt.Errorf("invalid Avro: %s; %s", reason, w.remedy)
 }
 
-const cutShort = "the record ends early, or a number or length is false"
+const cutShort = "the record ends early, or holds an invalid number or length"
 
 // long reads a zigzag varint at an index, and returns the index after it, or -1.
 func long(b []byte, at int) (int64, int) {
@@ -174,22 +176,40 @@ func (w *walker) nested(n *node, at int, into batch.Appender) (next int, err err
 	case opTagged:
 		next, err = w.tagged(n, at, into)
 	case opArray:
-		if err = into.BeginList(); err == nil {
-			if next, err = w.blocks(n, at, into); err == nil {
-				err = into.EndList()
-			}
-		}
+		next, err = w.array(n, at, into)
 	default:
-		if err = into.BeginObject(); err == nil {
-			if next, err = w.blocks(n, at, into); err == nil {
-				err = into.EndObject()
-			}
-		}
+		next, err = w.mapping(n, at, into)
 	}
 
 	w.depth--
 
 	return next, err
+}
+
+func (w *walker) array(n *node, at int, into batch.Appender) (int, error) {
+	if err := into.BeginList(); err != nil {
+		return 0, err
+	}
+
+	next, err := w.blocks(n, at, into)
+	if err != nil {
+		return 0, err
+	}
+
+	return next, into.EndList()
+}
+
+func (w *walker) mapping(n *node, at int, into batch.Appender) (int, error) {
+	if err := into.BeginObject(); err != nil {
+		return 0, err
+	}
+
+	next, err := w.blocks(n, at, into)
+	if err != nil {
+		return 0, err
+	}
+
+	return next, into.EndObject()
 }
 
 const tooManyValues = "it claims far more values than it has bytes"

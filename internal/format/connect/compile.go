@@ -182,7 +182,10 @@ func (s *shape) compileStruct(n *node, path string) (logical.Meaning, error) {
 		return logical.Meaning{Type: logical.Text}, nil // no sink has an empty Tuple
 	}
 
-	fields, members := make([]schema.Field, len(n.Fields)), &structure{index: map[string]int{}}
+	fields := make([]schema.Field, len(n.Fields))
+
+	members := &structure{index: map[string]int{}}
+
 	for i, child := range n.Fields {
 		if child == nil || child.Field == "" {
 			return logical.Meaning{}, errors.New("a struct has a field with no name")
@@ -201,7 +204,8 @@ func (s *shape) compileStruct(n *node, path string) (logical.Meaning, error) {
 		}
 
 		if m.Convert != nil {
-			members.index[child.Field], members.converts = len(members.converts), append(members.converts, m.Convert)
+			members.index[child.Field] = len(members.converts)
+			members.converts = append(members.converts, m.Convert)
 		}
 	}
 

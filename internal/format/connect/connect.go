@@ -18,12 +18,12 @@ func New(maxDepth int) format.Format { return &envelopes{bare: &json.Bare{MaxDep
 
 type envelopes struct {
 	bare *json.Bare
-	// known is keyed by a schema's bytes, so that none is parsed twice.
-	known schemacache.Cache[string, *known]
+	// schemas are keyed by their bytes, so that none is parsed twice.
+	schemas schemacache.Cache[string, *inlineSchema]
 }
 
-// known is the verdict on the value of a member named schema.
-type known struct {
+// inlineSchema is the value of a member named schema, parsed.
+type inlineSchema struct {
 	text string
 	// shape is nil if the value is not a Connect schema.
 	shape *shape
@@ -39,7 +39,7 @@ const maxRecent = 16
 type reader struct {
 	*envelopes
 	scanner json.Scanner
-	recent  []*known // latest first
+	recent  []*inlineSchema // latest first
 }
 
 const schemaKey, payloadKey = `"schema"`, `"payload"`
@@ -109,7 +109,7 @@ func (r *reader) openOther(message []byte) (format.Shape, []byte, error) {
 
 type envelope struct {
 	schema, payload []byte
-	known           *known // if the schema is a recent one
+	known           *inlineSchema // if the schema is a recent one
 }
 
 // after returns the index of the value whose key is at i, or 0 if the key is another.
@@ -153,7 +153,7 @@ func (r *reader) splitSchemaFirst(message []byte, i int) (envelope, bool) {
 		return parts, false
 	}
 
-	// Behind a schema, a payload that ends as an object does is left for the walker to check.
+	// If the rest ends in two closing braces, it is taken for the payload unread. The walker will find any fault in it.
 	rest, closed := bytes.CutSuffix(bytes.TrimRight(message[i:], " \t\r\n"), []byte{'}'})
 	parts.payload = bytes.TrimRight(rest, " \t\r\n")
 	if closed && parts.schema[0] == '{' && json.At(parts.payload, len(parts.payload)-1) == '}' {
@@ -206,15 +206,16 @@ func (r *reader) schemaAt(message []byte, i int) (envelope, bool) {
 	return envelope{schema: rest[:end]}, err == nil
 }
 
-func (r *reader) promote(k *known, from int) {
+// promote moves a schema to the front of the recent ones.
+func (r *reader) promote(k *inlineSchema, from int) {
 	copy(r.recent[1:], r.recent[:from])
 	r.recent[0] = k
 }
 
-func (r *reader) learn(ctx context.Context, text string) (*known, error) {
-	k, err := r.known.Get(ctx, text, func(context.Context) (*known, int, error) {
+func (r *reader) learn(ctx context.Context, text string) (*inlineSchema, error) {
+	k, err := r.schemas.Get(ctx, text, func(context.Context) (*inlineSchema, int, error) {
 		s, err := compile(text, r.bare)
-		return &known{text: text, shape: s}, weightPerByte * len(text), err
+		return &inlineSchema{text: text, shape: s}, weightPerByte * len(text), err
 	})
 	if err != nil {
 		return nil, err

@@ -121,8 +121,8 @@ func TestEverNewSchemasStayWithinTheBound(t *testing.T) {
 		}
 	}
 
-	if f.known.Len() != schemacache.MaxEntries || len(r.recent) != maxRecent {
-		t.Errorf("%d schemas are held, and %d by the reader", f.known.Len(), len(r.recent))
+	if f.schemas.Len() != schemacache.MaxEntries || len(r.recent) != maxRecent {
+		t.Errorf("%d schemas are held, and %d by the reader", f.schemas.Len(), len(r.recent))
 	}
 }
 

@@ -38,6 +38,7 @@ type place struct {
 	unstable bool
 }
 
+// key is the name of a member that has been met at a place.
 type key struct {
 	// The first 16 bytes of spelling as words, and the bits of them that count.
 	words, masks [2]uint64
@@ -108,18 +109,24 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 		at.retarget(into)
 	}
 
-	switch {
-	case at.verbatim != nil:
+	if at.verbatim != nil {
+		irregular := w.irregular
+
 		if next, err = w.Skip(data, i, depth); err != nil {
 			return 0, err
 		}
 
-		return next, at.verbatim.JSON(data[i:next])
-	case opening == '{':
-		return w.object(data, i, into, at, depth)
-	default:
-		return w.list(data, i, into, at, depth)
+		// Text that other parsers would refuse is given value by value.
+		if w.irregular == irregular {
+			return next, at.verbatim.JSON(data[i:next])
+		}
 	}
+
+	if opening == '{' {
+		return w.object(data, i, into, at, depth)
+	}
+
+	return w.list(data, i, into, at, depth)
 }
 
 func (p *place) retarget(into batch.Appender) {
@@ -180,6 +187,7 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 
 	more, i, err := w.Enter(data, i, depth)
 
+	// Each key is guessed from the one before it, or, once hashed is set, from a hash of its spelling.
 	guess, misses, hashed := &at.first, 0, false
 	for more {
 		var member batch.Appender
@@ -222,7 +230,7 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 			} else {
 				i, err = Number(data, i, member)
 			}
-		case c|0x20 != '{' && c > ' ':
+		case c|0x20 != '{' && c > ' ': // neither kind of bracket, and no space
 			i, err = w.Scalar(data, i, member)
 		default:
 			i, err = w.value(data, Space(data, i), member, inner, depth+1)
@@ -282,8 +290,8 @@ func upToColon(word uint64) uint64 {
 	return found&-found - 1
 }
 
-// lookUp reads a key that was not the one guessed. It returns a key that is
-// bound, or only an appender if that cannot be kept.
+// lookUp reads a key that was not the one guessed. It returns the key, which holds its
+// appender, or only the appender if that cannot be kept.
 func (w *Walker) lookUp(data []byte, i int, into batch.Appender, at *place) (*key, batch.Appender, int, error) {
 	slot := slotOf(data, i)
 	if at.recent != nil {
@@ -292,7 +300,7 @@ func (w *Walker) lookUp(data []byte, i int, into batch.Appender, at *place) (*ke
 		}
 	}
 
-	name, next, err := w.Key(data, Space(data, i))
+	name, next, err := w.keyFor(into, data, Space(data, i))
 	if err != nil {
 		return nil, nil, 0, err
 	}

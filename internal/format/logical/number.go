@@ -33,6 +33,7 @@ func (s *Scratch) Unsigned(into batch.Appender, v uint64) error {
 
 // Decimal gives unscaled / 10^scale, where unscaled is big-endian two's complement.
 func (s *Scratch) Decimal(into batch.Appender, field string, unscaled []byte, scale int) error {
+	// Drop the leading bytes that only repeat the sign.
 	for len(unscaled) > 8 && unscaled[0] == byte(int8(unscaled[1])>>7) {
 		unscaled = unscaled[1:]
 	}
@@ -84,10 +85,12 @@ func (s *Scratch) spellLarge(number []byte) {
 		words[i/8] |= uint64(number[len(number)-1-i]^flip) << (i % 8 * 8)
 	}
 
+	// The magnitude of a negative number is its complement plus one.
 	for i, carry := 0, uint64(flip&1); carry != 0; i++ {
 		words[i], carry = bits.Add64(words[i], 0, carry)
 	}
 
+	// Each division gives 19 digits, the last first.
 	s.text = s.text[:0]
 	for len(words) > 0 {
 		var rest uint64
@@ -100,7 +103,8 @@ func (s *Scratch) spellLarge(number []byte) {
 		}
 
 		for i := 0; i < 19 && (rest > 0 || len(words) > 0); i++ {
-			s.text, rest = append(s.text, byte('0'+rest%10)), rest/10
+			s.text = append(s.text, byte('0'+rest%10))
+			rest /= 10
 		}
 	}
 
@@ -113,7 +117,7 @@ func (s *Scratch) spellLarge(number []byte) {
 
 // placePoint divides the integer in s.text by 10^scale.
 func (s *Scratch) placePoint(scale int) []byte {
-	// Beyond this an exponent is used, so that a false scale cannot make a long text.
+	// Beyond this an exponent is used, so that a wrong scale cannot make a long text.
 	const maxZeros = 400
 
 	sign := 0

@@ -201,12 +201,12 @@ func Decimal(field string, precision, scale int) Meaning {
 
 // DecimalType returns the narrowest type for such decimals. A precision of 0 is not known.
 func DecimalType(precision, scale int) schema.Type {
-	const usual, most = 38, 76
+	const usualPrecision, maxPrecision = 38, 76
 
 	if precision <= 0 {
-		precision = usual
-		if scale > usual/2 {
-			precision = most
+		precision = usualPrecision
+		if scale > usualPrecision/2 {
+			precision = maxPrecision
 		}
 	}
 
@@ -215,7 +215,7 @@ func DecimalType(precision, scale int) schema.Type {
 	}
 
 	precision = max(precision, scale)
-	if precision > most {
+	if precision > maxPrecision {
 		return Text
 	}
 

@@ -15,7 +15,7 @@ type WrapperFunc func(into batch.Appender) batch.Appender
 func (f WrapperFunc) Wrap(into batch.Appender) batch.Appender { return f(into) }
 
 // Site keeps the converting appenders of one place in a record, one for each
-// target. None is ever pointed at another target, because binders keep what they are given.
+// target. None is reused for another target, because binders remember the appenders that they were given.
 type Site struct {
 	target, wrapped batch.Appender
 	others          map[batch.Appender]batch.Appender

@@ -193,7 +193,9 @@ func (s *structured) duration() error {
 		text, nanos = append(text, '-'), -nanos
 	}
 
-	s.scratch.text = append(appendFraction(strconv.AppendInt(text, nanos/1e9, 10), nanos%1e9), 'S')
+	text = strconv.AppendInt(text, nanos/1e9, 10)
+	text = appendFraction(text, nanos%1e9)
+	s.scratch.text = append(text, 'S')
 
 	return s.Text(s.scratch.text)
 }

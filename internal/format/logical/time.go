@@ -126,10 +126,12 @@ func (a *bareTicks) Number(text []byte) error {
 
 // Instant gives a time of any year to the nanosecond; nanos is from 0 to 999,999,999.
 func (s *Scratch) Instant(into batch.Appender, seconds, nanos int64) error {
-	const reachOfNanos, startOfYear0, endOf9999 = math.MaxInt64/1_000_000_000 - 1, -62167219200, 253402300799
+	const maxSeconds = math.MaxInt64/1_000_000_000 - 1 // that an int64 of nanoseconds holds
+
+	const startOfYear0, endOf9999 = -62167219200, 253402300799
 
 	switch {
-	case seconds >= -reachOfNanos && seconds <= reachOfNanos:
+	case seconds >= -maxSeconds && seconds <= maxSeconds:
 		return into.Time(seconds*1e9+nanos, batch.Nanos)
 	case seconds < startOfYear0 || seconds > endOf9999:
 		return Infinity(into, seconds > 0)

@@ -19,7 +19,7 @@ type message struct {
 	// small and large give a field's index plus one by its number.
 	small []int32
 	large map[uint64]int32
-	// byTag does so by a tag of one byte, for the single fields outside oneofs that are varints, 64 bits wide, or have a length.
+	// byTag gives the same by a tag of one byte, for the fields that scan takes by its fast path.
 	byTag [256]uint8
 	// slots counts the fields and then the oneofs.
 	slots       int
@@ -284,7 +284,8 @@ func (c *compiler) enum(descriptor protoreflect.EnumDescriptor) *enum {
 	values := descriptor.Values()
 	e := &enum{small: make([][]byte, values.Len()), large: map[int32][]byte{}}
 	for i := values.Len() - 1; i >= 0; i-- {
-		if number, name := int32(values.Get(i).Number()), []byte(values.Get(i).Name()); uint(number) < uint(len(e.small)) {
+		number, name := int32(values.Get(i).Number()), []byte(values.Get(i).Name())
+		if uint(number) < uint(len(e.small)) {
 			e.small[number] = name
 		} else {
 			e.large[number] = name

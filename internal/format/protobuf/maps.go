@@ -32,7 +32,8 @@ func (w *walker) mapping(f *field, head int32, into batch.Appender) error {
 			return err
 		}
 
-		w.entries, w.used = append(w.entries, entry{key: slots[0].value, value: slots[1], order: at}), used
+		w.entries = append(w.entries, entry{key: slots[0].value, value: slots[1], order: at})
+		w.used = used
 	}
 
 	entries, kind := w.entries[base:], f.message.fields[0].kind

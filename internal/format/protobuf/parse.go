@@ -26,8 +26,9 @@ const mapEntryMark = protowire.MaxValidNumber
 
 func isMapEntry(m protoreflect.MessageDescriptor) bool {
 	fields := m.Fields()
-	return m.IsMapEntry() || m.ReservedRanges().Has(mapEntryMark) && !m.ReservedRanges().Has(mapEntryMark-1) &&
-		fields.Len() == 2 && isMapKey(fields.Get(0)) && fields.Get(1).Cardinality() != protoreflect.Repeated
+	isMarked := m.ReservedRanges().Has(mapEntryMark) && !m.ReservedRanges().Has(mapEntryMark-1) // not "reserved n to max"
+
+	return m.IsMapEntry() || isMarked && fields.Len() == 2 && isMapKey(fields.Get(0)) && fields.Get(1).Cardinality() != protoreflect.Repeated
 }
 
 func isMapKey(f protoreflect.FieldDescriptor) bool {
@@ -105,7 +106,8 @@ func parseFile(path string) (protoreflect.FileDescriptor, error) {
 
 	return parse(context.Background(), filepath.Base(path), func(name string) (string, bool) {
 		for dir := filepath.Dir(path); ; dir = filepath.Dir(dir) {
-			if text, err := os.ReadFile(filepath.Join(dir, name)); err == nil || dir == filepath.Dir(dir) {
+			text, err := os.ReadFile(filepath.Join(dir, name))
+			if err == nil || dir == filepath.Dir(dir) {
 				return string(text), err == nil
 			}
 		}

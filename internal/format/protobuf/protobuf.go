@@ -43,14 +43,14 @@ func (u unframed) Open(_ context.Context, message []byte, _ *format.Origin) (for
 	return u.shape, message, nil
 }
 
-// shape is a compiled message. What a walk changes is kept in the walker, under indexes given out here.
+// shape is a compiled message. It never changes: each walker has its own binders, by the indexes in the messages.
 type shape struct {
 	name     string
 	schema   *schema.Schema
 	root     *message
 	names    [][]byte // one for each binder
 	maxDepth int
-	remedy   string
+	remedy   string // for a message that does not fit the schema
 }
 
 func (s *shape) Name() string             { return s.name }

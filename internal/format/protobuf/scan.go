@@ -15,11 +15,12 @@ import (
 type slot struct {
 	// value is a number's bits, or the span of a string or a message.
 	value uint64
-	// head is 0 if the field is absent, and lone if value is all of it. Otherwise it and tail index the walker's parts.
+	// head is 0 if the field is absent, and whole if value is all of it. Otherwise it and tail index the walker's parts.
+	// A oneof has a slot too, whose head is the position of the member that is set.
 	head, tail int32
 }
 
-const lone = -1
+const whole = -1
 
 // part is one occurrence of a repeated field, or of a message that comes in pieces.
 type part struct {
@@ -28,6 +29,7 @@ type part struct {
 	packed bool
 }
 
+// span packs a range of the message into one word.
 func span(start, end int) uint64 { return uint64(start)<<32 | uint64(end) }
 
 func (w *walker) bytes(span uint64) []byte { return w.body[span>>32 : uint32(span)] }
@@ -65,6 +67,7 @@ func longVarint(b []byte, at int) (u uint64, next int) {
 		return varint(b, at)
 	}
 
+	// Keep the varint's own bytes, then close the gaps that their high bits leave.
 	u &= ends ^ (ends - 1)
 	u = u&0x007f007f007f007f | u&0x7f007f007f007f00>>1
 	u = u&0x00003fff00003fff | u&0x3fff00003fff0000>>2
@@ -84,7 +87,7 @@ func fixed(b []byte, at int, wire protowire.Type) (uint64, int) {
 	return 0, -1
 }
 
-const cutShort = "the record ends early, or a tag or length is false"
+const cutShort = "the record ends early, or holds an invalid tag or length"
 
 // scan notes the fields in a span. A second scan into the same slots merges, as the encoding asks.
 func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
@@ -102,13 +105,15 @@ func (w *walker) scan(m *message, slots []slot, within uint64) (err error) {
 			}
 
 			if wire != protowire.BytesType && next >= 0 {
-				slots[i].value, slots[i].head, at = value, lone, next
+				slots[i].value, slots[i].head = value, whole
+				at = next
+
 				continue
 			}
 
 			if next >= 0 && value <= uint64(len(b)-next) {
 				at = next + int(value)
-				slots[i].value, slots[i].head = span(next, at), lone
+				slots[i].value, slots[i].head = span(next, at), whole
 
 				continue
 			}
@@ -150,7 +155,8 @@ func (w *walker) scanField(m *message, slots []slot, b []byte, at int) (next int
 			return 0, w.malformed(m.path, cutShort)
 		}
 
-		value, at = span(at, at+int(value)), at+int(value)
+		end := at + int(value)
+		value, at = span(at, end), end
 	case protowire.StartGroupType:
 		if value, at, err = w.group(b, at, number, w.depth+1); err != nil {
 			return 0, err
@@ -172,15 +178,14 @@ func (w *walker) scanField(m *message, slots []slot, b []byte, at int) (next int
 		return at, w.note(f, slots, position, wire, value)
 	}
 
-	slots[position-1].value, slots[position-1].head = value, lone
+	slots[position-1].value, slots[position-1].head = value, whole
 
 	return at, nil
 }
 
 // note keeps an occurrence of a field that is repeated, a message, or in a oneof.
 func (w *walker) note(f *field, slots []slot, position int32, wire protowire.Type, value uint64) error {
-	packed := wire != f.wire
-	if packed && (wire != protowire.BytesType || f.form != list || f.message != nil) {
+	if !f.accepts(wire) {
 		// Libraries skip such a field as unknown, which here would lose its value in silence.
 		return w.malformed(f.path, fmt.Sprintf("wire type %d is not that of a %s", wire, f.kind))
 	}
@@ -196,16 +201,16 @@ func (w *walker) note(f *field, slots []slot, position int32, wire protowire.Typ
 
 	s := &slots[position-1]
 	if f.form == single && (f.message == nil || s.head == 0) {
-		s.value, s.head = value, lone
+		s.value, s.head = value, whole
 		return nil
 	}
 
-	if s.head == lone {
+	if s.head == whole {
 		s.head = 0
 		w.addPart(s, s.value, false)
 	}
 
-	w.addPart(s, value, packed)
+	w.addPart(s, value, wire != f.wire)
 
 	return nil
 }

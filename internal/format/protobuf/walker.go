@@ -29,7 +29,7 @@ type walker struct {
 
 	// Stacks, with a frame for each message that is open.
 	slots   []slot
-	used    int
+	used    int    // of slots
 	parts   []part // the first is never used, so that 0 means none
 	entries []entry
 
@@ -48,8 +48,11 @@ func (s *shape) newWalker() *walker {
 }
 
 func (w *walker) Walk(body []byte, into batch.Appender) error {
-	w.body, w.depth, w.budget = body, 0, freeValues+valuesPerByte*len(body)
-	w.used, w.parts, w.entries = 0, append(w.parts[:0], part{}), w.entries[:0]
+	w.body, w.depth, w.used = body, 0, 0
+	w.budget = freeValues + valuesPerByte*len(body)
+	w.parts = append(w.parts[:0], part{})
+	w.entries = w.entries[:0]
+
 	err := w.message(w.root, part{value: span(0, len(body))}, into)
 	w.body = nil
 
@@ -122,21 +125,25 @@ func (w *walker) object(m *message, slots []slot, into batch.Appender) error {
 	}
 
 	fields := m.fields
-	binders, slots := w.binders[m.firstBinder:][:len(fields)], slots[:len(fields)]
+	binders := w.binders[m.firstBinder:][:len(fields)]
+
+	slots = slots[:len(fields)]
+
 	for i := range fields {
 		member, err := binders[i].Bind(into)
 		if err != nil {
 			return err
 		}
 
+		// The commonest kinds of field skip the calls to field and scalar.
 		f, s := &fields[i], &slots[i]
 		switch {
-		case f.message != nil && s.head == lone && f.message.leaf:
+		case f.message != nil && s.head == whole && f.message.leaf:
 			w.leaf = [leafSlots]slot{}
 			if err = w.scan(f.message, w.leaf[:], s.value); err == nil {
 				err = f.message.give(w, f.message, w.leaf[:], member)
 			}
-		case f.message != nil && s.head == lone:
+		case f.message != nil && s.head == whole:
 			err = w.message(f.message, part{value: s.value}, member)
 		case !f.plain || s.head == 0 && f.absent != zero:
 			err = w.field(f, *s, member)
@@ -166,7 +173,7 @@ func (w *walker) field(f *field, s slot, into batch.Appender) error {
 		return w.mapping(f, s.head, into)
 	case s.head > 0:
 		return w.message(f.message, w.parts[s.head], into)
-	case s.head == lone || f.absent == zero:
+	case s.head == whole || f.absent == zero:
 		if f.message != nil {
 			return w.message(f.message, part{value: s.value}, into)
 		}

@@ -130,13 +130,13 @@ func giveTimestamp(w *walker, m *message, slots []slot, into batch.Appender) err
 }
 
 func giveDuration(w *walker, m *message, slots []slot, into batch.Appender) error {
-	const reach = math.MaxInt64/1_000_000_000 - 1
+	const maxSeconds = math.MaxInt64/1_000_000_000 - 1
 
 	seconds, nanos := int64(slots[0].value), int32Of(slots[1])
 	switch {
 	case max(nanos, -nanos) >= 1e9 || seconds > 0 && nanos < 0 || seconds < 0 && nanos > 0:
 		return w.malformed(m.path, fmt.Sprintf("a Duration has %d seconds and %d nanoseconds", seconds, nanos))
-	case seconds >= -reach && seconds <= reach:
+	case seconds >= -maxSeconds && seconds <= maxSeconds:
 		return into.Clock(seconds*1e9+nanos, batch.Nanos)
 	}
 
