@@ -51,7 +51,8 @@ func (a *app) backfillCommand() *cobra.Command {
 		password := func() (string, error) { return config.Secret(os.Getenv(passwordVariable)).OrFile(*passwordFile) }
 		options.Log, options.MemoryLimit = a.logger(config.Log{}), int(*memory)
 
-		if options.Database, options.Table, err = splitTable(*table); err != nil {
+		database, name, err := splitTable(*table)
+		if err != nil {
 			return withStatus(exitUsage, err)
 		}
 
@@ -71,11 +72,13 @@ func (a *app) backfillCommand() *cobra.Command {
 			return withStatus(exitUsage, err)
 		}
 
-		if options.Sink, err = clickhouse.Open(clickhouse.Options{DSN: *dsn, Password: password, Logger: options.Log}); err != nil {
+		server, err := clickhouse.Open(clickhouse.Options{DSN: *dsn, Password: password, Logger: options.Log})
+		if err != nil {
 			return withStatus(exitUsage, fmt.Errorf("--dsn: %s", config.Redact(err.Error())))
 		}
+		defer server.Close()
 
-		defer options.Sink.Close()
+		options.Table = server.Table(database, name)
 
 		if options.Store, err = openStore(cmd.Context(), *from); err != nil {
 			return err

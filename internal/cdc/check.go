@@ -136,7 +136,7 @@ func (r *Reader) rowNames() []string {
 }
 
 // ownColumns adds those of sinkd's columns that the table lacks, under names that no field has.
-func (t *Table) ownColumns(columns []schema.Field, fields []string, mirror bool, f form) (changes []ddl.Change) {
+func (t *Target) ownColumns(columns []schema.Field, fields []string, mirror bool, f form) (changes []ddl.Change) {
 	for _, own := range [...]*schema.Field{&versionColumn, &deletedColumn, &operationColumn, &unchangedColumn, &positionColumn, &timeColumn} {
 		if mirror && (own == &operationColumn || own == &unchangedColumn) || f == flattened && (own == &positionColumn || own == &timeColumn) ||
 			slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Role == own.Role }) {

@@ -170,7 +170,7 @@ func (l Lineage) wasRetyped(f fate) bool {
 // droppedSuffix marks a column that the source dropped, and whose name has gone to another.
 const droppedSuffix = "_dropped"
 
-func (t *Table) fateOf(column schema.Field) fate {
+func (t *Target) fateOf(column schema.Field) fate {
 	o := originOf(column)
 	f := t.lineage.follow(o)
 	if f.droppedBy == 0 && o.name != column.Name && strings.HasSuffix(strings.TrimRight(column.Name, "_"), droppedSuffix) {
@@ -182,19 +182,19 @@ func (t *Table) fateOf(column schema.Field) fate {
 }
 
 // fromSource reports whether a column takes the source's field of its name.
-func (t *Table) fromSource(column schema.Field) bool {
+func (t *Target) fromSource(column schema.Field) bool {
 	return column.Role == "" && !column.Computed() && t.mapping.Fields[column.Name] == ""
 }
 
 // hasColumnBeyond reports whether the table has a column that the source is thought to have, and that is not among the names.
-func (t *Table) hasColumnBeyond(names []string) bool {
+func (t *Target) hasColumnBeyond(names []string) bool {
 	return slices.ContainsFunc(t.columns, func(column schema.Field) bool {
 		return t.fromSource(column) && column.Origin != "" && !containsName(names, column.Name) && t.fateOf(column).droppedBy == 0
 	})
 }
 
 // wantedName is the name for a column with that fate. One that was dropped and is kept makes way for a namesake.
-func (t *Table) wantedName(f fate) string {
+func (t *Target) wantedName(f fate) string {
 	if f.droppedBy > 0 && t.lineage.inUse(f.name) {
 		return f.name + droppedSuffix
 	}
@@ -203,7 +203,7 @@ func (t *Table) wantedName(f fate) string {
 }
 
 // nameOf returns the name under which a row at some position stores a field, or false if it is not stored.
-func (t *Table) nameOf(field string, at mirror.Point) (string, bool) {
+func (t *Target) nameOf(field string, at mirror.Point) (string, bool) {
 	if renamed := t.mapping.Renames[field]; renamed != "" && t.isEngines(field) {
 		return renamed, true
 	}
@@ -238,7 +238,7 @@ type move struct {
 }
 
 // moves returns the renames that are due, and those that cannot be made.
-func (t *Table) moves() (due, stuck []move) {
+func (t *Target) moves() (due, stuck []move) {
 	if len(t.lineage.steps) == 0 {
 		return nil, nil
 	}
@@ -277,7 +277,7 @@ func (t *Table) moves() (due, stuck []move) {
 // parkedSuffix marks a column that has stepped aside so that two can swap their names.
 const parkedSuffix = "_sinkd_renaming"
 
-func (t *Table) rename(m move) ddl.Change {
+func (t *Target) rename(m move) ddl.Change {
 	from := t.columns[m.column]
 	to, f := from, t.fateOf(from)
 
@@ -297,7 +297,7 @@ func (t *Table) rename(m move) ddl.Change {
 }
 
 // Pending returns the next change that brings the table up to the source's renames and drops, or nil if it is.
-func (t *Table) Pending() []ddl.Change {
+func (t *Target) Pending() []ddl.Change {
 	if t.fault != nil || t.version < 0 {
 		return nil
 	}
@@ -322,7 +322,7 @@ func (t *Table) Pending() []ddl.Change {
 
 // retypes follows the source where it has changed a column to text or to a float, which the table's
 // type does not widen to by itself. Neither is ever changed back, so instances agree.
-func (t *Table) retypes(fields []schema.Field) []ddl.Change {
+func (t *Target) retypes(fields []schema.Field) []ddl.Change {
 	for _, field := range fields {
 		i := t.named(field.Name)
 		if kind := field.Type.Kind; i < 0 || kind != schema.String && kind != schema.Float || kind == t.columns[i].Type.Kind {

@@ -37,7 +37,7 @@ type event struct {
 // Reader reads events for one goroutine. For each record the caller tries Quick, and else
 // walks the shape that Open returns. It then calls Fill, ends the row, and calls Stored.
 type Reader struct {
-	table  *Table
+	table  *Target
 	row    *bind.Row
 	values format.Reader
 	origin format.Origin
@@ -70,7 +70,7 @@ type viewKey struct {
 }
 
 // NewReader returns a reader whose rows go to row. Keys that have no registry's framing are read as json.
-func (t *Table) NewReader(row *bind.Row, values, json format.Format) *Reader {
+func (t *Target) NewReader(row *bind.Row, values, json format.Format) *Reader {
 	return &Reader{
 		table: t, row: row, values: values.NewReader(), probe: newEnvelopeProbe(t.placeholder), flat: newImageProbe(t.placeholder),
 		key:    key{Appender: batch.Discard, framed: values.NewReader(), json: json.NewReader()},

@@ -25,7 +25,7 @@ type Settings struct {
 // NewSettings compiles the settings.
 func NewSettings(cfg config.Pipeline) *Settings {
 	return &Settings{
-		history: cfg.Mode == config.ModeHistory || cfg.Parquet != nil, applyDrops: cfg.Debezium.ApplyDrops && cfg.Parquet == nil,
+		history: cfg.Mode == config.ModeHistory || !cfg.CanMirror(), applyDrops: cfg.Debezium.ApplyDrops && cfg.CanMirror(),
 		placeholder: newPlaceholder(cfg.Debezium.UnavailableValue), mapping: cfg.Schema, jsonValues: cfg.Format == config.FormatJSON,
 	}
 }
@@ -40,8 +40,8 @@ var (
 	timeColumn      = schema.Field{Name: "_source_time", Role: schema.RoleSourceTime, Type: schema.Type{Kind: schema.DateTime64, Scale: 3, Zone: "UTC"}}
 )
 
-// Table is a table at one moment, as change data sees it. It is immutable.
-type Table struct {
+// Target is a table at one moment, as change data sees it. It is immutable.
+type Target struct {
 	// Description has roles on sinkd's columns, also where somebody else made them.
 	sink.Description
 	*Settings
@@ -59,9 +59,9 @@ type Table struct {
 	fault error
 }
 
-// Table joins a table to the settings, and to what the source has done to its columns.
-func (s *Settings) Table(table sink.Description, dialect ddl.Dialect, lineage Lineage) *Table {
-	t := &Table{
+// Target joins a table to the settings, and to what the source has done to its columns.
+func (s *Settings) Target(table sink.Description, dialect ddl.Dialect, lineage Lineage) *Target {
+	t := &Target{
 		Description: table, Settings: s, dialect: dialect, lineage: lineage,
 		columns: slices.Clone(table.Columns.Fields()), mirror: table.Replacing != nil,
 	}
@@ -100,7 +100,7 @@ func canBeReadBack(field schema.Field) bool {
 	return field.Type.Kind != schema.Unsupported && field.Type.Kind != schema.Dynamic && !hasOpaquePart
 }
 
-func (t *Table) suits(column, own schema.Field) bool {
+func (t *Target) suits(column, own schema.Field) bool {
 	return column.DefaultKind <= schema.Default && column.Type.Kind == own.Type.Kind && column.Type.Width() == 8 &&
 		column.Type.Scale == own.Type.Scale && (!column.Type.Nullable || !t.mirror)
 }
@@ -112,7 +112,7 @@ func blocked(cause error, remedy string, args ...any) error {
 const recreate = "recreate the table as ReplacingMergeTree(_version, is_deleted) ordered by the source's key, or drop it for sinkd to create"
 
 // adoptEngine takes the version and delete columns from the engine, whatever they are called.
-func (t *Table) adoptEngine() {
+func (t *Target) adoptEngine() {
 	engine := t.Replacing
 	version, deleted := t.named(engine.Version), t.named(engine.Deleted)
 	for _, name := range []string{"_sign", "sign"} {
@@ -143,17 +143,17 @@ func indexOf(columns []schema.Field, name string) int {
 	return slices.IndexFunc(columns, func(f schema.Field) bool { return f.Name == name })
 }
 
-func (t *Table) named(name string) int { return indexOf(t.columns, name) }
+func (t *Target) named(name string) int { return indexOf(t.columns, name) }
 
-func (t *Table) withRole(role schema.Role) int {
+func (t *Target) withRole(role schema.Role) int {
 	return slices.IndexFunc(t.columns, func(f schema.Field) bool { return f.Role == role })
 }
 
 // takesTombstones reports whether the table is fed in the flattened form. Envelopes give a table a source position.
-func (t *Table) takesTombstones() bool { return t.version >= 0 && t.position < 0 }
+func (t *Target) takesTombstones() bool { return t.version >= 0 && t.position < 0 }
 
 // isEngines reports whether the engine names a column, which then cannot be renamed.
-func (t *Table) isEngines(name string) bool {
+func (t *Target) isEngines(name string) bool {
 	return t.mirror && name != "" && (name == t.Replacing.Version || name == t.Replacing.Deleted)
 }
 
@@ -184,7 +184,7 @@ func (s *Settings) columnsOf(columns []schema.Field, field string) (found []int)
 }
 
 // VersionColumn returns the name of the column that holds versions, or "".
-func (t *Table) VersionColumn() string {
+func (t *Target) VersionColumn() string {
 	if t.version < 0 || t.columns[t.version].Type.Kind != schema.UInt {
 		return ""
 	}
@@ -193,10 +193,10 @@ func (t *Table) VersionColumn() string {
 }
 
 // IsMirror reports whether the table keeps only the latest row of each key.
-func (t *Table) IsMirror() bool { return t.mirror }
+func (t *Target) IsMirror() bool { return t.mirror }
 
 // Warnings says where the table, though it takes events, does not simply equal its source.
-func (t *Table) Warnings() (warnings []string) {
+func (t *Target) Warnings() (warnings []string) {
 	if t.operation >= 0 && !t.history {
 		warnings = append(warnings, "its records have no key, or had none when it was created, so it is an append-only change log; "+
 			"for a mirror, give the source table a primary key or set the connector's message.key.columns, then drop this table and take a new snapshot")

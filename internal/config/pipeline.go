@@ -75,6 +75,26 @@ type Pipeline struct {
 // UsesRegistry reports whether the pipeline's schemas come from the schema registry.
 func (p Pipeline) UsesRegistry() bool { return p.Format != FormatJSON && p.Schema.File == "" }
 
+// CanMirror reports whether the sink can replace a row, and not only add one.
+func (p Pipeline) CanMirror() bool { return p.ClickHouse != nil }
+
+// CreatesTables reports whether a missing table may be created.
+func (p Pipeline) CreatesTables() bool { return p.ClickHouse == nil || p.ClickHouse.CreateTables }
+
+// NamesTablesAfterTopics reports whether it is only their names that can make two topics share a table.
+func (p Pipeline) NamesTablesAfterTopics() bool {
+	return p.ClickHouse != nil && p.ClickHouse.Table == ""
+}
+
+// AddressKey returns the key that says where the sink is.
+func (p Pipeline) AddressKey() string {
+	if p.ClickHouse != nil {
+		return "clickhouse.dsn"
+	}
+
+	return "parquet.url"
+}
+
 // Batch bounds a ClickHouse insert.
 type Batch struct {
 	MaxRows  int           `yaml:"max_rows" default:"100000" min:"1" doc:"Rows in a batch."`

@@ -17,7 +17,7 @@ import (
 func (c *Codec) LayoutAfter(lineage cdc.Lineage, table sink.Description, dialect ddl.Dialect, observer Observer) *Layout {
 	l := &Layout{Description: table, Lineage: lineage, codec: c, observer: observer}
 	if c.events != nil {
-		l.Events = c.events.Table(table, dialect, lineage)
+		l.Events = c.events.Target(table, dialect, lineage)
 		table = l.Events.Description
 	}
 

@@ -63,6 +63,9 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 	return c, err
 }
 
+// HasChangeData reports whether the records are change events.
+func (c *Codec) HasChangeData() bool { return c.events != nil }
+
 // Observer hears of what happens once for a schema or a field. Decoders call it concurrently.
 type Observer interface {
 	PlanBuilt()
@@ -74,7 +77,7 @@ type Observer interface {
 type Layout struct {
 	sink.Description
 	// Events is nil unless the records are change data.
-	Events  *cdc.Table
+	Events  *cdc.Target
 	Lineage cdc.Lineage
 
 	codec    *Codec

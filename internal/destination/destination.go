@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
@@ -12,6 +13,7 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/pkg/metrics"
+	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse"
 	"github.com/sinkd/sinkd/pkg/sink/parquet"
@@ -20,10 +22,31 @@ import (
 // Destination is a pipeline's sink.
 type Destination interface {
 	io.Closer
-	// Name returns the name of a topic's table, for logs and metrics. Topics with one name share the table.
+	// ID tells a topic's table from all others. Topics with one id share the table.
+	ID(topic string) string
+	// Name is what logs and metrics call a topic's table. Two tables can have the same.
 	Name(topic string) string
 	// Open returns a topic's table, contacting nothing.
 	Open(topic string) (sink.Table, error)
+}
+
+// Tables groups topics by their table, in the order of the tables' names.
+func Tables(d Destination, topics []string) (tables [][]string) {
+	index := map[string]int{}
+
+	for _, topic := range topics {
+		id := d.ID(topic)
+		if _, seen := index[id]; !seen {
+			index[id] = len(tables)
+			tables = append(tables, nil)
+		}
+
+		tables[index[id]] = append(tables[index[id]], topic)
+	}
+
+	slices.SortStableFunc(tables, func(a, b []string) int { return strings.Compare(d.Name(a[0]), d.Name(b[0])) })
+
+	return tables
 }
 
 // Open contacts nothing, so its errors are those of the configuration.
@@ -46,7 +69,8 @@ type clickHouseTables struct {
 	database string
 }
 
-func openClickHouse(cfg config.Pipeline, router *config.Router, log *zap.Logger) (Destination, error) {
+// OpenClickHouse returns the sink of a pipeline that delivers to ClickHouse.
+func OpenClickHouse(cfg config.Pipeline, log *zap.Logger) (*clickhouse.Sink, error) {
 	ch := cfg.ClickHouse
 	tls, err := ch.TLS.Build()
 	if err != nil {
@@ -62,11 +86,25 @@ func openClickHouse(cfg config.Pipeline, router *config.Router, log *zap.Logger)
 		return nil, fmt.Errorf("clickhouse: %w", err)
 	}
 
+	return opened, nil
+}
+
+func openClickHouse(cfg config.Pipeline, router *config.Router, log *zap.Logger) (Destination, error) {
+	opened, err := OpenClickHouse(cfg, log)
+	if err != nil {
+		return nil, err
+	}
+
+	ch := cfg.ClickHouse
 	if ch.Database == "" && strings.Count(ch.Table, ".") == 1 && !strings.Contains(ch.Table, "$") {
 		log.Warn("the dot in clickhouse.table is part of the table's name; name a database in clickhouse.database", zap.String("table", ch.Table))
 	}
 
 	return &clickHouseTables{Sink: opened, router: router, database: ch.Database}, nil
+}
+
+func (d *clickHouseTables) ID(topic string) string {
+	return schema.QuoteName(d.router.Expand(d.database, topic)) + "." + schema.QuoteName(d.router.Table(topic))
 }
 
 func (d *clickHouseTables) Name(topic string) string {
@@ -121,6 +159,16 @@ func openParquet(cfg config.Pipeline, router *config.Router, instruments *metric
 	}
 
 	return d, nil
+}
+
+// ID leaves out the URL's parameters, which are the same for all tables and may be secret.
+func (d *parquetTables) ID(topic string) string {
+	address := d.router.Expand(d.url, topic)
+	if location, err := storage.ParseURL(address); err == nil {
+		return location.String()
+	}
+
+	return config.Redact(address)
 }
 
 func (d *parquetTables) Name(topic string) string {

@@ -1,12 +1,9 @@
 package pipeline
 
 import (
-	"context"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
@@ -47,7 +44,7 @@ func (in *inbox) Room() int {
 	}
 
 	if share.Spent() {
-		in.pipeline.squeeze()
+		in.pipeline.cutLargeUnits()
 		return 0
 	}
 
@@ -148,88 +145,9 @@ func (in *inbox) park() (unpark func()) {
 	return func() { move(memory.Queued) }
 }
 
-// job is an item being decoded.
-type job struct {
-	item
-	share  *memory.Share
-	cancel context.CancelFunc
-	done   chan struct{}
-	result *decode.Result
-	size   int
-}
-
-func (r *run) startJob(ctx context.Context, it item) *job {
-	ctx, cancel := context.WithCancel(ctx)
-	j := &job{item: it, share: r.pipeline.Memory, cancel: cancel, done: make(chan struct{})}
-	if it.err != nil {
-		close(j.done)
-		return j
-	}
-
-	layout, options := r.layout, r.decodeOptions(it.segment.Partition)
-	options.StopAtEarlyTruncate = true
-	go func() {
-		defer close(j.done)
-
-		j.result = r.pipeline.decode(ctx, layout, it.segment, options, r.pipeline.hasMemory)
-		j.size = j.result.Size()
-		j.share.Add(memory.Decoded, j.size)
-	}()
-
-	return j
-}
-
-func (j *job) release() {
-	j.cancel()
-	if j.result != nil {
-		j.result.Release()
-		j.share.Add(memory.Decoded, -j.size)
-	}
-}
-
 // backedUp reports whether so many tables wait for the destination that reading on would only fill memory.
 // A few that are stuck do not count, since the others must keep flowing.
 func (p *Pipeline) backedUp() bool {
 	const manyUnits = 32
 	return p.undelivered.Load() >= manyUnits && p.Memory.Held(memory.Delivering) >= p.Memory.Limit()/8
-}
-
-// hasMemory reports whether to decode more. With no unit to free, waiting would be for ever.
-func (p *Pipeline) hasMemory() bool {
-	if !p.Memory.Spent() || p.Memory.Held(memory.Filling)+p.Memory.Held(memory.Delivering) == 0 {
-		return true
-	}
-
-	p.squeeze()
-	return false
-}
-
-// decode waits for a core, and for ready to be true while it has one.
-func (p *Pipeline) decode(ctx context.Context, layout *decode.Layout, segment records.Segment, options decode.Options, ready func() bool) *decode.Result {
-	for {
-		select {
-		case p.Decoders <- struct{}{}:
-		case <-ctx.Done():
-			return decode.Failed(segment, context.Cause(ctx))
-		}
-
-		if ready() {
-			break
-		}
-
-		<-p.Decoders
-
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
-			return decode.Failed(segment, context.Cause(ctx))
-		}
-	}
-
-	defer func(start time.Time) {
-		<-p.Decoders
-		p.Metrics.Stage("decode", time.Since(start))
-	}(time.Now())
-
-	return layout.Decode(ctx, segment, options)
 }

@@ -10,49 +10,51 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/cdc"
+	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// lane is one table's delivery, and what it remembers from one run to the next.
+// lane delivers the partitions whose topics go to one table. It outlives memberships, and has what one run leaves to the next.
+//
+// A run has two goroutines: the filler cuts units, and the publisher delivers them. Runs never overlap.
 type lane struct {
+	// These never change, or are safe for any goroutine.
+
+	*deliver.Log
 	pipeline *Pipeline
-	name     string
-	topic    string // any of those that go to the table
-	log      *zap.Logger
-	metrics  metrics.Table
-	stalls   stalls
-	squeezed chan struct{}
-	// filling is the size of the open unit.
+	// id tells the lane's table from all others. name is for people.
+	id, name string
+	// topic is any of those that go to the table.
+	topic   string
+	metrics metrics.Table
+	stalls  stalls
+	// cutEarly asks the filler to end its unit, so that its memory is freed.
+	cutEarly chan struct{}
+	// filling is the size of the unit that is being filled.
 	filling atomic.Int64
-	// rowLimit, if not zero, keeps units small after the destination ran out of memory.
-	rowLimit atomic.Int64
-	// advanced is set by a commit, and makes the next failure the first.
-	advanced atomic.Bool
+	// advanced is set by any progress, and makes the next failure the first.
+	advanced   atomic.Bool
+	rowLimit   rowLimit
+	rejections rejections
+	holds      cdc.Holds
 
-	// These belong to whichever run is current.
+	// The filler owns these.
 
-	table  sink.Table
-	layout *decode.Layout
+	// sessions has the tables by route.
+	sessions map[string]*deliver.Session
+
+	// The publisher owns these. While a run recovers, the filler's goroutine plays its part.
+
 	// published is the last unit that is known to be in the destination.
 	published string
-	// refusals are the rows of the unit refusalsOf that the destination refused, and that are dead letters already.
-	refusals      map[position]bool
-	refusalsOf    string
-	tooLargeSince time.Time
-	// kafka and dataTopic are for reading the schema changes of change data.
-	kafka     Member
-	dataTopic string
+	lettered  letteredRows
 
-	mu sync.Mutex
-	// overruled are records that must count as bad although they decode.
-	overruled map[records.Partition]map[int64]error
-	// skipped are records that blocked, and that an operator asked to pass over.
-	skipped  map[position]bool
-	holds    map[records.Partition]hold
-	warned   map[string]bool
+	// mu guards progress, which the publisher and the lag watcher write and anyone reads.
+	mu       sync.Mutex
 	progress progress
 }
 
@@ -61,13 +63,14 @@ type position struct {
 	offset    int64
 }
 
-func newLane(p *Pipeline, name, topic string) *lane {
+func newLane(p *Pipeline, id, name, topic string) *lane {
 	l := &lane{
-		pipeline: p, name: name, topic: topic, log: p.Log.With(zap.String("table", name)), metrics: p.Metrics.Table(name),
-		squeezed: make(chan struct{}, 1), overruled: map[records.Partition]map[int64]error{}, warned: map[string]bool{},
+		Log: deliver.NewLog(p.Log.With(zap.String("table", name))), pipeline: p, id: id, name: name, topic: topic,
+		metrics: p.Metrics.Table(name), cutEarly: make(chan struct{}, 1), sessions: map[string]*deliver.Session{},
 	}
 
-	l.stalls = stalls{log: l.log, gauge: l.metrics.Blocked}
+	l.stalls = stalls{log: l.Logger, gauge: l.metrics.Blocked}
+
 	return l
 }
 
@@ -84,12 +87,13 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 		}
 	}()
 
-	l.forgetSkips()
-	l.serve(member, partitions)
+	// Under a new assignment the same offsets may be those of a recreated topic.
+	l.rejections.forgetSkips()
+	l.warnOfNamesakes(partitions)
 
 	var delay backoff
 	for stopped.Err() == nil {
-		err := newRun(l, member, partitions).run(ctx, drain)
+		err := newFiller(l, member, partitions).run(ctx, drain)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
@@ -110,6 +114,12 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 // errRestart ends a run that can do better by starting again.
 var errRestart = errors.New("starting again")
 
+// restartAtOnce is errRestart for a run that has changed what stopped it, and so need not wait.
+func (l *lane) restartAtOnce() error {
+	l.advanced.Store(true)
+	return errRestart
+}
+
 // stageError names the stage of delivery that failed.
 type stageError struct {
 	stage string
@@ -119,67 +129,51 @@ type stageError struct {
 func (e *stageError) Error() string { return e.err.Error() }
 func (e *stageError) Unwrap() error { return e.err }
 
-// stage times one stage of delivery, and labels its failure.
-func (l *lane) stage(name string, do func() error) error {
+// Step implements deliver.Observer. It times one stage of delivery, and labels its failure.
+func (l *lane) Step(stage string, do func() error) error {
 	start := time.Now()
 	err := do()
-	l.pipeline.Metrics.Stage(name, time.Since(start))
+	l.pipeline.Metrics.Stage(stage, time.Since(start))
 
 	if _, labelled := errors.AsType[*stageError](err); err != nil && !labelled {
-		return &stageError{name, err}
+		return &stageError{stage, err}
 	}
 
 	return err
 }
 
+// PlanBuilt implements deliver.Observer.
+func (l *lane) PlanBuilt() { l.metrics.PlanBuilt() }
+
+// TableChanged implements deliver.Observer.
+func (l *lane) TableChanged(before sink.Description, changes []ddl.Change) {
+	l.Log.TableChanged(before, changes)
+
+	if !before.Exists {
+		l.noteChange("create", fmt.Sprintf("create with %d columns", len(changes)))
+		return
+	}
+
+	for _, change := range changes {
+		l.noteChange(string(change.Kind), change.String())
+	}
+}
+
+// fail reports why a run ended. One that only has to start again is no failure, unless that keeps happening.
 func (l *lane) fail(err error, repeated bool) {
+	if !repeated && (errors.Is(err, sink.ErrStale) || errors.Is(err, errRestart)) {
+		l.Debug("starting again from the last commit", zap.Error(err))
+		return
+	}
+
 	stage := "fetch"
 	if failed, ok := errors.AsType[*stageError](err); ok {
 		stage = failed.stage
-	}
-
-	if !repeated && (errors.Is(err, sink.ErrStale) || errors.Is(err, errRestart)) {
-		l.log.Debug("starting again from the last commit", zap.Error(err))
-		return
+	} else if errors.Is(err, deliver.ErrNoEffect) {
+		stage = "alter"
 	}
 
 	l.metrics.Retried(stage)
 	l.stalls.set(tableStall, stage, fmt.Errorf("table %s: %w", l.name, err))
 	signal(l.pipeline.progressed)
-}
-
-// PlanBuilt implements decode.Observer.
-func (l *lane) PlanBuilt() { l.metrics.PlanBuilt() }
-
-// FieldIgnored implements decode.Observer.
-func (l *lane) FieldIgnored(path, why string) {
-	l.warnOnce("a field is ignored", zap.String("field", path[:min(len(path), 256)]), zap.String("reason", why))
-}
-
-// warnOnce logs a warning that it has not logged before, up to a number that keeps ever-new fields from flooding the log.
-func (l *lane) warnOnce(message string, subject zap.Field, details ...zap.Field) {
-	const maxWarnings = 1000
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-
-	if key := message + subject.String; !l.warned[key] && len(l.warned) < maxWarnings {
-		l.warned[key] = true
-		l.log.Warn(message, append(details, subject)...)
-	}
-}
-
-// overrule makes a record bad from now on. The maps are replaced, never changed, as decoders read them.
-func (l *lane) overrule(p records.Partition, reasons map[int64]error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-
-	l.overruled[p] = reasons
-}
-
-func (l *lane) decodeOptions(p records.Partition) decode.Options {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-
-	return decode.Options{StopAtBad: l.pipeline.DeadLetters == nil, Rejected: l.withSkips(p, l.overruled[p])}
 }

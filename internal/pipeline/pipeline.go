@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ import (
 // Pipeline is one entry of the configuration's pipelines.
 type Pipeline struct {
 	Options
-	router *config.Router
+	topics *config.Router
 	// progressed is signalled when offsets advance or something blocks.
 	progressed chan struct{}
 	// rebuilds limits how many units are read again from Kafka at once, which the memory budget does not.
@@ -32,7 +33,8 @@ type Pipeline struct {
 	// goal is where each partition ends under UntilCaughtUp. It is set before the first lane starts.
 	goal map[records.Partition]int64
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// lanes is by id.
 	lanes  map[string]*lane
 	joined bool
 }
@@ -49,7 +51,7 @@ func New(options Options) (*Pipeline, error) {
 	}
 
 	p := &Pipeline{
-		Options: options, router: router, lanes: map[string]*lane{},
+		Options: options, topics: router, lanes: map[string]*lane{},
 		progressed: make(chan struct{}, 1), rebuilds: make(chan struct{}, 2),
 	}
 
@@ -78,7 +80,7 @@ func (p *Pipeline) Run(drain, abort context.Context) error {
 
 		if err = p.prepare(drain, member, former); err == nil {
 			former, delay = "", backoff{}
-			err = p.runSession(drain, abort, member)
+			err = p.runMembership(drain, abort, member)
 		}
 
 		if id := member.Leave(); id != "" {
@@ -116,16 +118,35 @@ func (p *Pipeline) blockage() error {
 
 // lane returns the lane of a topic's table, which outlives memberships.
 func (p *Pipeline) lane(topic string) *lane {
-	name := p.Destination.Name(topic)
+	id := p.Destination.ID(topic)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
-	if p.lanes[name] == nil {
-		p.lanes[name] = newLane(p, name, topic)
+	if p.lanes[id] != nil {
+		return p.lanes[id]
 	}
 
-	return p.lanes[name]
+	// Two tables of one name would share their metrics.
+	name := p.Destination.Name(topic)
+	for _, other := range p.lanes {
+		if other.name == name {
+			name = id
+		}
+	}
+
+	p.lanes[id] = newLane(p, id, name, topic)
+
+	return p.lanes[id]
+}
+
+// until returns the offset at which to stop reading a partition.
+func (p *Pipeline) until(partition records.Partition) int64 {
+	if p.UntilCaughtUp {
+		return p.goal[partition]
+	}
+
+	return math.MaxInt64
 }
 
 func (p *Pipeline) allLanes() []*lane {
@@ -135,8 +156,8 @@ func (p *Pipeline) allLanes() []*lane {
 	return slices.SortedFunc(maps.Values(p.lanes), func(a, b *lane) int { return strings.Compare(a.name, b.name) })
 }
 
-// squeeze ends the larger open units, when it is they that keep the memory from being freed.
-func (p *Pipeline) squeeze() {
+// cutLargeUnits ends the larger open units, when it is they that keep the memory from being freed.
+func (p *Pipeline) cutLargeUnits() {
 	filling := p.Memory.Held(memory.Filling)
 	if filling <= p.Memory.Held(memory.Delivering) {
 		return
@@ -152,7 +173,7 @@ func (p *Pipeline) squeeze() {
 
 	for _, l := range p.lanes {
 		if size := l.filling.Load(); size > 0 && size*open >= filling {
-			signal(l.squeezed)
+			signal(l.cutEarly)
 		}
 	}
 }

@@ -13,87 +13,109 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-func reasonsByPartition(refusals []sink.Refusal) map[records.Partition]map[int64]error {
-	reasons := map[records.Partition]map[int64]error{}
-	for _, refusal := range refusals {
-		p := records.Partition{Topic: refusal.Topic, Index: refusal.Partition}
-		if reasons[p] == nil {
-			reasons[p] = map[int64]error{}
-		}
-
-		reasons[p][refusal.Offset] = errors.New(refusal.Reason)
-	}
-
-	return reasons
+// letteredRows are the rows of one unit that the destination refused, and that are dead letters already.
+type letteredRows struct {
+	unit string
+	rows map[position]bool
 }
 
-// setAside makes dead letters of rows that only the destination could see were bad. Their bytes are read again from Kafka.
-func (c *courier) setAside(ctx context.Context, u *unit, refusals []sink.Refusal) error {
-	if c.refusalsOf != u.id {
-		c.refusalsOf, c.refusals = u.id, map[position]bool{}
-	}
+func positionOf(row sink.Refusal) position {
+	return position{records.Partition{Topic: row.Topic, Index: row.Partition}, row.Offset}
+}
 
-	var letters []deadletter.Letter
-	versions := map[position]uint64{}
-	for _, r := range refusals {
-		versions[position{records.Partition{Topic: r.Topic, Index: r.Partition}, r.Offset}] = r.Version
-	}
+func byPartition(refusals []sink.Refusal) map[records.Partition]map[int64]sink.Refusal {
+	grouped := map[records.Partition]map[int64]sink.Refusal{}
 
-	for p, reasons := range reasonsByPartition(refusals) {
-		offsets := slices.Sorted(maps.Keys(reasons))
-		err := c.member.Read(ctx, p, offsets[0], offsets[len(offsets)-1]+1, func(segment records.Segment) error {
-			return segment.Each(func(r *records.Record) bool {
-				if reason := reasons[r.Offset]; reason != nil && !c.refusals[position{p, r.Offset}] {
-					letters = append(letters, deadletter.Letter{Partition: p, Record: r.Clone(), Reason: reason, Version: versions[position{p, r.Offset}]})
-				}
-
-				return true
-			})
-		})
-		if err != nil {
-			return err
+	for _, row := range refusals {
+		p := positionOf(row).partition
+		if grouped[p] == nil {
+			grouped[p] = map[int64]sink.Refusal{}
 		}
+
+		grouped[p][row.Offset] = row
 	}
 
-	if err := c.sendLetters(ctx, letters); err != nil {
+	return grouped
+}
+
+// letterRefusals makes dead letters of rows that only the destination could see were bad.
+func (pub *publisher) letterRefusals(ctx context.Context, u *kafkaUnit, refusals []sink.Refusal) error {
+	if pub.lettered.unit != u.ID {
+		pub.lettered = letteredRows{unit: u.ID, rows: map[position]bool{}}
+	}
+
+	unlettered := slices.DeleteFunc(slices.Clone(refusals), func(row sink.Refusal) bool { return pub.lettered.rows[positionOf(row)] })
+
+	letters, err := pub.readLetters(ctx, unlettered)
+	if err != nil {
 		return err
 	}
 
-	for _, letter := range letters {
-		c.refusals[position{letter.Partition, letter.Record.Offset}] = true
+	if err := pub.sendLetters(ctx, letters); err != nil {
+		return err
 	}
 
 	for _, row := range refusals {
+		at := positionOf(row)
+		pub.lettered.rows[at] = true
+
 		// The checksum stays that of what decoding refuses, which is what a rebuild compares.
-		span := u.spans[records.Partition{Topic: row.Topic, Index: row.Partition}]
-		span.Rows, span.Dead = span.Rows-1, span.Dead+1
+		span := u.spans[at.partition]
+		span.Rows--
+		span.Dead++
 	}
 
 	return nil
 }
 
+// readLetters reads the records of refused rows again from Kafka.
+func (pub *publisher) readLetters(ctx context.Context, refusals []sink.Refusal) (letters []deadletter.Letter, err error) {
+	for p, rows := range byPartition(refusals) {
+		keep := func(r *records.Record) bool {
+			if row, refused := rows[r.Offset]; refused {
+				letters = append(letters, deadletter.Letter{Partition: p, Record: r.Clone(), Reason: errors.New(row.Reason), Version: row.Version})
+			}
+
+			return true
+		}
+
+		offsets := slices.Sorted(maps.Keys(rows))
+		from, to := offsets[0], offsets[len(offsets)-1]+1
+
+		if err := pub.member.Read(ctx, p, from, to, func(segment records.Segment) error { return segment.Each(keep) }); err != nil {
+			return nil, err
+		}
+	}
+
+	return letters, nil
+}
+
 // blockOnRefusal handles refused rows with nowhere to put them. A unit that
 // surely stored nothing is withdrawn, so that only their partitions stop.
-func (c *courier) blockOnRefusal(ctx context.Context, u *unit, refused *sink.RefusedError, inDoubt bool) error {
-	if inDoubt {
-		row := refused.Rows[0]
-		return &sink.BlockedError{
-			Reason: "bad_record", Remedy: "set dead_letter.topic, change the table to take the record, or pass it with sinkd skip",
-			Err: &records.Error{Partition: records.Partition{Topic: row.Topic, Index: row.Partition}, Offset: row.Offset, Err: refused},
-		}
+func (pub *publisher) blockOnRefusal(ctx context.Context, u *kafkaUnit, refused *sink.RefusedError) error {
+	if u.MayBeStored() {
+		at := positionOf(refused.Rows[0])
+		cause := &records.Error{Partition: at.partition, Offset: at.offset, Err: refused}
+
+		return &sink.BlockedError{Reason: "bad_record", Remedy: badRecordRemedy, Err: cause}
 	}
 
 	withdrawn := ledger.Group{}
 	for p := range u.spans {
-		withdrawn[p] = c.resting[p]
+		withdrawn[p] = pub.committed[p]
 	}
 
-	if err := c.store(ctx, withdrawn); err != nil {
+	if err := pub.store(ctx, withdrawn); err != nil {
 		return err
 	}
 
-	for p, reasons := range reasonsByPartition(refused.Rows) {
-		c.overrule(p, reasons)
+	for p, rows := range byPartition(refused.Rows) {
+		reasons := map[int64]error{}
+		for offset, row := range rows {
+			reasons[offset] = errors.New(row.Reason)
+		}
+
+		pub.rejections.refuse(p, reasons)
 	}
 
 	return fmt.Errorf("%w: %w", errRestart, refused)

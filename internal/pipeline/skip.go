@@ -4,12 +4,82 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync"
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/skip"
 )
+
+// rejections are the records that must give no row although they may decode. They are safe for concurrent use.
+type rejections struct {
+	mu sync.Mutex
+	// refused has the destination's reasons, for a pipeline with no dead-letter topic. The inner maps never change, as decoders read them.
+	refused map[records.Partition]map[int64]error
+	// skipped are records that blocked, and that are to be passed over.
+	skipped map[position]bool
+}
+
+// refuse replaces a partition's refused records.
+func (r *rejections) refuse(p records.Partition, reasons map[int64]error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	if r.refused == nil {
+		r.refused = map[records.Partition]map[int64]error{}
+	}
+
+	r.refused[p] = reasons
+}
+
+// skip reports whether the record was not skipped already.
+func (r *rejections) skip(at position) (isNew bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	if r.skipped == nil {
+		r.skipped = map[position]bool{}
+	}
+
+	isNew = !r.skipped[at]
+	r.skipped[at] = true
+
+	return isNew
+}
+
+func (r *rejections) forgetSkips() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	r.skipped = nil
+}
+
+// of returns a partition's, as decode.Options takes them.
+func (r *rejections) of(p records.Partition) map[int64]error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	if len(r.skipped) == 0 {
+		return r.refused[p]
+	}
+
+	all := map[int64]error{}
+	maps.Copy(all, r.refused[p])
+
+	for at := range r.skipped {
+		if at.partition == p {
+			all[at.offset] = nil
+		}
+	}
+
+	return all
+}
+
+func (l *lane) decodeOptions(p records.Partition) decode.Options {
+	return decode.Options{StopAtBad: l.pipeline.DeadLetters == nil, Rejected: l.rejections.of(p)}
+}
 
 // skipIfAsked reports whether a failure is one record's, which an operator has asked to skip.
 // Decoding then leaves the record out. Only what blocks comes here, so nothing else can be skipped.
@@ -19,58 +89,21 @@ func (l *lane) skipIfAsked(ctx context.Context, member Member, failure error) bo
 		return false
 	}
 
-	p := blocker.Partition
-	requests, err := skip.Read(ctx, member, l.pipeline.Config.Group, p)
+	p, group := blocker.Partition, l.pipeline.Config.Group
+
+	requests, err := skip.Read(ctx, member, group, p)
 	if err != nil && ctx.Err() == nil {
-		l.warnOnce("cannot read the requests of sinkd skip", zap.String("group", skip.Group(l.pipeline.Config.Group)), zap.Error(err))
+		l.WarnOnce("cannot read the requests of sinkd skip", zap.String("group", skip.Group(group)), zap.Error(err))
 	}
 
+	// If the record is skipped already, skipping has not helped, and the failure stands.
 	request, asked := requests.Find(p, blocker.Offset)
-	if !asked {
+	if !asked || !l.rejections.skip(position{p, blocker.Offset}) {
 		return false
 	}
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-
-	if l.skipped[position{p, blocker.Offset}] {
-		return false // skipping has not helped, so the failure stands
-	}
-
-	l.log.Warn("skipping a record, as an operator asked", partitionField(p), zap.Int64("offset", blocker.Offset),
+	l.Warn("skipping a record, as an operator asked", partitionField(p), zap.Int64("offset", blocker.Offset),
 		zap.String("by", request.By), zap.String("reason", request.Reason), zap.String("cause", blocker.Err.Error()))
 
-	if l.skipped == nil {
-		l.skipped = map[position]bool{}
-	}
-
-	l.skipped[position{p, blocker.Offset}] = true
-
 	return true
-}
-
-// forgetSkips is for a new assignment, in which the same offsets may be those of a recreated topic.
-func (l *lane) forgetSkips() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-
-	l.skipped = nil
-}
-
-// withSkips adds a partition's skipped records to those that are overruled. The lane's lock must be held.
-func (l *lane) withSkips(p records.Partition, overruled map[int64]error) map[int64]error {
-	if len(l.skipped) == 0 {
-		return overruled
-	}
-
-	all := map[int64]error{}
-	maps.Copy(all, overruled)
-
-	for at := range l.skipped {
-		if at.partition == p {
-			all[at.offset] = nil
-		}
-	}
-
-	return all
 }

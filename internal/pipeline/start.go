@@ -50,7 +50,7 @@ func (p *Pipeline) prepare(ctx context.Context, member Member, formerMemberID st
 
 // findPartitions lists what the pipeline should read, and reports the topics that it cannot.
 func (p *Pipeline) findPartitions(ctx context.Context, member Member) ([]records.Partition, error) {
-	partitions, unreadable, err := member.Partitions(ctx, p.Config.Topics, p.router.Matches)
+	partitions, unreadable, err := member.Partitions(ctx, p.Config.Topics, p.topics.Matches)
 	if err != nil {
 		return nil, err
 	}

@@ -160,7 +160,7 @@ func (l *lane) noteChange(kind, text string) {
 
 // noteLetters logs one line a unit, however many records were bad.
 func (l *lane) noteLetters(letters []deadletter.Letter) {
-	l.log.Warn("records sent to the dead-letter topic", zap.Int("count", len(letters)), zap.Stringer("first", letters[0]))
+	l.Warn("records sent to the dead-letter topic", zap.Int("count", len(letters)), zap.Stringer("first", letters[0]))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
@@ -16,23 +18,22 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// unit is an offset range from each of several partitions, delivered as one.
-type unit struct {
-	id     string
-	lane   *lane
-	layout *decode.Layout
-	opened time.Time
-	spans  map[records.Partition]*ledger.Intent
-	// rows is nil while no record has given one.
-	rows    sink.Unit
-	count   int64
+// kafkaUnit is a unit whose rows come from a span of offsets in each of several partitions.
+// The filler owns it until it is handed over, and the publisher from then on.
+type kafkaUnit struct {
+	deliver.Unit
+	lane    *lane
+	opened  time.Time
+	spans   map[records.Partition]*ledger.Intent
 	letters []deadletter.Letter
-	// unsure is set if a newer description of the table might have taken more.
-	unsure bool
-	// clocks has each partition's last version, if the records are change data.
-	clocks  map[records.Partition]uint64
+	// unsure has the tables of which a newer description might have taken more, and the layouts that were used.
+	unsure map[*deliver.Session]*decode.Layout
+	// clocks is nil unless the records are change data.
+	clocks cdc.Clocks
+	// rebuilt is set if the unit was intended by an earlier run, and so can no longer be given up.
 	rebuilt bool
 
+	// size is what the memory budget has been charged, for heldFor.
 	size, lettersSize int
 	heldFor           memory.Use
 	sealed            bool
@@ -40,50 +41,68 @@ type unit struct {
 
 func (p *Pipeline) newID() string { return fmt.Sprintf("%016x%016x", p.Random(), p.Random()) }
 
-func (l *lane) newUnit(id string, use memory.Use) *unit {
-	return &unit{id: id, lane: l, layout: l.layout, opened: time.Now(), spans: map[records.Partition]*ledger.Intent{}, heldFor: use}
+func (l *lane) newUnit(id string, use memory.Use) *kafkaUnit {
+	return &kafkaUnit{
+		Unit: deliver.Unit{ID: id}, lane: l, opened: time.Now(), heldFor: use,
+		spans: map[records.Partition]*ledger.Intent{}, unsure: map[*deliver.Session]*decode.Layout{},
+	}
 }
 
-func (u *unit) begin(first records.Partition) {
-	u.rows = u.lane.table.Begin(sink.UnitID{ID: u.id, Topic: first.Topic, Partition: first.Index}, u.layout.Description)
+// rowsWithin returns a batch's rows at the offsets [from, to).
+func rowsWithin(b *batch.Batch, from, to int64) batch.Rows {
+	first, _ := slices.BinarySearch(b.Offsets, from)
+	end, _ := slices.BinarySearch(b.Offsets, to)
+
+	return batch.Rows{Batch: b, From: first, To: end}
 }
 
-// room returns how many of the rows fit.
-func (u *unit) room(rows batch.Rows) int {
-	if rows.Len() == 0 {
-		return 0
+func (u *kafkaUnit) partFor(decoded decode.Part) *deliver.Part {
+	return u.PartFor(u.lane.sessions[decoded.Route], decoded.Layout, decoded.Rows)
+}
+
+// roomUntil returns the offset up to which every part has room for a result's rows.
+func (u *kafkaUnit) roomUntil(result *decode.Result, from int64) (to int64) {
+	to = result.To
+
+	for _, decoded := range result.Parts {
+		rows := rowsWithin(decoded.Rows, from, to)
+		if rows.Len() == 0 {
+			continue
+		}
+
+		part := u.partFor(decoded)
+		if room := min(part.Room(rows), u.lane.rowLimit.room(part.Rows)); room < rows.Len() {
+			to = decoded.Rows.Offsets[rows.From+room]
+		}
 	}
 
-	room := u.rows.Room(rows)
-	if limit := u.lane.rowLimit.Load(); limit > 0 {
-		room = min(room, int(max(limit-u.count, 0)))
-	}
-
-	return room
+	return to
 }
 
 // full leaves a share of memory room for one unit in flight, one being filled, and fetching.
-func (u *unit) full() bool {
+func (u *kafkaUnit) full() bool {
 	p := u.lane.pipeline
-	return int64(u.size) >= p.Memory.Limit()/3 || int64(u.lettersSize) >= int64(p.Config.Batch.MaxBytes) ||
-		u.rows != nil && u.rows.Full()
+
+	return int64(u.size) >= p.Memory.Limit()/3 ||
+		int64(u.lettersSize) >= int64(p.Config.Batch.MaxBytes) ||
+		slices.ContainsFunc(u.Parts, (*deliver.Part).Full)
 }
 
-// add takes what a result has at the offsets [from, to), whose rows are given.
-func (u *unit) add(ctx context.Context, result *decode.Result, rows batch.Rows, from, to int64) error {
+// add takes what a result has at the offsets [from, to).
+func (u *kafkaUnit) add(ctx context.Context, result *decode.Result, from, to int64) error {
 	if from == to {
 		return nil
 	}
 
+	defer u.chargeMemory()
+
 	p := result.Partition
-	span := u.spans[p]
-	if span == nil {
-		span = &ledger.Intent{ID: u.id, From: from}
-		u.spans[p] = span
+	if u.spans[p] == nil {
+		u.spans[p] = &ledger.Intent{ID: u.ID, From: from}
 	}
 
-	span.To, span.Rows, u.count = to, span.Rows+int64(rows.Len()), u.count+int64(rows.Len())
-	u.unsure = u.unsure || len(result.Parts) > 0 && result.Parts[0].Unsure
+	span := u.spans[p]
+	span.To = to
 
 	for _, offset := range result.Skipped {
 		if offset >= from && offset < to {
@@ -91,60 +110,96 @@ func (u *unit) add(ctx context.Context, result *decode.Result, rows batch.Rows, 
 		}
 	}
 
+	letters := u.addLetters(result, from, to)
+	if u.clocks != nil {
+		u.clocks.Stamp(p, &span.Clock, u.opened, rowsWithin(result.Rows(), from, to), letters)
+	}
+
+	for _, decoded := range result.Parts {
+		if decoded.Unsure {
+			u.unsure[u.lane.sessions[decoded.Route]] = decoded.Layout
+		}
+
+		rows := rowsWithin(decoded.Rows, from, to)
+		if rows.Len() == 0 {
+			continue
+		}
+
+		span.Rows += int64(rows.Len())
+
+		if err := u.partFor(decoded).Append(ctx, rows); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// addLetters returns those that it added.
+func (u *kafkaUnit) addLetters(result *decode.Result, from, to int64) []deadletter.Letter {
 	earlier := len(u.letters)
 
 	for _, bad := range result.Bad {
 		if offset := bad.Record.Offset; offset >= from && offset < to {
-			span.AddDead(offset)
-			u.letters = append(u.letters, deadletter.Letter{Partition: p, Record: bad.Record, Reason: bad.Err})
+			u.spans[result.Partition].AddDead(offset)
+			u.letters = append(u.letters, deadletter.Letter{Partition: result.Partition, Record: bad.Record, Reason: bad.Err})
 			u.lettersSize += bad.Size()
 		}
 	}
 
-	if u.clocks != nil {
-		u.stamp(p, rows, u.letters[earlier:])
-	}
+	return u.letters[earlier:]
+}
 
-	var err error
-	if rows.Len() > 0 {
-		err = u.rows.Append(ctx, rows)
-	}
-
-	size := u.lettersSize
-	if u.rows != nil {
-		size += u.rows.Size()
-	}
-
+func (u *kafkaUnit) chargeMemory() {
+	size := u.lettersSize + u.Size()
 	u.lane.pipeline.Memory.Add(u.heldFor, size-u.size)
 	u.size = size
-
-	return err
 }
 
 // seal counts a unit that takes no more rows as waiting for the destination.
-func (u *unit) seal() {
+func (u *kafkaUnit) seal() {
 	u.lane.pipeline.Memory.Move(u.heldFor, memory.Delivering, u.size)
 	u.lane.pipeline.undelivered.Add(1)
 	u.heldFor, u.sealed = memory.Delivering, true
 }
 
 // close frees the unit's memory. Its spans stay.
-func (u *unit) close() {
-	if u.rows != nil {
-		u.rows.Close()
-	}
-
-	u.lane.pipeline.Memory.Add(u.heldFor, -u.size)
+func (u *kafkaUnit) close() {
+	u.Close()
+	u.letters, u.lettersSize = nil, 0
+	u.chargeMemory()
 
 	if u.sealed {
 		u.lane.pipeline.undelivered.Add(-1)
+		u.sealed = false
 	}
-
-	u.rows, u.letters, u.size, u.sealed = nil, nil, 0, false
 }
 
-func (u *unit) sinkSpans() []sink.Span {
-	var spans []sink.Span
+// largestPart returns the rows of the part that has most.
+func (u *kafkaUnit) largestPart() (rows int) {
+	for _, part := range u.Parts {
+		rows = max(rows, part.Rows)
+	}
+
+	return rows
+}
+
+// spansIn returns the spans, of a unit that may be nil, whose partitions are among the entries.
+func (u *kafkaUnit) spansIn(entries ledger.Group) map[records.Partition]*ledger.Intent {
+	if u == nil {
+		return nil
+	}
+
+	spans := maps.Clone(u.spans)
+	maps.DeleteFunc(spans, func(p records.Partition, _ *ledger.Intent) bool {
+		_, ok := entries[p]
+		return !ok
+	})
+
+	return spans
+}
+
+func (u *kafkaUnit) sinkSpans() (spans []sink.Span) {
 	for _, p := range sortedPartitions(u.spans) {
 		spans = append(spans, sink.Span{Topic: p.Topic, Partition: p.Index, From: u.spans[p].From, To: u.spans[p].To})
 	}

@@ -109,7 +109,7 @@ type Unit interface {
 	// Size returns the bytes of memory that the unit holds.
 	Size() int
 
-	// Stage makes the unit ready to publish, with nothing visible to readers.
+	// Stage makes the unit ready to publish, with nothing visible to readers. After any error it is not staged.
 	Stage(ctx context.Context, spans []Span) error
 
 	// Publish makes the rows visible, and durable when it returns nil. After a

@@ -25,7 +25,7 @@ const (
 // record is what was produced, and what has become of it.
 type record struct {
 	id        int
-	table     *table
+	table     *modelTable
 	partition records.Partition
 	offset    int64
 	kind      recordKind
@@ -59,7 +59,7 @@ func (w *world) chooseKind(r *rand.Rand) recordKind {
 }
 
 func (w *world) newRecord(dice *rand.Rand, kind recordKind, p records.Partition, offset int64) *record {
-	r := &record{id: len(w.sent), table: w.tables[w.tableName(p.Topic)], partition: p, offset: offset, kind: kind, least: 1, most: 1}
+	r := &record{id: len(w.sent), table: w.routedTable(p.Topic, w.routeOf(len(w.sent))), partition: p, offset: offset, kind: kind, least: 1, most: 1}
 	w.sent = append(w.sent, r)
 
 	r.values = map[string]int64{"id": int64(r.id), "v": dice.Int64N(1000), fmt.Sprint("f", dice.IntN(w.version+1)): dice.Int64()}
@@ -82,7 +82,7 @@ func (w *world) newRecord(dice *rand.Rand, kind recordKind, p records.Partition,
 	return r
 }
 
-func (w *world) storeRows(t *table, rows []row) {
+func (w *world) storeRows(t *modelTable, rows []row) {
 	for _, row := range rows {
 		r := w.sent[row.values["id"]]
 		w.log("  stored %s", r)

@@ -56,7 +56,7 @@ func (w *world) anyProcess(r *rand.Rand) *process {
 }
 
 func (w *world) addColumn(r *rand.Rand) {
-	if t := w.tables[w.tableName(choose(r, w.topicNames()...))]; len(t.columns.Fields()) > 0 {
+	if t := choose(r, w.tablesOf(choose(r, w.topicNames()...))...); len(t.columns.Fields()) > 0 {
 		t.alter(ddl.Change{Kind: ddl.Add, To: schema.Field{Name: fmt.Sprint("f", w.version+1), Type: must(schema.ParseType("Nullable(Int64)"))}})
 	}
 }
@@ -128,7 +128,7 @@ func (w *world) erase(partitions []records.Partition, stopped bool) {
 		}
 
 		// A lookup still keeps the other partitions exact, unless the unit is yet to arrive.
-		quiet := stopped && w.tables[w.tableName(p.Topic)].inFlight[entry.Open.ID] == 0
+		quiet := stopped && !slices.ContainsFunc(w.tablesOf(p.Topic), func(t *modelTable) bool { return t.inFlight[entry.Open.ID] > 0 })
 		if w.destination == positioned && quiet && !slices.Contains(partitions, p) {
 			continue
 		}

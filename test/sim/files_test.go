@@ -23,7 +23,7 @@ type folder struct {
 var errLostFiles = &sink.BlockedError{Reason: "lost_files", Remedy: "restore it", Err: errors.New("a staged unit is no longer whole")}
 
 // writeFiles follows the Parquet sink: the files, and then the manifest that vouches for them.
-func (u *unit) writeFiles(ctx context.Context) error {
+func (u *modelUnit) writeFiles(ctx context.Context) error {
 	write := func(step string, change func(*folder)) error {
 		return u.call(ctx, u.request(step, func(r *rand.Rand) error {
 			if u.columns.Fingerprint() != u.table.columns.Fingerprint() && r.IntN(2) == 0 {
@@ -106,6 +106,8 @@ func (c *tableClient) Resume(ctx context.Context, id string) error {
 
 func (w *world) noteResume(id string) {
 	w.note("unit published again")
+	w.noteParts(id)
+
 	_, open := w.ledger().Judge(id)
 	for _, p := range open {
 		if w.group.owner[p] != w.group.owner[open[0]] {

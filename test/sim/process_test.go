@@ -100,6 +100,10 @@ func (w *world) newProcess(name string, cfg config.Pipeline) (p *process, run fu
 		options.DeadLetters = p
 	}
 
+	if w.routes > 0 {
+		options.Router = router{p, w.rules}
+	}
+
 	p.pipeline = must(pipeline.New(options))
 
 	return p, func() {
@@ -127,6 +131,7 @@ func (p *process) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+func (p *process) ID(topic string) string   { return p.tableName(topic) }
 func (p *process) Name(topic string) string { return p.tableName(topic) }
 
 func (w *world) tableName(topic string) string {

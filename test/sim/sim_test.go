@@ -48,7 +48,7 @@ func simulate(t *testing.T, seed uint64, off sabotage) (result outcome) {
 func newWorld(seed uint64, setUp func(*rand.Rand) setup) *world {
 	w := &world{
 		seed: seed, started: time.Now(), throws: map[string]uint64{}, downUntil: map[server]time.Time{},
-		topics: map[string]*topic{}, tables: map[string]*table{}, commits: map[records.Partition]ledger.Commit{},
+		topics: map[string]*topic{}, tables: map[string]*modelTable{}, commits: map[records.Partition]ledger.Commit{},
 		group:   group{heard: map[string]time.Time{}, owner: map[records.Partition]string{}, target: map[records.Partition]string{}},
 		outcome: outcome{events: map[string]int{}}, constrained: true,
 	}
@@ -57,7 +57,7 @@ func newWorld(seed uint64, setUp func(*rand.Rand) setup) *world {
 
 	for _, name := range w.topicNames() {
 		w.createTopic(name)
-		w.tables[w.tableName(name)] = newTable(w.tableName(name))
+		w.createTables(name)
 	}
 
 	return w
@@ -196,7 +196,7 @@ func TestSimulation(t *testing.T) {
 func expectCoverage(t *testing.T, total outcome) {
 	wanted := []string{
 		"partial commit", "unit split between owners", "expired token", "used-up token", "deduplicated insert", "refused rows",
-		"stale insert", "insert too large", "aborted transaction", "rewind",
+		"stale insert", "insert too large", "aborted transaction", "rewind", "unit of several parts published again",
 	}
 
 	for _, e := range events {

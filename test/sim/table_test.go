@@ -13,8 +13,8 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// table is the server's side of a table. Its rows are counted on the records that they claim to be.
-type table struct {
+// modelTable is the server's side of a table. Its rows are counted on the records that they claim to be.
+type modelTable struct {
 	name    string
 	columns *schema.Schema
 
@@ -26,18 +26,18 @@ type table struct {
 	published map[string]bool
 }
 
-func newTable(name string) *table {
-	return &table{name: name, columns: schema.New(name, nil), inFlight: map[string]int{}, folders: map[string]*folder{}, published: map[string]bool{}}
+func newTable(name string) *modelTable {
+	return &modelTable{name: name, columns: schema.New(name, nil), inFlight: map[string]int{}, folders: map[string]*folder{}, published: map[string]bool{}}
 }
 
-func (t *table) alter(changes ...ddl.Change) {
+func (t *modelTable) alter(changes ...ddl.Change) {
 	t.columns = schema.New(t.name, ddl.Apply(t.columns.Fields(), changes))
 }
 
 // tableClient is one process's sink.Table.
 type tableClient struct {
 	*process
-	table *table
+	table *modelTable
 }
 
 func (c *tableClient) request(step string, effect func(*rand.Rand) error) request {
@@ -69,7 +69,7 @@ func (c *tableClient) Apply(ctx context.Context, from sink.Description, changes 
 }
 
 func (c *tableClient) Begin(id sink.UnitID, layout sink.Description) sink.Unit {
-	return &unit{tableClient: c, id: id, columns: layout.Columns}
+	return &modelUnit{tableClient: c, id: id, columns: layout.Columns}
 }
 
 // row is what a batch held for one record.
@@ -81,8 +81,8 @@ type row struct {
 	values map[string]int64
 }
 
-// unit reads its batches as late as it can, so that one released too early shows.
-type unit struct {
+// modelUnit reads its batches as late as it can, so that one released too early shows.
+type modelUnit struct {
 	*tableClient
 	id      sink.UnitID
 	columns *schema.Schema
@@ -92,19 +92,19 @@ type unit struct {
 	rows    []row
 }
 
-func (u *unit) Append(_ context.Context, rows batch.Rows) error {
+func (u *modelUnit) Append(_ context.Context, rows batch.Rows) error {
 	rows.Batch.Retain()
 	u.held, u.count, u.size = append(u.held, rows), u.count+rows.Len(), u.size+rows.Size()
 
 	return nil
 }
 
-func (u *unit) Room(rows batch.Rows) int { return min(rows.Len(), max(u.maxRows-u.count, 0)) }
-func (u *unit) Full() bool               { return u.count >= u.maxRows }
-func (u *unit) MaxAge() time.Duration    { return u.maxAge }
-func (u *unit) Size() int                { return u.size }
+func (u *modelUnit) Room(rows batch.Rows) int { return min(rows.Len(), max(u.maxRows-u.count, 0)) }
+func (u *modelUnit) Full() bool               { return u.count >= u.maxRows }
+func (u *modelUnit) MaxAge() time.Duration    { return u.maxAge }
+func (u *modelUnit) Size() int                { return u.size }
 
-func (u *unit) Close() {
+func (u *modelUnit) Close() {
 	for _, rows := range u.held {
 		rows.Batch.Release()
 	}
@@ -112,7 +112,7 @@ func (u *unit) Close() {
 	u.held = nil
 }
 
-func (u *unit) Stage(ctx context.Context, spans []sink.Span) error {
+func (u *modelUnit) Stage(ctx context.Context, spans []sink.Span) error {
 	for _, rows := range u.held {
 		for i, b := rows.From, rows.Batch; i < rows.To; i++ {
 			r := row{topic: b.Topic, partition: b.Partition, offset: b.Offsets[i], values: map[string]int64{}}
@@ -141,7 +141,7 @@ func (r row) within(s sink.Span) bool {
 	return s.Topic == r.topic && s.Partition == r.partition && s.From <= r.offset && r.offset < s.To
 }
 
-func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
+func (u *modelUnit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	if u.off == noFence {
 		attempt.Fence = func() error { return nil }
 	}

@@ -16,7 +16,7 @@ type token struct {
 }
 
 // insertRows follows the ClickHouse sink: a first attempt trusts its token, and one in doubt looks for its rows.
-func (u *unit) insertRows(ctx context.Context, attempt sink.Attempt) error {
+func (u *modelUnit) insertRows(ctx context.Context, attempt sink.Attempt) error {
 	if !attempt.InDoubt || u.destination == tokenOnly || u.off == noLookup {
 		// The real sink may wait here for its turn and for a connection.
 		if err := u.call(ctx, u.request("connect", func(*rand.Rand) error { return nil })); err != nil {
@@ -44,12 +44,12 @@ func (u *unit) insertRows(ctx context.Context, attempt sink.Attempt) error {
 }
 
 // pin keeps the unit's tokens in the window, as the guarantee assumes of a writer that is past its last check.
-func (u *unit) pin() (unpin func()) {
+func (u *modelUnit) pin() (unpin func()) {
 	u.locked(func() { u.table.inFlight[u.id.ID]++ })
 	return func() { u.table.inFlight[u.id.ID]-- }
 }
 
-func (u *unit) insert(ctx context.Context, rows []row, link int, fence func() error) error {
+func (u *modelUnit) insert(ctx context.Context, rows []row, link int, fence func() error) error {
 	if err := fence(); err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (u *unit) insert(ctx context.Context, rows []row, link int, fence func() er
 }
 
 // receive is the server's side of an insert.
-func (u *unit) receive(r *rand.Rand, rows []row, id token) error {
+func (u *modelUnit) receive(r *rand.Rand, rows []row, id token) error {
 	t, unlucky := u.table, func() bool { return !u.healed && r.Float64() < u.faultRate }
 
 	refused := new(sink.RefusedError)
@@ -112,7 +112,7 @@ func (u *unit) receive(r *rand.Rand, rows []row, id token) error {
 	return nil
 }
 
-func (u *unit) expireTokens() {
+func (u *modelUnit) expireTokens() {
 	t := u.table
 	old := max(len(t.tokens)-u.window, 0)
 	kept := slices.DeleteFunc(slices.Clone(t.tokens[:old]), func(id token) bool { return t.inFlight[id.unit] == 0 || u.off == noLastingWindow })

@@ -53,9 +53,11 @@ type setup struct {
 	destination                  destination
 	instances, topicCount, width int
 	sharedTable, hasDeadLetters  bool
-	maxRows, window              int
-	maxAge                       time.Duration
-	memoryLimit                  int64
+	// routes is how many tables a topic has besides its default one.
+	routes          int
+	maxRows, window int
+	maxAge          time.Duration
+	memoryLimit     int64
 	// faultRate is the chance of a fault on each request.
 	faultRate float64
 }
@@ -74,6 +76,7 @@ func newSetup(r *rand.Rand) setup {
 		maxRows: choose(r, 3, 10, 1000), window: choose(r, 1, 3, 1000),
 		maxAge:      choose(r, 100*time.Millisecond, time.Second, 3*time.Second),
 		memoryLimit: choose[int64](r, 2<<10, 64<<10, 64<<20, 64<<20), faultRate: choose(r, 0.01, 0.04, 0.1),
+		routes: choose(r, 0, 0, 1, 3),
 	}
 }
 
@@ -100,10 +103,12 @@ type world struct {
 	version int
 	group   group
 	commits map[records.Partition]ledger.Commit
-	tables  map[string]*table
+	tables  map[string]*modelTable
 	// constrained is set while tables refuse a negative value.
 	constrained bool
-	processes   []*process
+	// rules is what a process that starts now says of its routes.
+	rules     string
+	processes []*process
 	outcome
 }
 

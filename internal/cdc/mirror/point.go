@@ -1,4 +1,3 @@
-// Package mirror orders changes by where they happened in the source database.
 package mirror
 
 // Point is a place in a database's log. Zero in either field means unknown.
@@ -12,14 +11,14 @@ type Point struct {
 // Binlog returns the position of an offset in a MySQL binlog file.
 func Binlog(file, offset uint64) uint64 { return file<<40 | offset }
 
-// skew is how far apart, in milliseconds, two times must be to overrule positions. Positions
+// Skew is how far apart, in milliseconds, two times must be to overrule positions. Positions
 // start again after a failover, and times are too coarse to order changes that are close.
-const skew = 60_000
+const Skew = 60_000
 
 // Before reports whether p came before q.
 func (p Point) Before(q Point) bool {
 	positioned := p.Position != 0 && q.Position != 0
-	if p.Time != 0 && q.Time != 0 && (!positioned || max(p.Time-q.Time, q.Time-p.Time) > skew) {
+	if p.Time != 0 && q.Time != 0 && (!positioned || max(p.Time-q.Time, q.Time-p.Time) > Skew) {
 		return p.Time < q.Time
 	}
 

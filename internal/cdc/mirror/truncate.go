@@ -1,6 +1,12 @@
 package mirror
 
-import "fmt"
+import (
+	"context"
+	"hash/crc32"
+	"slices"
+
+	"github.com/sinkd/sinkd/pkg/schema"
+)
 
 // Truncate is a TRUNCATE's place at the source, and its version, which is its place in Kafka. The zero value removes nothing.
 type Truncate struct {
@@ -20,10 +26,84 @@ func (t Truncate) Removes(at Point, version uint64) bool {
 // Supersedes reports whether the truncate came after another.
 func (t Truncate) Supersedes(other Truncate) bool { return t.Removes(other.At, other.Version) }
 
-// RemovesSQL is Removes as a ClickHouse condition on a position, a time in milliseconds and a version.
-func (t Truncate) RemovesSQL(position, time, version string) string {
-	positioned := fmt.Sprintf("%s != 0 AND %d != 0", position, t.At.Position)
-	return fmt.Sprintf("multiIf(%[1]s = %[4]d AND %[2]s = %[5]d, %[3]s < %[6]d, "+
-		"%[2]s != 0 AND %[5]d != 0 AND (NOT (%[7]s) OR abs(%[2]s - %[5]d) > %[8]d), %[2]s < %[5]d, %[7]s, %[1]s < %[4]d, %[3]s < %[6]d)",
-		position, time, version, t.At.Position, t.At.Time, t.Version, positioned, skew)
+// Mark is a truncate as a table remembers it.
+type Mark struct {
+	// Scope is the ScopeOf the truncate's topic, or 0 if the table's rows name no topic.
+	Scope uint32
+	Truncate
+}
+
+// ScopeOf tells the topics of one table apart. It is stored data.
+func ScopeOf(topic string) uint32 { return crc32.ChecksumIEEE([]byte(topic)) }
+
+// Covers reports whether the mark applies to a topic's rows.
+func (m Mark) Covers(topic string) bool { return m.Scope == 0 || m.Scope == ScopeOf(topic) }
+
+func (u *Unit) scopeOf(topic string) uint32 {
+	if !slices.ContainsFunc(u.layout.Columns.Fields(), func(f schema.Field) bool { return f.Role == schema.RoleTopic }) {
+		return 0
+	}
+
+	return ScopeOf(topic)
+}
+
+// writeMarks adds the unit's marks to the table, and drops those that they supersede.
+func (u *Unit) writeMarks(ctx context.Context) error {
+	if len(u.marks) == 0 {
+		return nil
+	}
+
+	stored, err := u.table.ReadMarks(ctx, u.layout)
+	if err != nil {
+		return err
+	}
+
+	all := slices.Concat(stored, u.marks)
+	isSuperseded := func(mark Mark) bool {
+		return slices.ContainsFunc(all, func(other Mark) bool { return other.Scope == mark.Scope && other.Supersedes(mark.Truncate) })
+	}
+
+	var add, drop []Mark
+	for _, mark := range stored {
+		if isSuperseded(mark) {
+			drop = append(drop, mark)
+		}
+	}
+
+	for _, mark := range u.marks {
+		if !isSuperseded(mark) && !slices.Contains(stored, mark) && !slices.Contains(add, mark) {
+			add = append(add, mark)
+		}
+	}
+
+	if len(add)+len(drop) == 0 {
+		return nil
+	}
+
+	return u.table.ChangeMarks(ctx, u.layout, add, drop)
+}
+
+// deleteLate marks as deleted the unit's rows that a truncate has removed. It reports whether there are any, and any that were live.
+func (u *Unit) deleteLate(marks []Mark) (late, wereLive bool) {
+	if u.layout.Position < 0 {
+		return false, false
+	}
+
+	for _, mark := range marks {
+		for _, run := range u.rows {
+			b := run.Batch
+			if !mark.Covers(b.Topic) {
+				continue
+			}
+
+			for i := run.From; i < run.To; i++ {
+				if mark.Removes(pointOf(b, i), versionOf(b, i)) {
+					late, wereLive = true, wereLive || !u.isDeleted(b, i)
+					b.Columns[u.layout.Deleted].Data[i] = byte(u.layout.DeletedMark())
+				}
+			}
+		}
+	}
+
+	return late, wereLive
 }

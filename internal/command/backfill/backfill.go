@@ -16,20 +16,21 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/deliver"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/lake/projection"
 	"github.com/sinkd/sinkd/internal/storage"
-	"github.com/sinkd/sinkd/pkg/sink/clickhouse"
+	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // Options configure a Backfill.
 type Options struct {
 	Store storage.Store
 	Files projection.Files
-	Sink  *clickhouse.Sink
-	// An empty Database is the DSN's.
-	Database, Table string
-	Schema          config.Schema
+	// Table must be a feature.ProgressKeeper.
+	Table  sink.Table
+	Schema config.Schema
 
 	Workers int
 	// MemoryLimit goes half to reading and a quarter to units. The rest is for garbage.
@@ -54,7 +55,8 @@ var ErrStopped = errors.New("stopped before the end; run the same command to go 
 // A Backfill is one command's work. Report may be called beside Run.
 type Backfill struct {
 	options Options
-	table   *table
+	session *deliver.Session
+	keeper  feature.ProgressKeeper
 	reading *semaphore.Weighted
 	tally   tally
 	ignored sync.Map
@@ -66,14 +68,19 @@ func New(options Options) (*Backfill, error) {
 	options.Schema.MaxColumns = math.MaxInt32
 	options.UnitRows = cmp.Or(options.UnitRows, 1_000_000)
 
-	mapping, err := bind.NewMapping(options.Schema)
+	codec, err := decode.NewCodec(config.Pipeline{Schema: options.Schema}, nil)
 	if err != nil {
 		return nil, err
 	}
 
+	keeper, ok := options.Table.(feature.ProgressKeeper)
+	if !ok {
+		return nil, errors.New("this sink cannot keep the progress of a backfill")
+	}
+
 	return &Backfill{
-		options: options, reading: semaphore.NewWeighted(int64(options.MemoryLimit / 2)),
-		table: &table{Table: options.Sink.Table(options.Database, options.Table), mapping: mapping, log: options.Log},
+		options: options, keeper: keeper, reading: semaphore.NewWeighted(int64(options.MemoryLimit / 2)),
+		session: deliver.NewSession(options.Table, codec, deliver.Policy{}, tableLog{deliver.NewLog(options.Log)}),
 	}, nil
 }
 
@@ -81,7 +88,8 @@ func New(options Options) (*Backfill, error) {
 type pass struct {
 	*Backfill
 	waiter
-	progress progress
+	// progress is nil until the table exists.
+	progress feature.Progress
 }
 
 // Run loads what is not loaded yet. When stop ends it delivers the rows that it has read; when abort does, it ends at once.
@@ -92,7 +100,7 @@ func (b *Backfill) Run(stop, abort context.Context) error {
 		err := p.run(stop, abort)
 
 		p.stop = stop
-		if errors.Is(err, errSuperseded) {
+		if errors.Is(err, feature.ErrSuperseded) {
 			b.options.Log.Warn("another backfill into this table has started, so this one waits for it to end")
 			if err = p.awaitTurn(stop); err == nil {
 				continue
@@ -123,21 +131,21 @@ func (p *pass) run(stop, ctx context.Context) error {
 	group, stop := errgroup.WithContext(stop)
 	p.waiter = waiter{stop: stop, log: p.options.Log}
 	group.Go(func() error {
-		if err := p.createTable(ctx); err != nil || !p.table.current().Exists {
+		if err := p.createTable(ctx); err != nil || !p.session.Layout().Exists {
 			return err
 		}
 
-		return p.load(ctx, group)
+		return p.loadFiles(ctx, group)
 	})
 
 	err := group.Wait()
 
-	if p.progress.run != 0 {
+	if p.progress != nil {
 		// Nothing depends on this but how long another run waits.
 		brief, cancel := context.WithTimeout(ctx, heartbeat)
 		defer cancel()
 
-		_ = p.progress.announce(brief, ended)
+		_ = p.progress.Announce(brief, feature.Ended)
 	}
 
 	return err
@@ -145,7 +153,7 @@ func (p *pass) run(stop, ctx context.Context) error {
 
 // createTable makes a missing table from the first file that has rows.
 func (p *pass) createTable(ctx context.Context) error {
-	if err := p.retry(ctx, func() error { return p.table.describe(ctx) }); err != nil || p.table.current().Exists {
+	if err := p.describe(ctx); err != nil || p.session.Layout().Exists {
 		return err
 	}
 
@@ -159,7 +167,7 @@ func (p *pass) createTable(ctx context.Context) error {
 			return err
 		}
 
-		if p.table.current().Exists {
+		if p.session.Layout().Exists {
 			break
 		}
 
@@ -171,19 +179,16 @@ func (p *pass) createTable(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) load(ctx context.Context, group *errgroup.Group) error {
-	target := p.table.current()
-	if target.Caveat != "" {
-		p.options.Log.Warn("rows can be loaded twice if the backfill is interrupted: " + target.Caveat)
+func (p *pass) loadFiles(ctx context.Context, group *errgroup.Group) error {
+	if caveat := p.session.Layout().Caveat; caveat != "" {
+		p.options.Log.Warn("rows can be loaded twice if the backfill is interrupted: " + caveat)
 	}
 
-	p.progress = progress{
-		query: p.query, name: p.options.Table, database: strings.TrimSuffix(target.Columns.Identity(), "."+p.options.Table),
-	}
+	p.progress = p.keeper.OpenProgress(p.retry)
 
-	open, err := p.progress.begin(ctx)
+	open, err := p.progress.Begin(ctx)
 	if err != nil {
-		return fmt.Errorf("keep progress in %s: %w", p.progress.table(), err)
+		return err
 	}
 
 	beating, stopBeating := context.WithCancel(p.stop)
@@ -191,15 +196,11 @@ func (p *pass) load(ctx context.Context, group *errgroup.Group) error {
 
 	group.Go(func() error {
 		for sleep(beating, heartbeat) == nil {
-			_ = p.progress.announce(beating, running) // the workers meet any lasting failure too
+			_ = p.progress.Announce(beating, feature.Running) // the workers meet any lasting failure too
 		}
 
 		return nil
 	})
-
-	if err := p.progress.forgetIfEmptied(ctx, open); err != nil {
-		return err
-	}
 
 	for _, unit := range open {
 		if err := p.newWorker().settle(ctx, unit); err != nil {
@@ -227,19 +228,10 @@ func (p *pass) load(ctx context.Context, group *errgroup.Group) error {
 	return cmp.Or(err, p.stop.Err())
 }
 
-func (p *pass) query(ctx context.Context, sql string) (rows [][]string, err error) {
-	err = p.retry(ctx, func() (err error) {
-		rows, err = p.options.Sink.Query(ctx, sql)
-		return err
-	})
-
-	return rows, err
-}
-
 // A job is a file that may have rows to load.
 type job struct {
 	entry  storage.Entry
-	loaded []piece
+	loaded []feature.Piece
 }
 
 var errListing = errors.New("list the files")
@@ -283,14 +275,14 @@ func (p *pass) dispatch(page []storage.Entry, jobs chan<- job) error {
 		urls[i] = storage.FileURL(p.options.Store, entry.Path)
 	}
 
-	found, err := p.progress.loadedOf(p.stop, urls)
+	found, err := p.progress.Loaded(p.stop, urls)
 	if err != nil {
 		return err
 	}
 
 	for i, entry := range page {
 		have := found[urls[i]]
-		if len(have) > 0 && have[0].size == entry.Size && have[0].modified == entry.ModTime.UnixNano() && missing(have[0].fileID, have) == nil {
+		if isWhole(entry, have) {
 			p.tally.skip(entry.Size)
 			continue
 		}
@@ -307,7 +299,7 @@ func (p *pass) dispatch(page []storage.Entry, jobs chan<- job) error {
 
 func (p *pass) awaitTurn(ctx context.Context) error {
 	for {
-		if _, silent, err := p.progress.latest(ctx); err != nil || silent > patience {
+		if silent, err := p.progress.Silence(ctx); err != nil || silent > patience {
 			return err
 		}
 

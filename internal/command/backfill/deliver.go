@@ -11,7 +11,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/deliver"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -19,45 +21,40 @@ import (
 
 // deliver records a unit's intent, publishes it, and records that. Files that turn out
 // to be bad are left out, under a new token unless the unit is in doubt.
-func (w *worker) deliver(ctx context.Context, u *unit) error {
-	defer u.release()
+func (w *worker) deliver(ctx context.Context, l *load) error {
+	defer l.release()
 
-	for len(u.pieces) > 0 {
-		if u.token == "" {
+	for len(l.Pieces) > 0 {
+		if l.Token == "" {
 			// A token that followed from the rows alone would drop them in silence after a DELETE and a second load.
-			u.token = "backfill-" + rand.Text()
+			l.Token = "backfill-" + rand.Text()
 		}
 
-		if err := w.progress.record(ctx, u.intent, intended); err != nil {
-			return err
-		}
-
-		err := w.publish(ctx, u)
+		err := w.publish(ctx, l)
 		if err == nil {
-			w.tally.load(u.pieces)
-			return w.progress.record(ctx, u.intent, loaded)
+			return nil
 		}
 
-		bad := u.badFiles(err)
-		if u.inDoubt && bad != nil {
+		bad := l.badFiles(err)
+		if l.inDoubt && bad != nil {
 			return fmt.Errorf("rows of %s and %d more files may be in the table already, and cannot be sent again: %s; mend that and run the backfill again",
-				u.pieces[0].url, len(u.pieces)-1, err.Error())
+				l.Pieces[0].URL, len(l.Pieces)-1, err.Error())
 		}
 
-		if u.inDoubt || errors.Is(err, errSuperseded) || errors.Is(err, context.Canceled) {
+		if l.inDoubt || errors.Is(err, feature.ErrSuperseded) || errors.Is(err, context.Canceled) {
 			return err
 		}
 
-		if failed := w.progress.record(ctx, u.intent, withdrawn); failed != nil || bad == nil {
+		if failed := w.progress.Record(ctx, l.Intent, feature.Withdrawn); failed != nil || bad == nil {
 			return errors.Join(err, failed)
 		}
 
 		for url, reason := range bad {
 			w.failFile(url, reason)
-			u.drop(url)
+			l.drop(url)
 		}
 
-		u.token = ""
+		l.Token, l.intended = "", false
 	}
 
 	return nil
@@ -72,80 +69,64 @@ type unreadableError struct {
 func (e *unreadableError) Error() string { return e.url + ": " + e.err.Error() }
 
 // badFiles returns, by URL, the reasons of an error that is the fault of certain files.
-func (u *unit) badFiles(err error) map[string]error {
+func (l *load) badFiles(err error) map[string]error {
 	if unreadable, ok := errors.AsType[*unreadableError](err); ok {
 		return map[string]error{unreadable.url: unreadable.err}
 	}
 
 	if refused, ok := errors.AsType[*sink.RefusedError](err); ok {
-		return u.refusedFiles(refused.Rows)
+		return l.refusedFiles(refused.Rows)
 	}
 
 	return nil
 }
 
-func (w *worker) publish(ctx context.Context, u *unit) error {
+func (w *worker) publish(ctx context.Context, l *load) error {
 	for delay := time.Duration(0); ; delay = min(2*delay+time.Millisecond, time.Second) {
-		if u.target == nil {
+		if l.layout == nil {
 			// Checked first as well, so that a table that was dropped is not made again.
-			if err := w.progress.checkTarget(ctx); err != nil {
+			if err := w.progress.CheckTarget(ctx); err != nil {
 				return err
 			}
 
-			if err := w.reread(ctx, u); err != nil {
+			if err := w.reread(ctx, l); err != nil {
 				return err
 			}
 		}
 
-		if err := w.progress.checkTarget(ctx); err != nil {
-			return err
-		}
-
-		err := w.retry(ctx, func() error { return w.attempt(ctx, u) })
+		err := w.retry(ctx, func() error { return w.attempt(ctx, l) })
 		if !errors.Is(err, sink.ErrStale) {
 			return err
 		}
 
-		u.release()
+		l.release()
 
 		if err := sleep(ctx, delay); err != nil {
 			return err
 		}
 
-		if err := w.retry(ctx, func() error { return w.table.describe(ctx) }); err != nil {
+		if err := w.describe(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-func (w *worker) attempt(ctx context.Context, u *unit) error {
-	if err := w.progress.fence(ctx); err != nil {
-		return finalError{err}
-	}
+func (w *worker) attempt(ctx context.Context, l *load) error {
+	unit := deliver.Unit{ID: l.Token, InDoubt: l.inDoubt}
+	defer unit.Close()
 
-	if len(u.batches) == 0 {
-		return nil
-	}
-
-	sending := w.table.Begin(sink.UnitID{ID: u.token}, u.target.Description)
-	defer sending.Close()
-
-	for rows := range u.runs {
-		if err := sending.Append(ctx, rows); err != nil {
+	for rows := range l.runs {
+		if err := unit.PartFor(w.session, l.layout, rows.Batch).Append(ctx, rows); err != nil {
 			return err
 		}
 	}
 
-	if err := sending.Stage(ctx, nil); err != nil {
+	if err := unit.Stage(ctx, nil); err != nil {
 		return err
 	}
 
-	err := sending.Publish(ctx, sink.Attempt{InDoubt: u.inDoubt})
-	if refused, ok := errors.AsType[*sink.RefusedError](err); ok {
-		u.inDoubt = u.inDoubt || refused.Written
-	} else if err != nil && !errors.Is(err, sink.ErrStale) {
-		u.inDoubt = true
-	}
+	err := unit.Publish(ctx, progressJournal{w.pass, l})
+	l.inDoubt = unit.MayBeStored()
 
 	if errors.Is(err, sink.ErrTooLarge) {
 		// This unit can no longer be split, so it waits for the server's memory.
@@ -156,33 +137,33 @@ func (w *worker) attempt(ctx context.Context, u *unit) error {
 }
 
 // reread reads a unit's pieces for the table as it is now.
-func (w *worker) reread(ctx context.Context, u *unit) error {
-	for i := 0; i < len(u.pieces); i++ {
-		p := u.pieces[i]
-		err := w.readPiece(ctx, p, func(target *bind.Target, _ piece, rows *batch.Batch) error {
-			if u.target != nil && u.target != target {
+func (w *worker) reread(ctx context.Context, l *load) error {
+	for i := 0; i < len(l.Pieces); i++ {
+		p := l.Pieces[i]
+		err := w.readPiece(ctx, p, func(layout *decode.Layout, _ feature.Piece, rows *batch.Batch) error {
+			if l.layout != nil && l.layout != layout {
 				rows.Release()
 				return errHalt
 			}
 
-			u.hold(target, rows)
+			l.hold(layout, rows)
 			return nil
 		})
 
 		switch {
 		case err == nil:
 		case errors.Is(err, errHalt): // the table changed half way
-			u.release()
+			l.release()
 			i = -1
 		case ignoreFileError(err) != nil || errors.Is(err, context.Canceled):
 			return err
-		case u.inDoubt && (storage.IsNotFound(err) || errors.Is(err, errChanged)):
+		case l.inDoubt && (storage.IsNotFound(err) || errors.Is(err, errChanged)):
 			// Sending the rest would use the token up, and the file may only be away, as on a disk that is not mounted.
 			return fmt.Errorf("an interrupted insert needs rows %d to %d of %s: %s; put the file back, or give those rows up with %s",
-				p.from, p.to-1, p.url, err.Error(), w.progress.removal(u.token, p.url))
+				p.From, p.To-1, p.URL, err.Error(), w.progress.Removal(l.Token, p.URL))
 		default:
-			u.release()
-			return &unreadableError{p.url, err}
+			l.release()
+			return &unreadableError{p.URL, err}
 		}
 	}
 
@@ -191,15 +172,15 @@ func (w *worker) reread(ctx context.Context, u *unit) error {
 
 var errChanged = errors.New("the file has been replaced")
 
-func (w *worker) readPiece(ctx context.Context, p piece, take func(*bind.Target, piece, *batch.Batch) error) error {
-	name, _ := w.nameOf(p.url)
-	f, err := w.open(ctx, storage.Entry{Path: name})
+func (w *worker) readPiece(ctx context.Context, p feature.Piece, take func(*decode.Layout, feature.Piece, *batch.Batch) error) error {
+	name, _ := w.nameOf(p.URL)
+	f, err := w.openFile(ctx, storage.Entry{Path: name})
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 
-	if f.id.digest != p.digest {
+	if f.id.Digest != p.Digest {
 		return fileError{errChanged}
 	}
 
@@ -217,22 +198,22 @@ func (w *worker) nameOf(url string) (name string, ok bool) {
 }
 
 // settle finishes a unit that an earlier run intended, whichever files this run has chosen.
-func (w *worker) settle(ctx context.Context, open intent) error {
+func (w *worker) settle(ctx context.Context, open feature.Intent) error {
 	var urls, elsewhere []string
-	for _, p := range open.pieces {
-		urls = append(urls, p.url)
-		if _, ok := w.nameOf(p.url); !ok {
-			elsewhere = append(elsewhere, p.url)
+	for _, p := range open.Pieces {
+		urls = append(urls, p.URL)
+		if _, ok := w.nameOf(p.URL); !ok {
+			elsewhere = append(elsewhere, p.URL)
 		}
 	}
 
-	found, err := w.progress.loadedOf(ctx, urls)
+	found, err := w.progress.Loaded(ctx, urls)
 	switch {
 	case err != nil:
 		return err
-	case slices.ContainsFunc(open.pieces, func(p piece) bool { return slices.ContainsFunc(found[p.url], p.overlaps) }):
+	case slices.ContainsFunc(open.Pieces, func(p feature.Piece) bool { return slices.ContainsFunc(found[p.URL], p.Overlaps) }):
 		// Whoever loaded these rows did not see the intent, so its run saw theirs and published nothing.
-		return w.progress.record(ctx, open, withdrawn)
+		return w.progress.Record(ctx, open, feature.Withdrawn)
 	case len(elsewhere) == len(urls):
 		w.log.Warn("a backfill from another place was interrupted; run it again too", zap.String("file", elsewhere[0]))
 		return nil
@@ -242,5 +223,5 @@ func (w *worker) settle(ctx context.Context, open intent) error {
 
 	w.log.Info("finishing an insert that was interrupted", zap.Int("files", len(urls)))
 
-	return w.deliver(ctx, &unit{intent: open, inDoubt: true})
+	return w.deliver(ctx, &load{Intent: open, inDoubt: true})
 }

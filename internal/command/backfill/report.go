@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sinkd/sinkd/internal/destination/feature"
 )
 
 // A Report is what a Backfill has done so far.
@@ -51,15 +53,18 @@ func (t *tally) skip(size int64) {
 	t.locked(func() { t.counts.FilesSkipped, t.passedBytes = t.counts.FilesSkipped+1, t.passedBytes+size })
 }
 
-func (p piece) bytes() int64 { return int64(float64(p.size) * float64(p.to-p.from) / float64(p.rows)) }
+// bytesOf returns a piece's share of its file.
+func bytesOf(p feature.Piece) int64 {
+	return int64(float64(p.Size) * float64(p.To-p.From) / float64(p.Rows))
+}
 
-func (t *tally) pass(p piece) { t.locked(func() { t.passedBytes += p.bytes() }) }
+func (t *tally) pass(p feature.Piece) { t.locked(func() { t.passedBytes += bytesOf(p) }) }
 
-func (t *tally) load(pieces []piece) {
+func (t *tally) load(pieces []feature.Piece) {
 	t.locked(func() {
 		for _, p := range pieces {
-			t.counts.Rows, t.loadedBytes = t.counts.Rows+p.to-p.from, t.loadedBytes+p.bytes()
-			if p.to == p.rows {
+			t.counts.Rows, t.loadedBytes = t.counts.Rows+p.To-p.From, t.loadedBytes+bytesOf(p)
+			if p.To == p.Rows {
 				t.counts.FilesLoaded++
 			}
 		}

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/lake/pqread"
 	"github.com/sinkd/sinkd/internal/lake/projection"
 	"github.com/sinkd/sinkd/internal/storage"
@@ -16,7 +17,7 @@ import (
 type worker struct {
 	*pass
 	projections projection.Worker
-	unit        unit
+	open        load
 	maxBytes    int
 }
 
@@ -28,7 +29,7 @@ func (p *pass) newWorker() *worker {
 }
 
 func (w *worker) work(ctx context.Context, jobs <-chan job) error {
-	defer func() { w.unit.release() }()
+	defer func() { w.open.release() }()
 
 	for j := range jobs {
 		if w.stop.Err() != nil {
@@ -47,10 +48,10 @@ func (w *worker) work(ctx context.Context, jobs <-chan job) error {
 type file struct {
 	projection.Source
 	io.Closer
-	id fileID
+	id feature.File
 }
 
-func (w *worker) open(ctx context.Context, entry storage.Entry) (*file, error) {
+func (w *worker) openFile(ctx context.Context, entry storage.Entry) (*file, error) {
 	store := w.options.Store
 	var reader storage.Reader
 	if err := w.retry(ctx, func() (err error) {
@@ -68,21 +69,21 @@ func (w *worker) open(ctx context.Context, entry storage.Entry) (*file, error) {
 
 	return &file{
 		Source: projection.Source{File: opened, Partitions: projection.PartitionsOf(store, entry.Path)}, Closer: reader,
-		id: fileID{
-			url: storage.FileURL(store, entry.Path), rows: opened.Rows(),
-			size: reader.Size(), modified: entry.ModTime.UnixNano(), digest: opened.Digest(),
+		id: feature.File{
+			URL: storage.FileURL(store, entry.Path), Rows: opened.Rows(),
+			Size: reader.Size(), Modified: entry.ModTime.UnixNano(), Digest: opened.Digest(),
 		},
 	}, nil
 }
 
 func (w *worker) createFrom(ctx context.Context, entry storage.Entry) error {
-	f, err := w.open(ctx, entry)
+	f, err := w.openFile(ctx, entry)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 
-	return w.read(ctx, f, piece{f.id, 0, min(1, f.id.rows)}, func(_ *bind.Target, _ piece, rows *batch.Batch) error {
+	return w.read(ctx, f, feature.Piece{File: f.id, To: min(1, f.id.Rows)}, func(_ *decode.Layout, _ feature.Piece, rows *batch.Batch) error {
 		rows.Release()
 		return nil
 	})
@@ -91,13 +92,13 @@ func (w *worker) createFrom(ctx context.Context, entry storage.Entry) error {
 var errReplaced = errors.New("rows were loaded from another file of this name; to load this one as well, give it a new name")
 
 func (w *worker) loadFile(ctx context.Context, j job) error {
-	f, err := w.open(ctx, j.entry)
+	f, err := w.openFile(ctx, j.entry)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 
-	if len(j.loaded) > 0 && j.loaded[0].digest != f.id.digest {
+	if len(j.loaded) > 0 && j.loaded[0].Digest != f.id.Digest {
 		return fileError{errReplaced}
 	}
 
@@ -117,13 +118,17 @@ func (w *worker) loadFile(ctx context.Context, j job) error {
 	}
 	defer w.reading.Release(weight)
 
+	add := func(layout *decode.Layout, p feature.Piece, rows *batch.Batch) error {
+		return w.add(ctx, layout, p, rows)
+	}
+
 	for _, gap := range gaps {
-		switch err := w.read(ctx, f, gap, func(target *bind.Target, p piece, rows *batch.Batch) error { return w.add(ctx, target, p, rows) }); {
+		switch err := w.read(ctx, f, gap, add); {
 		case errors.Is(err, errHalt):
 			return nil
 		case err != nil:
 			// Damage can spoil values before it is noticed, and a mended file is then loaded whole.
-			w.unit.drop(f.id.url)
+			w.open.drop(f.id.URL)
 			return err
 		}
 	}
@@ -135,24 +140,24 @@ func (w *worker) loadFile(ctx context.Context, j job) error {
 var errHalt = errors.New("no more rows are wanted")
 
 // read passes on a piece's rows in batches, and changes the table as they need.
-func (w *worker) read(ctx context.Context, f *file, p piece, take func(*bind.Target, piece, *batch.Batch) error) error {
+func (w *worker) read(ctx context.Context, f *file, p feature.Piece, take func(*decode.Layout, feature.Piece, *batch.Batch) error) error {
 	const batchBytes = 1 << 20
 
-	var target *bind.Target
+	var layout *decode.Layout
 	var reader *projection.Reader
-	for p.from < p.to {
-		if now := w.table.current(); now != target {
+	for p.From < p.To {
+		if now := w.session.Layout(); now != layout {
 			if reader != nil {
 				reader.Close()
 			}
 
-			target, reader = now, w.projections.NewReader(f.Source, now, p.from, p.to)
+			layout, reader = now, w.projections.NewReader(f.Source, now.Target(), p.From, p.To)
 			defer reader.Close()
 		}
 
-		rows, err := reader.Read(max(1, w.options.UnitRows-w.unit.rows), min(batchBytes, w.maxBytes))
+		rows, err := reader.Read(max(1, w.options.UnitRows-w.open.rows), min(batchBytes, w.maxBytes))
 		if changes, ok := errors.AsType[projection.ChangesError](err); ok {
-			if err := w.retry(ctx, func() error { return w.table.change(ctx, target, changes) }); err != nil {
+			if err := w.retry(ctx, func() error { return w.alter(ctx, layout, changes) }); err != nil {
 				return err
 			}
 
@@ -163,11 +168,11 @@ func (w *worker) read(ctx context.Context, f *file, p piece, take func(*bind.Tar
 			return fileError{err}
 		}
 
-		rows.Topic = f.id.url
-		got := piece{p.fileID, p.from, p.from + int64(rows.Len())}
-		p.from = got.to
+		rows.Topic = f.id.URL
+		got := feature.Piece{File: p.File, From: p.From, To: p.From + int64(rows.Len())}
+		p.From = got.To
 
-		if err := take(target, got, rows); err != nil {
+		if err := take(layout, got, rows); err != nil {
 			return err
 		}
 	}
@@ -176,23 +181,23 @@ func (w *worker) read(ctx context.Context, f *file, p piece, take func(*bind.Tar
 }
 
 // add takes ownership of the rows.
-func (w *worker) add(ctx context.Context, target *bind.Target, p piece, rows *batch.Batch) error {
-	if !w.unit.takes(target, rows) {
+func (w *worker) add(ctx context.Context, layout *decode.Layout, p feature.Piece, rows *batch.Batch) error {
+	if !w.open.takes(layout, rows) {
 		if err := w.flush(ctx); err != nil {
 			rows.Release()
 			return err
 		}
 	}
 
-	w.unit.add(target, p, rows)
+	w.open.add(layout, p, rows)
 
-	if u := &w.unit; u.rows >= w.options.UnitRows || u.bytes >= w.maxBytes || len(u.pieces) >= unitFiles {
+	if l := &w.open; l.rows >= w.options.UnitRows || l.bytes >= w.maxBytes || len(l.Pieces) >= unitFiles {
 		if err := w.flush(ctx); err != nil {
 			return err
 		}
 	}
 
-	if w.stop.Err() != nil || w.tally.hasFailed(p.url) {
+	if w.stop.Err() != nil || w.tally.hasFailed(p.URL) {
 		return errHalt
 	}
 
@@ -200,8 +205,8 @@ func (w *worker) add(ctx context.Context, target *bind.Target, p piece, rows *ba
 }
 
 func (w *worker) flush(ctx context.Context) error {
-	full := w.unit
-	w.unit = unit{}
+	full := w.open
+	w.open = load{}
 
 	return w.deliver(ctx, &full)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -137,13 +136,11 @@ type pipelineCheck struct {
 	router      *config.Router
 	codec       *decode.Codec
 	destination destination.Destination
-	// sql is nil for Parquet.
-	sql     *destination.SQL
-	extents []extent
+	extents     []extent
 }
 
 func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pipeline, err error) {
-	p, report := &pipelineCheck{checker: c, cfg: cfg}, &Pipeline{Name: cfg.Name, Findings: Findings{}, Tables: []*Table{}}
+	p, report := &pipelineCheck{checker: c, cfg: cfg}, &Pipeline{Name: cfg.Name, Findings: Findings{}, Tables: []*TableReport{}}
 	if p.router, err = cfg.Router(); err != nil {
 		return nil, err
 	}
@@ -158,36 +155,22 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 
 	defer p.destination.Close()
 
-	if cfg.ClickHouse != nil {
-		if p.sql, err = destination.OpenSQL(cfg.ClickHouse); err != nil {
-			return nil, err
-		}
-
-		defer p.sql.Close()
-	}
-
 	topics := cfg.Topics
 	if c.cluster != nil {
 		partitions := p.checkTopics(ctx, &report.Findings)
 		p.checkGroup(ctx, &report.Findings, partitions)
-		p.checkDeadLetters(ctx, &report.Findings, topicsOf(partitions))
+		p.checkDeadLetters(ctx, &report.Findings, records.Topics(partitions))
 
 		if cfg.TopicPattern != "" {
-			topics = topicsOf(partitions)
+			topics = records.Topics(partitions)
 		}
-	}
-
-	byTable := map[string][]string{}
-	for _, topic := range topics {
-		name := p.destination.Name(topic)
-		byTable[name] = append(byTable[name], topic)
 	}
 
 	var group errgroup.Group
 	group.SetLimit(tablesAtOnce)
 
-	for _, name := range slices.Sorted(maps.Keys(byTable)) {
-		table := &Table{Name: name, Topics: byTable[name], Statements: []string{}}
+	for _, topics := range destination.Tables(p.destination, topics) {
+		table := &TableReport{Name: p.destination.Name(topics[0]), Topics: topics, Statements: []string{}}
 		report.Tables = append(report.Tables, table)
 		group.Go(func() error {
 			p.checkTable(ctx, table)
@@ -198,17 +181,8 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 	return report, group.Wait()
 }
 
-// topicsOf takes sorted partitions.
-func topicsOf(partitions []records.Partition) (topics []string) {
-	for _, partition := range partitions {
-		topics = append(topics, partition.Topic)
-	}
-
-	return slices.Compact(topics)
-}
-
 func describeTopics(partitions []records.Partition) string {
-	topics := topicsOf(partitions)
+	topics := records.Topics(partitions)
 	subject := display.Plural(len(topics), "topic")
 	if len(topics) == 1 {
 		subject = "topic " + topics[0]

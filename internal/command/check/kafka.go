@@ -31,7 +31,7 @@ func (p *pipelineCheck) checkTopics(ctx context.Context, found *Findings) (parti
 			return err
 		}
 
-		denied, err := p.cluster.MayUse(ctx, kmsg.ACLOperationRead, topicsOf(partitions)...)
+		denied, err := p.cluster.MayUse(ctx, kmsg.ACLOperationRead, records.Topics(partitions)...)
 		maps.Copy(refusals, denied)
 
 		return err

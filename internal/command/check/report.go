@@ -6,30 +6,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/display"
 )
 
-// Level says what a finding means for `sinkd run`.
-type Level string
-
-// The levels. With a failure, some records would not be delivered until it is mended.
-const (
-	OK      Level = "ok"
-	Warning Level = "warning"
-	Failed  Level = "failed"
+// Findings and their levels are as sinks give them.
+type (
+	Level   = feature.Level
+	Finding = feature.Finding
 )
 
-// Finding is one line, which ends with the remedy unless all is well.
-type Finding struct {
-	Level Level  `json:"level"`
-	Text  string `json:"text"`
-}
+// The levels.
+const (
+	OK      = feature.OK
+	Warning = feature.Warning
+	Failed  = feature.Failed
+)
 
 // Findings are those of one subject.
 type Findings []Finding
 
 func (f *Findings) add(level Level, format string, args ...any) {
-	*f = append(*f, Finding{level, strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")})
+	*f = append(*f, Finding{Level: level, Text: strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")})
 }
 
 // Report is all that a check found.
@@ -43,13 +41,13 @@ type Report struct {
 
 // Pipeline is the part of a report that is about one pipeline.
 type Pipeline struct {
-	Name     string   `json:"name"`
-	Findings Findings `json:"findings"`
-	Tables   []*Table `json:"tables"`
+	Name     string         `json:"name"`
+	Findings Findings       `json:"findings"`
+	Tables   []*TableReport `json:"tables"`
 }
 
-// Table is the part of a report that is about one table.
-type Table struct {
+// TableReport is the part of a report that is about one table.
+type TableReport struct {
 	Name     string   `json:"name"`
 	Topics   []string `json:"topics"`
 	Exists   bool     `json:"exists"`

@@ -2,34 +2,30 @@ package check
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/deliver"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka/records"
-	"github.com/sinkd/sinkd/internal/lake/hive"
-	"github.com/sinkd/sinkd/pkg/ddl"
-	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // maxListed bounds the refused records and the ignored fields that get a line each.
 const maxListed = 5
 
-// trial decodes as a lane does, but changes only its own description of the table.
+// trial decodes a sample with the session that a lane has, on a table of which only the description changes.
 type trial struct {
 	*pipelineCheck
-	report *Table
-	table  sink.Table
-	layout *decode.Layout
-	// alterations are the changes to the table once it exists.
-	alterations []ddl.Change
-	ignored     map[string]string
-	refusals    Findings
+	*deliver.Log
+	report   *TableReport
+	session  *deliver.Session
+	ignored  map[string]string
+	refusals Findings
 }
 
 // window is the offsets [from, to) of a partition; pending if the pipeline would read them.
@@ -58,55 +54,64 @@ func windows(extents []extent, size int) []window {
 	return delivered
 }
 
-func (p *pipelineCheck) sample(ctx context.Context, report *Table, table sink.Table, now sink.Description) *trial {
-	t := &trial{pipelineCheck: p, report: report, table: table, ignored: map[string]string{}}
-	t.layout = p.codec.Layout(now, table, t)
+// sample fills in the report's figures and statements, and returns what the pipeline would do to the table.
+func (p *pipelineCheck) sample(ctx context.Context, report *TableReport, table sink.Table, now sink.Description) feature.Plan {
+	dryRun := &deliver.DryRun{Table: table, Now: now}
+	t := &trial{pipelineCheck: p, Log: deliver.NewLog(zap.NewNop()), report: report, ignored: map[string]string{}}
+	t.session = deliver.NewSession(dryRun, p.codec, deliver.Policy{}, t)
+
+	// Nothing is contacted until the session has topics, so this cannot fail.
+	_ = t.session.Refresh(ctx)
 
 	extents := slices.DeleteFunc(slices.Clone(p.extents), func(e extent) bool { return !slices.Contains(report.Topics, e.partition.Topic) })
-	if len(extents) == 0 || p.registryDown && p.cfg.UsesRegistry() {
-		return t
+	if len(extents) > 0 && !(p.registryDown && p.cfg.UsesRegistry()) {
+		t.run(ctx, extents)
 	}
 
-	complete := true
-	for _, w := range windows(extents, p.Sample) {
-		complete = complete && p.askKafka(ctx, &report.Findings, func(ctx context.Context) error {
-			return p.cluster.Read(ctx, w.partition, w.from, w.to, func(segment records.Segment) error { return t.decode(ctx, segment, w.pending) })
-		})
-	}
+	report.Statements = append(report.Statements, dryRun.Planned...)
 
-	report.Sampled = report.Rows + report.Refused + report.Skipped
-	if complete || report.Sampled > 0 {
-		t.summarize()
+	return feature.Plan{
+		Before: now, After: dryRun.Now, Alterations: dryRun.Alterations,
+		Evolves: t.session.Layout().Evolves(), HasRows: report.Rows > 0,
 	}
-
-	return t
 }
 
-func (t *trial) decode(ctx context.Context, segment records.Segment, pending bool) error {
-	for segment.From < segment.To {
-		result := t.layout.Decode(ctx, segment, decode.Options{})
-		t.report.Rows, t.report.Skipped = t.report.Rows+result.Rows().Len(), t.report.Skipped+len(result.Skipped)
-		result.Release()
+func (t *trial) run(ctx context.Context, extents []extent) {
+	r := t.report
 
-		for _, bad := range result.Bad {
-			t.refuse(segment.Partition, bad, pending, t.cfg.DeadLetter.Topic == "")
-		}
+	t.session.ReadFrom(t.cluster, r.Topics)
 
-		segment.From = result.To
-		switch {
-		case result.Err != nil:
-			return result.Err
-		case result.Blocker != nil:
-			t.refuse(segment.Partition, *result.Blocker, pending, true)
-			segment.From++
-		case result.Changes != nil:
-			if err := t.change(result.Changes); err != nil {
-				return err
-			}
-		}
+	complete := t.askKafka(ctx, &r.Findings, t.session.Prepare)
+
+	for _, w := range windows(extents, t.Sample) {
+		complete = complete && t.askKafka(ctx, &r.Findings, func(ctx context.Context) error { return t.read(ctx, w) })
 	}
 
-	return nil
+	r.Sampled = r.Rows + r.Refused + r.Skipped
+	if complete || r.Sampled > 0 {
+		t.summarize()
+	}
+}
+
+func (t *trial) read(ctx context.Context, w window) error {
+	count := func(result *decode.Result) error {
+		t.report.Rows += result.Rows().Len()
+		t.report.Skipped += len(result.Skipped)
+
+		for _, bad := range result.Bad {
+			t.refuse(w.partition, bad, w.pending, t.cfg.DeadLetter.Topic == "")
+		}
+
+		if result.Blocker != nil {
+			t.refuse(w.partition, *result.Blocker, w.pending, true)
+		}
+
+		return nil
+	}
+
+	return t.cluster.Read(ctx, w.partition, w.from, w.to, func(segment records.Segment) error {
+		return t.session.Decode(ctx, segment, count)
+	})
 }
 
 func (t *trial) refuse(p records.Partition, bad decode.Bad, pending, blocks bool) {
@@ -126,55 +131,6 @@ func (t *trial) refuse(p records.Partition, bad decode.Bad, pending, blocks bool
 	}
 }
 
-func (t *trial) change(changes []ddl.Change) error {
-	table := t.layout.Description
-	t.report.Statements = append(t.report.Statements, t.table.Statements(table, changes)...)
-
-	if table.Exists {
-		t.alterations = append(t.alterations, changes...)
-	}
-
-	table.Columns = schema.New(table.Columns.Identity(), ddl.Apply(table.Columns.Fields(), changes))
-	if ch := t.cfg.ClickHouse; !table.Exists && ch != nil && (ch.Engine == "" || strings.Contains(ch.Engine, "ReplacingMergeTree")) {
-		table.Replacing = createdMirror(table.Columns.Fields())
-	}
-
-	table.Managed, table.Exists = table.Managed || !table.Exists, true
-
-	if t.layout.Matches(table) {
-		return fmt.Errorf("the records need %v, which leaves the table as it is; change it by hand", changes)
-	}
-
-	t.layout = t.codec.Layout(table, t.table, t)
-
-	return nil
-}
-
-// createdMirror returns how a table that is created with these columns replaces rows, or nil if it keeps them all.
-func createdMirror(columns []schema.Field) *sink.Replacing {
-	mirror := new(sink.Replacing)
-	for _, column := range columns {
-		switch {
-		case column.Role == schema.RoleOperation:
-			return nil
-		case column.Role == schema.RoleVersion:
-			mirror.Version = column.Name
-		case column.Role == schema.RoleDeleted:
-			mirror.Deleted = column.Name
-		case column.Key:
-			mirror.Identity = append(mirror.Identity, column.Name)
-		}
-	}
-
-	mirror.Sorted = mirror.Identity
-
-	if mirror.Version == "" || len(mirror.Identity) == 0 {
-		return nil
-	}
-
-	return mirror
-}
-
 func (t *trial) summarize() {
 	r := t.report
 	switch {
@@ -190,13 +146,6 @@ func (t *trial) summarize() {
 	}
 
 	r.Findings = append(r.Findings, t.refusals...)
-	if files := t.cfg.Parquet; files != nil && r.Rows > 0 {
-		keys, _ := hive.ParseKeys(files.PartitionBy) // the sink has accepted them
-		for _, key := range hive.NewRouter(keys, t.layout.Columns.Fields(), time.UTC).Unmatched() {
-			r.Findings.add(Warning, "the column %s is missing or nested, so every row would go to %s; correct parquet.partition_by", key.Column, hive.Default)
-		}
-	}
-
 	for i, field := range slices.Sorted(maps.Keys(t.ignored)) {
 		if i == maxListed {
 			r.Findings.add(Warning, "%d more would be ignored", len(t.ignored)-i)
@@ -206,9 +155,6 @@ func (t *trial) summarize() {
 		r.Findings.add(Warning, "the field %.256s would be ignored: %s", field, t.ignored[field])
 	}
 }
-
-// PlanBuilt implements decode.Observer.
-func (t *trial) PlanBuilt() {}
 
 // FieldIgnored implements decode.Observer.
 func (t *trial) FieldIgnored(path, why string) { t.ignored[path] = why }

@@ -91,7 +91,7 @@ func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) er
 }
 
 // readBack names all topics that go to the table, with letters or without, as its rows may not say which they came from.
-func (t *target) readBack(ctx context.Context) (*readback.Table, error) {
+func (t *target) readBack(ctx context.Context) (*readback.Reader, error) {
 	partitions, _, err := t.kafka.Partitions(ctx, t.Config.Topics, t.router.Matches)
 	if err != nil {
 		return nil, err
@@ -99,10 +99,15 @@ func (t *target) readBack(ctx context.Context) (*readback.Table, error) {
 
 	topics := slices.Clone(t.topics)
 	for _, p := range partitions {
-		if t.destination.Name(p.Topic) == t.name && !slices.Contains(topics, p.Topic) {
+		if t.destination.ID(p.Topic) == t.id && !slices.Contains(topics, p.Topic) {
 			topics = append(topics, p.Topic)
 		}
 	}
 
-	return readback.Open(ctx, t.Config, topics, t.table)
+	described, err := t.session.Table.Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	return readback.Open(ctx, t.session.Table, described, topics)
 }

@@ -144,7 +144,7 @@ func (r *replayer) run(ctx context.Context) error {
 			return nil
 		}
 
-		t := r.targets[r.destination.Name(letter.Partition.Topic)]
+		t := r.targets[r.destination.ID(letter.Partition.Topic)]
 
 		// Rows are known by their offsets, which a recreated topic reuses.
 		if t.pending[positionOf(letter)] != nil || len(t.pending) == maxLetters {

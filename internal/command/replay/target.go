@@ -8,120 +8,168 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
-	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // target is one table, and the letters that wait for its next unit.
 type target struct {
 	*replayer
-	name    string
-	topics  []string
-	table   sink.Table
-	layout  *decode.Layout
-	pending map[position]*deadletter.Stored
-	warned  map[string]bool
+	id, name string
+	topics   []string
+	session  *deliver.Session
+	pending  map[position]*deadletter.Stored
 }
 
 func (r *replayer) target(topic string) (*target, error) {
-	name := r.destination.Name(topic)
-	t := r.targets[name]
+	id := r.destination.ID(topic)
+
+	t := r.targets[id]
 	if t == nil {
 		table, err := r.destination.Open(topic)
 		if err != nil {
 			return nil, err
 		}
 
-		t = &target{replayer: r, name: name, table: table, pending: map[position]*deadletter.Stored{}, warned: map[string]bool{}}
-		r.targets[name] = t
+		t = &target{replayer: r, id: id, name: r.destination.Name(topic), pending: map[position]*deadletter.Stored{}}
+		t.session = deliver.NewSession(table, r.codec, deliver.PolicyOf(r.Config), deliver.NewLog(r.Log.With(zap.String("table", t.name))))
+		r.targets[id] = t
 	}
 
 	if !slices.Contains(t.topics, topic) {
 		t.topics = append(t.topics, topic)
+		t.session.ReadFrom(r.kafka, t.topics)
 	}
 
 	return t, nil
 }
 
-// PlanBuilt implements decode.Observer.
-func (*target) PlanBuilt() {}
+// maxTries bounds the attempts that others' changes to the table, or their claims, can undo.
+const maxTries = 20
 
-// FieldIgnored implements decode.Observer.
-func (t *target) FieldIgnored(path, why string) {
-	t.warnOnce("a field is ignored", zap.String("field", path[:min(len(path), 256)]), zap.String("reason", why))
+func isStale(err error) bool {
+	return errors.Is(err, sink.ErrStale) || errors.Is(err, deliver.ErrNoEffect)
 }
 
-func (t *target) warnOnce(message string, subject zap.Field, details ...zap.Field) {
-	const maxWarnings = 1000
-	if key := message + subject.String; !t.warned[key] && len(t.warned) < maxWarnings {
-		t.warned[key] = true
-		t.Log.Warn(message, append(details, subject, zap.String("table", t.name))...)
-	}
-}
+// flush delivers the pending letters.
+func (t *target) flush(ctx context.Context) (err error) {
+	defer clear(t.pending)
 
-// describe makes the layout that of the table as it is now, and reports whether that is a change.
-func (t *target) describe(ctx context.Context) (changed bool, err error) {
-	table, err := t.table.Describe(ctx)
-	switch {
-	case err != nil:
-		return false, err
-	case !table.Exists && t.Config.ClickHouse != nil && !t.Config.ClickHouse.CreateTables:
-		return false, errors.New("it does not exist; create it, or set clickhouse.create_tables to true")
-	case table.Caveat != "" && t.Config.Delivery == config.DeliveryExactlyOnce:
-		return false, fmt.Errorf("%s; delivery is exactly_once, so nothing is written until then", table.Caveat)
-	case table.Caveat != "":
-		t.warnOnce("delivery to this table is not exactly once", zap.String("reason", table.Caveat))
+	for range maxTries {
+		t.dropTaken()
+
+		if len(t.pending) == 0 {
+			return nil
+		}
+
+		c := t.newClaim(newID(), t.pending)
+		err = c.deliver(ctx)
+
+		// Once it is claimed, the unit must be finished under its own id.
+		if isStale(err) && t.journal.State(c.ID) == deadletter.Claim {
+			err = c.republish(ctx)
+			break
+		}
+
+		if !isStale(err) && !errors.Is(err, errLostClaim) {
+			break
+		}
 	}
 
-	lineage, err := t.codec.Lineage(ctx, t.kafka, t.topics)
 	if err != nil {
-		return false, err
+		return fmt.Errorf("table %s: %w", t.name, err)
 	}
 
-	changed = t.layout == nil || !t.layout.Matches(table) || !lineage.Equal(t.layout.Lineage)
-	if changed {
-		t.layout = t.codec.LayoutAfter(lineage, table, t.table, t)
-	}
-
-	return changed, nil
+	return nil
 }
 
-// alter changes the table, unless somebody else has, and reads it back.
-func (t *target) alter(ctx context.Context, changes []ddl.Change) error {
-	if changed, err := t.describe(ctx); changed || err != nil {
+// dropTaken leaves out the pending letters that another replay has claimed meanwhile.
+func (t *target) dropTaken() {
+	for at, letter := range t.pending {
+		if t.journal.Taken(letter.ID()) {
+			delete(t.pending, at)
+			t.AlreadyDelivered++
+		}
+	}
+}
+
+// finish publishes a unit that is claimed, and of which any part may be stored.
+func (t *target) finish(ctx context.Context, unitID string, ids []deadletter.ID) error {
+	err := deliver.Resume(ctx, unitID, 1, []*deliver.Session{t.session})
+	if errors.Is(err, sink.ErrRebuild) {
+		return t.rebuild(ctx, unitID, ids)
+	}
+
+	if err != nil {
 		return err
 	}
 
-	if err := t.table.Apply(ctx, t.layout.Description, changes); err != nil {
+	if _, err := t.journal.note(ctx, unitID, deadletter.Done, nil); err != nil {
 		return err
 	}
 
-	t.Log.Info("table changed", zap.String("table", t.name), zap.Stringers("changes", changes))
+	t.Replayed += int64(len(ids))
 
-	changed, err := t.describe(ctx)
-	if err == nil && !changed {
-		return fmt.Errorf("it reads as it did before %v: %w", changes, sink.ErrStale)
+	return nil
+}
+
+func (t *target) rebuild(ctx context.Context, unitID string, ids []deadletter.ID) error {
+	c, claimed := t.newClaim(unitID, map[position]*deadletter.Stored{}), setOf(ids)
+
+	err := t.readLetters(ctx, func(letter *deadletter.Stored) error {
+		if claimed[letter.ID()] && c.letters[positionOf(letter)] == nil {
+			c.letters[positionOf(letter)] = keep(letter)
+		}
+
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 
-	return err
+	rows, err := t.readBack(ctx)
+	if err != nil {
+		return err
+	}
+
+	c.indivisible = !rows.Positioned()
+
+	return c.republish(ctx)
+}
+
+func setOf(ids []deadletter.ID) map[deadletter.ID]bool {
+	set := make(map[deadletter.ID]bool, len(ids))
+	for _, id := range ids {
+		set[id] = true
+	}
+
+	return set
 }
 
 // sweep discards what replays staged but never claimed. One that is still at work then loses its claim, and starts again.
 func (t *target) sweep(ctx context.Context) error {
-	staged, err := t.table.Staged(ctx)
+	staged, err := t.session.Table.Staged(ctx)
+	if err != nil {
+		return err
+	}
+
 	for _, id := range staged {
 		state := t.journal.State(id.ID)
-		if err == nil && state == "" {
-			state, err = t.journal.note(ctx, id.ID, deadletter.Abandon, nil)
+		if state == "" {
+			if state, err = t.journal.note(ctx, id.ID, deadletter.Abandon, nil); err != nil {
+				return err
+			}
 		}
 
-		if err == nil && state != deadletter.Claim {
-			err = t.table.Discard(ctx, id)
+		if state == deadletter.Claim {
+			continue
+		}
+
+		if err := t.session.Table.Discard(ctx, id); err != nil {
+			return err
 		}
 	}
 
-	return err
+	return nil
 }

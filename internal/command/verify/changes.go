@@ -20,7 +20,7 @@ type changeColumns struct {
 	deleted, operation, position, time, topic int
 }
 
-func findChangeColumns(table *readback.Table, events *cdc.Table) *changeColumns {
+func findChangeColumns(table *readback.Reader, events *cdc.Target) *changeColumns {
 	// Only the events' description has roles on the columns of a table that sinkd did not make.
 	fields := events.Columns.Fields()
 	find := func(role schema.Role) int {

@@ -71,7 +71,7 @@ func (j *judge) judgePlace(at place, both sides) {
 	}
 
 	// The engine's next merge removes the copies, and FINAL never shows them.
-	if copies > 1 && (j.table.Engine != replacingEngine || j.report.Method == ByKey) {
+	if copies > 1 && (!j.table.Replaces || j.report.Method == ByKey) {
 		j.report.Repeated += copies - 1
 		j.differ(Repeated, at, nil, fmt.Sprint(copies, " rows"))
 	}

@@ -33,7 +33,7 @@ func (c *check) findSuperseded(ctx context.Context, both sides) (sides, error) {
 			explained = explained || slices.ContainsFunc(rows.cells, func(row []readback.Cell) bool { return c.resembles(record.cells, row) })
 			owed := record.owesRow()
 
-			if rows.maySupersede(record, len(c.table.EngineColumns) > 0) {
+			if rows.maySupersede(record, c.table.Versioned) {
 				record.flags |= superseded
 			}
 

@@ -13,9 +13,12 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/sinkd/sinkd/internal/command/verify/spill"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/destination"
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
@@ -77,18 +80,15 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 		return err
 	}
 
-	tables := map[string][]records.Partition{}
-	for _, p := range partitions {
-		name := o.Destination.Name(p.Topic)
-		tables[name] = append(tables[name], p)
-	}
-
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		if !slices.ContainsFunc(tables[name], o.selects) || ctx.Err() != nil {
+	for _, topics := range destination.Tables(o.Destination, records.Topics(partitions)) {
+		own := slices.DeleteFunc(slices.Clone(partitions), func(p records.Partition) bool { return !slices.Contains(topics, p.Topic) })
+		if !slices.ContainsFunc(own, o.selects) || ctx.Err() != nil {
 			continue
 		}
 
-		c := &check{Options: o, partitions: tables[name], ignored: map[string]bool{}}
+		name := o.Destination.Name(topics[0])
+		c := &check{Options: o, Log: deliver.NewLog(zap.NewNop()), partitions: own, ignored: map[string]bool{}}
+
 		c.report = Report{Pipeline: o.Config.Name, Table: name, Equal: true, Ranges: []Range{}, Differences: []Difference{}, Notes: []string{}}
 		if err := c.run(ctx, codec); err != nil {
 			failures = append(failures, fmt.Errorf("table %s: %w", name, err))
@@ -111,6 +111,7 @@ func (s Selection) selects(p records.Partition) bool {
 // check is the comparison of one table.
 type check struct {
 	Options
+	*deliver.Log
 	// partitions are all that go to the table, in order, and ranges the part of each that is compared.
 	partitions []records.Partition
 	ranges     []readback.Range
@@ -118,7 +119,7 @@ type check struct {
 	// started is set if the group has a commit for any of the partitions.
 	started bool
 
-	table  *readback.Table
+	table  *readback.Reader
 	layout *decode.Layout
 	report Report
 	piles  []*pile
@@ -129,13 +130,6 @@ type check struct {
 	// misplaced is set if a record's own field fills a position column.
 	misplaced bool
 	ignored   map[string]bool
-}
-
-const replacingEngine = "ReplacingMergeTree"
-
-// summingEngines make rows that are no record's.
-var summingEngines = []string{
-	"SummingMergeTree", "AggregatingMergeTree", "CoalescingMergeTree", "CollapsingMergeTree", "VersionedCollapsingMergeTree", "GraphiteMergeTree", "Null",
 }
 
 func (c *check) run(ctx context.Context, codec *decode.Codec) (err error) {
@@ -177,31 +171,30 @@ func (c *check) run(ctx context.Context, codec *decode.Codec) (err error) {
 }
 
 func (c *check) open(ctx context.Context, codec *decode.Codec) error {
-	var topics []string
-	for _, p := range c.partitions {
-		topics = append(topics, p.Topic)
-	}
+	topics := records.Topics(c.partitions)
 
 	table, err := c.Destination.Open(topics[0])
 	if err != nil {
 		return err
 	}
 
-	if c.table, err = readback.Open(ctx, c.Config, slices.Compact(topics), table); err != nil {
+	session := deliver.NewSession(table, codec, deliver.Policy{}, c)
+	session.ReadFrom(c.Kafka, topics)
+
+	if err := session.Refresh(ctx); err != nil {
 		return err
 	}
 
-	if slices.Contains(summingEngines, c.table.Engine) {
+	c.layout = session.Layout()
+	if c.table, err = readback.Open(ctx, table, c.layout.Description, topics); err != nil {
+		return err
+	}
+
+	if c.table.Merging != "" {
 		return fmt.Errorf("a %s table does not keep the rows that it is given, so they cannot be compared; "+
-			"deliver to a MergeTree table, and feed this one through a view", c.table.Engine)
+			"deliver to a MergeTree table, and feed this one through a view", c.table.Merging)
 	}
 
-	lineage, err := codec.Lineage(ctx, c.Kafka, topics)
-	if err != nil {
-		return err
-	}
-
-	c.layout = codec.LayoutAfter(lineage, c.table.Description, table, c)
 	if c.layout.Events != nil {
 		// A version depends on all that was delivered before it, rewinds included.
 		c.table.Omit(c.layout.Events.VersionColumn())
@@ -223,7 +216,7 @@ func (c *check) match(ctx context.Context) (_ sides, err error) {
 		c.report.Method = ByValue
 	}
 
-	replacing := c.table.Engine == replacingEngine
+	replacing := c.table.Replaces
 
 	scope := readback.Scope{}
 	if c.report.Method == ByPosition && !replacing {
@@ -270,9 +263,6 @@ func (c *check) progress(step string, done, total int64) {
 		c.Progress(c.report.Table, step, done, total)
 	}
 }
-
-// PlanBuilt implements decode.Observer.
-func (*check) PlanBuilt() {}
 
 // FieldIgnored implements decode.Observer.
 func (c *check) FieldIgnored(path, _ string) {

@@ -4,6 +4,7 @@ package readback
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -11,7 +12,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/sinkd/sinkd/internal/cdc/mirror"
-	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -19,44 +20,21 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// Table is a table as it was described. It serves one goroutine.
-type Table struct {
+// Reader reads a table as it was described. It serves one goroutine.
+type Reader struct {
 	sink.Description
 	// Compared are the columns that rows have cells for, and Uncompared names the others that records could fill.
 	Compared   []Column
 	Uncompared []string
 
-	// Engine is empty for files. Replicated engines have the names of the plain ones.
-	Engine string
-	// EngineColumns are the engine's arguments, and SortedBy the columns that are in the sorting key as they are.
-	EngineColumns, SortedBy []string
-	HasTTL                  bool
-	// AlteredAt is no earlier than the last change to the columns.
-	AlteredAt time.Time
+	feature.Storage
 
-	topics   []string
-	place    placeColumns
-	source   source
+	table  sink.Table
+	topics []string
+	place  placeColumns
+	// server is nil if the digests are made here.
+	server   feature.DigestScanner
 	digester digester
-}
-
-// Column is one that can be compared.
-type Column struct {
-	schema.Field
-	// Index is its place among all of the table's columns.
-	Index int
-	// Zero is the digest of the type's empty value.
-	Zero uint64
-	// Unset is what is stored for a record that gives no value, unless Unpredictable.
-	Unset         Cell
-	Unpredictable bool
-}
-
-// source is what differs between sinks.
-type source interface {
-	scan(ctx context.Context, t *Table, scope Scope, visit func([]Cell) error) error
-	// restate returns the digests that values of a JSON column have once stored, or nil if they are stored as they are.
-	restate(ctx context.Context, column *Column, texts []string) (map[string]uint64, error)
 }
 
 // Range is the offsets [From, To).
@@ -69,49 +47,39 @@ func (r Range) Holds(offset int64) bool { return offset >= r.From && offset < r.
 type Scope struct {
 	// Ranges, if not nil, needs a table that is Positioned.
 	Ranges map[records.Partition]Range
-	// Final reads a ClickHouse table as it is after all merges.
+	// Final reads the table as it is once all rows that will be replaced have been.
 	Final bool
 }
 
-// Open describes the table that a pipeline delivers the topics to.
-func Open(ctx context.Context, cfg config.Pipeline, topics []string, table sink.Table) (*Table, error) {
-	description, err := table.Describe(ctx)
-	if err != nil {
-		return nil, err
-	}
+// Open prepares to read a table that has just been described, and that the topics go to.
+func Open(ctx context.Context, table sink.Table, description sink.Description, topics []string) (_ *Reader, err error) {
+	r := &Reader{Description: description, table: table, topics: topics, Storage: feature.Storage{AlteredAt: time.Now()}}
+	r.server, _ = table.(feature.DigestScanner)
 
-	t := &Table{Description: description, topics: topics, AlteredAt: time.Now()}
-
-	server, isClickHouse := table.(clickHouseTable)
 	for i, field := range description.Columns.Fields() {
 		switch {
 		case field.Computed() || field.DefaultKind == schema.Ephemeral:
-		case !canCompare(field.Type, isClickHouse):
-			t.Uncompared = append(t.Uncompared, field.Name)
+		case !canCompare(field.Type, r.server != nil):
+			r.Uncompared = append(r.Uncompared, field.Name)
 		default:
-			column := Column{Field: field, Index: i, Zero: t.digester.digest(&field.Type, nil, 0)}
+			column := Column{Field: field, Index: i, Zero: r.digester.digest(&field.Type, new(batch.Column), 0)}
 			column.Unset.Digest = column.Zero
 
 			if field.Type.Nullable {
 				column.Unset = Cell{Mark: batch.Null}
 			}
 
-			t.Compared = append(t.Compared, column)
+			r.Compared = append(r.Compared, column)
 		}
 	}
 
-	t.findPlaceColumns()
+	r.findPlaceColumns()
 
-	if isClickHouse {
-		source := clickHouseSource{server}
-		t.source = source
-
-		return t, source.inspect(ctx, t)
+	if r.server != nil && r.Exists {
+		r.Storage, err = r.server.Inspect(ctx, r.Compared)
 	}
 
-	t.source, err = newFileSource(cfg, topics[0])
-
-	return t, err
+	return r, err
 }
 
 // canCompare leaves out JSON within another type if the server rewrites JSON, since it is asked about whole columns only.
@@ -124,26 +92,80 @@ func canCompare(t schema.Type, rewritesJSON bool) bool {
 }
 
 // Scan lends visit the cells of each row, in no order.
-func (t *Table) Scan(ctx context.Context, scope Scope, visit func([]Cell) error) error {
-	if !t.Exists || scope.Ranges != nil && len(scope.Ranges) == 0 {
+func (r *Reader) Scan(ctx context.Context, scope Scope, visit func([]Cell) error) error {
+	if !r.Exists || scope.Ranges != nil && len(scope.Ranges) == 0 {
 		return nil
 	}
 
-	return t.source.scan(ctx, t, scope, visit)
+	if r.server != nil {
+		return r.server.ScanDigests(ctx, r.scanOf(scope), visit)
+	}
+
+	scanner, ok := r.table.(feature.RowScanner)
+	if !ok {
+		return errors.New("this sink's tables cannot be read back")
+	}
+
+	isCompared := func(column int) bool {
+		return slices.ContainsFunc(r.Compared, func(c Column) bool { return c.Index == column })
+	}
+
+	return scanner.ScanRows(ctx, r.Columns, isCompared, func(rows *batch.Batch) error { return r.visitRows(ctx, rows, visit) })
+}
+
+func (r *Reader) scanOf(scope Scope) feature.Scan {
+	scan := feature.Scan{Columns: r.Compared, Final: scope.Final}
+	if scope.Ranges == nil {
+		return scan
+	}
+
+	scan.Partition, scan.Offset = r.Compared[r.place.partition].Name, r.Compared[r.place.offset].Name
+
+	if r.place.topic >= 0 {
+		scan.Topic = r.Compared[r.place.topic].Name
+	}
+
+	for p, offsets := range scope.Ranges {
+		scan.Spans = append(scan.Spans, sink.Span{Topic: p.Topic, Partition: p.Index, From: offsets.From, To: offsets.To})
+	}
+
+	return scan
+}
+
+func (r *Reader) visitRows(ctx context.Context, rows *batch.Batch, visit func([]Cell) error) error {
+	cells, err := r.Cells(ctx, rows)
+	if err != nil {
+		return err
+	}
+
+	for i := range cells {
+		if cells[i].Mark == batch.Absent { // the row is older than the column
+			cells[i].Mark = batch.Null
+		}
+	}
+
+	width := len(r.Compared)
+	for i := range rows.Len() {
+		if err := visit(cells[i*width : (i+1)*width]); err != nil {
+			return err
+		}
+	}
+
+	return ctx.Err()
 }
 
 // Cells returns those of a batch that was built for the table, row after row.
-func (t *Table) Cells(ctx context.Context, b *batch.Batch) ([]Cell, error) {
-	width := len(t.Compared)
+func (r *Reader) Cells(ctx context.Context, b *batch.Batch) ([]Cell, error) {
+	width := len(r.Compared)
 	cells := make([]Cell, width*b.Len())
 	for n := 0; n < width && b.Len() > 0; n++ {
-		column := &t.Compared[n]
+		column := &r.Compared[n]
 		values := &b.Columns[column.Index]
 		for i := range b.Len() {
-			cells[i*width+n] = t.digester.cell(&column.Type, values, i)
+			cells[i*width+n] = r.digester.cell(&column.Type, values, i)
 		}
 
-		if column.Type.Kind != schema.JSON || values.Len == 0 {
+		if column.Type.Kind != schema.JSON || values.Len == 0 || r.server == nil {
 			continue
 		}
 
@@ -152,7 +174,7 @@ func (t *Table) Cells(ctx context.Context, b *batch.Batch) ([]Cell, error) {
 			texts[i] = string(values.Bytes(i))
 		}
 
-		stored, err := t.source.restate(ctx, column, texts)
+		stored, err := r.server.StoredJSON(ctx, column.Type, texts)
 		if err != nil {
 			return nil, err
 		}
@@ -174,63 +196,70 @@ type placeColumns struct {
 	topics map[uint64]string
 }
 
-func (t *Table) findPlaceColumns() {
+func (r *Reader) findPlaceColumns() {
 	find := func(role schema.Role, kinds ...schema.Kind) int {
-		return slices.IndexFunc(t.Compared, func(c Column) bool {
+		return slices.IndexFunc(r.Compared, func(c Column) bool {
 			return c.Role == role && slices.Contains(kinds, c.Type.Kind) && c.Type.Width() <= 8
 		})
 	}
 
-	t.place = placeColumns{
+	r.place = placeColumns{
 		topic: find(schema.RoleTopic, schema.String, schema.Enum), timestamp: find(schema.RoleTimestamp, schema.DateTime, schema.DateTime64),
 		partition: find(schema.RolePartition, schema.Int, schema.UInt), offset: find(schema.RoleOffset, schema.Int, schema.UInt),
 		topics: map[uint64]string{},
 	}
-	if t.place.topic < 0 {
+	if r.place.topic < 0 {
 		return
 	}
 
-	topicType := t.Compared[t.place.topic].Type
-	for _, topic := range t.topics {
+	topicType := r.Compared[r.place.topic].Type
+	for _, topic := range r.topics {
 		if topicType.Kind == schema.String {
-			t.place.topics[xxhash.Sum64String(topic)] = topic
+			r.place.topics[xxhash.Sum64String(topic)] = topic
 		} else if i := slices.IndexFunc(topicType.Labels, func(l schema.Label) bool { return l.Name == topic }); i >= 0 {
-			t.place.topics[uint64(topicType.Labels[i].Value)&(1<<(8*topicType.Size)-1)] = topic
+			r.place.topics[uint64(topicType.Labels[i].Value)&(1<<(8*topicType.Size)-1)] = topic
 		}
 	}
 }
 
 // Positioned reports whether rows say which record they came from.
-func (t *Table) Positioned() bool {
-	return t.place.partition >= 0 && t.place.offset >= 0 && (t.place.topic >= 0 || len(t.topics) == 1)
+func (r *Reader) Positioned() bool {
+	return r.place.partition >= 0 && r.place.offset >= 0 && (r.place.topic >= 0 || len(r.topics) == 1)
 }
 
 // Omit stops comparing a column.
-func (t *Table) Omit(name string) {
-	t.Compared = slices.DeleteFunc(t.Compared, func(c Column) bool { return c.Name == name })
-	t.findPlaceColumns()
+func (r *Reader) Omit(name string) {
+	r.Compared = slices.DeleteFunc(r.Compared, func(c Column) bool { return c.Name == name })
+	r.findPlaceColumns()
 }
 
 // Truncates returns those that a mirror remembers of a topic's source table.
-func (t *Table) Truncates(topic string) []mirror.Truncate {
-	if server, ok := t.source.(clickHouseSource); ok && t.Exists {
-		return server.Truncates(topic)
+func (r *Reader) Truncates(topic string) (truncates []mirror.Truncate) {
+	truncator, ok := r.table.(mirror.Truncator)
+	if !ok {
+		return nil
 	}
 
-	return nil
-}
-
-// KeepPositionsOnly stops reading the columns that Position does not need.
-func (t *Table) KeepPositionsOnly() {
-	var kept []Column
-	for _, i := range []int{t.place.topic, t.place.partition, t.place.offset, t.place.timestamp} {
-		if i >= 0 {
-			kept = append(kept, t.Compared[i])
+	for _, mark := range truncator.KnownMarks() {
+		if mark.Covers(topic) {
+			truncates = append(truncates, mark.Truncate)
 		}
 	}
 
-	t.Compared = kept
-	t.findPlaceColumns()
+	return truncates
+}
+
+// KeepPositionsOnly stops reading the columns that Position does not need.
+func (r *Reader) KeepPositionsOnly() {
+	var kept []Column
+	for _, i := range []int{r.place.topic, r.place.partition, r.place.offset, r.place.timestamp} {
+		if i >= 0 {
+			kept = append(kept, r.Compared[i])
+		}
+	}
+
+	r.Compared = kept
+	r.findPlaceColumns()
 }
 
 // Position is where a row says that it came from.
@@ -242,21 +271,21 @@ type Position struct {
 }
 
 // Position returns false for a row that does not say, or that came from none of the table's topics.
-func (t *Table) Position(cells []Cell) (at Position, ok bool) {
-	if !t.Positioned() {
+func (r *Reader) Position(cells []Cell) (at Position, ok bool) {
+	if !r.Positioned() {
 		return at, false
 	}
 
-	partition, offset := cells[t.place.partition], cells[t.place.offset]
-	at = Position{Partition: records.Partition{Topic: t.topics[0], Index: int32(partition.Digest)}, Offset: int64(offset.Digest)}
-	if i := t.place.topic; i >= 0 {
-		at.Partition.Topic = t.place.topics[cells[i].Digest]
+	partition, offset := cells[r.place.partition], cells[r.place.offset]
+	at = Position{Partition: records.Partition{Topic: r.topics[0], Index: int32(partition.Digest)}, Offset: int64(offset.Digest)}
+	if i := r.place.topic; i >= 0 {
+		at.Partition.Topic = r.place.topics[cells[i].Digest]
 	}
 
-	if i := t.place.timestamp; i >= 0 {
+	if i := r.place.timestamp; i >= 0 {
 		var raw [8]byte
 		binary.LittleEndian.PutUint64(raw[:], cells[i].Digest)
-		at.Timestamp = lake.Time(&t.Compared[i].Type, raw[:]).UnixMilli()
+		at.Timestamp = lake.Time(&r.Compared[i].Type, raw[:]).UnixMilli()
 	}
 
 	return at, partition.Mark == batch.Present && offset.Mark == batch.Present && partition.Digest <= math.MaxInt32 && at.Partition.Topic != ""

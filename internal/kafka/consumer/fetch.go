@@ -172,6 +172,11 @@ func errWithheld(p records.Partition, from, end int64) error {
 func (c *Cluster) Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error {
 	const tries = 5
 
+	// The topic of an empty range need not exist.
+	if from >= to {
+		return nil
+	}
+
 	if err := c.learn(ctx, p); err != nil {
 		return err
 	}

@@ -12,8 +12,12 @@ import (
 	"github.com/sinkd/sinkd/internal/kafka/records"
 )
 
-// version is stored. A release that changes the meaning of an entry must raise it, and still read the old one.
-const version = 1
+// The versions are stored. An entry has the lowest that is read rightly, so that releases can share a group.
+const (
+	plainVersion = 1
+	// routedVersion is for an intent with Parts, which an earlier release would publish to one table.
+	routedVersion = 2
+)
 
 // ErrNewer is metadata that this release must not guess at.
 var ErrNewer = errors.New("a later release of sinkd wrote it; upgrade this instance")
@@ -42,7 +46,7 @@ type Entry struct {
 	Clock uint64 `json:"clock,omitempty"`
 }
 
-// Intent is one partition's part in a unit.
+// Intent is one partition's share of a unit.
 type Intent struct {
 	ID         string `json:"id"`
 	Partitions int    `json:"partitions"`
@@ -50,8 +54,29 @@ type Intent struct {
 	To         int64  `json:"to"`
 	// At is when the unit was intended, in Unix milliseconds.
 	At int64 `json:"at"`
+	// Rules is a hash of all that decided which tables the rows go to.
+	Rules string `json:"rules,omitempty"`
+	// Parts is the number of tables that a routed unit has rows for, and 0 if it was not routed.
+	Parts int `json:"parts,omitempty"`
 	Tally
 	Clock Clock `json:"clock,omitzero"`
+}
+
+// EmptyAt returns the intent for a partition whose records are gone.
+func (i Intent) EmptyAt(offset int64) *Intent {
+	i.From, i.To, i.Tally, i.Clock = offset, offset, Tally{}, Clock{}
+	return &i
+}
+
+// After returns the entry once a span has been delivered. If it was intended, the entry lists its unit as done.
+func (e Entry) After(span *Intent) Entry {
+	e.Offset, e.Clock = span.To, max(e.Clock, span.Clock.To)
+
+	if span.Partitions > 0 {
+		e.Done = append(slices.Clone(e.Done), span.ID)
+	}
+
+	return e
 }
 
 // Clock lets a rebuild give change data the versions that it had.
@@ -81,8 +106,12 @@ func (t *Tally) AddDead(offset int64) {
 
 // Commit encodes the entry.
 func (e Entry) Commit() Commit {
-	e.Version = version
+	e.Version = plainVersion
+	if e.Open != nil && e.Open.Parts > 0 {
+		e.Version = routedVersion
+	}
 
+	// Doubt ends once the offset has passed it.
 	if e.DoubtUntil <= e.Offset {
 		e.DoubtUntil = 0
 	}
@@ -105,7 +134,7 @@ func Decode(commits map[records.Partition]Commit) (Group, error) {
 		var e Entry
 		err := json.Unmarshal([]byte(commit.Metadata), &e)
 
-		if e.Version > version {
+		if e.Version > routedVersion {
 			return nil, fmt.Errorf("%s has commit metadata of version %d: %w", p, e.Version, ErrNewer)
 		}
 

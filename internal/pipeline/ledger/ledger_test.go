@@ -42,7 +42,11 @@ func TestStoredMetadataOpens(t *testing.T) {
 		Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, At: 1767225600000, Clock: ledger.Clock{From: clock, To: clock + 10, Now: 1767225599000}},
 	}
 
-	for file, want := range map[string]ledger.Entry{"v1.json": events, "v1-changes.json": changes} {
+	// Only the parts need version 2: the first release ignores the rules, and reads the rest rightly.
+	ruled := ledger.Entry{Offset: 10, Version: 1, Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, Rules: "abc"}}
+	routed := ledger.Entry{Offset: 10, Version: 2, Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, Rules: "abc", Parts: 3}}
+
+	for file, want := range map[string]ledger.Entry{"v1.json": events, "v1-changes.json": changes, "v1-rules.json": ruled, "v2.json": routed} {
 		golden, err := os.ReadFile("testdata/" + file)
 		if err != nil {
 			t.Fatal(err)
@@ -67,7 +71,7 @@ func TestForeignMetadataCountsAsNone(t *testing.T) {
 }
 
 func TestLaterVersionIsRefused(t *testing.T) {
-	_, err := ledger.Decode(map[records.Partition]ledger.Commit{p0: {Metadata: `{"sinkd":2,"open":"another shape"}`}})
+	_, err := ledger.Decode(map[records.Partition]ledger.Commit{p0: {Metadata: `{"sinkd":3,"open":"another shape"}`}})
 	if !errors.Is(err, ledger.ErrNewer) {
 		t.Errorf("got %v", err)
 	}

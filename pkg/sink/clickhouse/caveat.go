@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // createdWindow is how many inserts' tokens a created table remembers.
@@ -62,4 +64,29 @@ func (s *snapshot) findCaveat() string {
 func (l *layout) volatile(expression string) bool {
 	return volatileCall.MatchString(expression) ||
 		slices.ContainsFunc(l.dependencies(expression), func(f schema.Field) bool { return volatileCall.MatchString(f.Default) })
+}
+
+// Guarantee implements feature.Checker.
+func (t *table) Guarantee(now sink.Description) feature.Guarantee {
+	options, columns := &t.sink.options, now.Columns.Fields()
+
+	switch {
+	case now.Caveat != "":
+		return feature.Guarantee{Caveat: now.Caveat}
+	case !now.Exists && !engineOf(options).mergeTree():
+		return feature.Guarantee{
+			Caveat: "the engine " + options.Engine + " cannot deduplicate inserts; set clickhouse.engine to one of the MergeTree family",
+		}
+	case !now.Exists && (options.PartitionBy != "" || len(options.Settings) > 0):
+		return feature.Guarantee{
+			Condition: "unless clickhouse.partition_by or settings keep the table from deduplicating; check again once it exists",
+		}
+	case now.Exists && len(namesByRole(columns, schema.RolePartition, schema.RoleOffset)) < 2:
+		return feature.Guarantee{
+			Condition: "while the server remembers an insert's token; " +
+				"add the columns _topic, _partition and _offset to outlast that, and a server crash",
+		}
+	default:
+		return feature.Guarantee{}
+	}
 }

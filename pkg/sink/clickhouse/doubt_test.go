@@ -56,11 +56,11 @@ func TestReplicatedTableGetsOnlyTheFirstToken(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
 	f.db.Exec("CREATE TABLE t (id UInt32, " + positions + ")" + plain)
 	f.useUp("u", 0)
-	u := f.unit("u", ids(0, 3)).(*unit)
+	u := f.unit("u", ids(0, 3)).(*insertion)
 	s, now := u.table.sink, u.table.snapshot()
 	now.engine = "ReplicatedMergeTree"
 	f.must(s.withSession(t.Context(), func(session *wire.Session) error {
-		p := publication{unit: u, session: session, server: s.lastServer.Load(), now: now}
+		p := publication{insertion: u, session: session, server: s.lastServer.Load(), now: now}
 		return p.settle(t.Context())
 	}))
 
@@ -258,8 +258,8 @@ func TestLookupSkipsOldParts(t *testing.T) {
 	f.must(f.apply(append(positionChanges(), add("id", "UInt32"))...))
 	f.db.Exec("INSERT INTO t (id, _topic, _offset) SELECT rand(), 'events', number FROM numbers(100000)")
 	f.must(f.publish("u", ids(100_000, 100_010)))
-	u := f.unit("u", ids(100_000, 100_010)).(*unit)
-	p := publication{unit: u, now: u.table.snapshot()}
+	u := f.unit("u", ids(100_000, 100_010)).(*insertion)
+	p := publication{insertion: u, now: u.table.snapshot()}
 
 	query := p.newLookup().query([]batch.Rows{u.rows[0]})
 	if estimate := strings.Join(f.db.Query("EXPLAIN ESTIMATE " + query)[0][2:4], " parts, "); estimate != "1 parts, 10" {

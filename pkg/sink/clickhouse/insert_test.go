@@ -240,12 +240,12 @@ func TestStaleInsertIsNeverCast(t *testing.T) {
 			for _, u := range units {
 				errs := []error{u.Publish(f.Context(), sink.Attempt{})}
 				if c.atLastMoment {
-					errs = append(errs, f.sendUnchecked(u.(*unit), before))
+					errs = append(errs, f.sendUnchecked(u.(*insertion), before))
 				}
 
 				for _, err := range errs {
 					if !errors.Is(err, sink.ErrStale) {
-						f.Errorf("%s, %s: got %v", c.name, u.(*unit).id, err)
+						f.Errorf("%s, %s: got %v", c.name, u.(*insertion).id, err)
 					}
 				}
 			}
@@ -264,10 +264,10 @@ func TestStaleInsertIsNeverCast(t *testing.T) {
 }
 
 // sendUnchecked inserts as if the table had changed just after Publish looked at it.
-func (f *fixture) sendUnchecked(u *unit, seen *snapshot) error {
+func (f *fixture) sendUnchecked(u *insertion, seen *snapshot) error {
 	s := u.table.sink
 	return s.withSession(f.Context(), func(session *wire.Session) error {
-		p := publication{unit: u, session: session, server: s.lastServer.Load(), now: seen}
+		p := publication{insertion: u, session: session, server: s.lastServer.Load(), now: seen}
 		return p.send(f.Context(), u.rows, u.id)
 	})
 }

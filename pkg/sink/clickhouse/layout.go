@@ -178,7 +178,7 @@ func (l *layout) readEngine() {
 	case l.mergeTree():
 		l.window = setting(windowSetting, l.localWindow)
 	case l.engine == "Distributed":
-		args := listAt(after(tokens, l.engine))
+		args := l.engineArguments()
 		if len(args) >= 3 {
 			l.cluster, l.target = args[0][0].value, tableName{args[1][0].value, args[2][0].value}
 		}
@@ -188,6 +188,8 @@ func (l *layout) readEngine() {
 		}
 	}
 }
+
+func (l *layout) engineArguments() [][]token { return listAt(after(tokenize(l.engineFull), l.engine)) }
 
 func (l *layout) mergeTree() bool { return strings.HasSuffix(l.engine, "MergeTree") }
 

@@ -9,8 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sinkd/sinkd/internal/destination/rowset"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
@@ -125,8 +127,8 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
 	}
 
 	found := sighting{firstBlock: math.MaxInt64}
-	found.missing = keepRows(rows, func(b *batch.Batch, i int) bool {
-		block, there := blocks[l.positionOf(b, i)]
+	found.missing = rowset.Keep(rows, func(row rowset.Row) bool {
+		block, there := blocks[l.positionOf(row.Batch, row.Index)]
 		if there {
 			found.present++
 			found.firstBlock = min(found.firstBlock, block)
@@ -139,12 +141,12 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
 }
 
 // catchUp waits for a replica to fetch what others have stored. Without the right to ask for that, the token must do.
-func (l *lookup) catchUp(ctx context.Context) error {
-	if !l.now.replicated() {
+func (p *publication) catchUp(ctx context.Context) error {
+	if !p.now.replicated() {
 		return nil
 	}
 
-	err := l.session.Run(ctx, wire.Request{SQL: "SYSTEM SYNC REPLICA " + l.now.name.sql() + " LIGHTWEIGHT"})
+	err := p.session.Run(ctx, wire.Request{SQL: "SYSTEM SYNC REPLICA " + p.now.name.sql() + " LIGHTWEIGHT"})
 	if hasCode(err, codeAccessDenied) || isRefusal(err) {
 		return nil
 	}
@@ -155,29 +157,12 @@ func (l *lookup) catchUp(ctx context.Context) error {
 func (l *lookup) query(rows []batch.Rows) string {
 	name := func(i int) string { return schema.QuoteName(l.columns.Fields()[i].Name) }
 
-	// Each partition's range, under the position of its offset 0.
-	ranges := map[position][2]int64{}
-	for _, r := range rows {
-		key, offsets := l.positionOf(r.Batch, r.From), r.Batch.Offsets[r.From:r.To]
-		key.offset, key.timestamp = 0, 0
-
-		span, seen := ranges[key]
-		if !seen {
-			span = [2]int64{math.MaxInt64, math.MinInt64}
-		}
-
-		ranges[key] = [2]int64{min(span[0], slices.Min(offsets)), max(span[1], slices.Max(offsets))}
+	topic := ""
+	if l.topic >= 0 {
+		topic = l.columns.Fields()[l.topic].Name
 	}
 
-	var conditions []string
-	for key, span := range ranges {
-		condition := fmt.Sprintf("%s = %d AND %s BETWEEN %d AND %d", name(l.partition), key.partition, name(l.offset), span[0], span[1])
-		if l.topic >= 0 {
-			condition = name(l.topic) + " = " + schema.QuoteText(key.topic) + " AND " + condition
-		}
-
-		conditions = append(conditions, "("+condition+")")
-	}
+	where := withinSpans(spansOf(rows), topic, l.columns.Fields()[l.partition].Name, l.columns.Fields()[l.offset].Name)
 
 	list := []string{"''", name(l.partition), name(l.offset), "0", "0"}
 	if l.topic >= 0 {
@@ -197,5 +182,38 @@ func (l *lookup) query(rows []batch.Rows) string {
 		list[i] = cast("assumeNotNull("+list[i]+")", "String")
 	}
 
-	return "SELECT " + commas(list) + " FROM " + l.now.name.sql() + " WHERE " + strings.Join(conditions, " OR ")
+	return "SELECT " + commas(list) + " FROM " + l.now.name.sql() + " WHERE " + where
+}
+
+// spansOf returns, for each partition, the smallest span that holds its rows.
+func spansOf(rows []batch.Rows) (spans []sink.Span) {
+	for _, r := range rows {
+		offsets := r.Batch.Offsets[r.From:r.To]
+		span := sink.Span{Topic: r.Batch.Topic, Partition: r.Batch.Partition, From: slices.Min(offsets), To: slices.Max(offsets) + 1}
+
+		i := slices.IndexFunc(spans, func(s sink.Span) bool { return s.Topic == span.Topic && s.Partition == span.Partition })
+		if i < 0 {
+			spans = append(spans, span)
+		} else {
+			spans[i].From, spans[i].To = min(spans[i].From, span.From), max(spans[i].To, span.To)
+		}
+	}
+
+	return spans
+}
+
+// withinSpans is a condition on the position columns of these names. The topic's is empty if there is none.
+func withinSpans(spans []sink.Span, topic, partition, offset string) string {
+	var conditions []string
+	for _, span := range spans {
+		condition := fmt.Sprintf("%s = %d AND %s BETWEEN %d AND %d",
+			schema.QuoteName(partition), span.Partition, schema.QuoteName(offset), span.From, span.To-1)
+		if topic != "" {
+			condition = schema.QuoteName(topic) + " = " + schema.QuoteText(span.Topic) + " AND " + condition
+		}
+
+		conditions = append(conditions, "("+condition+")")
+	}
+
+	return strings.Join(conditions, " OR ")
 }

@@ -2,15 +2,11 @@ package clickhouse
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/sinkd/sinkd/internal/cdc/mirror"
-	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
@@ -36,7 +32,7 @@ func (s *snapshot) replacing() *sink.Replacing {
 	r := &sink.Replacing{Sorted: storage.storedIn(storage.sortingKey), Placed: storage.storedIn(storage.partitionKey, s.shardingKey)}
 
 	// The arguments that are not names say where the replicas meet.
-	for _, argument := range listAt(after(tokenize(storage.engineFull), storage.engine)) {
+	for _, argument := range storage.engineArguments() {
 		if name := argument[0]; name.isName() && r.Version == "" {
 			r.Version = name.value
 		} else if name.isName() {
@@ -90,32 +86,42 @@ func withMirrorEngine(options Options, columns []schema.Field) *Options {
 	return &options
 }
 
-// LastVersions returns the highest value of a column by partition, and under -1 that of the rows that name none.
+// Preview implements feature.Previewer.
+func (t *table) Preview(created sink.Description) sink.Description {
+	columns := created.Columns.Fields()
+	options := withMirrorEngine(t.sink.options, columns)
+
+	planned := engineOf(options)
+	planned.columns, planned.index = created.Columns, map[string]int{}
+	planned.sortingKey, planned.partitionKey = commas(sortingKey(options, columns)), options.PartitionBy
+
+	for i, column := range columns {
+		planned.index[column.Name] = i
+	}
+
+	created.Replacing = (&snapshot{layout: planned}).replacing()
+
+	return created
+}
+
+// LastVersions implements mirror.VersionReader.
 func (t *table) LastVersions(ctx context.Context, column, topic string) (map[int32]uint64, error) {
 	versions := map[int32]uint64{}
+
 	return versions, t.sink.withSession(ctx, func(session *wire.Session) error {
-		p, err := t.publicationOn(ctx, session, &unit{table: t})
+		p, err := t.publicationOn(ctx, session, &insertion{table: t})
 		if err != nil {
 			return err
 		}
 
-		if err := (&lookup{publication: p}).catchUp(ctx); err != nil {
+		if err := p.catchUp(ctx); err != nil {
 			return err
 		}
 
-		partition, fields := "-1", p.now.columns.Fields()
-		if named := namesByRole(fields, schema.RolePartition); named != nil {
-			partition = "ifNull(toInt32OrNull(toString(" + named[0] + ")), -1)"
-			if topics := namesByRole(fields, schema.RoleTopic); topics != nil {
-				partition = fmt.Sprintf("if(ifNull(toString(%s), '') = %s, %s, -1)", topics[0], schema.QuoteText(topic), partition)
-			} else {
-				// Rows from before the column was added read as partition 0.
-				partition = fmt.Sprintf("if(%[1]s = 0, -1, %[1]s)", partition)
-			}
-		}
+		query := fmt.Sprintf("SELECT toString(toInt32(%s)), toString(ifNull(max(%s), 0)) FROM %s GROUP BY 1",
+			partitionSQL(p.now.columns.Fields(), topic), schema.QuoteName(column), p.now.name.sql())
 
-		rows, err := session.Query(ctx, fmt.Sprintf("SELECT toString(toInt32(%[1]s)), toString(ifNull(max(%[2]s), 0)) FROM %[3]s GROUP BY 1",
-			partition, schema.QuoteName(column), p.now.name.sql()), p.server.settings(lookupSettings, mirrorSettings))
+		rows, err := session.Query(ctx, query, p.server.settings(lookupSettings, mirrorSettings))
 		for _, row := range rows {
 			index, _ := strconv.ParseInt(row[0], 10, 32)
 			versions[int32(index)], _ = strconv.ParseUint(row[1], 10, 64) // a wider number gives the highest
@@ -125,9 +131,25 @@ func (t *table) LastVersions(ctx context.Context, column, topic string) (map[int
 	})
 }
 
-// publicationOn looks at the table for a statement other than the unit's insert.
-func (t *table) publicationOn(ctx context.Context, session *wire.Session, u *unit) (p *publication, err error) {
-	p = &publication{unit: u, session: session}
+// partitionSQL gives a row's partition of a topic, or -1.
+func partitionSQL(columns []schema.Field, topic string) string {
+	partitions, topics := namesByRole(columns, schema.RolePartition), namesByRole(columns, schema.RoleTopic)
+	if partitions == nil {
+		return "-1"
+	}
+
+	partition := "ifNull(toInt32OrNull(toString(" + partitions[0] + ")), -1)"
+	if topics == nil {
+		// Rows from before the column was added read as partition 0.
+		return fmt.Sprintf("if(%[1]s = 0, -1, %[1]s)", partition)
+	}
+
+	return fmt.Sprintf("if(ifNull(toString(%s), '') = %s, %s, -1)", topics[0], schema.QuoteText(topic), partition)
+}
+
+// publicationOn looks at the table for a statement other than a unit's insert.
+func (t *table) publicationOn(ctx context.Context, session *wire.Session, u *insertion) (p *publication, err error) {
+	p = &publication{insertion: u, session: session}
 	if p.server, err = t.sink.server(ctx, session); err != nil {
 		return nil, err
 	}
@@ -139,187 +161,18 @@ func (t *table) publicationOn(ctx context.Context, session *wire.Session, u *uni
 	return p, err
 }
 
-// changeUnit is a unit whose batches may be change data. If they are not, it adds nothing.
-type changeUnit struct {
-	*unit
-	// changes is any batch's, for the indexes of the columns.
-	changes *batch.Changes
-	// given has the rows as they came, since staging puts filled ones in their place and may be repeated.
-	given     []batch.Rows
-	truncates []truncate
-	waits     []mirror.Wait
-	// unfillable are the rows whose unchanged values are nowhere, with the reason.
-	unfillable map[rowKey]string
-	filledSize int
-	// sparse is set if the unit leaves out offsets between its rows, as one of replayed dead letters does.
-	sparse bool
-}
-
-func (u *changeUnit) Append(ctx context.Context, rows batch.Rows) error {
-	changes := rows.Batch.Changes
-	if changes == nil || rows.Len() == 0 {
-		return u.unit.Append(ctx, rows)
-	}
-
-	u.changes = changes
-	for _, row := range changes.Truncates {
-		if row >= rows.From && row < rows.To {
-			at := mirror.Truncate{At: pointOf(rows.Batch, row), Version: numberAt(rows.Batch, changes.Version, row)}
-			u.truncates = append(u.truncates, truncate{u.scopeOf(rows.Batch.Topic), at})
-		}
-	}
-
-	if len(changes.Truncates) == 0 {
-		u.given = append(u.given, rows)
-	} else {
-		u.given = append(u.given, keepRows([]batch.Rows{rows}, func(_ *batch.Batch, i int) bool {
-			_, found := slices.BinarySearch(changes.Truncates, i)
-			return !found
-		})...)
-	}
-
-	return u.unit.Append(ctx, rows)
-}
-
-func numberAt(b *batch.Batch, column, row int) uint64 {
-	return binary.LittleEndian.Uint64(b.Columns[column].Data[8*row:])
-}
-
-func pointOf(b *batch.Batch, row int) mirror.Point {
-	if b.Changes.Position < 0 || b.Changes.Time < 0 {
-		return mirror.Point{}
-	}
-
-	return mirror.Point{Position: numberAt(b, b.Changes.Position, row), Time: int64(numberAt(b, b.Changes.Time, row))}
-}
-
-// deletedMark is what the delete column holds for a deleted row: 1 or, where it is a sign, -1.
-func (u *changeUnit) deletedMark() int8 {
-	if u.columns.Fields()[u.changes.Deleted].Type.Kind == schema.Int {
-		return -1
-	}
-
-	return 1
-}
-
-func (u *changeUnit) isDeleted(b *batch.Batch, row int) bool {
-	return int8(b.Columns[u.changes.Deleted].Data[row]) == u.deletedMark()
-}
-
-func (u *changeUnit) columnName(i int) string { return schema.QuoteName(u.columns.Fields()[i].Name) }
-
-func (u *changeUnit) isMirror() bool { return u.changes != nil && len(u.changes.Key) > 0 }
-
-// Stage fills in unchanged values. It returns sink.ErrTooLarge, with the unit staged all the same, if they make it so.
-func (u *changeUnit) Stage(ctx context.Context, spans []sink.Span) error {
-	if !u.isMirror() {
-		return nil
-	}
-
-	u.rows, u.waits, u.unfillable, u.filledSize = slices.Clone(u.given), nil, map[rowKey]string{}, 0
-
-	for i := 1; i < len(spans); i++ {
-		u.sparse = u.sparse || spans[i].Topic == spans[i-1].Topic && spans[i].Partition == spans[i-1].Partition
-	}
-
-	if err := u.fill(ctx); err != nil {
-		return err
-	}
-
-	if u.count > 1 && u.filledSize > u.table.sink.options.MaxBytes {
-		return sink.ErrTooLarge
-	}
-
-	return nil
-}
-
-// Waits lists the rows whose unchanged values may be in changes that other partitions have yet to deliver.
-func (u *changeUnit) Waits() []mirror.Wait { return u.waits }
-
-func (u *changeUnit) Publish(ctx context.Context, attempt sink.Attempt) error {
-	var err error
-	if u.isMirror() {
-		err = u.publishMirror(ctx, attempt)
-	} else {
-		err = u.unit.Publish(ctx, attempt)
-	}
-
-	if refused, ok := errors.AsType[*sink.RefusedError](err); ok && u.changes != nil {
-		u.addVersions(refused.Rows)
-	}
-
-	return err
-}
-
-func (u *changeUnit) addVersions(refusals []sink.Refusal) {
-	for n, refusal := range refusals {
-		for _, b := range u.held {
-			if i, found := slices.BinarySearch(b.Offsets, refusal.Offset); found && b.Partition == refusal.Partition && b.Topic == refusal.Topic {
-				refusals[n].Version = numberAt(b, b.Changes.Version, i)
-			}
-		}
-	}
-}
-
-// publishMirror writes a truncate's mark before it removes rows, and reads the marks after it inserts
-// rows. So of two instances, one with a truncate and one with rows that it removes, one sees the other's work.
-func (u *changeUnit) publishMirror(ctx context.Context, attempt sink.Attempt) error {
-	if len(u.truncates) > 0 {
-		if err := u.onServer(ctx, u.markTruncates); err != nil {
-			return err
-		}
-	}
-
-	u.deleteLate(u.table.snapshot().truncates())
-
-	if refused := u.refuseUnfillable(); len(refused) > 0 {
-		return &sink.RefusedError{Rows: refused, Written: attempt.InDoubt || u.written}
-	}
-
-	// An earlier attempt may have stored late rows as live, and its token would keep these out.
-	inDoubt := attempt.InDoubt || u.written
-
-	if err := u.unit.Publish(ctx, attempt); err != nil || u.changes.Position < 0 {
-		return err
-	}
-
-	return u.onServer(ctx, func(ctx context.Context, p *publication) error {
-		marks := p.now.truncates()
-		if late, missed := u.deleteLate(marks); missed || late && inDoubt || len(u.truncates) > 0 {
-			return u.sweep(ctx, p, marks)
-		}
-
-		return nil
-	})
-}
-
-func (u *changeUnit) onServer(ctx context.Context, job func(context.Context, *publication) error) error {
-	return u.table.sink.withSession(ctx, func(session *wire.Session) error {
-		p, err := u.table.publicationOn(ctx, session, u.unit)
+// whileFitting runs a job on one server, unless the table there no longer fits a description.
+func (t *table) whileFitting(ctx context.Context, described sink.Description, job func(*publication) error) error {
+	return t.sink.withSession(ctx, func(session *wire.Session) error {
+		p, err := t.publicationOn(ctx, session, t.newInsertion("", described))
 		if err != nil {
 			return err
 		}
 
-		if err := u.fits(p.now); err != nil {
+		if err := p.fits(p.now); err != nil {
 			return err
 		}
 
-		return job(ctx, p)
+		return job(p)
 	})
-}
-
-func (u *changeUnit) refuseUnfillable() (refused []sink.Refusal) {
-	if len(u.unfillable) > 0 {
-		u.rows = keepRows(u.rows, func(b *batch.Batch, i int) bool {
-			reason, found := u.unfillable[rowKey{b, i}]
-			found = found && !u.isDeleted(b, i)
-			if found {
-				refused = append(refused, sink.Refusal{Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Reason: reason})
-			}
-
-			return !found
-		})
-	}
-
-	return refused
 }

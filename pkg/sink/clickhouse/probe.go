@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/destination/rowset"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
@@ -18,12 +19,7 @@ type probe struct {
 	session  *wire.Session
 	settings wire.Settings
 	plan     *plan
-	reasons  map[rowKey]string
-}
-
-type rowKey struct {
-	batch *batch.Batch
-	index int
+	reasons  map[rowset.Row]string
 }
 
 func (p *probe) run(ctx context.Context, now *snapshot, rows []batch.Rows, viewFailed bool) error {
@@ -68,7 +64,7 @@ func (p *probe) try(ctx context.Context, query string, rows []batch.Rows) error 
 	for _, r := range rows {
 		for i := r.From; i < r.To; i, faults = i+1, faults[1:] {
 			if faults[0] != "" {
-				p.reasons[rowKey{r.Batch, i}] = faults[0]
+				p.reasons[rowset.Row{Batch: r.Batch, Index: i}] = faults[0]
 			}
 		}
 	}
@@ -78,7 +74,7 @@ func (p *probe) try(ctx context.Context, query string, rows []batch.Rows) error 
 
 // search blames rows only for a query that can succeed: on no rows, and on some row or control.
 func (p *probe) search(ctx context.Context, query string, rows []batch.Rows, controls []string) error {
-	rows = keepRows(rows, func(b *batch.Batch, i int) bool { return p.reasons[rowKey{b, i}] == "" })
+	rows = rowset.Keep(rows, func(row rowset.Row) bool { return p.reasons[row] == "" })
 	failure := p.try(ctx, query, rows)
 	if !isRefusal(failure) {
 		return failure
@@ -98,7 +94,7 @@ func (p *probe) search(ctx context.Context, query string, rows []batch.Rows, con
 	for i, n := 0, min(samples, count); i < n+len(controls) && !rowCaused; i++ {
 		var err error
 		if i < n {
-			rowCaused, err = p.passes(ctx, query, sliceRows(rows, i*count/n, i*count/n+1))
+			rowCaused, err = p.passes(ctx, query, rowset.Slice(rows, i*count/n, i*count/n+1))
 		} else {
 			rowCaused, err = p.passes(ctx, controls[i-n], nil)
 		}
@@ -128,11 +124,11 @@ func (p *probe) passes(ctx context.Context, query string, rows []batch.Rows) (bo
 func (p *probe) bisect(ctx context.Context, query string, rows []batch.Rows, failure error) error {
 	count := native.Count(rows)
 	if e, ok := errors.AsType[*wire.ServerError](failure); ok && count == 1 {
-		p.reasons[rowKey{rows[0].Batch, rows[0].From}] = e.Error()
+		p.reasons[rowset.Row{Batch: rows[0].Batch, Index: rows[0].From}] = e.Error()
 		return nil
 	}
 
-	for _, half := range [][]batch.Rows{sliceRows(rows, 0, count/2), sliceRows(rows, count/2, count)} {
+	for _, half := range [][]batch.Rows{rowset.Slice(rows, 0, count/2), rowset.Slice(rows, count/2, count)} {
 		err := p.try(ctx, query, half)
 		if isRefusal(err) && len(half) > 0 {
 			err = p.bisect(ctx, query, half, err)

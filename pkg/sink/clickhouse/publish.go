@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/destination/rowset"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -17,14 +18,14 @@ import (
 
 // publication is one call of Publish, on one server.
 type publication struct {
-	*unit
+	*insertion
 	session *wire.Session
 	server  *server
 	now     *snapshot
 	fence   func() error
 }
 
-func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
+func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
 	if len(u.rows) == 0 {
 		return nil
 	}
@@ -46,7 +47,7 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	})
 
 	return s.withSession(ctx, func(session *wire.Session) (err error) {
-		p := publication{unit: u, session: session, fence: attempt.Fence}
+		p := publication{insertion: u, session: session, fence: attempt.Fence}
 		if u.written {
 			p.now, err = u.table.read(ctx, session)
 		} else {
@@ -78,11 +79,11 @@ func (u *unit) Publish(ctx context.Context, attempt sink.Attempt) error {
 }
 
 // fits fails if the table is not the one that the rows were built for. Added columns do no harm.
-func (u *unit) fits(now *snapshot) error {
+func (u *insertion) fits(now *snapshot) error {
 	switch {
 	case now == nil:
 		return stale("%s is gone", u.table.name())
-	case u.uuid != "" && u.uuid != now.uuid, len(u.columns.Fields()) == 0:
+	case u.revision != "" && u.revision != now.identity(), len(u.columns.Fields()) == 0:
 		return stale("%s has been replaced", now.name)
 	case u.columns.Fingerprint() == now.columns.Fingerprint():
 		return nil
@@ -192,7 +193,7 @@ func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Ro
 		return &sink.BlockedError{Reason: "read_only", Err: refusal, Remedy: "name a table that takes inserts"}
 	}
 
-	search := probe{session: p.session, settings: p.server.settings(typeSettings, selectSettings), plan: insert, reasons: map[rowKey]string{}}
+	search := probe{session: p.session, settings: p.server.settings(typeSettings, selectSettings), plan: insert, reasons: map[rowset.Row]string{}}
 	if err := search.run(ctx, now, rows, fromView(refusal)); err != nil {
 		return fmt.Errorf("%s; then, looking for the rows at fault: %w", refusal.Error(), err)
 	}
@@ -204,10 +205,10 @@ func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Ro
 	// One shard may have stored its share while another refused.
 	p.written = writtenBefore || fromView(refusal) || now.engine == "Distributed"
 	refused := &sink.RefusedError{Written: p.written}
-	p.rows = keepRows(p.rows, func(b *batch.Batch, i int) bool {
-		reason, bad := search.reasons[rowKey{b, i}]
+	p.rows = rowset.Keep(p.rows, func(row rowset.Row) bool {
+		reason, bad := search.reasons[row]
 		if bad {
-			refused.Rows = append(refused.Rows, sink.Refusal{Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Reason: reason})
+			refused.Rows = append(refused.Rows, row.Refusal(reason))
 		}
 
 		return !bad

@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
@@ -18,17 +21,19 @@ type table struct {
 	// given has no database if the server is to choose it.
 	given tableName
 
-	mu   sync.Mutex
-	last *snapshot
-	// described has the latest columns that Describe gave out, to tell a table from its namesake.
-	described []incarnation
-	failure   *viewFailure
+	mu      sync.Mutex
+	last    *snapshot
+	failure *viewFailure
 }
 
-type incarnation struct {
-	columns *schema.Schema
-	uuid    string
-}
+var (
+	_ mirror.Table           = (*table)(nil)
+	_ mirror.VersionReader   = (*table)(nil)
+	_ feature.Checker        = (*table)(nil)
+	_ feature.Previewer      = (*table)(nil)
+	_ feature.DigestScanner  = (*table)(nil)
+	_ feature.ProgressKeeper = (*table)(nil)
+)
 
 // snapshot is a table and all that its rows flow on to.
 type snapshot struct {
@@ -99,42 +104,23 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 	}
 
 	return sink.Description{
-		Columns: t.handOut(now.layout), Exists: true, Managed: tableMark.MatchString(now.comment), Caveat: now.caveat,
-		Replacing: now.replacing(),
+		Columns: now.columns, Exists: true, Revision: now.identity(),
+		Managed: tableMark.MatchString(now.comment), Caveat: now.caveat, Replacing: now.replacing(),
 	}, nil
 }
 
-// handOut returns the same columns for as long as neither they nor the table change.
-func (t *table) handOut(l *layout) *schema.Schema {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-
-	if n := len(t.described); n > 0 {
-		if last := t.described[n-1]; last.uuid == l.uuid && last.columns.Fingerprint() == l.columns.Fingerprint() {
-			return last.columns
-		}
+// identity tells a table from one that has taken its name. Where the definition says which
+// rows a table stands for, it is the same on every server, however their tables were created.
+func (s *snapshot) identity() string {
+	if s.engine == "Distributed" {
+		return s.engineFull
 	}
 
-	const kept = 4
-
-	t.described = append(t.described, incarnation{l.columns, l.uuid})
-	if len(t.described) > kept {
-		t.described = slices.Delete(t.described, 0, 1)
+	if arguments := s.engineArguments(); s.replicated() && len(arguments) > 0 && arguments[0][0].kind == quotedText {
+		return strings.ReplaceAll(arguments[0][0].value, "{uuid}", s.uuid)
 	}
 
-	return l.columns
-}
-
-// uuidOf returns the UUID of the table that had these columns, or nothing if that is forgotten.
-func (t *table) uuidOf(columns *schema.Schema) string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-
-	if i := slices.IndexFunc(t.described, func(d incarnation) bool { return d.columns == columns }); i >= 0 {
-		return t.described[i].uuid
-	}
-
-	return ""
+	return s.uuid
 }
 
 // reading is one look at the server's metadata.

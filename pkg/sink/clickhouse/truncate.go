@@ -1,10 +1,10 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
-	"hash/crc32"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,35 +15,24 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
 
-// truncate is a mirror's memory of a TRUNCATE at the source. It is stored as the
-// name of a constraint, because adding those commutes and costs inserts nothing.
-type truncate struct {
-	// scope tells the topics of a table apart, where its rows name theirs.
-	scope uint32
-	mirror.Truncate
+// A truncate's mark is stored as the name of a constraint, because adding those commutes and costs inserts nothing.
+const markPrefix = "_sinkd_truncated_"
+
+var markPattern = regexp.MustCompile(`CONSTRAINT ` + markPrefix + `(\d+)_(\d+)_(\d+)_(\d+) ASSUME`)
+
+func markName(m mirror.Mark) string {
+	return fmt.Sprintf("%s%d_%d_%d_%d", markPrefix, m.Scope, m.At.Position, m.At.Time, m.Version)
 }
 
-const truncatePrefix = "_sinkd_truncated_"
-
-var truncateName = regexp.MustCompile(`CONSTRAINT ` + truncatePrefix + `(\d+)_(\d+)_(\d+)_(\d+) ASSUME`)
-
-func (t truncate) name() string {
-	return fmt.Sprintf("%s%d_%d_%d_%d", truncatePrefix, t.scope, t.At.Position, t.At.Time, t.Version)
-}
-
-func (t truncate) supersedes(other truncate) bool {
-	return t.scope == other.scope && t.Supersedes(other.Truncate)
-}
-
-func (s *snapshot) truncates() (marks []truncate) {
-	s = s.storage()
-	if s == nil || !strings.Contains(s.create, truncatePrefix) {
+func (s *snapshot) marks() (marks []mirror.Mark) {
+	storage := s.storage()
+	if storage == nil || !strings.Contains(storage.create, markPrefix) {
 		return nil
 	}
 
-	for _, match := range truncateName.FindAllStringSubmatch(s.create, -1) {
+	for _, match := range markPattern.FindAllStringSubmatch(storage.create, -1) {
 		scope, _ := strconv.ParseUint(match[1], 10, 32)
-		mark := truncate{scope: uint32(scope)}
+		mark := mirror.Mark{Scope: uint32(scope)}
 		mark.At.Position, _ = strconv.ParseUint(match[2], 10, 64)
 		mark.At.Time, _ = strconv.ParseInt(match[3], 10, 64)
 		mark.Version, _ = strconv.ParseUint(match[4], 10, 64)
@@ -53,120 +42,123 @@ func (s *snapshot) truncates() (marks []truncate) {
 	return marks
 }
 
-// scopeOf is ClickHouse's CRC32 of the topic, or 0 if the table has no column for it.
-func (u *changeUnit) scopeOf(topic string) uint32 {
-	if indexOfRole(u.columns.Fields(), schema.RoleTopic) < 0 {
-		return 0
-	}
+// KnownMarks implements mirror.Truncator.
+func (t *table) KnownMarks() []mirror.Mark { return t.snapshot().marks() }
 
-	return crc32.ChecksumIEEE([]byte(topic))
-}
-
-// markTruncates adds the unit's truncates to the table, and drops those that they supersede.
-func (u *changeUnit) markTruncates(ctx context.Context, p *publication) error {
-	stored := p.now.truncates()
-	all := slices.Concat(stored, u.truncates)
-
-	var commands []string
-	for i, mark := range all {
-		superseded := slices.ContainsFunc(all, func(other truncate) bool { return other.supersedes(mark) })
-		if i < len(stored) && superseded {
-			commands = append(commands, "DROP CONSTRAINT IF EXISTS "+mark.name())
-		} else if !superseded && slices.Index(all, mark) == i && i >= len(stored) {
-			commands = append(commands, "ADD CONSTRAINT IF NOT EXISTS "+mark.name()+" ASSUME 1")
-		}
-	}
-
-	if len(commands) == 0 {
+// ReadMarks implements mirror.Truncator.
+func (t *table) ReadMarks(ctx context.Context, layout mirror.Layout) (marks []mirror.Mark, err error) {
+	err = t.whileFitting(ctx, layout.Description, func(p *publication) error {
+		marks = p.now.marks()
 		return nil
-	}
+	})
 
-	storage, cluster := p.now.storage(), u.table.sink.options.Cluster
-	if storage == nil {
-		return stale("the table behind %s is gone", p.now.name)
-	} else if cluster == "" {
-		cluster = p.now.cluster
-	}
-
-	statement, settings := "ALTER TABLE "+storage.name.sql()+onCluster(cluster)+" "+commas(commands), p.server.settings(typeSettings, ddlSettings)
-	if storage.replicated() {
-		settings["alter_sync"] = "2"
-	}
-
-	if err := p.session.Run(ctx, wire.Request{SQL: statement, Settings: settings}); err != nil {
-		return refusedDDL(fmt.Errorf("note a truncate in %s: %w", storage.name, err), "run "+statement)
-	}
-
-	_, err := u.table.read(ctx, p.session)
-
-	return err
+	return marks, err
 }
 
-// deleteLate marks as deleted the unit's rows that a truncate has removed. It reports whether there are any, and any that were live.
-func (u *changeUnit) deleteLate(marks []truncate) (late, wereLive bool) {
-	for _, mark := range marks {
-		for _, r := range u.rows {
-			if mark.scope != 0 && mark.scope != u.scopeOf(r.Batch.Topic) {
-				continue
-			}
+// ChangeMarks implements mirror.Truncator.
+func (t *table) ChangeMarks(ctx context.Context, layout mirror.Layout, add, drop []mirror.Mark) error {
+	var commands []string
+	for _, mark := range drop {
+		commands = append(commands, "DROP CONSTRAINT IF EXISTS "+markName(mark))
+	}
 
-			for i := r.From; i < r.To && u.changes.Position >= 0; i++ {
-				if mark.Removes(pointOf(r.Batch, i), numberAt(r.Batch, u.changes.Version, i)) {
-					late, wereLive = true, wereLive || !u.isDeleted(r.Batch, i)
-					r.Batch.Columns[u.changes.Deleted].Data[i] = byte(u.deletedMark())
-				}
-			}
+	for _, mark := range add {
+		commands = append(commands, "ADD CONSTRAINT IF NOT EXISTS "+markName(mark)+" ASSUME 1")
+	}
+
+	return t.whileFitting(ctx, layout.Description, func(p *publication) error {
+		storage := p.now.storage()
+		if storage == nil {
+			return stale("the table behind %s is gone", p.now.name)
 		}
-	}
 
-	return late, wereLive
-}
+		cluster := cmp.Or(t.sink.options.Cluster, p.now.cluster)
+		statement := "ALTER TABLE " + storage.name.sql() + onCluster(cluster) + " " + commas(commands)
 
-// sweep deletes the live rows that came before a truncate. Each gets a delete of its own version,
-// which wins over that row as the later insert, and over no later change. Unlike a mutation this reaches views.
-func (u *changeUnit) sweep(ctx context.Context, p *publication, marks []truncate) error {
-	storage := p.now.storage()
-	if storage == nil || len(marks) == 0 {
-		return stale("%s has lost the mark of a truncate", p.now.name)
-	}
+		settings := p.server.settings(typeSettings, ddlSettings)
+		if storage.replicated() {
+			settings["alter_sync"] = "2"
+		}
 
-	if err := (&lookup{publication: p}).catchUp(ctx); err != nil {
+		if err := p.session.Run(ctx, wire.Request{SQL: statement, Settings: settings}); err != nil {
+			return refusedDDL(fmt.Errorf("note a truncate in %s: %w", storage.name, err), "run "+statement)
+		}
+
+		_, err := t.read(ctx, p.session)
+
 		return err
-	}
+	})
+}
 
-	var removed []string
-	for _, mark := range marks {
-		condition := mark.RemovesSQL(u.columnName(u.changes.Position), "toUnixTimestamp64Milli("+u.columnName(u.changes.Time)+")", u.columnName(u.changes.Version))
-		if topic := namesByRole(u.columns.Fields(), schema.RoleTopic); topic != nil && mark.scope != 0 {
-			condition += fmt.Sprintf(" AND CRC32(ifNull(toString(%s), '')) IN (0, %d)", topic[0], mark.scope)
+// DeleteBefore implements mirror.Truncator. Each delete wins over its row as the later insert. Unlike a mutation, this reaches views.
+func (t *table) DeleteBefore(ctx context.Context, layout mirror.Layout, marks []mirror.Mark) error {
+	return t.whileFitting(ctx, layout.Description, func(p *publication) error {
+		if p.now.storage() == nil || len(marks) == 0 {
+			return stale("%s has lost the mark of a truncate", p.now.name)
 		}
 
-		removed = append(removed, "("+condition+")")
-	}
+		if err := p.catchUp(ctx); err != nil {
+			return err
+		}
 
-	expressions := []string{storage.sortingKey, storage.partitionKey, p.now.shardingKey}
+		var removed []string
+		for _, mark := range marks {
+			removed = append(removed, removedSQL(layout, mark))
+		}
+
+		statement := fmt.Sprintf("INSERT INTO %[1]s (%[2]s, %[3]s) SELECT %[2]s, %[4]d FROM %[1]s FINAL WHERE %[3]s != %[4]d AND (%[5]s)",
+			p.now.name.sql(), nameList(p.now.keptInDelete(layout)), columnName(layout, layout.Deleted), layout.DeletedMark(),
+			strings.Join(removed, " OR "))
+
+		// Two such statements can insert the same rows, and both are needed.
+		settings := p.server.settings(insertSettings, typeSettings, lookupSettings, mirrorSettings)
+		settings["insert_deduplication_token"] = rand.Text()
+
+		if err := p.session.Run(ctx, wire.Request{SQL: statement, Settings: settings}); err != nil {
+			return fmt.Errorf("remove the truncated rows of %s: %w", p.now.name, err)
+		}
+
+		return nil
+	})
+}
+
+// keptInDelete returns the columns that a delete must copy from its row, to be accepted and to lie beside it.
+func (s *snapshot) keptInDelete(layout mirror.Layout) (names []string) {
+	storage := s.storage()
+
+	expressions := []string{storage.sortingKey, storage.partitionKey, s.shardingKey}
 	for _, check := range storage.checks {
 		expressions = append(expressions, check.expression)
 	}
 
-	needed, deleted := storage.storedIn(expressions...), u.columnName(u.changes.Deleted)
-	var copied []string
-	for i, f := range u.columns.Fields() {
-		if i != u.changes.Deleted && f.DefaultKind <= schema.Default && (f.Role != "" || i == u.changes.Version || slices.Contains(needed, f.Name)) {
-			copied = append(copied, f.Name)
+	needed := storage.storedIn(expressions...)
+	for i, f := range layout.Columns.Fields() {
+		isStored := f.DefaultKind <= schema.Default
+		if isStored && i != layout.Deleted && (f.Role != "" || i == layout.Version || slices.Contains(needed, f.Name)) {
+			names = append(names, f.Name)
 		}
 	}
 
-	settings := p.server.settings(insertSettings, typeSettings, lookupSettings, mirrorSettings)
+	return names
+}
 
-	// Two sweeps can insert the same rows, and both are needed.
-	settings["insert_deduplication_token"] = rand.Text()
-	err := p.session.Run(ctx, wire.Request{Settings: settings, SQL: fmt.Sprintf(
-		"INSERT INTO %[1]s (%[2]s, %[3]s) SELECT %[2]s, %[4]d FROM %[1]s FINAL WHERE %[3]s != %[4]d AND (%[5]s)",
-		p.now.name.sql(), nameList(copied), deleted, u.deletedMark(), strings.Join(removed, " OR "))})
-	if err != nil {
-		return fmt.Errorf("remove the truncated rows of %s: %w", p.now.name, err)
+// removedSQL is mirror.Mark's Covers and Removes, as a condition on a row.
+func removedSQL(layout mirror.Layout, mark mirror.Mark) string {
+	position, version := columnName(layout, layout.Position), columnName(layout, layout.Version)
+	millis := "toUnixTimestamp64Milli(" + columnName(layout, layout.Time) + ")"
+
+	samePoint := fmt.Sprintf("%s = %d AND %s = %d", position, mark.At.Position, millis, mark.At.Time)
+	positioned := fmt.Sprintf("%s != 0 AND %d != 0", position, mark.At.Position)
+	timesDecide := fmt.Sprintf("%[1]s != 0 AND %[2]d != 0 AND (NOT (%[3]s) OR abs(%[1]s - %[2]d) > %[4]d)",
+		millis, mark.At.Time, positioned, mirror.Skew)
+	byVersion := fmt.Sprintf("%s < %d", version, mark.Version)
+
+	condition := fmt.Sprintf("multiIf(%s, %s, %s, %s < %d, %s, %s < %d, %s)",
+		samePoint, byVersion, timesDecide, millis, mark.At.Time, positioned, position, mark.At.Position, byVersion)
+
+	if topic := namesByRole(layout.Columns.Fields(), schema.RoleTopic); topic != nil && mark.Scope != 0 {
+		condition += fmt.Sprintf(" AND CRC32(ifNull(toString(%s), '')) IN (0, %d)", topic[0], mark.Scope)
 	}
 
-	return nil
+	return "(" + condition + ")"
 }

@@ -4,17 +4,19 @@ import (
 	"context"
 	"time"
 
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// unit only holds on to batches: they are encoded as they go to the socket.
-type unit struct {
-	table   *table
-	id      string
-	columns *schema.Schema
-	uuid    string
+// insertion is a unit. It only holds on to batches: they are encoded as they go to the socket.
+type insertion struct {
+	table *table
+	id    string
+	// columns and revision are those of the description that the rows were built for.
+	columns  *schema.Schema
+	revision string
 
 	held []*batch.Batch
 	// rows leaves out those that the server has refused.
@@ -24,16 +26,21 @@ type unit struct {
 	written bool
 }
 
-func (t *table) Begin(id sink.UnitID, layout sink.Description) sink.Unit {
-	u := &unit{table: t, id: id.ID, columns: layout.Columns, uuid: t.uuidOf(layout.Columns)}
-	if layout.Replacing != nil || indexOfRole(layout.Columns.Fields(), schema.RoleOperation) >= 0 {
-		return &changeUnit{unit: u}
+func (t *table) Begin(id sink.UnitID, described sink.Description) sink.Unit {
+	begin := func() sink.Unit { return t.newInsertion(id.ID, described) }
+
+	if described.Replacing != nil || indexOfRole(described.Columns.Fields(), schema.RoleOperation) >= 0 {
+		return mirror.NewUnit(t, described, begin)
 	}
 
-	return u
+	return begin()
 }
 
-func (u *unit) Append(_ context.Context, rows batch.Rows) error {
+func (t *table) newInsertion(id string, described sink.Description) *insertion {
+	return &insertion{table: t, id: id, columns: described.Columns, revision: described.Revision}
+}
+
+func (u *insertion) Append(_ context.Context, rows batch.Rows) error {
 	if rows.Len() > 0 {
 		rows.Batch.Retain()
 		u.held, u.rows = append(u.held, rows.Batch), append(u.rows, rows)
@@ -43,7 +50,7 @@ func (u *unit) Append(_ context.Context, rows batch.Rows) error {
 	return nil
 }
 
-func (u *unit) Room(rows batch.Rows) int {
+func (u *insertion) Room(rows batch.Rows) int {
 	limits := &u.table.sink.options
 	room := min(rows.Len(), limits.MaxRows-u.count)
 	if size, free := rows.Size(), limits.MaxBytes-u.size; size > free {
@@ -57,56 +64,23 @@ func (u *unit) Room(rows batch.Rows) int {
 	return max(room, 0)
 }
 
-func (u *unit) Full() bool {
+func (u *insertion) Full() bool {
 	limits := &u.table.sink.options
 
 	// A unit with no room for a row like its others is as full as it will get.
 	return u.count >= limits.MaxRows || u.count > 0 && u.size+u.size/u.count > limits.MaxBytes
 }
 
-func (u *unit) MaxAge() time.Duration { return u.table.sink.options.MaxWait }
+func (u *insertion) MaxAge() time.Duration { return u.table.sink.options.MaxWait }
 
-func (u *unit) Size() int { return u.size }
+func (u *insertion) Size() int { return u.size }
 
-func (u *unit) Stage(context.Context, []sink.Span) error { return nil }
+func (u *insertion) Stage(context.Context, []sink.Span) error { return nil }
 
-func (u *unit) Close() {
+func (u *insertion) Close() {
 	for _, b := range u.held {
 		b.Release()
 	}
 
 	u.held, u.rows, u.size = nil, nil, 0
-}
-
-// keepRows returns the rows for which keep is true, in order.
-func keepRows(rows []batch.Rows, keep func(b *batch.Batch, i int) bool) (kept []batch.Rows) {
-	for _, r := range rows {
-		start := r.From
-		for i := r.From; i <= r.To; i++ {
-			if i < r.To && keep(r.Batch, i) {
-				continue
-			}
-
-			if i > start {
-				kept = append(kept, batch.Rows{Batch: r.Batch, From: start, To: i})
-			}
-
-			start = i + 1
-		}
-	}
-
-	return kept
-}
-
-// sliceRows returns the rows [from, to), counted across all runs.
-func sliceRows(rows []batch.Rows, from, to int) (part []batch.Rows) {
-	for _, r := range rows {
-		if start, end := max(from, 0), min(to, r.Len()); start < end {
-			part = append(part, batch.Rows{Batch: r.Batch, From: r.From + start, To: r.From + end})
-		}
-
-		from, to = from-r.Len(), to-r.Len()
-	}
-
-	return part
 }

@@ -138,8 +138,8 @@ func (*dialect) Statements(_ sink.Description, changes []ddl.Change) []string {
 	return statements
 }
 
-// Warnings implements sink.Reviewer.
-func (d *dialect) Warnings(columns []schema.Field) []string {
+// portabilityWarnings names the columns that some engine would refuse, each with its remedy.
+func (d *dialect) portabilityWarnings(columns []schema.Field) []string {
 	if d.portable.Load() {
 		return nil
 	}

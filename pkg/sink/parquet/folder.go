@@ -22,9 +22,10 @@ import (
 type folder struct {
 	dialect
 	drivers.Traits
-	sink  *Sink
-	name  string
-	store storage.Store
+	sink     *Sink
+	name     string
+	store    storage.Store
+	location storage.Location
 	// stagedDir holds this consumer group's units.
 	stagedDir string
 	// openFiles counts the files open in the store, over all units.
@@ -40,9 +41,10 @@ type folder struct {
 	filling map[string]bool
 }
 
-func newFolder(s *Sink, store storage.Store, name string, traits drivers.Traits) *folder {
+func newFolder(s *Sink, store storage.Store, name string, location storage.Location) *folder {
 	t := &folder{
-		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), Traits: traits,
+		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), Traits: drivers.TraitsOf(location.Scheme),
+		location:  location,
 		openFiles: semaphore.NewWeighted(int64(s.options.MaxOpenFiles)), filling: map[string]bool{},
 		claim: lake.ClaimDir + "/" + rand.Text(),
 	}

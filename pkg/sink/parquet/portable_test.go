@@ -115,7 +115,7 @@ func TestWarningsNameWhatOtherEnginesRefuse(t *testing.T) {
 	columns := parseColumns(t, "id UUID, at Array(DateTime64(9)), d Decimal(76,37), level Int8, Level Int8, ok UInt64, _partition UInt32")
 
 	var named []string
-	for _, warning := range new(dialect).Warnings(columns) {
+	for _, warning := range new(dialect).portabilityWarnings(columns) {
 		name, _, _ := strings.Cut(warning, ":")
 		named = append(named, name)
 	}

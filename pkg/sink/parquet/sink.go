@@ -100,7 +100,7 @@ func (s *Sink) Table(url, name string) (sink.Table, error) {
 		return nil, err
 	}
 
-	return newFolder(s, lake.Metered(store, s.options.Metrics, name), name, drivers.TraitsOf(location.Scheme)), nil
+	return newFolder(s, lake.Metered(store, s.options.Metrics, name), name, location), nil
 }
 
 // storeAt resolves the configuration of each bucket or cluster once.

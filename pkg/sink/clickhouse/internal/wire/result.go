@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -30,7 +31,7 @@ func readBlock(in *proto.Reader, columns int, r Request) error {
 			if err := r.Header(name, typ); err != nil {
 				return err
 			}
-		case count > 0 && typ != "String":
+		case count > 0 && typ != "String" && typ != "UInt8":
 			return fmt.Errorf("the result's column %s is a %s, not a String", name, typ)
 		}
 
@@ -39,7 +40,7 @@ func readBlock(in *proto.Reader, columns int, r Request) error {
 				rows = append(rows, make([]string, columns))
 			}
 
-			if rows[i][column], err = in.Str(); err != nil {
+			if rows[i][column], err = readText(in, typ); err != nil {
 				return err
 			}
 		}
@@ -52,6 +53,17 @@ func readBlock(in *proto.Reader, columns int, r Request) error {
 	}
 
 	return nil
+}
+
+// readText also reads a UInt8, which is what EXISTS and CHECK GRANT answer with, and which they cannot be asked to cast.
+func readText(in *proto.Reader, typ string) (string, error) {
+	if typ == "String" {
+		return in.Str()
+	}
+
+	number, err := in.UInt8()
+
+	return strconv.Itoa(int(number)), err
 }
 
 // newServerError gives a message the same one-line form on both protocols.

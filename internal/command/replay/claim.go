@@ -1,0 +1,269 @@
+package replay
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sinkd/sinkd/internal/cdc"
+	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/deliver"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// claim is a unit of letters. It is its own deliver.Journal, and keeps its intent in the topic of replays.
+type claim struct {
+	deliver.Unit
+	*target
+	letters map[position]*deadletter.Stored
+	// claimed is set if the journal has the claim already.
+	claimed bool
+	// indivisible is set if the rows may be stored already, and only the unit's token can tell.
+	indivisible bool
+
+	// Building sets these.
+
+	ids    []deadletter.ID
+	spans  []sink.Span
+	failed []failure
+}
+
+type failure struct {
+	id     deadletter.ID
+	reason error
+}
+
+var (
+	errLostClaim = errors.New("another replay is at work on the same letters; run one at a time")
+	errNoRow     = errors.New("the record gives no row")
+)
+
+func newID() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // it never fails
+
+	return hex.EncodeToString(id[:])
+}
+
+func (t *target) newClaim(id string, letters map[position]*deadletter.Stored) *claim {
+	return &claim{Unit: deliver.Unit{ID: id}, target: t, letters: letters}
+}
+
+// reset forgets all that was built.
+func (c *claim) reset() {
+	c.Close()
+	c.ids, c.spans, c.failed = nil, nil, nil
+}
+
+func (c *claim) refuse(at position, reason error) {
+	c.failed = append(c.failed, failure{c.letters[at].ID(), reason})
+}
+
+func (c *claim) deliver(ctx context.Context) error {
+	defer c.reset()
+
+	if err := c.build(ctx); err != nil {
+		return err
+	}
+
+	if err := c.Stage(ctx, c.spans); err != nil {
+		return err
+	}
+
+	switch {
+	case c.indivisible && len(c.failed) > 0:
+		c.keepClaimed()
+		return nil
+	case c.Rows() == 0 && !c.claimed:
+		c.count()
+		return nil
+	default:
+		return c.Publish(ctx, c)
+	}
+}
+
+// republish builds a claimed unit again. Letters that failed before the claim are no part of it, whatever the table is like now.
+func (c *claim) republish(ctx context.Context) (err error) {
+	c.claimed, c.InDoubt = true, true
+
+	claimed := setOf(c.journal.Unfinished()[c.ID])
+	for at, letter := range c.letters {
+		if claimed[letter.ID()] {
+			continue
+		}
+
+		delete(c.letters, at)
+
+		if len(claimed) > 0 {
+			c.fail(letter.ID(), errors.New("the table changed during the replay; run it again"))
+		}
+	}
+
+	for range maxTries {
+		if err = c.deliver(ctx); !isStale(err) {
+			break
+		}
+	}
+
+	return err
+}
+
+// build decodes the letters, changing the table as they need, until it has decoded all for one layout.
+func (c *claim) build(ctx context.Context) error {
+	if err := c.session.Prepare(ctx); err != nil {
+		return err
+	}
+
+	for {
+		layout := c.session.Layout()
+
+		for _, segment := range c.segments() {
+			if err := c.session.Decode(ctx, segment, func(result *decode.Result) error { return c.add(ctx, result) }); err != nil {
+				return err
+			}
+		}
+
+		if c.session.Layout() == layout {
+			return nil
+		}
+
+		c.reset()
+	}
+}
+
+// segments returns the letters' records, in order.
+func (c *claim) segments() (segments []records.Segment) {
+	byPartition := map[records.Partition][]records.Record{}
+	for _, letter := range slices.SortedFunc(maps.Values(c.letters), inOrder) {
+		byPartition[letter.Partition] = append(byPartition[letter.Partition], letter.Record)
+	}
+
+	for _, p := range slices.SortedFunc(maps.Keys(byPartition), records.Partition.Compare) {
+		segments = append(segments, records.NewSegment(p, byPartition[p]...))
+	}
+
+	return segments
+}
+
+func (c *claim) add(ctx context.Context, result *decode.Result) error {
+	if result.Changes != nil {
+		c.reset()
+		return nil
+	}
+
+	p := result.Partition
+	for _, bad := range result.Bad {
+		c.refuse(position{p, bad.Record.Offset}, bad.Err)
+	}
+
+	if bad := result.Blocker; bad != nil {
+		c.refuse(position{p, bad.Record.Offset}, bad.Err)
+	}
+
+	for _, offset := range result.Skipped {
+		c.refuse(position{p, offset}, errNoRow)
+	}
+
+	rows := result.Rows()
+	if rows.Len() == 0 {
+		return nil
+	}
+
+	for row, offset := range rows.Offsets {
+		letter := c.letters[position{p, offset}]
+		c.ids = append(c.ids, letter.ID())
+		c.extendSpans(p, offset)
+
+		if rows.Changes != nil {
+			cdc.SetVersion(rows, row, c.versionOf(letter))
+		}
+	}
+
+	return c.PartFor(c.session, result.Parts[0].Layout, rows).Append(ctx, batch.Rows{Batch: rows, To: rows.Len()})
+}
+
+func (c *claim) extendSpans(p records.Partition, offset int64) {
+	if len(c.spans) > 0 {
+		if last := &c.spans[len(c.spans)-1]; last.Topic == p.Topic && last.Partition == p.Index && last.To == offset {
+			last.To++
+			return
+		}
+	}
+
+	c.spans = append(c.spans, sink.Span{Topic: p.Topic, Partition: p.Index, From: offset, To: offset + 1})
+}
+
+// Intend implements deliver.Journal. Of two claims on a letter, the first in the journal wins.
+func (c *claim) Intend(ctx context.Context) error {
+	if c.claimed {
+		return nil
+	}
+
+	state, err := c.journal.note(ctx, c.ID, deadletter.Claim, c.ids)
+	if err != nil || state != deadletter.Abandon {
+		return err
+	}
+
+	return errors.Join(errLostClaim, c.session.Table.Discard(ctx, c.Parts[0].ID))
+}
+
+// Fence implements deliver.Journal. A process that was frozen must not write what another has long finished.
+func (c *claim) Fence(ctx context.Context) error {
+	if err := c.journal.Refresh(ctx, c.kafka, 0); err != nil || c.journal.State(c.ID) == deadletter.Claim {
+		return err
+	}
+
+	return deliver.ErrFinished
+}
+
+// SetAside implements deliver.Journal. The rows stay dead letters.
+func (c *claim) SetAside(_ context.Context, refused *sink.RefusedError) error {
+	for _, row := range refused.Rows {
+		c.refuse(position{records.Partition{Topic: row.Topic, Index: row.Partition}, row.Offset}, errors.New(row.Reason))
+	}
+
+	return nil
+}
+
+// Finish implements deliver.Journal. It frees the letters that failed, for a later replay.
+func (c *claim) Finish(ctx context.Context) error {
+	var freed []deadletter.ID
+	for _, f := range c.failed {
+		freed = append(freed, f.id)
+	}
+
+	if _, err := c.journal.note(ctx, c.ID, deadletter.Done, freed); err != nil {
+		return err
+	}
+
+	c.count()
+
+	return nil
+}
+
+func (c *claim) count() {
+	c.Replayed += int64(len(c.letters) - len(c.failed))
+
+	for _, f := range c.failed {
+		c.fail(f.id, f.reason)
+	}
+}
+
+// keepClaimed fails all of the letters and leaves the claim open. Freeing those that are
+// refused would send them again under another token, and sending the rest would use this one up.
+func (c *claim) keepClaimed() {
+	first := c.failed[0]
+	reason := fmt.Errorf("an interrupted replay may have stored it, and can be finished only with a table and a configuration that take %s offset %d: %w",
+		first.id.Partition, first.id.Offset, first.reason)
+
+	for _, letter := range slices.SortedFunc(maps.Values(c.letters), inOrder) {
+		c.fail(letter.ID(), reason)
+	}
+}
