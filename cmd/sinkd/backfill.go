@@ -12,11 +12,11 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sinkd/sinkd/internal/command/backfill"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/daemon"
+	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/lake/projection"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse"
 )
@@ -40,7 +40,10 @@ func (a *app) backfillCommand() *cobra.Command {
 	table := flags.String("table", "", "the `TABLE`, or DATABASE.TABLE; it is created if it is missing")
 	passwordFile := flags.String("password-file", "", "a `FILE` that holds the password, in place of $"+passwordVariable+" or the DSN's")
 	flags.IntVar(&options.Workers, "workers", min(runtime.GOMAXPROCS(0), 8), "read `N` files at a time")
-	listed, memory, asJSON := addListingFlags(cmd), addMemoryFlag(cmd), addJSONFlag(cmd)
+
+	listed := addListingFlags(cmd)
+	memory := addMemoryFlag(cmd)
+	asJSON := addJSONFlag(cmd)
 	addSchemaFlags(cmd, &options.Schema)
 
 	for _, name := range []string{"from", "dsn", "table"} {
@@ -49,7 +52,8 @@ func (a *app) backfillCommand() *cobra.Command {
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		password := func() (string, error) { return config.Secret(os.Getenv(passwordVariable)).OrFile(*passwordFile) }
-		options.Log, options.MemoryLimit = a.logger(config.Log{}), int(*memory)
+		options.Log = a.logger(config.Log{})
+		options.MemoryLimit = int(*memory)
 
 		database, name, err := splitTable(*table)
 		if err != nil {
@@ -115,12 +119,15 @@ func splitTable(text string) (database, table string, err error) {
 // addSchemaFlags adds the flags that stand for keys of a pipeline's schema.
 func addSchemaFlags(cmd *cobra.Command, into *config.Schema) {
 	flags := cmd.Flags()
-	flags.Func("new-fields", "the `POLICY` for a field with no column: add, ignore or reject (default add, but ignore in a table that sinkd did not create)",
+	flags.Func("new-fields",
+		"the `POLICY` for a field with no column: add, ignore or reject (default add, but ignore in a table that sinkd did not create)",
 		oneOf(&into.NewFields, config.NewFieldsAdd, config.NewFieldsIgnore, config.NewFieldsReject))
+
 	flags.Func("on-out-of-range", "the `POLICY` for a value beyond its column's range: reject (default) or clamp",
 		oneOf(&into.OnOutOfRange, config.OutOfRangeReject, config.OutOfRangeClamp))
 	flags.StringArrayVar(&into.Exclude, "exclude", nil, "a `FIELD` that is never stored; may be repeated")
 	flags.StringVar(&into.Timezone, "timezone", "", "the `ZONE` of times that name none (default the column's, else UTC)")
+
 	into.Columns = map[string]string{}
 	flags.Func("column", "`NAME=TYPE` of a column that is created, in place of the files' type; may be repeated", func(text string) error {
 		name, typ, ok := strings.Cut(text, "=")
@@ -147,14 +154,15 @@ func oneOf[T ~string](into *T, allowed ...T) func(string) error {
 
 func (a *app) runBackfill(ctx context.Context, load *backfill.Backfill, asJSON bool) error {
 	showing, hide := context.WithCancel(a.abort)
-	var display sync.WaitGroup
-	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		display.Go(func() { load.ShowProgress(showing, file) })
+
+	var progress sync.WaitGroup
+	if display.IsTerminal(a.stderr) {
+		progress.Go(func() { load.ShowProgress(showing, a.stderr) })
 	}
 
 	failure := load.Run(ctx, a.abort)
 	hide()
-	display.Wait()
+	progress.Wait()
 
 	report := load.Report()
 	var err error
@@ -167,8 +175,9 @@ func (a *app) runBackfill(ctx context.Context, load *backfill.Backfill, asJSON b
 
 	if n := len(report.Failed); n > 0 {
 		first := report.Failed[0]
-		failure = errors.Join(failure, fmt.Errorf("%s: %s\n%d of the files failed; what was loaded is kept, and the same command loads the rest once they are mended",
-			first.File, first.Error, n))
+		const remedy = "what was loaded is kept, and the same command loads the rest once they are mended"
+
+		failure = errors.Join(failure, fmt.Errorf("%s: %s\n%d of the files failed; %s", first.File, first.Error, n, remedy))
 	}
 
 	return errors.Join(failure, err)

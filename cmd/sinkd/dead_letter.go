@@ -3,9 +3,6 @@ package main
 import (
 	"errors"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -46,21 +43,4 @@ func openCluster(cfg config.Kafka) (*consumer.Cluster, error) {
 	cluster, err := consumer.NewCluster(options)
 
 	return cluster, withStatus(exitUsage, err)
-}
-
-// escapeLine makes text from a record one line that cannot control a terminal.
-func escapeLine(text string) string {
-	var out strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
-			out.WriteString(text[:size])
-		} else {
-			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-
-		text = text[size:]
-	}
-
-	return out.String()
 }

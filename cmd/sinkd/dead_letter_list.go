@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 )
@@ -40,7 +41,9 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 		var reasons deadletter.Reasons
 		for _, pipeline := range cfg.Pipelines {
 			journal := deadletter.NewJournal(pipeline.DeadLetter.Topic, pipeline.Name)
-			unknown := journal.Refresh(cmd.Context(), cluster, 0)
+
+			// The list is useful even if the journal of replays cannot be read.
+			journalErr := journal.Refresh(cmd.Context(), cluster, 0)
 
 			err := deadletter.ReadOnce(cmd.Context(), cluster, pipeline.DeadLetter.Topic, pipeline.Name, func(letter *deadletter.Stored) error {
 				replayed := journal.Replayed(letter.ID())
@@ -58,8 +61,9 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 				return errors.Join(out.Flush(), kafka.Explain(err))
 			}
 
-			if unknown != nil {
-				a.logger(cfg.Log).Warn("cannot tell which letters were replayed", zap.String("pipeline", pipeline.Name), zap.Error(kafka.Explain(unknown)))
+			if journalErr != nil {
+				a.logger(cfg.Log).Warn("cannot tell which letters were replayed",
+					zap.String("pipeline", pipeline.Name), zap.Error(kafka.Explain(journalErr)))
 			}
 		}
 
@@ -68,7 +72,7 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 			if *asJSON {
 				_ = encoder.Encode(r)
 			} else {
-				_, _ = fmt.Fprintln(out, escapeLine(fmt.Sprintf("%d  %s  %s  (%d replayed; first at %s/%d offset %d)",
+				_, _ = fmt.Fprintln(out, display.Text(fmt.Sprintf("%d  %s  %s  (%d replayed; first at %s/%d offset %d)",
 					r.Letters, r.Pipeline, r.Reason, r.Replayed, r.Topic, r.Partition, r.Offset)))
 			}
 		}
@@ -82,16 +86,17 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 func printLetter(w io.Writer, letter *deadletter.Stored, replayed bool) error {
 	const maxShown = 120
 
-	state, value := "", letter.Record.Value
+	state := ""
 	if replayed {
 		state = " (replayed)"
 	}
 
+	value := letter.Record.Value
 	if len(value) > maxShown {
 		value = append(value[:maxShown:maxShown], "..."...)
 	}
 
-	_, err := fmt.Fprintln(w, escapeLine(fmt.Sprintf("%s  %s offset %d%s  %s  %s",
+	_, err := fmt.Fprintln(w, display.Text(fmt.Sprintf("%s  %s offset %d%s  %s  %s",
 		letter.Pipeline, letter.Partition, letter.Record.Offset, state, letter.Error, value)))
 
 	return err
@@ -144,6 +149,7 @@ func newListedLetter(letter *deadletter.Stored, replayed bool) listedLetter {
 	l.Key, l.KeyBase64 = textOrBase64(record.Key)
 
 	l.Value, l.ValueBase64 = textOrBase64(record.Value)
+
 	for name, value := range record.Headers() {
 		header := listedHeader{Name: string(name)}
 		header.Value, header.ValueBase64 = textOrBase64(value)

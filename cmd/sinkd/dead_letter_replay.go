@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/command/replay"
+	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 )
@@ -67,7 +68,9 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 			if err != nil {
 				failures = append(failures, fmt.Errorf("pipeline %s: %w", pipeline.Name, kafka.ExplainIfOwn(err)))
 			} else if report.Failed > 0 {
-				failures = append(failures, fmt.Errorf("pipeline %s: %d letters still fail; mend the table or the configuration, and replay again", pipeline.Name, report.Failed))
+				const remedy = "mend the table or the configuration, and replay again"
+
+				failures = append(failures, fmt.Errorf("pipeline %s: %d letters still fail; %s", pipeline.Name, report.Failed, remedy))
 			}
 
 			if err == nil || report.Summary != (replay.Summary{}) {
@@ -86,13 +89,14 @@ func (a *app) printReplay(r replayReport, asJSON bool) error {
 		return a.jsonLines().Encode(r)
 	}
 
-	text := fmt.Sprintf("pipeline %s: %d replayed, %d already delivered, %d still failing\n", r.Pipeline, r.Replayed, r.AlreadyDelivered, r.Failed)
+	text := fmt.Sprintf("pipeline %s: %d replayed, %d already delivered, %d still failing\n",
+		r.Pipeline, r.Replayed, r.AlreadyDelivered, r.Failed)
 	if r.Waiting > 0 {
 		text += fmt.Sprintf("  %d wait until the pipeline has committed their offsets\n", r.Waiting)
 	}
 
 	for _, f := range r.Failures {
-		text += escapeLine(fmt.Sprintf("  %s/%d offset %d: %s", f.Topic, f.Partition, f.Offset, f.Error)) + "\n"
+		text += display.Text(fmt.Sprintf("  %s/%d offset %d: %s", f.Topic, f.Partition, f.Offset, f.Error)) + "\n"
 	}
 
 	_, err := fmt.Fprint(a.stdout, text)

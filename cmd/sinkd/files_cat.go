@@ -38,20 +38,23 @@ func (a *app) filesCatCommand() *cobra.Command {
 		}
 		defer store.Close()
 
-		left := int64(math.MaxInt64)
+		rowsLeft := int64(math.MaxInt64)
 		if cmd.Flags().Changed("limit") {
-			left = int64(min(*limit, math.MaxInt64))
+			rowsLeft = int64(min(*limit, math.MaxInt64))
 		}
 
-		return a.printFiles(cmd.Context(), store, files, left, *memory)
+		return a.printFiles(cmd.Context(), store, files, rowsLeft, *memory)
 	}
 
 	return cmd
 }
 
 // printFiles names each file that cannot be read, and goes on to the next.
-func (a *app) printFiles(ctx context.Context, store storage.Store, files projection.Files, left int64, memory config.Size) error {
-	printer, chosen, failed := projection.NewPrinter(a.stdout), 0, 0
+func (a *app) printFiles(ctx context.Context, store storage.Store, files projection.Files, rowsLeft int64, memory config.Size) error {
+	printer := projection.NewPrinter(a.stdout)
+
+	chosen, failed := 0, 0
+
 	for entry, err := range files.Walk(ctx, store) {
 		if err != nil {
 			return err
@@ -59,7 +62,7 @@ func (a *app) printFiles(ctx context.Context, store storage.Store, files project
 
 		chosen++
 
-		rows, err := printFile(ctx, printer, store, entry.Path, left, memory)
+		rows, err := printFile(ctx, printer, store, entry.Path, rowsLeft, memory)
 		if _, ok := errors.AsType[*projection.OutputError](err); ok || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		}
@@ -69,8 +72,8 @@ func (a *app) printFiles(ctx context.Context, store storage.Store, files project
 			fmt.Fprintf(a.stderr, "sinkd: %s: %v\n", storage.FileURL(store, entry.Path), err)
 		}
 
-		left -= rows
-		if left == 0 {
+		rowsLeft -= rows
+		if rowsLeft == 0 {
 			break
 		}
 	}
@@ -86,7 +89,9 @@ func (a *app) printFiles(ctx context.Context, store storage.Store, files project
 	return nil
 }
 
-func printFile(ctx context.Context, printer *projection.Printer, store storage.Store, name string, limit int64, memory config.Size) (int64, error) {
+func printFile(
+	ctx context.Context, printer *projection.Printer, store storage.Store, name string, limit int64, memory config.Size,
+) (int64, error) {
 	reader, err := store.Open(ctx, name)
 	if err != nil {
 		return 0, err
@@ -102,12 +107,13 @@ func printFile(ctx context.Context, printer *projection.Printer, store storage.S
 }
 
 func addMemoryFlag(cmd *cobra.Command) *config.Size {
-	const least = 16 * config.MiB
+	const minLimit = 16 * config.MiB
 
 	limit := 512 * config.MiB
 	cmd.Flags().Func("memory-limit", fmt.Sprintf("the `SIZE` of all buffers together (default %s)", limit), func(text string) (err error) {
-		if limit, err = config.ParseSize(text); err == nil && limit < least {
-			err = fmt.Errorf("write at least %s", least)
+		limit, err = config.ParseSize(text)
+		if err == nil && limit < minLimit {
+			err = fmt.Errorf("write at least %s", minLimit)
 		}
 
 		return err

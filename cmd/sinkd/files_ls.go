@@ -1,8 +1,6 @@
 package main
 
 import (
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sinkd/sinkd/internal/storage/listing"
@@ -46,17 +44,13 @@ func (a *app) filesLsCommand() *cobra.Command {
 // addListingFlags adds the flags that choose files.
 func addListingFlags(cmd *cobra.Command) *listing.Options {
 	options := &listing.Options{}
-	timeInto := func(t *time.Time) func(string) error {
-		return func(text string) (err error) {
-			*t, err = listing.ParseTime(text, time.Now())
-			return err
-		}
-	}
-
 	flags := cmd.Flags()
-	flags.StringArrayVar(&options.Globs, "glob", nil, "only files whose name matches `PATTERN`, or whose path does if it has a slash; may be repeated")
-	flags.StringArrayVar(&options.Partitions, "partition", nil, "only the partition `KEY=VALUE`, where the value may be a glob; may be repeated")
-	flags.Func("modified-after", "only files modified at or after `TIME`: a date, an RFC 3339 time, or an age such as 24h", timeInto(&options.ModifiedAfter))
+	flags.StringArrayVar(&options.Globs, "glob", nil,
+		"only files whose name matches `PATTERN`, or whose path does if it has a slash; may be repeated")
+	flags.StringArrayVar(&options.Partitions, "partition", nil,
+		"only the partition `KEY=VALUE`, where the value may be a glob; may be repeated")
+	flags.Func("modified-after", "only files modified at or after `TIME`: a date, an RFC 3339 time, or an age such as 24h",
+		timeInto(&options.ModifiedAfter))
 	flags.Func("modified-before", "only files modified before `TIME`", timeInto(&options.ModifiedBefore))
 
 	return options

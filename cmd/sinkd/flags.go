@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -9,6 +10,7 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/storage/listing"
 )
 
 // configFlags are -c and --pipeline.
@@ -43,23 +45,29 @@ func (f *configFlags) load() (*config.Config, error) {
 	return cfg, nil
 }
 
-// checkPipelines finds the mistakes that show only once a format's files and a sink's address are read. It contacts nothing, and its errors exit 2.
+// checkPipelines finds the mistakes that show only once a format's files and a sink's address are read.
+// It contacts nothing, and its errors exit 2.
 func checkPipelines(cfg *config.Config) error {
 	for _, pipeline := range cfg.Pipelines {
-		_, err := decode.NewCodec(pipeline, cfg.SchemaRegistry)
-		if err == nil {
-			var tables destination.Destination
-			if tables, err = destination.Open(pipeline, nil, zap.NewNop()); err == nil {
-				err = tables.Close()
-			}
-		}
-
-		if err != nil {
+		if err := checkPipeline(pipeline, cfg.SchemaRegistry); err != nil {
 			return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", pipeline.Name, err))
 		}
 	}
 
 	return nil
+}
+
+func checkPipeline(pipeline config.Pipeline, registry *config.SchemaRegistry) error {
+	if _, err := decode.NewCodec(pipeline, registry); err != nil {
+		return err
+	}
+
+	tables, err := destination.Open(pipeline, nil, zap.NewNop())
+	if err != nil {
+		return err
+	}
+
+	return tables.Close()
 }
 
 func (f *configFlags) completePipeline(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -75,4 +83,12 @@ func (f *configFlags) completePipeline(*cobra.Command, []string, string) ([]stri
 
 func addJSONFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print the result as JSON")
+}
+
+// timeInto parses a flag that takes a date, an RFC 3339 time, or an age.
+func timeInto(t *time.Time) func(string) error {
+	return func(text string) (err error) {
+		*t, err = listing.ParseTime(text, time.Now())
+		return err
+	}
 }

@@ -62,11 +62,12 @@ func (a *app) executeCommands(ctx context.Context, commands []*cobra.Command, ar
 
 	ran := false
 	for _, cmd := range root.Commands() {
-		instrument(cmd, &ran)
+		markUsageErrors(cmd, &ran)
 	}
 
 	root.InitDefaultHelpCmd()
 
+	// By itself, cobra exits with 0 when asked for help on a command that does not exist.
 	if help, _, err := root.Find([]string{"help"}); err == nil {
 		help.Args = func(_ *cobra.Command, topic []string) error {
 			_, _, err := root.Find(topic)
@@ -95,9 +96,9 @@ func (a *app) executeCommands(ctx context.Context, commands []*cobra.Command, ar
 	return exitStatus(err)
 }
 
-// instrument sets ran once a command's own work begins: any error before that is bad usage. It also
+// markUsageErrors sets ran once a command's own work begins: any error before that is bad usage. It also
 // refuses what cobra lets pass, which is a stray argument or an unknown subcommand of a group.
-func instrument(cmd *cobra.Command, ran *bool) {
+func markUsageErrors(cmd *cobra.Command, ran *bool) {
 	if cmd.Args == nil {
 		cmd.Args = cobra.NoArgs
 	}
@@ -112,7 +113,7 @@ func instrument(cmd *cobra.Command, ran *bool) {
 	}
 
 	for _, sub := range cmd.Commands() {
-		instrument(sub, ran)
+		markUsageErrors(sub, ran)
 	}
 }
 

@@ -46,7 +46,8 @@ SIGHUP reloads the configuration. SIGTERM or SIGINT delivers what has been read 
 		}
 		defer stop()
 
-		log.Info("started", zap.String("version", currentBuild().Version), zap.Int("pipelines", len(cfg.Pipelines)), zap.String("http", cfg.HTTP.Listen))
+		log.Info("started",
+			zap.String("version", currentBuild().Version), zap.Int("pipelines", len(cfg.Pipelines)), zap.String("http", cfg.HTTP.Listen))
 
 		return d.Run(cmd.Context(), a.abort)
 	}

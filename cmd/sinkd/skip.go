@@ -60,11 +60,15 @@ func (a *app) skipCommand() *cobra.Command {
 		}
 		defer cluster.Close()
 
-		request.At, request.By = time.Now().UTC().Truncate(time.Second), operatorName()
+		request.At = time.Now().UTC().Truncate(time.Second)
+		request.By = operatorName()
 
-		if request, err = skip.Add(cmd.Context(), cluster, pipeline.Group, p, request); errors.Is(err, skip.ErrNotWaiting) {
+		request, err = skip.Add(cmd.Context(), cluster, pipeline.Group, p, request)
+		if errors.Is(err, skip.ErrNotWaiting) {
 			return withStatus(exitUsage, err)
-		} else if err != nil {
+		}
+
+		if err != nil {
 			return kafka.Explain(err)
 		}
 
@@ -95,7 +99,8 @@ func onlyReader(pipelines []config.Pipeline, topic string) (reader config.Pipeli
 		}
 
 		if router.Matches(topic) {
-			reader, names = pipeline, append(names, pipeline.Name)
+			reader = pipeline
+			names = append(names, pipeline.Name)
 		}
 	}
 

@@ -1,21 +1,21 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	"golang.org/x/term"
 
 	"github.com/sinkd/sinkd/internal/command/verify"
+	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/storage/listing"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -50,70 +50,80 @@ func (a *app) verifyCommand() *cobra.Command {
 
 		defer options.Kafka.Close()
 
-		log := a.logger(cfg.Log)
-		progress := newVerifyProgress(a.stderr, log)
-		defer progress.clear()
-
-		options.Registry, options.Memory, options.Progress = cfg.SchemaRegistry, int(cfg.MemoryLimit), progress.show
-		var failures []error
-
-		tables, different := 0, 0
-		for _, options.Config = range cfg.Pipelines {
-			if options.Destination, err = destination.Open(options.Config, nil, log); err != nil {
-				return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", options.Config.Name, err))
-			}
-
-			err = verify.Pipeline(cmd.Context(), *options, func(report *verify.Report) error {
-				tables++
-
-				if !report.Equal {
-					different++
-				}
-
-				progress.clear()
-
-				if *asJSON {
-					return a.jsonLines().Encode(report)
-				}
-
-				return report.Print(a.stdout, escapeLine)
-			})
-
-			if err = errors.Join(err, options.Destination.Close()); err != nil {
-				failures = append(failures, fmt.Errorf("pipeline %s: %w", options.Config.Name, kafka.ExplainIfOwn(err)))
-			}
-		}
-
-		switch {
-		case different > 0:
-			return withStatus(exitDifference, errors.Join(append(failures, fmt.Errorf("found a difference in %d of %d tables", different, tables))...))
-		case tables == 0 && len(failures) == 0:
-			return withStatus(exitUsage, errors.New("nothing was compared: no topic and partition that the pipelines read was chosen"))
-		default:
-			return errors.Join(failures...)
-		}
+		return a.verifyPipelines(cmd.Context(), cfg, *options, *asJSON)
 	}
 
 	return cmd
 }
 
-func addVerifyFlags(cmd *cobra.Command) *verify.Options {
-	o, flags := new(verify.Options), cmd.Flags()
-	timeInto := func(t *time.Time) func(string) error {
-		return func(text string) (err error) {
-			*t, err = listing.ParseTime(text, time.Now())
-			return err
+// verifyPipelines prints a report for each table. A pipeline that fails does not stop the others.
+func (a *app) verifyPipelines(ctx context.Context, cfg *config.Config, options verify.Options, asJSON bool) error {
+	log := a.logger(cfg.Log)
+	progress := newVerifyProgress(a.stderr, log)
+	defer progress.clear()
+
+	options.Registry = cfg.SchemaRegistry
+	options.Memory = int(cfg.MemoryLimit)
+	options.Progress = progress.show
+
+	compared, different := 0, 0
+	printReport := func(report *verify.Report) error {
+		compared++
+
+		if !report.Equal {
+			different++
+		}
+
+		progress.clear()
+
+		if asJSON {
+			return a.jsonLines().Encode(report)
+		}
+
+		return report.Print(a.stdout)
+	}
+
+	var failures []error
+	for _, pipeline := range cfg.Pipelines {
+		tables, err := destination.Open(pipeline, nil, log)
+		if err != nil {
+			return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", pipeline.Name, err))
+		}
+
+		options.Config = pipeline
+		options.Destination = tables
+
+		err = errors.Join(verify.Pipeline(ctx, options, printReport), tables.Close())
+		if err != nil {
+			failures = append(failures, fmt.Errorf("pipeline %s: %w", pipeline.Name, kafka.ExplainIfOwn(err)))
 		}
 	}
 
+	switch {
+	case different > 0:
+		failures = append(failures, fmt.Errorf("found a difference in %d of %d tables", different, compared))
+		return withStatus(exitDifference, errors.Join(failures...))
+	case compared == 0 && len(failures) == 0:
+		return withStatus(exitUsage, errors.New("nothing was compared: no topic and partition that the pipelines read was chosen"))
+	default:
+		return errors.Join(failures...)
+	}
+}
+
+func addVerifyFlags(cmd *cobra.Command) *verify.Options {
+	o := new(verify.Options)
+	flags := cmd.Flags()
 	flags.StringSliceVar(&o.Topics, "topic", nil, "only this `TOPIC`; may be repeated")
 	flags.Int32SliceVar(&o.Partitions, "partition", nil, "only partition `N`; may be repeated")
 	flags.Int64Var(&o.FromOffset, "from-offset", 0, "start each partition at offset `N`")
 	flags.Int64Var(&o.ToOffset, "to-offset", 0, "end each partition before offset `N`")
-	flags.Func("since", "start at the first record from `TIME` on: a date, an RFC 3339 time, or an age such as 24h", timeInto(&o.Since))
+	flags.Func("since", "start at the first record from `TIME` on: a date, an RFC 3339 time, or an age such as 24h",
+		timeInto(&o.Since))
 	flags.Func("until", "end before the first record from `TIME` on", timeInto(&o.Until))
-	flags.BoolVar(&o.Strict, "strict", false, "make no allowance for a partition's oldest rows having expired, or being older than a column")
-	flags.BoolVar(&o.IgnorePositions, "ignore-positions", false, "match rows by value, for a table whose position columns are newer than its rows")
+	flags.BoolVar(&o.Strict, "strict", false,
+		"make no allowance for a partition's oldest rows having expired, or being older than a column")
+	flags.BoolVar(&o.IgnorePositions, "ignore-positions", false,
+		"match rows by value, for a table whose position columns are newer than its rows")
 	flags.IntVar(&o.Limit, "limit", 100, "list at most `N` differences a table; all are counted")
 
 	return o
@@ -136,6 +146,9 @@ func checkVerifyFlags(cmd *cobra.Command, o *verify.Options) error {
 	}
 }
 
+// clearLine moves a terminal's cursor to the start of its line, and erases that.
+const clearLine = "\r\x1b[K"
+
 // verifyProgress keeps one line of a terminal up to date. Anywhere else it logs a line now and then.
 type verifyProgress struct {
 	terminal io.Writer
@@ -144,7 +157,7 @@ type verifyProgress struct {
 }
 
 func newVerifyProgress(w io.Writer, log *zap.Logger) *verifyProgress {
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if display.IsTerminal(w) {
 		return &verifyProgress{terminal: w}
 	}
 
@@ -161,9 +174,9 @@ func (p *verifyProgress) show(table, step string, done, total int64) {
 		return
 	}
 
-	line := fmt.Sprintf("%s: %d", step, done)
 	p.shown = time.Now()
 
+	line := fmt.Sprintf("%s: %d", step, done)
 	if total > 0 {
 		line += fmt.Sprintf(" of %d (%d%%)", total, 100*done/total)
 	}
@@ -171,13 +184,13 @@ func (p *verifyProgress) show(table, step string, done, total int64) {
 	if p.terminal == nil {
 		p.log.Info("verifying", zap.String("table", table), zap.String("progress", line))
 	} else {
-		fmt.Fprint(p.terminal, "\r\x1b[K", escapeLine(table+": "+line))
+		fmt.Fprint(p.terminal, clearLine, display.Text(table+": "+line))
 	}
 }
 
 func (p *verifyProgress) clear() {
 	if p.terminal != nil && !p.shown.IsZero() {
-		fmt.Fprint(p.terminal, "\r\x1b[K")
+		fmt.Fprint(p.terminal, clearLine)
 		p.shown = time.Time{}
 	}
 }

@@ -22,7 +22,7 @@ type assembled struct {
 	*pipeline.Pipeline
 	running
 	inputs inputs
-	// registry is its own, so that its successor can be assembled while it runs.
+	// Each pipeline has a registry of its own, so that a reload can assemble its successor while it runs.
 	registry *prometheus.Registry
 	closers  []func()
 }
@@ -63,7 +63,8 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 		return nil, err
 	}
 
-	options.Destination, a.closers = tables, append(a.closers, func() { _ = tables.Close() })
+	options.Destination = tables
+	a.closers = append(a.closers, func() { _ = tables.Close() })
 
 	client, err := kafka.Options(all.Kafka)
 	if err != nil {
@@ -77,7 +78,8 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 			return nil, err
 		}
 
-		options.DeadLetters, a.closers = letters, append(a.closers, letters.Close)
+		options.DeadLetters = letters
+		a.closers = append(a.closers, letters.Close)
 	}
 
 	router, err := cfg.Router()
@@ -102,13 +104,17 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 	}, a.waiting))
 }
 
-// waiting is the only sign of a Kafka that is down, as lag is then unknown and nothing is retried.
+// waiting is 1 during any outage. No other metric shows that Kafka is down, as lag is then unknown and nothing is retried.
 func (a *assembled) waiting() float64 {
 	status := a.Status()
-	for _, table := range append(status.Tables, pipeline.TableStatus{Stalls: status.Stalls}) {
-		if slices.ContainsFunc(table.Stalls, func(stall pipeline.Stall) bool { return !stall.Blocked }) {
-			return 1
-		}
+
+	stalls := slices.Clone(status.Stalls)
+	for _, table := range status.Tables {
+		stalls = append(stalls, table.Stalls...)
+	}
+
+	if slices.ContainsFunc(stalls, func(stall pipeline.Stall) bool { return !stall.Blocked }) {
+		return 1
 	}
 
 	return 0

@@ -2,10 +2,14 @@
 package display
 
 import (
+	"io"
+	"os"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"golang.org/x/term"
 )
 
 // Text spells out whatever a terminal would obey or hide, line breaks included, so that text from a record stays text.
@@ -23,6 +27,12 @@ func Text(s string) string {
 	}
 
 	return out.String()
+}
+
+// IsTerminal reports whether a person is reading out, and not a file or a pipe.
+func IsTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // Count groups a number's digits in threes.

@@ -96,7 +96,8 @@ func Run(ctx context.Context, options Options) error {
 
 	cfg.Pipelines[0].Parquet.URL = folder
 
-	fmt.Fprintf(options.Out, "Streaming %s JSON orders through an embedded broker into\n  Parquet files in %s\n", display.Count(orderCount), folder)
+	fmt.Fprintf(options.Out, "Streaming %s JSON orders through an embedded broker into\n", display.Count(orderCount))
+	fmt.Fprintf(options.Out, "  Parquet files in %s\n", folder)
 
 	if table != nil {
 		cfg.Pipelines[1].ClickHouse.Table = table.name

@@ -61,7 +61,8 @@ func checkTotals(ctx context.Context, out io.Writer, sent totals, folder string,
 		return fmt.Errorf("the files add up to %v, but the orders sent to %v", stored, sent)
 	}
 
-	fmt.Fprintf(out, "\nThat is exactly what the %s good orders add up to. The malformed one became a dead letter.\n", display.Count(orderCount))
+	fmt.Fprintf(out, "\nThat is exactly what the %s good orders add up to. The malformed one became a dead letter.\n",
+		display.Count(orderCount))
 
 	if table != nil {
 		if stored, err = table.totals(ctx); err != nil {

@@ -33,7 +33,7 @@ func findChangeColumns(table *readback.Reader, events *cdc.Target) *changeColumn
 	}
 }
 
-// isDeleted knows that a sign is -1 where a flag is 1.
+// isDeleted reads the delete mark, which is -1 in a signed column and 1 in any other.
 func (cc *changeColumns) isDeleted(cells []readback.Cell) bool {
 	if cc.deleted < 0 {
 		return false
@@ -57,7 +57,7 @@ func (cc *changeColumns) point(cells []readback.Cell) (mirror.Point, bool) {
 
 var truncateOperation = xxhash.Sum64String("t")
 
-// mark notes in the records of a batch's rows what their values alone do not say.
+// mark flags a batch's deletes and truncates, and marks the cells that its changes left unchanged.
 func (cc *changeColumns) mark(records []item, changes *batch.Changes) {
 	for i := range records {
 		if record := &records[i]; cc.mirror && cc.isDeleted(record.cells) {
@@ -71,15 +71,15 @@ func (cc *changeColumns) mark(records []item, changes *batch.Changes) {
 		records[row].flags |= truncates | deletes
 	}
 
-	for _, gap := range changes.Unchanged {
+	for _, change := range changes.Unchanged {
 		for i := range cc.columns {
-			if !slices.Contains(gap.Columns, cc.columns[i].Index) {
+			if !slices.Contains(change.Columns, cc.columns[i].Index) {
 				continue
 			}
 
-			records[gap.Row].cells[i].Mark = unchanged
-			if gap.Moved {
-				records[gap.Row].cells[i].Mark = unknown
+			records[change.Row].cells[i].Mark = unchanged
+			if change.Moved {
+				records[change.Row].cells[i].Mark = unknown
 			}
 		}
 	}

@@ -11,28 +11,32 @@ import (
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
-// place is a record's position. Its partition is an index in the check's sorted list.
-type place struct {
+// position is where a record is in Kafka. Its partition is an index in comparison.partitions.
+type position struct {
 	partition uint32
 	offset    int64
 }
 
-func (p place) compare(other place) int {
+func (p position) compare(other position) int {
 	return cmp.Or(cmp.Compare(p.partition, other.partition), cmp.Compare(p.offset, other.offset))
 }
 
+// flags are what is known of an item besides its values.
 type flags uint16
 
 const (
 	// outside is a record beyond the range, read only because it may account for a row.
 	outside flags = 1 << iota
-	lettered
+	// deadLettered is a record that has a dead letter, and replayed one whose dead letter was delivered.
+	deadLettered
 	replayed
-	skipAsked
-	// rowless is a record that is right to give no row.
-	rowless
+	// skipRequested is a record that was named to sinkd skip.
+	skipRequested
+	// givesNoRow is a record that is right to give no row.
+	givesNoRow
 	// refused is a record that the table cannot take, for the reason in its note.
 	refused
+	// superseded is a record that gave way to another of its key.
 	superseded
 	// deletes is a change after which its key must have no row.
 	deletes
@@ -42,11 +46,11 @@ const (
 	truncates
 	// inFlight is a record past the committed offset, which may or may not have been published.
 	inFlight
-	// placed is a row whose place is set.
-	placed
+	// positioned is a row that has been given a position.
+	positioned
 )
 
-// Marks of a record's cell that are none of package batch's.
+// A record's cell can have these marks besides those of package batch.
 const (
 	// unknown is matched by any value.
 	unknown batch.Mark = 0xFF - iota
@@ -59,7 +63,7 @@ type item struct {
 	key [16]byte
 	// version orders the changes of a key. It is zero for anything else.
 	version uint64
-	place
+	position
 	flags
 	timestamp int64
 	cells     []readback.Cell
@@ -68,13 +72,13 @@ type item struct {
 
 func (f flags) has(some flags) bool { return f&some != 0 }
 
-// owesRow reports whether the table is wrong to lack the record.
-func (f flags) owesRow() bool {
-	return !f.has(outside|rowless|superseded|deletes) && !f.excused()
+// needsRow reports whether the table is wrong to lack the record.
+func (f flags) needsRow() bool {
+	return !f.has(outside|givesNoRow|superseded|deletes) && !f.excused()
 }
 
-// excused reports whether a record is right to have left no trace.
-func (f flags) excused() bool { return f.has(lettered|skipAsked) && !f.has(replayed) }
+// excused reports whether a dead letter or a skip explains why a record has had no effect on the table.
+func (f flags) excused() bool { return f.has(deadLettered|skipRequested) && !f.has(replayed) }
 
 func (it *item) copyFrom(other *item) {
 	cells := append(it.cells[:0], other.cells...)
@@ -82,25 +86,25 @@ func (it *item) copyFrom(other *item) {
 	it.cells = cells
 }
 
-// pile holds items, and gives them back by place or, if it is keyed, by key, version and place.
-type pile struct {
+// sortedQueue takes items in any order, and then gives them back sorted: by position or, if it is keyed, by key, version and position.
+type sortedQueue struct {
 	sorter *spill.Sorter
 	keyed  bool
-	// owedFirst puts, within a key, the records that owe a row before the others.
-	owedFirst bool
-	count     int64
+	// neededFirst puts, within a key, the records that need a row before the others.
+	neededFirst bool
+	count       int64
 
 	scratch []byte
 	head    item
 	hasHead bool
 }
 
-// add returns the pile's first failure, as close does too.
-func (p *pile) add(it *item) error {
-	data := p.scratch[:0]
-	if p.keyed {
+// add encodes an item so that its bytes sort in the queue's order. It returns the queue's first failure, as closing it does.
+func (q *sortedQueue) add(it *item) error {
+	data := q.scratch[:0]
+	if q.keyed {
 		data = append(data, it.key[:]...)
-		if p.owedFirst && !it.owesRow() {
+		if q.neededFirst && !it.needsRow() {
 			data = append(data, 1)
 		} else {
 			data = append(data, 0)
@@ -119,82 +123,105 @@ func (p *pile) add(it *item) error {
 		data = binary.AppendUvarint(append(data, byte(cell.Mark)), cell.Digest)
 	}
 
-	p.scratch, p.count = append(data, it.note...), p.count+1
+	q.scratch = append(data, it.note...)
+	q.count++
 
-	return p.sorter.Add(p.scratch)
+	return q.sorter.Add(q.scratch)
 }
 
 // peek returns the first item that is left, or nil. It is valid until the next peek after a pop.
-func (p *pile) peek() *item {
-	it := &p.head
-	if p.hasHead {
+func (q *sortedQueue) peek() *item {
+	it := &q.head
+	if q.hasHead {
 		return it
 	}
 
-	data := p.sorter.Next()
+	data := q.sorter.Next()
 	if data == nil {
 		return nil
 	}
 
-	if p.keyed {
-		data = data[copy(it.key[:], data)+1:]
-		it.version, data = binary.BigEndian.Uint64(data), data[8:]
+	take := func(n int) []byte {
+		field := data[:n]
+		data = data[n:]
+
+		return field
 	}
 
-	it.partition, it.offset = binary.BigEndian.Uint32(data), int64(binary.BigEndian.Uint64(data[4:]))
-	it.flags, it.timestamp = flags(binary.BigEndian.Uint16(data[12:])), int64(binary.BigEndian.Uint64(data[14:]))
-	count := binary.BigEndian.Uint32(data[22:])
-
-	it.cells, data = it.cells[:0], data[26:]
-	for range count {
-		digest, size := binary.Uvarint(data[1:])
-		it.cells, data = append(it.cells, readback.Cell{Mark: batch.Mark(data[0]), Digest: digest}), data[1+size:]
+	if q.keyed {
+		it.key = [16]byte(take(16))
+		take(1) // only orders the entries
+		it.version = binary.BigEndian.Uint64(take(8))
 	}
 
-	it.note, p.hasHead = string(data), true
+	it.partition = binary.BigEndian.Uint32(take(4))
+	it.offset = int64(binary.BigEndian.Uint64(take(8)))
+	it.flags = flags(binary.BigEndian.Uint16(take(2)))
+	it.timestamp = int64(binary.BigEndian.Uint64(take(8)))
+
+	it.cells = it.cells[:0]
+	for range binary.BigEndian.Uint32(take(4)) {
+		mark := batch.Mark(take(1)[0])
+		digest, size := binary.Uvarint(data)
+		take(size)
+
+		it.cells = append(it.cells, readback.Cell{Mark: mark, Digest: digest})
+	}
+
+	it.note = string(data)
+	q.hasHead = true
 
 	return it
 }
 
-func (p *pile) pop() *item {
-	it := p.peek()
-	p.hasHead = false
+func (q *sortedQueue) pop() *item {
+	it := q.peek()
+	q.hasHead = false
 
 	return it
 }
 
 // popKey pops the first item if it has the key.
-func (p *pile) popKey(key [16]byte) *item {
-	if it := p.peek(); it == nil || it.key != key {
+func (q *sortedQueue) popKey(key [16]byte) *item {
+	if it := q.peek(); it == nil || it.key != key {
 		return nil
 	}
 
-	return p.pop()
+	return q.pop()
 }
 
-// popAt pops the first item if it is at the place.
-func (p *pile) popAt(at place) *item {
-	if it := p.peek(); it == nil || it.place != at {
+// popAt pops the first item if it is at the position.
+func (q *sortedQueue) popAt(at position) *item {
+	if it := q.peek(); it == nil || it.position != at {
 		return nil
 	}
 
-	return p.pop()
+	return q.pop()
 }
 
 // sides are the two things that are compared.
-type sides struct{ records, rows *pile }
+type sides struct{ records, rows *sortedQueue }
 
 func (s sides) close() error { return errors.Join(s.records.sorter.Close(), s.rows.sorter.Close()) }
 
-// least returns the first item of either side, or nil if both are empty.
-func (s sides) least() *item {
+// first returns the first item of either side, or nil if both are empty.
+func (s sides) first() *item {
 	record, row := s.records.peek(), s.rows.peek()
 	switch {
 	case record == nil:
 		return row
-	case row == nil, s.records.keyed && bytes.Compare(record.key[:], row.key[:]) <= 0, !s.records.keyed && record.compare(row.place) <= 0:
+	case row == nil:
 		return record
-	default:
-		return row
 	}
+
+	order := record.compare(row.position)
+	if s.records.keyed {
+		order = bytes.Compare(record.key[:], row.key[:])
+	}
+
+	if order <= 0 {
+		return record
+	}
+
+	return row
 }

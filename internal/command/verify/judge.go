@@ -8,72 +8,79 @@ import (
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/destination/readback"
-	"github.com/sinkd/sinkd/pkg/batch"
 )
 
 // judge gives each record its verdict, partition by partition and in order.
 type judge struct {
-	*check
+	*comparison
 	partition uint32
-	// begun is set once the partition has had a row.
-	begun   bool
+	// hadRow is set once the partition has had a row.
+	hadRow bool
+	// history has, for each column, what the partition's rows have shown of it.
 	history []history
 	// older counts, for each column, the rows that only an earlier definition explains.
 	older []int64
 }
 
-func (c *check) judge(ctx context.Context, both sides) error {
-	j := judge{check: c, history: make([]history, len(c.table.Compared)), older: make([]int64, len(c.table.Compared))}
+func (c *comparison) judge(ctx context.Context, both sides) error {
+	j := judge{comparison: c, history: make([]history, len(c.table.Compared)), older: make([]int64, len(c.table.Compared))}
 	err := c.eachGroup(ctx, "comparing", both, func(first *item) error {
 		if first.partition != j.partition {
-			j.partition, j.begun = first.partition, false
+			j.partition = first.partition
+			j.hadRow = false
 			clear(j.history)
 		}
 
-		j.judgePlace(first.place, both)
+		j.judgePosition(first.position, both)
 		return nil
 	})
 
 	for i, rows := range j.older {
 		if rows > 0 {
-			c.report.note("in column %s, the oldest %d rows are as they would be from before it was added or changed; --strict counts them as different",
-				c.table.Compared[i].Name, rows)
+			c.report.note("in column %s, the oldest %d rows are as they would be from before it was added or changed; "+
+				"--strict counts them as different", c.table.Compared[i].Name, rows)
 		}
 	}
 
 	return err
 }
 
-func (j *judge) differ(kind Kind, at place, columns []string, detail string) {
+func (j *judge) addDifference(kind Kind, at position, columns []string, detail string) {
 	p := j.partitions[at.partition]
 	j.report.add(Difference{Kind: kind, Topic: p.Topic, Partition: p.Index, Offset: at.offset, Columns: columns, Detail: detail}, j.Limit)
 }
 
-func (j *judge) judgePlace(at place, both sides) {
+// judgePosition takes the record at a position, if Kafka still has one, and all the rows that stand for it.
+func (j *judge) judgePosition(at position, both sides) {
 	record := both.records.popAt(at)
-	var copies, lastTimestamp int64
 
+	var copies, lastTimestamp int64
 	var columns []string
+
 	for row := both.rows.popAt(at); row != nil; row = both.rows.popAt(at) {
 		switch {
 		case record == nil && (copies == 0 || row.timestamp != lastTimestamp):
 			// Kafka no longer has the record, but its row can still be there twice.
-			j.report.RowsWithoutRecord, j.begun = j.report.RowsWithoutRecord+1, true
-			copies, lastTimestamp = max(copies, 1), row.timestamp
+			j.report.RowsWithoutRecord++
+			j.hadRow = true
+			copies = max(copies, 1)
+			lastTimestamp = row.timestamp
 		case record == nil:
 			copies++
 		case !readback.SameTime(row.timestamp, record.timestamp):
+			// The row is from an earlier topic of the same name.
 			j.report.RowsWithoutRecord++
 		default:
-			copies, j.begun = copies+1, true
+			copies++
+			j.hadRow = true
 			columns = j.compare(record, row, columns)
 		}
 	}
 
-	// The engine's next merge removes the copies, and FINAL never shows them.
+	// Copies in a ReplacingMergeTree are harmless, as its next merge removes them. A mirror was read with FINAL, so must have none.
 	if copies > 1 && (!j.table.Replaces || j.report.Method == ByKey) {
 		j.report.Repeated += copies - 1
-		j.differ(Repeated, at, nil, fmt.Sprint(copies, " rows"))
+		j.addDifference(Repeated, at, nil, fmt.Sprint(copies, " rows"))
 	}
 
 	if record == nil {
@@ -91,7 +98,7 @@ func (j *judge) judgePlace(at place, both sides) {
 	switch {
 	case record.has(refused):
 		detail = "it has a row, but the table now refuses it: " + record.note
-	case record.has(rowless):
+	case record.has(givesNoRow):
 		detail = "it has a row, but should give none"
 	case record.has(deletes):
 		detail = "its key was deleted, but still has a row"
@@ -103,30 +110,32 @@ func (j *judge) judgePlace(at place, both sides) {
 	}
 
 	j.report.Different++
-	j.differ(Different, at, columns, detail)
+	j.addDifference(Different, at, columns, detail)
 }
 
 func (j *judge) judgeAbsence(record *item) {
-	r, startsLate := &j.report, j.Config.StartFrom.Kind == config.StartLatest || j.Config.StartFrom.Kind == config.StartGroup
+	r := &j.report
+	startsLate := j.Config.StartFrom.Kind == config.StartLatest || j.Config.StartFrom.Kind == config.StartGroup
+
 	switch {
-	case record.has(lettered) && !record.has(replayed):
+	case record.has(deadLettered) && !record.has(replayed):
 		r.DeadLetters++
-	case record.has(rowless) || record.has(skipAsked) && !record.has(replayed):
+	case record.has(givesNoRow) || record.has(skipRequested) && !record.has(replayed):
 		r.Skipped++
 	case record.has(superseded | truncated):
 		r.Superseded++
 	case record.has(deletes):
 		r.Matched++
-	case record.has(truncates) && !j.begun:
+	case record.has(truncates) && !j.hadRow:
 		r.Skipped++ // it came before there was a table to log it in
-	case !j.begun && !j.Strict && (startsLate || j.table.HasTTL):
+	case !j.hadRow && !j.Strict && (startsLate || j.table.HasTTL):
 		r.BeforeFirstRow++
 	case record.has(refused) && !record.has(replayed):
 		r.Missing++
-		j.differ(Missing, record.place, nil, "the table refuses it, and there is no dead letter: "+record.note)
+		j.addDifference(Missing, record.position, nil, "the table refuses it, and there is no dead letter: "+record.note)
 	default:
 		r.Missing++
-		j.differ(Missing, record.place, nil, "")
+		j.addDifference(Missing, record.position, nil, "")
 	}
 }
 
@@ -139,10 +148,10 @@ func (j *judge) compare(record, row *item, wrong []string) []string {
 	for i, want := range record.cells {
 		column, got := &j.table.Compared[i], row.cells[i]
 		switch {
-		case want.Mark == unknown || want.Mark == batch.Absent && column.Unpredictable:
-		case stored(column, want) == got:
+		case want.Mark == unknown || isUnpredictable(column, want):
+		case expectedCell(column, want) == got:
 			// A replayed row is newer than those around it.
-			if !record.has(lettered | replayed) {
+			if !record.has(deadLettered | replayed) {
 				j.history[i].learn(column, want, got)
 			}
 		case j.mayBeOlder(record) && j.history[i].explains(column, want, got, j.changedByHand()):

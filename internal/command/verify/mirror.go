@@ -10,13 +10,13 @@ import (
 	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
-	"github.com/sinkd/sinkd/pkg/batch"
 )
 
 // keyMatcher works out what each key's row should be, from all of its changes that Kafka holds.
 type keyMatcher struct {
-	*check
-	keyer      *keyer
+	*comparison
+	keyHasher *keyHasher
+	// keyed holds the changes and rows by key, and out holds them once they are matched.
 	keyed, out sides
 	// clocks has each partition's last version, as delivery would have given it.
 	clocks []uint64
@@ -28,6 +28,7 @@ type keyMatcher struct {
 	// unknown counts the unchanged values that could not be compared.
 	unknown int64
 
+	// These belong to the key that is being matched: its last change so far, its row, and the values of its change before.
 	last, row item
 	values    []readback.Cell
 }
@@ -35,14 +36,14 @@ type keyMatcher struct {
 // truncation is the last truncate that has surely taken effect, and the last that may have.
 type truncation struct{ sure, possible mirror.Truncate }
 
-// matchMirror gives each key's row the place of the key's last change.
-func (c *check) matchMirror(ctx context.Context) (sides, error) {
+// matchMirror gives each key's row the position of the key's last change.
+func (c *comparison) matchMirror(ctx context.Context) (sides, error) {
 	c.report.Method = ByKey
 
 	m := &keyMatcher{
-		check: c, keyed: c.newSides(true), out: c.newSides(false),
+		comparison: c, keyed: c.newSides(true), out: c.newSides(false),
 		clocks: make([]uint64, len(c.partitions)), now: time.Now().UnixMilli(), truncates: map[string]truncation{},
-		keyer: c.newKeyer(false, func(_ int, column *readback.Column) bool {
+		keyHasher: c.newKeyHasher(false, func(_ int, column *readback.Column) bool {
 			return slices.Contains(c.table.Replacing.Identity, column.Name) && column.Role == ""
 		}),
 	}
@@ -51,7 +52,7 @@ func (c *check) matchMirror(ctx context.Context) (sides, error) {
 		return m.out, err
 	}
 
-	err := c.eachGroup(ctx, "matching keys", m.keyed, func(first *item) error { return m.settle(first.key) })
+	err := c.eachGroup(ctx, "matching keys", m.keyed, func(first *item) error { return m.matchKey(first.key) })
 
 	if m.unknown > 0 {
 		c.report.note("%d unchanged values were not compared, as the changes that set them have left Kafka, or had another key", m.unknown)
@@ -61,14 +62,14 @@ func (c *check) matchMirror(ctx context.Context) (sides, error) {
 }
 
 func (m *keyMatcher) read(ctx context.Context) error {
-	var held []readback.Range
 	starts, err := m.offsetsAt(ctx, time.Time{}, consumer.Start)
 	if err != nil {
 		return err
 	}
 
+	var retained []readback.Range
 	for i, p := range m.partitions {
-		held = append(held, readback.Range{From: min(starts[p], m.committed[i]), To: m.committed[i]})
+		retained = append(retained, readback.Range{From: min(starts[p], m.committed[i]), To: m.committed[i]})
 
 		// Retention may have taken a truncate from its partition, and left the rows before it in others.
 		for _, at := range m.table.Truncates(p.Topic) {
@@ -76,7 +77,7 @@ func (m *keyMatcher) read(ctx context.Context) error {
 		}
 	}
 
-	if err := m.readRecords(ctx, held, m.addRecord); err != nil {
+	if err := m.readRecords(ctx, retained, m.addRecord); err != nil {
 		return err
 	}
 
@@ -85,49 +86,67 @@ func (m *keyMatcher) read(ctx context.Context) error {
 			return nil
 		}
 
-		row.key = m.keyer.key(row.cells)
+		row.key = m.keyHasher.key(row.cells)
 		return m.keyed.rows.add(row)
 	})
-	if err == nil {
-		_, m.intended, err = m.delivered(ctx)
+	if err != nil {
+		return err
 	}
 
-	for i := 0; i < len(m.partitions) && err == nil; i++ {
-		err = m.decodeRange(ctx, i, readback.Range{From: m.committed[i], To: m.intended[i]}, func(record *item) error {
-			record.flags |= inFlight
-			return m.addRecord(record)
-		})
+	return m.readInFlight(ctx)
+}
+
+// readInFlight reads the changes that a running pipeline may have published while the rows were read.
+func (m *keyMatcher) readInFlight(ctx context.Context) (err error) {
+	if _, m.intended, err = m.delivered(ctx); err != nil {
+		return err
 	}
 
-	return err
+	add := func(record *item) error {
+		record.flags |= inFlight
+		return m.addRecord(record)
+	}
+
+	for i := range m.partitions {
+		if err := m.decodeRange(ctx, i, m.inFlightRange(uint32(i)), add); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (m *keyMatcher) inFlightRange(partition uint32) readback.Range {
+	return readback.Range{From: m.committed[partition], To: m.intended[partition]}
 }
 
 func (m *keyMatcher) addRecord(record *item) error {
-	if !m.inRange(record.place) {
+	if !m.inRange(record.position) {
 		record.flags |= outside
 	}
 
-	if !record.has(rowless) {
+	if !record.has(givesNoRow) {
 		record.version = cdc.NextVersion(m.clocks[record.partition], record.timestamp, m.now)
 		m.clocks[record.partition] = record.version
 	}
 
 	if record.has(truncates) {
 		at, _ := m.changes.point(record.cells)
-		m.noteTruncate(record.partition, mirror.Truncate{At: at, Version: record.version}, !record.has(inFlight) && !record.excused())
+		sure := !record.has(inFlight) && !record.excused()
+		m.noteTruncate(record.partition, mirror.Truncate{At: at, Version: record.version}, sure)
 	}
 
-	if record.has(rowless | refused | truncates) {
-		return m.pass(record, 0)
+	if record.has(givesNoRow | refused | truncates) {
+		return m.emit(record, 0)
 	}
 
-	record.key = m.keyer.key(record.cells)
+	record.key = m.keyHasher.key(record.cells)
 
 	return m.keyed.records.add(record)
 }
 
-// pass sends a record on to its verdict, if it is in the range.
-func (m *keyMatcher) pass(record *item, more flags) error {
+// emit sends a record on to its verdict, if it is in the range.
+func (m *keyMatcher) emit(record *item, more flags) error {
 	record.flags |= more
 
 	if record.has(outside) {
@@ -137,6 +156,7 @@ func (m *keyMatcher) pass(record *item, more flags) error {
 	return m.out.records.add(record)
 }
 
+// scopeOf returns the key in m.truncates of the truncates that reach a partition's rows.
 func (m *keyMatcher) scopeOf(partition uint32) string {
 	if m.changes.topic < 0 {
 		return ""
@@ -158,48 +178,49 @@ func (m *keyMatcher) noteTruncate(partition uint32, at mirror.Truncate, sure boo
 	m.truncates[m.scopeOf(partition)] = t
 }
 
-// settle takes the changes and the rows of one key.
-func (m *keyMatcher) settle(key [16]byte) (err error) {
+// matchKey takes the changes and the rows of one key.
+func (m *keyMatcher) matchKey(key [16]byte) (err error) {
 	var row *item
 	if first := m.keyed.rows.popKey(key); first != nil {
 		row = &m.row
 		row.copyFrom(first)
 	}
 
-	// A change in flight may need a column that the table lacked when it was described, so its row is a witness too.
-	moving := row != nil && row.has(placed) && readback.Range{From: m.committed[row.partition], To: m.intended[row.partition]}.Holds(row.offset)
-	held := false
+	// A key with a change in flight cannot be judged. Such a change may not have decoded, if it needs a column
+	// that the table lacked when it was described, so the row's own position is looked at too.
+	changing := row != nil && row.has(positioned) && m.inFlightRange(row.partition).Holds(row.offset)
+	hasLast := false
 	m.values = m.values[:0]
 
 	for record := m.keyed.records.popKey(key); record != nil && err == nil; record = m.keyed.records.popKey(key) {
-		m.carry(record)
+		m.fillUnchanged(record)
 		switch {
 		case record.has(inFlight):
-			moving = true
-		case record.excused() && !m.shows(record, row):
-			err = m.pass(record, 0)
+			changing = true
+		case record.excused() && !m.agreesWithRow(record, row):
+			err = m.emit(record, 0)
 		default:
-			if held {
-				err = m.pass(&m.last, superseded)
+			if hasLast {
+				err = m.emit(&m.last, superseded)
 			}
 
 			m.last.copyFrom(record)
-			held = true
+			hasLast = true
 		}
 	}
 
-	judged := held && !moving && !m.last.has(outside)
+	judged := hasLast && !changing && !m.last.has(outside)
 	if judged {
-		err = cmp.Or(err, m.pass(&m.last, m.fate(row != nil)))
-	} else if held {
-		err = cmp.Or(err, m.pass(&m.last, superseded))
+		err = cmp.Or(err, m.emit(&m.last, m.judgeTruncates(row != nil)))
+	} else if hasLast {
+		err = cmp.Or(err, m.emit(&m.last, superseded))
 	}
 
 	for ; row != nil && err == nil; row = m.keyed.rows.popKey(key) {
 		if judged {
-			row.place, row.timestamp = m.last.place, m.last.timestamp
+			row.position, row.timestamp = m.last.position, m.last.timestamp
 			err = m.out.rows.add(row)
-		} else if !held && !moving {
+		} else if !hasLast && !changing {
 			m.report.RowsWithoutRecord++
 		}
 	}
@@ -207,8 +228,8 @@ func (m *keyMatcher) settle(key [16]byte) (err error) {
 	return err
 }
 
-// carry gives a change the values that it left unchanged. A dead letter's count, since the source has them.
-func (m *keyMatcher) carry(record *item) {
+// fillUnchanged gives a change the values that it left unchanged. Those set by a dead letter count too, since the source has them.
+func (m *keyMatcher) fillUnchanged(record *item) {
 	for i := range record.cells {
 		if cell := &record.cells[i]; cell.Mark == unchanged && len(m.values) == 0 {
 			cell.Mark = unknown
@@ -223,15 +244,17 @@ func (m *keyMatcher) carry(record *item) {
 	}
 }
 
-// shows reports whether a key's row, or its lack of one, is a change's doing. A dead letter can have been stored as well.
-func (m *keyMatcher) shows(record, row *item) bool {
+// agreesWithRow reports whether a key's row, or its lack of one, agrees with a change. A change can be stored and be a dead letter too.
+func (m *keyMatcher) agreesWithRow(record, row *item) bool {
 	if row == nil || record.has(deletes) {
 		return row == nil && record.has(deletes)
 	}
 
 	for i, want := range record.cells {
 		column := &m.table.Compared[i]
-		if free := want.Mark == unknown || want.Mark == batch.Absent && column.Unpredictable; !free && stored(column, want) != row.cells[i] {
+		matchesAny := want.Mark == unknown || isUnpredictable(column, want)
+
+		if !matchesAny && expectedCell(column, want) != row.cells[i] {
 			return false
 		}
 	}
@@ -239,15 +262,18 @@ func (m *keyMatcher) shows(record, row *item) bool {
 	return true
 }
 
-// fate says what truncates have done to a key's last change.
-func (m *keyMatcher) fate(hasRow bool) flags {
+// judgeTruncates returns the flag truncated if a truncate has removed the key's last change.
+// If none has, it counts the values that cannot be compared.
+func (m *keyMatcher) judgeTruncates(hasRow bool) flags {
 	t := m.truncates[m.scopeOf(m.last.partition)]
 
 	if m.last.has(deletes) {
 		return 0
 	}
 
-	if at, ok := m.changes.point(m.last.cells); ok && (t.sure.Removes(at, m.last.version) || !hasRow && t.possible.Removes(at, m.last.version)) {
+	// A truncate that may not have taken effect explains a missing row, but does not make a row wrong.
+	at, ok := m.changes.point(m.last.cells)
+	if ok && (t.sure.Removes(at, m.last.version) || !hasRow && t.possible.Removes(at, m.last.version)) {
 		return truncated
 	}
 

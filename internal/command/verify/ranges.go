@@ -13,7 +13,7 @@ import (
 )
 
 // delivered returns, for each partition, where the committed offsets end, and where the units in flight do.
-func (c *check) delivered(ctx context.Context) (committed, intended []int64, err error) {
+func (c *comparison) delivered(ctx context.Context) (committed, intended []int64, err error) {
 	commits, err := c.Kafka.GroupCommits(ctx, c.Config.Group)
 	if err != nil {
 		return nil, nil, err
@@ -55,7 +55,7 @@ func (c *check) delivered(ctx context.Context) (committed, intended []int64, err
 }
 
 // offsetsAt returns each partition's first offset from a time on, or its end. For no time it returns the edge.
-func (c *check) offsetsAt(ctx context.Context, at time.Time, otherwise consumer.Edge) (map[records.Partition]int64, error) {
+func (c *comparison) offsetsAt(ctx context.Context, at time.Time, otherwise consumer.Edge) (map[records.Partition]int64, error) {
 	if at.IsZero() {
 		return c.Kafka.Edges(ctx, c.partitions, otherwise)
 	}
@@ -75,7 +75,7 @@ func (c *check) offsetsAt(ctx context.Context, at time.Time, otherwise consumer.
 	return offsets, err
 }
 
-func (c *check) chooseRanges(ctx context.Context) error {
+func (c *comparison) chooseRanges(ctx context.Context) error {
 	committed, _, err := c.delivered(ctx)
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (c *check) chooseRanges(ctx context.Context) error {
 }
 
 // scope returns the ranges that are not empty.
-func (c *check) scope() map[records.Partition]readback.Range {
+func (c *comparison) scope() map[records.Partition]readback.Range {
 	ranges := map[records.Partition]readback.Range{}
 	for i, offsets := range c.ranges {
 		if offsets.From < offsets.To {
@@ -136,4 +136,4 @@ func (c *check) scope() map[records.Partition]readback.Range {
 	return ranges
 }
 
-func (c *check) inRange(at place) bool { return c.ranges[at.partition].Holds(at.offset) }
+func (c *comparison) inRange(at position) bool { return c.ranges[at.partition].Holds(at.offset) }

@@ -14,17 +14,17 @@ import (
 	"github.com/sinkd/sinkd/internal/pipeline/skip"
 )
 
-func (c *check) placeOf(p records.Partition, offset int64) (place, bool) {
+func (c *comparison) positionOf(p records.Partition, offset int64) (position, bool) {
 	i, ok := slices.BinarySearchFunc(c.partitions, p, records.Partition.Compare)
-	return place{uint32(i), offset}, ok && offset >= 0
+	return position{uint32(i), offset}, ok && offset >= 0
 }
 
-// readExcuses returns the dead letters, replays and skips in the ranges, as items with flags alone.
-func (c *check) readExcuses(ctx context.Context, ranges []readback.Range) (*pile, error) {
-	excuses := c.newPile(false)
+// readExcuses returns what can explain a missing row in the ranges: dead letters, their replays, and skips. The items have no cells.
+func (c *comparison) readExcuses(ctx context.Context, ranges []readback.Range) (*sortedQueue, error) {
+	excuses := c.newQueue(false)
 	add := func(id deadletter.ID, flag flags) error {
-		if at, ok := c.placeOf(id.Partition, id.Offset); ok && ranges[at.partition].Holds(at.offset) {
-			return excuses.add(&item{place: at, flags: flag, timestamp: id.Timestamp})
+		if at, ok := c.positionOf(id.Partition, id.Offset); ok && ranges[at.partition].Holds(at.offset) {
+			return excuses.add(&item{position: at, flags: flag, timestamp: id.Timestamp})
 		}
 
 		return nil
@@ -38,7 +38,7 @@ func (c *check) readExcuses(ctx context.Context, ranges []readback.Range) (*pile
 
 	for p, list := range requests {
 		for _, request := range list {
-			if err := add(deadletter.ID{Partition: p, Offset: request.Offset}, skipAsked); err != nil {
+			if err := add(deadletter.ID{Partition: p, Offset: request.Offset}, skipRequested); err != nil {
 				return nil, err
 			}
 		}
@@ -66,12 +66,13 @@ func (c *check) readExcuses(ctx context.Context, ranges []readback.Range) (*pile
 		letters++
 		c.progress("reading dead letters", letters, 0)
 
-		return add(letter.ID(), lettered)
+		return add(letter.ID(), deadLettered)
 	})
 }
 
-// readRecords lends visit the records in a range of each partition, in order, with their excuses.
-func (c *check) readRecords(ctx context.Context, ranges []readback.Range, visit func(*item) error) error {
+// readRecords calls visit for the records in a range of each partition, in order, with the flags of their excuses.
+// An item is valid only during its call.
+func (c *comparison) readRecords(ctx context.Context, ranges []readback.Range, visit func(*item) error) error {
 	excuses, err := c.readExcuses(ctx, ranges)
 	if err != nil {
 		return err
@@ -84,9 +85,9 @@ func (c *check) readRecords(ctx context.Context, ranges []readback.Range, visit 
 
 	for i, offsets := range ranges {
 		err := c.decodeRange(ctx, i, offsets, func(record *item) error {
-			for next := excuses.peek(); next != nil && next.compare(record.place) <= 0; next = excuses.peek() {
+			for next := excuses.peek(); next != nil && next.compare(record.position) <= 0; next = excuses.peek() {
 				excuses.pop()
-				if next.place == record.place && readback.SameTime(next.timestamp, record.timestamp) {
+				if next.position == record.position && readback.SameTime(next.timestamp, record.timestamp) {
 					record.flags |= next.flags
 				}
 			}
@@ -94,19 +95,18 @@ func (c *check) readRecords(ctx context.Context, ranges []readback.Range, visit 
 			c.progress("reading records", done+record.offset-offsets.From+1, total)
 			return visit(record)
 		})
-
-		done += offsets.To - offsets.From
-
 		if err != nil {
 			return err
 		}
+
+		done += offsets.To - offsets.From
 	}
 
 	return excuses.sorter.Close()
 }
 
 // readOutside reads the records before the range, and those after it that may have rows by now.
-func (c *check) readOutside(ctx context.Context, into *pile) error {
+func (c *comparison) readOutside(ctx context.Context, into *sortedQueue) error {
 	_, intended, err := c.delivered(ctx)
 	if err != nil {
 		return err
@@ -127,20 +127,21 @@ func (c *check) readOutside(ctx context.Context, into *pile) error {
 	}
 
 	for i, offsets := range c.ranges {
-		if err = c.decodeRange(ctx, i, readback.Range{To: offsets.From}, add); err == nil {
-			err = c.decodeRange(ctx, i, readback.Range{From: offsets.To, To: intended[i]}, add)
-		}
+		before := readback.Range{To: offsets.From}
+		after := readback.Range{From: offsets.To, To: intended[i]}
 
-		if err != nil {
-			return err
+		for _, part := range []readback.Range{before, after} {
+			if err := c.decodeRange(ctx, i, part, add); err != nil {
+				return err
+			}
 		}
 	}
 
 	return nil
 }
 
-// decodeRange lends visit each record of a partition's range, in order.
-func (c *check) decodeRange(ctx context.Context, partition int, offsets readback.Range, visit func(*item) error) error {
+// decodeRange calls visit for each record of a partition's range, in order. An item is valid only during its call.
+func (c *comparison) decodeRange(ctx context.Context, partition int, offsets readback.Range, visit func(*item) error) error {
 	var items []item
 	return c.Kafka.ReadRetained(ctx, c.partitions[partition], offsets.From, offsets.To, func(segment records.Segment) (err error) {
 		for segment.From < segment.To {
@@ -163,17 +164,18 @@ func (c *check) decodeRange(ctx context.Context, partition int, offsets readback
 }
 
 // decode appends the leading records of a segment, and returns the offset after them.
-func (c *check) decode(ctx context.Context, segment records.Segment, items []item) (_ []item, next int64, err error) {
+func (c *comparison) decode(ctx context.Context, segment records.Segment, items []item) (_ []item, next int64, err error) {
 	refuse := func(r *records.Record, why error) {
-		items = append(items, item{place: place{offset: r.Offset}, timestamp: r.Timestamp, flags: refused, note: why.Error()})
+		items = append(items, item{position: position{offset: r.Offset}, timestamp: r.Timestamp, flags: refused, note: why.Error()})
 	}
 
-	// Among change data are topics, such as that of heartbeats, that never need their table.
+	// With no table, records are not decoded and all count as missing. Change data is decoded until a record needs the table,
+	// because some of its topics, such as that of heartbeats, never do.
 	if !c.table.Exists && (c.changes == nil || c.needsTable) {
 		err = segment.Each(func(r *records.Record) bool {
-			items = append(items, item{place: place{offset: r.Offset}, timestamp: r.Timestamp})
+			items = append(items, item{position: position{offset: r.Offset}, timestamp: r.Timestamp})
 			if r.Value == nil {
-				items[len(items)-1].flags = rowless
+				items[len(items)-1].flags = givesNoRow
 			}
 
 			return true
@@ -192,7 +194,8 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	case result.Changes != nil && !c.table.Exists:
 		c.needsTable = true
 	case result.Changes != nil:
-		return nil, 0, fmt.Errorf("%s offset %d needs the table changed (%v); let sinkd run do that first", segment.Partition, next, result.Changes)
+		return nil, 0, fmt.Errorf("%s offset %d needs the table changed (%v); let sinkd run do that first",
+			segment.Partition, next, result.Changes)
 	case result.Blocker != nil:
 		refuse(&result.Blocker.Record, result.Blocker.Err)
 		next++
@@ -203,7 +206,7 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	}
 
 	for _, offset := range result.Skipped {
-		items = append(items, item{place: place{offset: offset}, flags: rowless})
+		items = append(items, item{position: position{offset: offset}, flags: givesNoRow})
 	}
 
 	cells, err := c.table.Cells(ctx, result.Rows())
@@ -211,14 +214,17 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 		return nil, 0, err
 	}
 
-	first := len(items)
+	first, width := len(items), len(c.table.Compared)
 
 	for i, offset := range result.Rows().Offsets {
-		width := len(c.table.Compared)
-		record := item{place: place{offset: offset}, timestamp: result.Rows().Timestamps[i], cells: cells[i*width : (i+1)*width]}
+		record := item{position: position{offset: offset}, timestamp: result.Rows().Timestamps[i], cells: cells[i*width : (i+1)*width]}
 		if result.Rows().Shadowed && c.table.Positioned() {
 			at, ok := c.table.Position(record.cells)
-			c.misplaced = c.misplaced || !ok || at.Partition != segment.Partition || at.Offset != offset || !readback.SameTime(at.Timestamp, record.timestamp)
+
+			isOwn := ok && at.Partition == segment.Partition && at.Offset == offset && readback.SameTime(at.Timestamp, record.timestamp)
+			if !isOwn {
+				c.positionsShadowed = true
+			}
 		}
 
 		items = append(items, record)
@@ -231,7 +237,7 @@ func (c *check) decode(ctx context.Context, segment records.Segment, items []ite
 	return items, next, nil
 }
 
-func (c *check) readRows(ctx context.Context, scope readback.Scope, visit func(*item) error) error {
+func (c *comparison) readRows(ctx context.Context, scope readback.Scope, visit func(*item) error) error {
 	var done int64
 	return c.table.Scan(ctx, scope, func(cells []readback.Cell) error {
 		done++
@@ -239,13 +245,14 @@ func (c *check) readRows(ctx context.Context, scope readback.Scope, visit func(*
 
 		row := item{cells: cells}
 		if at, ok := c.table.Position(cells); ok && c.report.Method != ByValue {
-			row.place, ok = c.placeOf(at.Partition, at.Offset)
+			row.position, ok = c.positionOf(at.Partition, at.Offset)
 			if ok {
-				row.flags, row.timestamp = placed, at.Timestamp
+				row.flags = positioned
+				row.timestamp = at.Timestamp
 			}
 		}
 
-		if scope.Ranges != nil && (!row.has(placed) || !c.inRange(row.place)) {
+		if scope.Ranges != nil && (!row.has(positioned) || !c.inRange(row.position)) {
 			return nil
 		}
 
@@ -254,8 +261,9 @@ func (c *check) readRows(ctx context.Context, scope readback.Scope, visit func(*
 }
 
 // eachGroup calls visit with the first item of either side until none is left. visit must pop that item.
-func (c *check) eachGroup(ctx context.Context, step string, both sides, visit func(first *item) error) error {
-	for first, done := both.least(), int64(0); first != nil; first, done = both.least(), done+1 {
+func (c *comparison) eachGroup(ctx context.Context, step string, both sides, visit func(first *item) error) error {
+	var done int64
+	for first := both.first(); first != nil; first = both.first() {
 		if done%1024 == 0 {
 			c.progress(step, done, 0)
 			if ctx.Err() != nil {
@@ -266,22 +274,24 @@ func (c *check) eachGroup(ctx context.Context, step string, both sides, visit fu
 		if err := visit(first); err != nil {
 			return err
 		}
+
+		done++
 	}
 
 	return both.close()
 }
 
-// sortByKey moves both sides into keyed piles. Records that have no cells go straight to rest.
-func (c *check) sortByKey(ctx context.Context, both sides, rest *pile, owedFirst bool, key func([]readback.Cell) [16]byte) (sides, error) {
+// sortByKey moves both sides into keyed queues. Records that have no cells go straight to rest.
+func (c *comparison) sortByKey(ctx context.Context, both sides, rest *sortedQueue, neededFirst bool, hasher *keyHasher) (sides, error) {
 	keyed := c.newSides(true)
-	keyed.records.owedFirst = owedFirst
+	keyed.records.neededFirst = neededFirst
 
-	move := func(from, to *pile) (err error) {
+	move := func(from, to *sortedQueue) (err error) {
 		for it := from.pop(); it != nil && err == nil; it = from.pop() {
-			if it.has(rowless | refused) {
+			if it.has(givesNoRow | refused) {
 				err = rest.add(it)
 			} else {
-				it.key = key(it.cells)
+				it.key = hasher.key(it.cells)
 				err = cmp.Or(to.add(it), ctx.Err())
 			}
 		}

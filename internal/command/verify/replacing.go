@@ -6,18 +6,17 @@ import (
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/destination/readback"
-	"github.com/sinkd/sinkd/pkg/batch"
 )
 
 // findSuperseded flags the records of a ReplacingMergeTree whose rows a merge may have removed.
 // Parts of the sorting key that are expressions are left out, which can only excuse more.
-func (c *check) findSuperseded(ctx context.Context, both sides) (sides, error) {
+func (c *comparison) findSuperseded(ctx context.Context, both sides) (sides, error) {
 	out := c.newSides(false)
-	key := c.newKeyer(false, func(_ int, column *readback.Column) bool {
+	hasher := c.newKeyHasher(false, func(_ int, column *readback.Column) bool {
 		return slices.Contains(c.table.SortedBy, column.Name) && !column.Unpredictable
 	})
 
-	keyed, err := c.sortByKey(ctx, both, out.records, false, key.key)
+	keyed, err := c.sortByKey(ctx, both, out.records, false, hasher)
 	if err != nil {
 		return out, err
 	}
@@ -28,29 +27,34 @@ func (c *check) findSuperseded(ctx context.Context, both sides) (sides, error) {
 		key := first.key
 		rows, err := c.takeSurvivors(keyed.rows, key, out.rows)
 
-		held, explained := false, c.report.Method == ByPosition || rows.many
+		// The last record that needs a row is held back, as it alone may lose its flag below.
+		hasLast := false
+
+		explained := c.report.Method == ByPosition || rows.many
+
 		for record := keyed.records.popKey(key); record != nil && err == nil; record = keyed.records.popKey(key) {
-			explained = explained || slices.ContainsFunc(rows.cells, func(row []readback.Cell) bool { return c.resembles(record.cells, row) })
-			owed := record.owesRow()
+			resembles := func(row []readback.Cell) bool { return c.resembles(record.cells, row) }
+			explained = explained || slices.ContainsFunc(rows.cells, resembles)
+			needed := record.needsRow()
 
 			if rows.maySupersede(record, c.table.Versioned) {
 				record.flags |= superseded
 			}
 
-			if !owed {
+			if !needed {
 				err = out.records.add(record)
 				continue
 			}
 
-			if held {
+			if hasLast {
 				err = out.records.add(&last)
 			}
 
 			last.copyFrom(record)
-			held = true
+			hasLast = true
 		}
 
-		if !held {
+		if !hasLast {
 			return err
 		}
 
@@ -66,19 +70,20 @@ func (c *check) findSuperseded(ctx context.Context, both sides) (sides, error) {
 // survivors sums up the rows of one key.
 type survivors struct {
 	found bool
-	// scattered is set unless all rows are placed in the partition of latest.
+	// scattered is set unless all the rows have positions, in one partition. latest is the last of those.
 	scattered bool
-	latest    place
-	// cells has the rows that have no place, unless there are too many.
+	latest    position
+	// cells has the rows that have no position, unless there are too many.
 	cells [][]readback.Cell
 	many  bool
 }
 
-func (c *check) takeSurvivors(rows *pile, key [16]byte, into *pile) (s survivors, err error) {
+func (c *comparison) takeSurvivors(rows *sortedQueue, key [16]byte, into *sortedQueue) (s survivors, err error) {
 	const maxKept = 64
 	for row := rows.popKey(key); row != nil && err == nil; row = rows.popKey(key) {
-		s.scattered = s.scattered || !row.has(placed) || s.found && row.partition != s.latest.partition
-		s.found, s.latest = true, row.place
+		s.scattered = s.scattered || !row.has(positioned) || s.found && row.partition != s.latest.partition
+		s.found = true
+		s.latest = row.position
 
 		if c.report.Method == ByValue {
 			s.many = len(s.cells) == maxKept
@@ -87,7 +92,7 @@ func (c *check) takeSurvivors(rows *pile, key [16]byte, into *pile) (s survivors
 			}
 		}
 
-		if c.report.Method == ByValue || row.has(placed) && c.inRange(row.place) {
+		if c.report.Method == ByValue || row.has(positioned) && c.inRange(row.position) {
 			err = into.add(row)
 		}
 	}
@@ -95,17 +100,20 @@ func (c *check) takeSurvivors(rows *pile, key [16]byte, into *pile) (s survivors
 	return s, err
 }
 
-// maySupersede knows that with no version column the last row of a partition wins.
+// maySupersede reports whether one of the rows can have replaced the record's. With no version column, a partition's last row wins.
 func (s *survivors) maySupersede(record *item, versioned bool) bool {
 	return s.found && (versioned || s.scattered || s.latest.partition != record.partition || s.latest.offset > record.offset)
 }
 
 // resembles reports whether a row can be a record's, under some definition that the table has had.
-func (c *check) resembles(record, row []readback.Cell) bool {
+func (c *comparison) resembles(record, row []readback.Cell) bool {
 	for i, want := range record {
 		column := &c.table.Compared[i]
-		free := want.Mark == batch.Absent && column.Unpredictable
-		if !free && stored(column, want) != row[i] && !new(history).explains(column, want, row[i], true) {
+		if isUnpredictable(column, want) || expectedCell(column, want) == row[i] {
+			continue
+		}
+
+		if !new(history).explains(column, want, row[i], true) {
 			return false
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sinkd/sinkd/internal/display"
 )
 
 // Method is how rows were matched with records.
@@ -80,9 +82,10 @@ type Difference struct {
 
 // add lists a difference at one offset, or extends the last of its kind.
 func (r *Report) add(d Difference, limit int) {
-	r.Equal, d.LastOffset = false, d.Offset
+	r.Equal = false
+	d.LastOffset = d.Offset
 
-	// A record can be repeated and different at once, so the last two may both be open.
+	// A record can be repeated and different at once, so either of the last two may go on.
 	for i := max(len(r.Differences)-2, 0); i < len(r.Differences); i++ {
 		last := &r.Differences[i]
 		if last.Kind == d.Kind && last.Topic == d.Topic && last.Partition == d.Partition && last.LastOffset == d.Offset-1 &&
@@ -103,8 +106,8 @@ func (r *Report) note(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
-// Print writes the report for a reader. escape is applied to each line, as names come from records.
-func (r *Report) Print(w io.Writer, escape func(string) string) error {
+// Print writes the report for a terminal. Each line is escaped, as names come from records.
+func (r *Report) Print(w io.Writer) error {
 	verdict := "equal"
 	if !r.Equal {
 		verdict = "DIFFERENT"
@@ -141,7 +144,7 @@ func (r *Report) Print(w io.Writer, escape func(string) string) error {
 	}
 
 	for _, line := range lines {
-		if _, err := fmt.Fprintln(w, escape(line)); err != nil {
+		if _, err := fmt.Fprintln(w, display.Text(line)); err != nil {
 			return err
 		}
 	}

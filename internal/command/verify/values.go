@@ -11,13 +11,18 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// stored returns the cell that a row should have for a record's.
-func stored(column *readback.Column, cell readback.Cell) readback.Cell {
+// expectedCell returns the cell that a row should have for a record's.
+func expectedCell(column *readback.Column, cell readback.Cell) readback.Cell {
 	if cell.Mark == batch.Absent {
 		return column.Unset
 	}
 
 	return cell
+}
+
+// isUnpredictable reports whether a record leaves a column to a default such as now(), so that any value may be right.
+func isUnpredictable(column *readback.Column, cell readback.Cell) bool {
+	return cell.Mark == batch.Absent && column.Unpredictable
 }
 
 func isEmpty(column *readback.Column, cell readback.Cell) bool {
@@ -29,8 +34,8 @@ func isUnset(column *readback.Column, cell readback.Cell) bool {
 	return column.Unpredictable || cell == column.Unset || column.Default == "" && isEmpty(column, cell)
 }
 
-// steps returns the ticks in each of the coarser units that a time's column may have had, finest first.
-func steps(t *schema.Type) (steps []int64) {
+// coarserSteps returns the ticks in each of the coarser units that a time's column may have had, finest first.
+func coarserSteps(t *schema.Type) (steps []int64) {
 	if t.Kind != schema.DateTime && t.Kind != schema.DateTime64 {
 		return nil
 	}
@@ -64,21 +69,21 @@ func coarsest(t *schema.Type, digest uint64) uint64 {
 	}
 }
 
-// keyer hashes some of an item's cells.
-type keyer struct {
+// keyHasher makes an item's key by hashing some of its cells.
+type keyHasher struct {
 	columns []readback.Column
-	// use has the indexes of the cells.
+	// use has the indexes of those cells.
 	use []int
-	// loose makes equal what a column's widening could have changed.
+	// loose gives one key to values that differ only as they would before and after their column was widened.
 	loose   bool
 	scratch []byte
 }
 
-func (k *keyer) key(cells []readback.Cell) [16]byte {
+func (k *keyHasher) key(cells []readback.Cell) [16]byte {
 	k.scratch = k.scratch[:0]
 	for _, i := range k.use {
 		column := &k.columns[i]
-		cell := stored(column, cells[i])
+		cell := expectedCell(column, cells[i])
 		if k.loose && isEmpty(column, cell) {
 			cell = readback.Cell{Digest: column.Zero}
 		} else if k.loose {
@@ -91,8 +96,8 @@ func (k *keyer) key(cells []readback.Cell) [16]byte {
 	return xxh3.Hash128(k.scratch).Bytes()
 }
 
-func (c *check) newKeyer(loose bool, use func(i int, column *readback.Column) bool) *keyer {
-	k := &keyer{columns: c.table.Compared, loose: loose}
+func (c *comparison) newKeyHasher(loose bool, use func(i int, column *readback.Column) bool) *keyHasher {
+	k := &keyHasher{columns: c.table.Compared, loose: loose}
 	for i := range k.columns {
 		if use(i, &k.columns[i]) {
 			k.use = append(k.use, i)
@@ -131,7 +136,7 @@ func (h *history) learn(column *readback.Column, record, row readback.Cell) {
 	}
 
 	needed := int64(1)
-	for _, step := range steps(&column.Type) {
+	for _, step := range coarserSteps(&column.Type) {
 		if int64(row.Digest)%step == 0 {
 			needed = step
 		}
@@ -160,7 +165,7 @@ func (h *history) explains(column *readback.Column, record, row readback.Cell, b
 		return !h.wide && asFloat32(record.Digest) == row.Digest
 	}
 
-	for _, step := range steps(&column.Type) {
+	for _, step := range coarserSteps(&column.Type) {
 		if (h.step == 0 || step <= h.step) && floorTo(int64(record.Digest), step) == int64(row.Digest) {
 			return true
 		}

@@ -1,7 +1,13 @@
 // Package verify compares topics with their destinations, by value.
 //
-// Records are decoded as delivery would decode them now, and both they and the table's rows become
-// one digest a column. Sorting brings the two together, on disk once they outgrow memory.
+// Records are decoded as delivery would decode them now. Each record and each row of the table becomes
+// an item, with one digest for each column. A table is then compared in two steps:
+//
+//  1. Match: each row is given the position of the record that it stands for. It has that in its own
+//     columns, or gets it by its key (mirror.go) or by its values (by_value.go).
+//  2. Judge: both sides are walked in order of position, and each record gets a verdict (judge.go).
+//
+// Every step sorts, on disk once the items outgrow memory.
 package verify
 
 import (
@@ -49,9 +55,10 @@ type Selection struct {
 	// Topics and Partitions choose all if they are empty.
 	Topics     []string
 	Partitions []int32
-	// The offsets are [FromOffset, ToOffset), and the times those of the records at which each partition starts and ends.
+	// The offsets [FromOffset, ToOffset) are chosen in each partition.
 	FromOffset, ToOffset int64
-	Since, Until         time.Time
+	// A partition starts at its first record from Since on, and ends before its first from Until on. Either may be zero.
+	Since, Until time.Time
 }
 
 // Pipeline passes each table's report to done. A table that cannot be compared does not stop the others.
@@ -87,12 +94,16 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 		}
 
 		name := o.Destination.Name(topics[0])
-		c := &check{Options: o, Log: deliver.NewLog(zap.NewNop()), partitions: own, ignored: map[string]bool{}}
+		c := &comparison{Options: o, Log: deliver.NewLog(zap.NewNop()), partitions: own, ignored: map[string]bool{}}
 
 		c.report = Report{Pipeline: o.Config.Name, Table: name, Equal: true, Ranges: []Range{}, Differences: []Difference{}, Notes: []string{}}
+
 		if err := c.run(ctx, codec); err != nil {
 			failures = append(failures, fmt.Errorf("table %s: %w", name, err))
-		} else if err := done(&c.report); err != nil {
+			continue
+		}
+
+		if err := done(&c.report); err != nil {
 			return err
 		}
 	}
@@ -105,11 +116,14 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 }
 
 func (s Selection) selects(p records.Partition) bool {
-	return (len(s.Topics) == 0 || slices.Contains(s.Topics, p.Topic)) && (len(s.Partitions) == 0 || slices.Contains(s.Partitions, p.Index))
+	topic := len(s.Topics) == 0 || slices.Contains(s.Topics, p.Topic)
+	partition := len(s.Partitions) == 0 || slices.Contains(s.Partitions, p.Index)
+
+	return topic && partition
 }
 
-// check is the comparison of one table.
-type check struct {
+// comparison compares one table with its topics.
+type comparison struct {
 	Options
 	*deliver.Log
 	// partitions are all that go to the table, in order, and ranges the part of each that is compared.
@@ -122,27 +136,28 @@ type check struct {
 	table  *readback.Reader
 	layout *decode.Layout
 	report Report
-	piles  []*pile
+	queues []*sortedQueue
 	// changes is nil unless the records are change data.
 	changes *changeColumns
 	// needsTable is set once a record has shown that a table which does not exist should.
 	needsTable bool
-	// misplaced is set if a record's own field fills a position column.
-	misplaced bool
-	ignored   map[string]bool
+	// positionsShadowed is set if a record's own field fills a position column.
+	positionsShadowed bool
+	// ignored holds some of the fields that have no column.
+	ignored map[string]bool
 }
 
-func (c *check) run(ctx context.Context, codec *decode.Codec) (err error) {
+func (c *comparison) run(ctx context.Context, codec *decode.Codec) (err error) {
 	defer func() {
-		for _, p := range c.piles {
-			failure := p.sorter.Close()
+		for _, queue := range c.queues {
+			failure := queue.sorter.Close()
 			if err == nil {
 				err = failure
 			}
 		}
 	}()
 
-	// Offsets come first: all below them was in the table, with its columns, before that is looked at.
+	// The committed offsets are read first. Every record below them is then in the table, and has its columns, when that is read.
 	if err := c.chooseRanges(ctx); err != nil {
 		return err
 	}
@@ -170,7 +185,7 @@ func (c *check) run(ctx context.Context, codec *decode.Codec) (err error) {
 	return nil
 }
 
-func (c *check) open(ctx context.Context, codec *decode.Codec) error {
+func (c *comparison) open(ctx context.Context, codec *decode.Codec) error {
 	topics := records.Topics(c.partitions)
 
 	table, err := c.Destination.Open(topics[0])
@@ -186,6 +201,7 @@ func (c *check) open(ctx context.Context, codec *decode.Codec) error {
 	}
 
 	c.layout = session.Layout()
+
 	if c.table, err = readback.Open(ctx, table, c.layout.Description, topics); err != nil {
 		return err
 	}
@@ -204,15 +220,15 @@ func (c *check) open(ctx context.Context, codec *decode.Codec) error {
 	return nil
 }
 
-// match reads both sides, and gives each row the place of the record that it stands for.
-func (c *check) match(ctx context.Context) (_ sides, err error) {
+// match reads both sides, and gives each row the position of the record that it stands for.
+func (c *comparison) match(ctx context.Context) (_ sides, err error) {
 	both := c.newSides(false)
 	if err := c.readRecords(ctx, c.ranges, both.records.add); err != nil {
 		return both, err
 	}
 
 	c.report.Method = ByPosition
-	if !c.table.Positioned() && c.table.Exists || c.misplaced || c.IgnorePositions {
+	if !c.table.Positioned() && c.table.Exists || c.positionsShadowed || c.IgnorePositions {
 		c.report.Method = ByValue
 	}
 
@@ -246,33 +262,34 @@ func (c *check) match(ctx context.Context) (_ sides, err error) {
 	return both, nil
 }
 
-func (c *check) newPile(keyed bool) *pile {
-	// At most six are being filled or read at once, and a buffer that grows leaves garbage.
+func (c *comparison) newQueue(keyed bool) *sortedQueue {
+	// Each gets a sixteenth of the memory: up to six are in use at once, and a buffer that grows leaves garbage.
 	const shares = 16
 
-	p := &pile{sorter: spill.New(c.Memory / shares), keyed: keyed}
-	c.piles = append(c.piles, p)
+	queue := &sortedQueue{sorter: spill.New(c.Memory / shares), keyed: keyed}
+	c.queues = append(c.queues, queue)
 
-	return p
+	return queue
 }
 
-func (c *check) newSides(keyed bool) sides { return sides{c.newPile(keyed), c.newPile(keyed)} }
+func (c *comparison) newSides(keyed bool) sides { return sides{c.newQueue(keyed), c.newQueue(keyed)} }
 
-func (c *check) progress(step string, done, total int64) {
+func (c *comparison) progress(step string, done, total int64) {
 	if c.Progress != nil {
 		c.Progress(c.report.Table, step, done, total)
 	}
 }
 
 // FieldIgnored implements decode.Observer.
-func (c *check) FieldIgnored(path, _ string) {
-	const maxNamed = 20
+func (c *comparison) FieldIgnored(path, _ string) {
+	const maxNamed, maxNameLength = 20, 256
+
 	if len(c.ignored) < maxNamed {
-		c.ignored[path[:min(len(path), 256)]] = true
+		c.ignored[path[:min(len(path), maxNameLength)]] = true
 	}
 }
 
-func (c *check) addNotes() {
+func (c *comparison) addNotes() {
 	r := &c.report
 	if !c.table.Exists {
 		r.note("the table does not exist")
@@ -288,7 +305,8 @@ func (c *check) addNotes() {
 	}
 
 	if r.BeforeFirstRow > 0 {
-		r.note("%d records come before the first row of their partition, which a TTL or start_from explains; --strict counts them as missing", r.BeforeFirstRow)
+		r.note("%d records come before the first row of their partition, which a TTL or start_from explains; "+
+			"--strict counts them as missing", r.BeforeFirstRow)
 	}
 
 	if len(c.ignored) > 0 {

@@ -3,14 +3,13 @@ package logging
 
 import (
 	"io"
-	"os"
 	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/display"
 )
 
 // New returns a logger that writes to out, and its level, which a reload may set.
@@ -24,7 +23,7 @@ func New(cfg config.Log, out io.Writer) (*zap.Logger, zap.AtomicLevel) {
 	}
 
 	encoder := zapcore.NewJSONEncoder(layout)
-	if cfg.Format == "console" || cfg.Format != "json" && isTerminal(out) {
+	if cfg.Format == "console" || cfg.Format != "json" && display.IsTerminal(out) {
 		layout.EncodeLevel, layout.ConsoleSeparator = zapcore.CapitalLevelEncoder, " "
 		encoder = zapcore.NewConsoleEncoder(layout)
 	}
@@ -43,9 +42,4 @@ func Level(cfg config.Log) zapcore.Level {
 
 func encodeTime(t time.Time, out zapcore.PrimitiveArrayEncoder) {
 	out.AppendString(t.UTC().Format("2006-01-02T15:04:05.000Z"))
-}
-
-func isTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -74,7 +74,8 @@ func (s *Sorter) spill() {
 		}
 
 		// Where an open file can be removed, not even a kill leaves it behind.
-		s.file, _ = file, os.Remove(file.Name())
+		_ = os.Remove(file.Name())
+		s.file = file
 	}
 
 	s.sort()
@@ -168,7 +169,8 @@ func (s *Sorter) advance(r *run) bool {
 func (s *Sorter) Close() error {
 	var err error
 	if s.file != nil {
-		err, _ = s.file.Close(), os.Remove(s.file.Name())
+		err = s.file.Close()
+		_ = os.Remove(s.file.Name()) // usually gone already
 	}
 
 	*s = Sorter{reading: true, err: cmp.Or(s.err, err)}

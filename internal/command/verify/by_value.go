@@ -8,37 +8,39 @@ import (
 	"github.com/sinkd/sinkd/internal/destination/readback"
 )
 
-// pairByValue gives rows that name no record the place of one with the same values.
+// pairByValue is for tables without position columns. It gives each row the position of a record with the same values.
 //
 // What finds no exact partner is tried again with a looser key, which leaves out what a change to
 // the table could have altered. That hides nothing, as every pair is then compared in full.
-func (c *check) pairByValue(ctx context.Context, left sides) (sides, error) {
+func (c *comparison) pairByValue(ctx context.Context, left sides) (sides, error) {
 	paired := c.newSides(false)
 
-	key := c.newKeyer(false, func(int, *readback.Column) bool { return true })
+	hasher := c.newKeyHasher(false, func(int, *readback.Column) bool { return true })
 	for left.records.count > 0 && left.rows.count > 0 {
-		keyed, err := c.sortByKey(ctx, left, paired.records, true, key.key)
+		keyed, err := c.sortByKey(ctx, left, paired.records, true, hasher)
 		if err != nil {
 			return paired, err
 		}
 
-		round := pairing{check: c, paired: paired, left: c.newSides(false), filled: make([]bool, len(c.table.Compared))}
-		if err := c.eachGroup(ctx, "matching values", keyed, func(first *item) error { return round.pair(first.key, keyed) }); err != nil {
+		round := pairing{comparison: c, paired: paired, left: c.newSides(false), filled: make([]bool, len(c.table.Compared))}
+
+		err = c.eachGroup(ctx, "matching values", keyed, func(first *item) error { return round.pair(first.key, keyed) })
+		if err != nil {
 			return paired, err
 		}
 
-		// A column that no row left has a value in may be newer than all of them.
-		looser := c.newKeyer(true, func(i int, column *readback.Column) bool {
-			return round.filled[i] && column.Default == "" && !column.Unpredictable && slices.Contains(key.use, i)
+		// If no unpaired row has a value in a column, they may all be older than that column.
+		looser := c.newKeyHasher(true, func(i int, column *readback.Column) bool {
+			return round.filled[i] && column.Default == "" && !column.Unpredictable && slices.Contains(hasher.use, i)
 		})
 
 		left = round.left
 
-		if key.loose && len(looser.use) == len(key.use) {
+		if hasher.loose && len(looser.use) == len(hasher.use) {
 			break
 		}
 
-		key = looser
+		hasher = looser
 	}
 
 	var err error
@@ -49,7 +51,7 @@ func (c *check) pairByValue(ctx context.Context, left sides) (sides, error) {
 	}
 
 	for row := left.rows.pop(); row != nil && err == nil; row = left.rows.pop() {
-		if !row.has(placed) {
+		if !row.has(positioned) {
 			c.report.RowsWithoutRecord++
 		} else if !row.has(outside) {
 			err = paired.rows.add(row)
@@ -59,9 +61,9 @@ func (c *check) pairByValue(ctx context.Context, left sides) (sides, error) {
 	return paired, cmp.Or(err, left.close())
 }
 
-// pairing is one round.
+// pairing is one round of pairByValue. What finds no partner is left for the next.
 type pairing struct {
-	*check
+	*comparison
 	paired, left sides
 	// filled says which columns have a value in some row that is left.
 	filled []bool
@@ -69,7 +71,8 @@ type pairing struct {
 
 // pair takes the records and the rows of one key.
 func (p *pairing) pair(key [16]byte, keyed sides) (err error) {
-	var twin item
+	// original is the record that a surplus row would repeat: one in the range, if there is any.
+	var original item
 	for record := keyed.records.popKey(key); record != nil && err == nil; record = keyed.records.popKey(key) {
 		row := keyed.rows.popKey(key)
 		if row == nil {
@@ -77,11 +80,12 @@ func (p *pairing) pair(key [16]byte, keyed sides) (err error) {
 			continue
 		}
 
-		if !twin.has(placed) || !record.has(outside) {
-			twin.place, twin.flags = record.place, placed|record.flags&outside
+		if !original.has(positioned) || !record.has(outside) {
+			original.position = record.position
+			original.flags = positioned | record.flags&outside
 		}
 
-		row.place = record.place
+		row.position = record.position
 
 		if !record.has(outside) {
 			err = cmp.Or(p.paired.records.add(record), p.paired.rows.add(row))
@@ -89,9 +93,9 @@ func (p *pairing) pair(key [16]byte, keyed sides) (err error) {
 	}
 
 	for row := keyed.rows.popKey(key); row != nil && err == nil; row = keyed.rows.popKey(key) {
-		// Unless a later round finds it a record of its own, the row repeats this one.
-		if !row.has(placed) {
-			row.place, row.flags = twin.place, twin.flags
+		// Unless a later round finds it a record of its own, the row is a repeat.
+		if !row.has(positioned) {
+			row.position, row.flags = original.position, original.flags
 		}
 
 		for i, cell := range row.cells {
