@@ -22,6 +22,7 @@ It changes nothing, except that on an object store or HDFS it writes an empty hi
 	var options check.Options
 	cmd.Flags().IntVar(&options.Sample, "sample", 1000, "decode about `N` records for each table")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 30*time.Second, "how long a server may take over one step")
+	cmd.Flags().BoolVar(&options.Strict, "strict", false, "exit 1 on a warning too")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if options.Sample < 1 || options.Timeout <= 0 {
 			return withStatus(exitUsage, errors.New("--sample and --timeout must be above zero"))
@@ -44,11 +45,14 @@ It changes nothing, except that on an object store or HDFS it writes an empty hi
 			err = report.Print(a.stdout)
 		}
 
-		if err == nil && !report.OK {
-			err = errors.New("the check failed")
+		switch {
+		case err != nil || report.OK:
+			return err
+		case report.Count(check.Failed) == 0:
+			return errors.New("the check failed, as it gave warnings and --strict is set")
+		default:
+			return errors.New("the check failed")
 		}
-
-		return err
 	}
 
 	return cmd

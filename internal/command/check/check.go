@@ -28,6 +28,8 @@ type Options struct {
 	Sample int
 	// Timeout is how long a server may take over one step.
 	Timeout time.Duration
+	// Strict makes a warning fail the check.
+	Strict bool
 }
 
 // tablesAtOnce is within the connections that a ClickHouse sink has.
@@ -77,7 +79,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 		report.Pipelines = append(report.Pipelines, p)
 	}
 
-	report.OK = report.Count(Failed) == 0
+	report.OK = report.Count(Failed) == 0 && (!options.Strict || report.Count(Warning) == 0)
 
 	return report, nil
 }

@@ -32,7 +32,7 @@ func (f *Findings) add(level Level, format string, args ...any) {
 
 // Report is all that a check found.
 type Report struct {
-	// OK is set if nothing failed.
+	// OK is set if nothing failed and, in a strict check, there was no warning.
 	OK bool `json:"ok"`
 	// Findings are about what the pipelines share.
 	Findings  Findings    `json:"findings"`

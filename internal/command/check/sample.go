@@ -141,7 +141,12 @@ func (t *trial) summarize() {
 	case r.Rows == 0 && r.Refused > 0:
 		r.Findings.add(Warning, "none of %s would be stored; check format, envelope and schema", display.Plural(r.Sampled, "sampled record"))
 	default:
-		r.Findings.add(OK, "of %s, %s would be stored, %s refused and %s skipped", display.Plural(r.Sampled, "sampled record"),
+		level := OK
+		if r.Refused > 0 {
+			level = Warning
+		}
+
+		r.Findings.add(level, "of %s, %s would be stored, %s refused and %s skipped", display.Plural(r.Sampled, "sampled record"),
 			display.Count(int64(r.Rows)), display.Count(int64(r.Refused)), display.Count(int64(r.Skipped)))
 	}
 
