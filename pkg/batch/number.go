@@ -162,12 +162,19 @@ func (a *exactAppender) Float(v float64, size int) error {
 	return a.Number(strconv.AppendFloat(text[:0], v, 'g', -1, size))
 }
 
-func (a *exactAppender) Bool(v bool) error {
-	if v {
-		return a.Int(1)
+func (a *exactAppender) Bool(v bool) error { return a.flag(v, a) }
+
+// flag stores a boolean as 1 or 0. A column of eight bytes was not made for flags, so there it reads as a number.
+func (c *cell) flag(v bool, numbers Appender) error {
+	if c.reportsInexact && c.width >= 8 {
+		c.inexact()
 	}
 
-	return a.Int(0)
+	if v {
+		return numbers.Int(1)
+	}
+
+	return numbers.Int(0)
 }
 
 func (a *exactAppender) Time(ticks int64, _ Unit) error  { return a.Int(ticks) }
@@ -297,13 +304,7 @@ func (a *floatAppender) Text(v []byte) error {
 	return a.quotedNumber(v, a)
 }
 
-func (a *floatAppender) Bool(v bool) error {
-	if v {
-		return a.Int(1)
-	}
-
-	return a.Int(0)
-}
+func (a *floatAppender) Bool(v bool) error { return a.flag(v, a) }
 
 type boolAppender struct{ cell }
 

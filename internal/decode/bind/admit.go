@@ -33,6 +33,11 @@ func (t *Target) admit(changes []ddl.Change) (admitted []ddl.Change) {
 	}
 
 	for _, change := range changes {
+		// A name stays taken if its column cannot be renamed, as one of the table's key cannot.
+		if change.Kind == ddl.Rename && change.From.Key || change.Kind == ddl.Add && hasName(a.after, change.To.Name) {
+			continue
+		}
+
 		if !isNamed(change) {
 			change.To.Type = a.trim(change)
 			a.room -= leavesOf(change.To.Type) - leavesOf(change.From.Type)
@@ -49,11 +54,6 @@ func (t *Target) admit(changes []ddl.Change) (admitted []ddl.Change) {
 
 // trim returns as much of a change's type as the table can take.
 func (a *admission) trim(change ddl.Change) schema.Type {
-	// A name stays taken if its column could not be renamed.
-	if change.Kind == ddl.Add && hasName(a.after, change.To.Name) {
-		return schema.Type{}
-	}
-
 	maxLeaves := leavesOf(change.From.Type) + max(a.room, 0)
 
 	return grow(change.From.Type, change.To.Type, maxLeaves, func(candidate schema.Type) bool {

@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -213,6 +214,7 @@ func (t *Target) ownColumns(columns []schema.Field) []ddl.Change {
 
 		if t.WithRole(own.Role) < 0 {
 			own.Name, own.Type = freeName(own.Name, columns), t.dialect.Storable(own.Type)
+			own.Codec = cmp.Or(own.Codec, t.mapping.pinned[own.Name].Codec)
 			changes = append(changes, ddl.Change{Kind: ddl.Add, To: own})
 		}
 	}
