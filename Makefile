@@ -111,3 +111,9 @@ simulate:
 
 soak:
 	CI=true go test -count 1 -timeout 0 -v -run 'TestSoak$$' ./test/soak $(SOAK)
+
+.PHONY: datasets
+
+# Fetches three public data sets, and stores each with the configuration that sinkd init writes.
+datasets:
+	CI=true go test -count 1 -timeout 30m -v -run TestDataSet ./test/firstrun -datasets

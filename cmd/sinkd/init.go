@@ -10,19 +10,25 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sinkd/sinkd/internal/command/scaffold"
+	"github.com/sinkd/sinkd/internal/display"
 )
 
 func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "init TOPIC",
-		Short: "Sample a topic, and write a configuration for it",
-		Long: `Sample a topic, and write a commented configuration for it. An existing file is never overwritten.
-With neither --dsn nor --url, Parquet files go to lake/TOPIC. Values are written as they are given,
-so a secret can stay out of the file as '${VARIABLE}'.`,
+		Use:   "init TOPIC | --from-connect FILE",
+		Short: "Write a configuration, from a topic's records or from a Kafka Connect sink's settings",
+		Long: `Sample a topic, design its table, and write a configuration that gives the reason for each choice.
+With neither --dsn nor --url, Parquet files go to lake/TOPIC.
+
+With --from-connect, translate a Kafka Connect sink instead, and list each setting that could not be carried over.
+The other flags then fill in what the worker's settings held, and replace the connector's addresses.
+
+An existing file is never overwritten. Values are written as they are given, so a secret can stay out of the
+file as '${VARIABLE}'.`,
 		Example: `  sinkd init orders --dsn clickhouse://default@localhost:9000/shop
   sinkd init orders --brokers kafka:9093 --tls --sasl-mechanism scram-sha-512 \
-    --sasl-username app --sasl-password '${KAFKA_PASSWORD}' --url s3://lake/orders`,
-		Args:              cobra.ExactArgs(1),
+    --sasl-username app --sasl-password '${KAFKA_PASSWORD}' --url s3://lake/orders
+  sinkd init --from-connect connector.json --brokers kafka:9092`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 
@@ -30,7 +36,8 @@ so a secret can stay out of the file as '${VARIABLE}'.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	output := flags.StringP("output", "o", "sinkd.yaml", "the `FILE` to write, or - for standard output")
-	flags.StringSliceVar(&options.Brokers, "brokers", []string{"localhost:9092"}, "Kafka's brokers, as `HOST:PORT`")
+	connector := flags.String("from-connect", "", "translate the Kafka Connect sink in the JSON `FILE`")
+	flags.StringSliceVar(&options.Brokers, "brokers", nil, "Kafka's brokers, as `HOST:PORT` (default localhost:9092)")
 	flags.StringVar(&options.DSN, "dsn", "", "deliver to the ClickHouse at `DSN`")
 	flags.StringVar(&options.URL, "url", "", "deliver to Parquet files under `URL`")
 	flags.StringVar(&options.Registry, "schema-registry", "", "the schema registry's `URL`, for Avro and Protobuf")
@@ -43,33 +50,64 @@ so a secret can stay out of the file as '${VARIABLE}'.`,
 	flags.StringVar(&options.Password, "sasl-password", "", "the password for Kafka")
 	flags.StringVar(&options.PasswordFile, "sasl-password-file", "", "a `FILE` that holds the password for Kafka")
 	cmd.MarkFlagsMutuallyExclusive("dsn", "url")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if *connector == "" {
+			return cobra.ExactArgs(1)(cmd, args)
+		}
+
+		if len(args) > 0 {
+			return errors.New("--from-connect takes its topics from the file; leave out " + args[0])
+		}
+
+		return nil
+	}
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if _, err := os.Lstat(*output); err == nil && *output != "-" {
 			return fmt.Errorf("%s exists; move it away, or name another file with -o", *output)
 		}
 
-		options.Topic = args[0]
+		var draft scaffold.Draft
+		if *connector != "" {
+			draft, err = scaffold.FromConnect(cmd.Context(), *connector, options)
+		} else {
+			options.Topic = args[0]
+			draft, err = scaffold.Write(cmd.Context(), options)
+		}
 
-		draft, err := scaffold.Write(cmd.Context(), options)
 		if err != nil {
 			return err
 		}
 
-		if *output == "-" {
-			_, err = io.WriteString(a.stdout, draft.Text)
-			return err
-		}
-
-		if err := writeDraft(*output, draft); err != nil {
-			return fmt.Errorf("%w; name another file with -o", err)
-		}
-
-		_, err = fmt.Fprintf(a.stdout, "Wrote %s: %s.\n\nNext:\n  sinkd check -c %[1]s\n  sinkd run -c %[1]s\n", *output, draft.Summary)
-
-		return err
+		return a.deliverDraft(*output, draft)
 	}
 
 	return cmd
+}
+
+func (a *app) deliverDraft(path string, draft scaffold.Draft) error {
+	if path == "-" {
+		_, err := io.WriteString(a.stdout, draft.Text)
+		return err
+	}
+
+	if err := writeDraft(path, draft); err != nil {
+		return fmt.Errorf("%w; name another file with -o", err)
+	}
+
+	text := fmt.Sprintf("Wrote %s: %s.\n", path, display.Text(draft.Summary))
+	if len(draft.Notes) > 0 {
+		text += "\nLook at these before running:\n"
+	}
+
+	for _, note := range draft.Notes {
+		text += "  " + display.Text(note) + "\n"
+	}
+
+	_, err := fmt.Fprintf(a.stdout, "%s\nNext:\n  sinkd check -c %s\n  sinkd run -c %[2]s\n", text, path)
+
+	return err
 }
 
 func writeDraft(path string, draft scaffold.Draft) error {

@@ -35,8 +35,11 @@ func Load(path string) (*Config, error) {
 }
 
 // Parse is Load for text in memory. The path names it in errors, and its folder anchors relative paths.
-func Parse(data []byte, path string) (*Config, error) {
-	return Host{LookupEnv: os.LookupEnv, CheckPath: checkPath, CgroupLimit: memlimit.FromCgroup, CheckPEM: true}.Parse(data, path)
+func Parse(data []byte, path string) (*Config, error) { return ThisHost().Parse(data, path) }
+
+// ThisHost returns the host that sinkd is running on.
+func ThisHost() Host {
+	return Host{LookupEnv: os.LookupEnv, CheckPath: checkPath, CgroupLimit: memlimit.FromCgroup, CheckPEM: true}
 }
 
 // Host is what a configuration depends on outside its text. Replace it to check a file that is meant

@@ -36,3 +36,6 @@ func newFormat(cfg config.Pipeline, settings *config.SchemaRegistry) (format.For
 
 	return protobuf.New(client, cfg.Schema.Message, depth), nil
 }
+
+// NewReader reads the pipeline's records with no table to put them in.
+func (c *Codec) NewReader() format.Reader { return c.format.NewReader() }

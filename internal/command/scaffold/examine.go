@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sinkd/sinkd/internal/command/scaffold/design"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/registry"
@@ -19,10 +21,11 @@ type findings struct {
 	sampled  int
 	format   config.Format
 	debezium bool
-	columns  []column
+	// plan is empty for change events, whose table follows the source's.
+	plan design.Plan
 }
 
-func (f findings) summary() string {
+func (f *findings) summary() string {
 	switch {
 	case f.sampled == 0:
 		return "the topic is empty, so JSON is assumed"
@@ -35,60 +38,62 @@ func (f findings) summary() string {
 
 type object map[string]json.RawMessage
 
-// examine goes by what most values are, as a topic may hold some bad ones.
-func examine(ctx context.Context, values [][]byte, settings *config.SchemaRegistry) (findings, error) {
-	found := findings{sampled: len(values), format: config.FormatJSON}
-	var objects, bare []object
-	var ids []registry.ID
+// examine tells the format and the envelope. It goes by what most values are, as a topic may hold some bad ones.
+func examine(ctx context.Context, sampled []format.Origin, settings *config.SchemaRegistry) (*findings, error) {
+	found := &findings{sampled: len(sampled), format: config.FormatJSON}
 
-	changes := 0
-	for _, value := range values {
-		frame, unframed := registry.CutPrefix(value)
+	var objects, changes, binary int
+	var lastBinary *format.Origin
 
-		body := frame.Body
-		if unframed != nil {
-			body = value
+	for i := range sampled {
+		body := sampled[i].Record.Value
+
+		frame, err := registry.Unframe(body, &sampled[i])
+		if err == nil {
+			body = frame.Body
 		}
 
-		var record, payload object
-		if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &record) != nil || record == nil {
-			if unframed == nil {
-				ids = append(ids, frame.ID)
-			}
-
-			continue
+		var record object
+		if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &record) == nil && record != nil {
+			objects++
+		} else if err == nil || errors.Is(err, registry.ErrGlue) {
+			binary++
+			lastBinary = &sampled[i]
 		}
 
-		objects = append(objects, record)
-
-		if record["schema"] != nil && json.Unmarshal(record["payload"], &payload) == nil {
-			record = payload
-		} else {
-			bare = append(bare, record)
-		}
-
-		if record["op"] != nil && record["source"] != nil && (record["before"] != nil || record["after"] != nil) {
+		if record.isChange() {
 			changes++
 		}
 	}
 
 	switch {
-	case len(ids) > len(objects):
-		return found, found.askRegistry(ctx, settings, ids[len(ids)-1])
-	case len(objects) == 0 && len(values) > 0:
-		return found, errors.New("the records are neither JSON objects nor framed for a schema registry; " +
+	case binary > objects:
+		return found, found.askRegistry(ctx, settings, lastBinary)
+	case objects == 0 && len(sampled) > 0:
+		return nil, errors.New("the records are neither JSON objects nor framed for a schema registry; " +
 			"for plain Avro or Protobuf, write a configuration with format and schema.file")
 	}
 
-	found.debezium = 2*changes > len(objects)
-	if !found.debezium {
-		found.columns = suggestColumns(bare)
-	}
+	found.debezium = 2*changes > objects
 
 	return found, nil
 }
 
-func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegistry, id registry.ID) error {
+func (o object) isChange() bool {
+	var payload object
+	if o["schema"] != nil && json.Unmarshal(o["payload"], &payload) == nil {
+		o = payload
+	}
+
+	return o["op"] != nil && o["source"] != nil && (o["before"] != nil || o["after"] != nil)
+}
+
+func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegistry, from *format.Origin) error {
+	frame, err := registry.Unframe(from.Record.Value, from)
+	if err != nil {
+		return err
+	}
+
 	if settings == nil {
 		return errors.New("the records are framed for a schema registry; give its address with --schema-registry")
 	}
@@ -99,7 +104,7 @@ func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegis
 	}
 	defer client.Close()
 
-	schema, err := client.Schema(ctx, id, new(format.Origin))
+	schema, err := client.Schema(ctx, frame.ID, from)
 	if err != nil {
 		return err
 	}
@@ -108,4 +113,23 @@ func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegis
 	f.debezium = strings.Contains(schema.Text, "Envelope") && strings.Contains(schema.Text, "before") && strings.Contains(schema.Text, "source")
 
 	return nil
+}
+
+// profile reads the records as the pipeline would, and leaves out those that it would refuse.
+func profile(ctx context.Context, sampled []format.Origin, codec *decode.Codec) (*design.Profile, error) {
+	values := new(design.Profile)
+	reader := codec.NewReader()
+
+	for i := range sampled {
+		shape, body, err := reader.Open(ctx, sampled[i].Record.Value, &sampled[i])
+		if _, outage := errors.AsType[*format.OutageError](err); outage {
+			return nil, err
+		}
+
+		if err == nil {
+			values.Add(shape, body)
+		}
+	}
+
+	return values, nil
 }

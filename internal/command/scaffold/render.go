@@ -1,130 +1,171 @@
 package scaffold
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/sinkd/sinkd/internal/command/scaffold/design"
+	"github.com/sinkd/sinkd/internal/command/scaffold/outline"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-type document struct{ strings.Builder }
+const defaultBroker = "localhost:9092"
 
-func (d *document) line(format string, args ...any) { fmt.Fprintf(d, format+"\n", args...) }
+// newDocument starts a configuration with what its pipelines share.
+func newDocument(o Options, summary string) *outline.Node {
+	doc := new(outline.Node)
+	doc.Remark("Written by sinkd init: " + summary + ".")
+	doc.Remark("`sinkd check` shows what this would do, and `sinkd run` does it. A value may hold ${VARIABLES}.")
+	doc.Remark("")
 
-// set writes a key, unless its value is empty.
-func (d *document) set(key, value string) {
-	if value != "" {
-		d.line("%s: %s", key, quote(value))
+	kafka := doc.Section("kafka")
+	kafka.SetList("brokers", defaultBroker)
+	kafka.SetList("brokers", o.Brokers...)
+
+	if o.TLS && o.CAFile+o.CertFile+o.KeyFile == "" {
+		kafka.SetYAML("tls", "{}")
 	}
+
+	tls := kafka.Section("tls")
+	tls.Set("ca_file", o.CAFile)
+	tls.Set("cert_file", o.CertFile)
+	tls.Set("key_file", o.KeyFile)
+
+	sasl := kafka.Section("sasl")
+	sasl.Set("mechanism", o.Mechanism)
+	sasl.Set("username", o.Username)
+	sasl.Set("password", o.Password)
+	sasl.Set("password_file", o.PasswordFile)
+
+	doc.Section("schema_registry").Set("url", o.Registry)
+	doc.Remark("")
+	doc.Suggest("http", `{listen: "127.0.0.1:`+config.DefaultPort+`"}`).Because("a status page, /metrics, /healthz and /readyz")
+	doc.Remark("")
+
+	return doc
 }
 
-var (
-	bareWord  = regexp.MustCompile(`^[A-Za-z/_][\w./-]*$`)
-	notInName = regexp.MustCompile(`^[^A-Za-z0-9]+|[^\w.-]+`)
-)
+var notInName = regexp.MustCompile(`^[^A-Za-z0-9]+|[^\w.-]+`)
 
-func quote(value string) string {
-	if bareWord.MatchString(value) && !strings.EqualFold(value, "null") {
-		return value
-	}
+func render(o Options, found *findings) string {
+	const maxName, maxTopic = 200, 249 - len(".dead")
 
-	return strconv.Quote(value) // YAML has all of Go's escapes
-}
-
-func render(o Options, found findings) string {
-	d := new(document)
-	d.line("# Written by sinkd init: %s.", found.summary())
-	d.line("# `sinkd check` shows what this would do, and `sinkd run` does it. A value may hold ${VARIABLES}.\n")
-	d.kafka(o)
-
-	if o.Registry != "" {
-		d.line("\nschema_registry:")
-		d.set("  url", o.Registry)
-	}
-
-	d.line("\n# A status page, /metrics, /healthz and /readyz.\n# http: {listen: \"127.0.0.1:%s\"}\n", config.DefaultPort)
 	name := notInName.ReplaceAllString(o.Topic, "")
+	name = cmp.Or(name[:min(len(name), maxName)], "pipeline")
 
-	name = name[:min(len(name), 200)]
-	if name == "" {
-		name = "pipeline"
-	}
-
-	d.line("pipelines:\n  - name: %s  # its consumer group is sinkd-%s", quote(name), name)
-	d.line("    topics: [%s]", quote(o.Topic))
-	d.line("    start_from: earliest  # for a new group; or latest, or a time")
-	d.line("    format: %s", found.format)
+	doc := newDocument(o, found.summary())
+	pipeline := doc.Section("pipelines").Item()
+	pipeline.Set("name", name).Because("its consumer group is sinkd-" + name)
+	pipeline.SetList("topics", o.Topic)
+	pipeline.Set("start_from", "earliest").Because("for a new group; or latest, or a time")
+	pipeline.Set("format", string(found.format))
 
 	if found.debezium {
-		d.line("    envelope: debezium")
+		pipeline.Set("envelope", string(config.EnvelopeDebezium))
 	}
 
-	d.line("    # A record that cannot be stored goes here with the reason. Without this, it stops its partition.")
-	d.line("    dead_letter: {topic: %s}", quote(o.Topic[:min(len(o.Topic), 244)]+".dead"))
-	d.schema(found.columns)
+	pipeline.Section("dead_letter").Set("topic", o.Topic[:min(len(o.Topic), maxTopic)]+".dead").
+		Because("a record that cannot be stored goes here with the reason, and so does not stop its partition")
 
 	if o.DSN != "" {
-		d.line("    clickhouse:")
-		d.line("      # To keep a password out of this file, use password_file, or password: ${CLICKHOUSE_PASSWORD}.")
-		d.set("      dsn", o.DSN)
-		d.line("      # A missing table is created, and named for the topic.\n      # table: NAME\n      # order_by: [COLUMN]")
+		writeClickHouse(pipeline, o.DSN, found.plan)
 	} else {
-		d.line("    parquet:")
-		d.line("      url: %s  # a path, s3://, gs://, azblob:// or hdfs://", quote(o.URL))
-		d.line("      partition_by: [dt=day(_timestamp)]  # by Kafka's timestamp; any column will do")
-		d.line("      rotate: {max_age: 1m}  # files appear this often; a longer age makes fewer and larger ones")
-		d.line("    # For ClickHouse, put this in place of parquet:\n    # clickhouse: {dsn: \"clickhouse://default@localhost:9000/default\"}")
+		writeParquet(pipeline, o.URL, found.plan)
 	}
 
-	return d.String()
+	if !found.debezium {
+		writeSchema(pipeline.Section("schema"), found.plan)
+	}
+
+	return doc.String()
 }
 
-func (d *document) kafka(o Options) {
-	var brokers []string
-	for _, broker := range o.Brokers {
-		brokers = append(brokers, quote(broker))
-	}
+var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-	d.line("kafka:\n  brokers: [%s]", strings.Join(brokers, ", "))
+func writeClickHouse(pipeline *outline.Node, dsn string, plan design.Plan) {
+	sink := pipeline.Section("clickhouse")
+	sink.Set("dsn", dsn).Because("to keep a password out of this file, add password: ${CLICKHOUSE_PASSWORD}")
+	sink.Suggest("table", "NAME").Because("by default the table is named for the topic; a missing one is created")
 
-	if o.CAFile+o.CertFile+o.KeyFile != "" {
-		d.line("  tls:")
-		d.set("    ca_file", o.CAFile)
-		d.set("    cert_file", o.CertFile)
-		d.set("    key_file", o.KeyFile)
-	} else if o.TLS {
-		d.line("  tls: {}")
-	}
-
-	if o.Mechanism+o.Username+o.Password+o.PasswordFile != "" {
-		d.line("  sasl:")
-		d.set("    mechanism", o.Mechanism)
-		d.set("    username", o.Username)
-		d.set("    password", o.Password)
-		d.set("    password_file", o.PasswordFile)
-	}
-}
-
-func (d *document) schema(columns []column) {
-	if len(columns) == 0 {
-		d.line("    # Columns follow from the records, and a new field adds one. To choose a type, or leave a field out:")
-		d.line("    # schema: {columns: {price: \"Decimal(18,4)\"}, exclude: [card_number]}")
-
+	key := plan.Key
+	if key.Column == "" {
 		return
 	}
 
-	d.line("    schema:")
-	d.line("      # Columns follow from the records, and a new field adds one. Text stays String unless it is named here.")
-	d.line("      # Every sampled value fits these types. A later one that does not becomes a dead letter, and")
-	d.line("      # a finer time is cut to the column's digits. Remove a line to keep that field as text.")
-	d.line("      columns:")
+	sink.SetList("order_by", append(slices.Clone(key.Dimensions), key.Column)...).Because(key.Column + " is " + key.Reason)
 
-	for _, c := range columns {
-		d.set("        "+quote(c.path), c.typ)
+	column := key.Column
+	if !plainName.MatchString(column) {
+		column = schema.QuoteName(column)
 	}
 
-	d.line("        # price: Decimal(18,4)  # a fraction is otherwise a Float64")
-	d.line("      # timezone: UTC  # of times that name no zone\n      # exclude: [card_number]")
+	switch key.Period {
+	case design.Month:
+		sink.Set("partition_by", "toYYYYMM("+column+")").Because("a query reads only its months, and an old month is cheap to drop")
+	case design.Year:
+		sink.Set("partition_by", "toYear("+column+")").Because("the times span so many years that months would be too many")
+	default:
+		sink.Remark("There is no partition_by, as the times span so many years that partitions would be too many.")
+	}
+
+	sink.Suggest("ttl", outline.Quote("toDateTime("+column+") + INTERVAL 1 YEAR")).Because("removes old rows")
+
+	required := slices.Clone(key.Dimensions)
+	if key.Path != "" {
+		required = append(required, key.Column)
+	}
+
+	fields := pipeline.Section("schema")
+	fields.SetList("required", required...).Because("a record that lacks a value of the key becomes a dead letter")
+
+	if key.Path != "" && key.Path != key.Column {
+		fields.Section("fields").Set(key.Column, key.Path).Because("a key needs a column of its own")
+	}
+}
+
+func writeParquet(pipeline *outline.Node, url string, plan design.Plan) {
+	sink := pipeline.Section("parquet")
+	sink.Set("url", url).Because("a path, s3://, gs://, azblob:// or hdfs://")
+
+	if plan.Overflow != "" {
+		sink.Set("types", config.TypesPortable).Because("only the types and names that Spark, Trino and BigQuery all read")
+	}
+
+	column, reason := "_timestamp", "by Kafka's timestamp; any column will do"
+	if plan.Key.Column != "" {
+		column, reason = plan.Key.Column, plan.Key.Column+" is "+plan.Key.Reason
+	}
+
+	folder := "dt"
+	if column == folder {
+		folder = "day" // readers would take the folder for the column
+	}
+
+	sink.SetList("partition_by", fmt.Sprintf("%s=day(%s)", folder, column)).Because(reason)
+	sink.Section("rotate").Set("max_age", "1m").Because("files appear this often; a longer age makes fewer and larger ones")
+	pipeline.Suggest("clickhouse", `{dsn: "clickhouse://default@localhost:9000/default"}`).Because("in place of parquet; or run init with --dsn")
+}
+
+func writeSchema(section *outline.Node, plan design.Plan) {
+	section.Set("overflow", plan.Overflow).Because("a value that has no column, or does not fit it, is kept here as JSON")
+
+	if plan.MaxColumns > 0 {
+		section.Set("max_columns", strconv.Itoa(plan.MaxColumns)).Because("the records' own keys are data, so the rare ones overflow")
+	}
+
+	if len(plan.MissingMarkers) > 0 {
+		section.Suggest("null_values", outline.List(plan.MissingMarkers...)).Because("stores these as null, and does not keep them in " + plan.Overflow)
+	}
+
+	section.Suggest("timezone", "UTC").Because("of times that name no zone")
+	section.Suggest("exclude", "[card_number]").Because("fields that are never stored")
+	section.Remark("A field that is not named here gets a column too, of the type of its first values.")
+
+	for _, column := range plan.Columns {
+		section.Section("columns").Set(column.Path, column.Definition).Because(column.Reason)
+	}
 }
