@@ -59,7 +59,7 @@ func TestDefaults(t *testing.T) {
 			OnMissingOffsets: MissingOffsetsResume, Delivery: DeliveryAuto,
 			Format: FormatJSON, Envelope: EnvelopeNone, Mode: ModeMirror,
 			Batch:      Batch{MaxRows: 100000, MaxBytes: 64 * MiB, MaxWait: time.Second},
-			Limits:     Limits{MaxRecordBytes: 16 * MiB, MaxRowBytes: 32 * MiB, MaxDepth: 64},
+			Limits:     Limits{MaxRecordBytes: 16 * MiB, MaxRowBytes: 16 * MiB, MaxDepth: 64},
 			Debezium:   Debezium{UnavailableValue: "__debezium_unavailable_value"},
 			Schema:     Schema{OnOutOfRange: OutOfRangeReject, OnExcessDigits: ExcessDigitsReject, OnBadText: BadTextReject, MaxColumns: 1000},
 			ClickHouse: &ClickHouse{DSN: "clickhouse://localhost:9000/shop", CreateTables: true},

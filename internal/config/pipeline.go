@@ -105,7 +105,7 @@ type Batch struct {
 // Limits bounds one record.
 type Limits struct {
 	MaxRecordBytes Size `yaml:"max_record_bytes" default:"16MiB" min:"1" doc:"The largest record value."`
-	MaxRowBytes    Size `yaml:"max_row_bytes" default:"32MiB" min:"1" doc:"The most that the lists and maps of one record may take as columns, not counting their text."`
+	MaxRowBytes    Size `yaml:"max_row_bytes" default:"16MiB" min:"1" doc:"The most that the lists and maps of one record may take as columns, not counting their text."`
 	MaxDepth       int  `yaml:"max_depth" default:"64" min:"1" doc:"The deepest nesting of objects and arrays."`
 }
 

@@ -25,9 +25,6 @@ type Codec struct {
 	events   *cdc.Settings
 	jsonKeys format.Format
 
-	// Rereads is set by a caller that only looks at what was stored, for which no column need become nullable.
-	Rereads bool
-
 	types          recordTypes
 	format         format.Format
 	mapping        *bind.Mapping

@@ -46,11 +46,9 @@ func (d *decoder) recordSchema(shape format.Shape) (record *schema.Schema, schem
 		schemaName = []byte(name)
 	}
 
-	if !d.codec.Rereads {
-		record = d.target.AmongOtherTypes(record, d.codec.types.note(d.Columns.Identity(), name))
-	}
+	hasOtherTypes := d.codec.types.note(d.Columns.Identity(), name)
 
-	return record, schemaName
+	return d.target.AmongOtherTypes(record, hasOtherTypes), schemaName
 }
 
 // giveSchemaName adds the name of its schema to the record just walked.

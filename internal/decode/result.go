@@ -23,6 +23,8 @@ type Result struct {
 
 	// If To is short of the segment's end, one of these says why.
 
+	// Full is set if the rows take as much memory as one result may. The rest of the segment is to be decoded next.
+	Full bool
 	// Changes must be made to the table before the record at To is decoded again.
 	Changes []ddl.Change
 	// MayBeRename is set if the source's schema-change topic may yet give other changes in their place.

@@ -102,7 +102,7 @@ func (m *table) deliver(segment records.Segment) []string {
 
 		segment.From = result.To
 
-		if result.To < segment.To {
+		if result.To < segment.To && !result.Full {
 			m.barriers++
 			if result.Changes == nil || m.barriers > 100 {
 				m.t.Fatalf("stopped at %d: %v, %v, %v", result.To, result.Err, result.Blocker, result.Changes)

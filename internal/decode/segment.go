@@ -72,6 +72,9 @@ type segmentDecoder struct {
 	current *decoder
 }
 
+// maxFootprint ends a result early. Absent values take room in columns, so a small segment can make very large ones.
+const maxFootprint = 8 << 20
+
 var errNoLayout = errors.New("the record's table has no layout")
 
 // take deals with one record, and reports whether decoding goes on.
@@ -91,7 +94,11 @@ func (s *segmentDecoder) take(ctx context.Context, r *records.Record) bool {
 		s.result.Ignored += d.row.Seen.Ignored
 		d.unsure = d.unsure || d.row.Seen.Unsure
 
-		return true
+		if d.row.Builder.Footprint() > maxFootprint && r.Offset+1 < s.result.To {
+			s.result.To, s.result.Full = r.Offset+1, true
+		}
+
+		return !s.result.Full
 	}
 
 	d.row.Builder.Rollback()

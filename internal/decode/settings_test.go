@@ -1,9 +1,12 @@
 package decode_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/format/formattest"
 )
 
@@ -50,4 +53,35 @@ func TestSettingsThatDoNothingAreNamed(t *testing.T) {
 		"schema.columns.gone matches no column, and no sampled field that would get one",
 		"schema.columns.id has no effect, as the table has it as Int64",
 	}, "\n"))
+}
+
+// sparseList is a record whose elements each take a slot in every member's column.
+func sparseList(elements int) string { return `{"l":[{}` + strings.Repeat(",{}", elements-1) + `]}` }
+
+func TestWhatRecordsExpandToIsBounded(t *testing.T) {
+	var members []string
+	for i := range 200 {
+		members = append(members, fmt.Sprintf("m%d Nullable(Int64)", i))
+	}
+
+	columns := "l Array(Tuple(" + strings.Join(members, ", ") + "))"
+	newTable(t, columns, "").expect(sparseList(300_000), "!limits.max_row_bytes")
+
+	// Each of these is within the limit, and together they would take 360 MB.
+	layout, segment := newTable(t, columns, "").layout(), segmentOf(slices.Repeat([]string{sparseList(1000)}, 200)...)
+
+	rows := 0
+	for segment.From < segment.To {
+		result := layout.Decode(t.Context(), segment, decode.Options{})
+		if result.Size() > 12<<20 || result.Full != (result.To < segment.To) {
+			t.Fatalf("offsets %d to %d take %d bytes", result.From, result.To, result.Size())
+		}
+
+		rows, segment.From = rows+result.Rows().Len(), result.To
+		result.Release()
+	}
+
+	if rows != 200 {
+		t.Errorf("%d rows", rows)
+	}
 }

@@ -83,6 +83,7 @@ func (f *filler) run(ctx context.Context, drain <-chan struct{}) error {
 	}
 
 	err = f.stream(ctx, drain)
+
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -216,6 +217,8 @@ func (f *filler) finishJob(ctx context.Context) error {
 	case result.Changes != nil || result.NeedsLayout:
 		f.requeueRest(j)
 		return f.changeTable(ctx, result)
+	case result.Full:
+		f.decodeRest(ctx, j)
 	}
 
 	return nil
@@ -228,6 +231,16 @@ func (f *filler) requeueRest(j *job) {
 
 	f.cancelJobs()
 	f.inbox.requeue(rest)
+}
+
+// decodeRest starts on the part of a job's segment that was not decoded, ahead of the other jobs, which go on.
+func (f *filler) decodeRest(ctx context.Context, j *job) {
+	rest := j.item
+	rest.segment.From = j.result.To
+
+	f.inbox.requeue(rest)
+	rest, _ = f.inbox.pop()
+	f.decoding = slices.Insert(f.decoding, 0, f.startJob(ctx, rest))
 }
 
 func (f *filler) changeTable(ctx context.Context, result *decode.Result) error {
@@ -267,8 +280,7 @@ func (f *filler) describeAgain(ctx context.Context) error {
 
 // take adds a result to the open unit, and to the next ones if that fills.
 func (f *filler) take(ctx context.Context, result *decode.Result) error {
-	f.metrics.Ignored(int64(result.Ignored))
-	f.metrics.Clamped(int64(result.Clamped))
+	f.noteValues(result)
 
 	for p := result.Partition; f.next[p] < result.To; {
 		if f.open == nil {

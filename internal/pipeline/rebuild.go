@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
@@ -149,14 +150,27 @@ func (f *filler) rebuild(ctx context.Context, u *kafkaUnit) error {
 }
 
 func (f *filler) refill(ctx context.Context, u *kafkaUnit, segment records.Segment) error {
-	result := f.pipeline.decode(ctx, f.layouts(), segment, f.decodeOptions(segment.Partition), always)
-	defer result.Release()
+	for segment.From < segment.To {
+		result := f.pipeline.decode(ctx, f.layouts(), segment, f.decodeOptions(segment.Partition), always)
+		err := f.refillFrom(ctx, u, result)
+		result.Release()
 
+		if err != nil {
+			return err
+		}
+
+		segment.From = result.To
+	}
+
+	return nil
+}
+
+func (f *filler) refillFrom(ctx context.Context, u *kafkaUnit, result *decode.Result) error {
 	switch {
 	case result.Err != nil:
 		return &stageError{"decode", result.Err}
 	case result.Blocker != nil:
-		return f.pipeline.badRecord(segment.Partition, result.Blocker)
+		return f.pipeline.badRecord(result.Partition, result.Blocker)
 	case result.Changes != nil || result.NeedsLayout:
 		u.close()
 

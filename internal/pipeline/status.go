@@ -34,6 +34,9 @@ type TableStatus struct {
 	DeadLetters int64     `json:"dead_letters"`
 	LastCommit  time.Time `json:"last_commit,omitzero"`
 	Stalls      []Stall   `json:"stalls,omitempty"`
+	// Overflowed counts the values that went to the overflow column, and OverflowedFields names the commonest.
+	Overflowed       int64        `json:"overflowed,omitempty"`
+	OverflowedFields []FieldCount `json:"overflowed_fields,omitempty"`
 	// The last few, oldest first.
 	RecentChanges     []Event `json:"recent_changes,omitempty"`
 	RecentDeadLetters []Event `json:"recent_dead_letters,omitempty"`
@@ -52,8 +55,9 @@ type progress struct {
 	// committed lacks a partition until the group's metadata has been read for it.
 	committed map[records.Partition]int64
 	// positioned is set once the committed offsets have been checked against Kafka's.
-	positioned bool
-	lag        lagSample
+	positioned       bool
+	lag              lagSample
+	overflowedFields map[string]int64
 }
 
 // Status is safe to call at any time.
@@ -63,6 +67,7 @@ func (p *Pipeline) Status() Status {
 		l.mu.Lock()
 		table := l.progress.TableStatus
 		table.Partitions = len(l.progress.owned)
+		table.OverflowedFields = commonest(l.progress.overflowedFields, maxShownFields)
 		l.mu.Unlock()
 		table.Name, table.Stalls = l.name, l.stalls.list()
 		status.Tables = append(status.Tables, table)

@@ -111,16 +111,18 @@ func (r Rows) Len() int { return r.To - r.From }
 // Size returns the rows' share of their batch's bytes.
 func (r Rows) Size() int { return r.Batch.size * r.Len() / max(r.Batch.Len(), 1) }
 
-// buffer is a Column that is being filled. Marks lags behind Len until a slot needs one.
+// buffer is a Column that is being filled. Marks lags behind Len until a slot needs one, and so do a Tuple's members.
 type buffer struct {
 	Column
-	typ   *schema.Type
+	typ *schema.Type
+	// kind and width are the type's, kept beside the slices to spare a load from elsewhere.
+	kind  schema.Kind
 	width int
 	parts []*buffer
 }
 
 func newBuffer(t *schema.Type) *buffer {
-	b := &buffer{typ: t, width: t.Width()}
+	b := &buffer{typ: t, kind: t.Kind, width: t.Width()}
 	for i := range t.Fields {
 		b.parts = append(b.parts, newBuffer(&t.Fields[i].Type))
 	}
@@ -156,13 +158,19 @@ func (b *buffer) padMarks() {
 
 // appendEmpty adds a slot that holds no value.
 func (b *buffer) appendEmpty(mark Mark) {
-	b.padMarks()
+	// There are seldom more than a few to add, for which a loop is quicker than padMarks.
+	for len(b.Marks) < b.Len {
+		b.Marks = append(b.Marks, Present)
+	}
+
 	b.Marks = append(b.Marks, mark)
 
-	switch b.typ.Kind {
+	switch b.kind {
 	case schema.String, schema.JSON, schema.Dynamic, schema.Array, schema.Map:
 		b.Ends = append(b.Ends, uint32(b.Start(b.Len)))
-	case schema.Tuple, schema.Variant:
+	case schema.Tuple:
+		// Its members catch up when they are next needed, and are then in the processor's cache anyway.
+	case schema.Variant:
 		for _, part := range b.parts {
 			part.appendEmpty(Absent)
 		}
@@ -177,6 +185,19 @@ func (b *buffer) appendEmpty(mark Mark) {
 	}
 
 	b.Len++
+}
+
+// catchUp gives a Tuple's members the slots in which it has had no value.
+func (b *buffer) catchUp() {
+	if b.kind != schema.Tuple || len(b.parts) == 0 || b.parts[0].Len >= b.Len {
+		return
+	}
+
+	for _, part := range b.parts {
+		for part.Len < b.Len {
+			part.appendEmpty(Absent)
+		}
+	}
 }
 
 // truncate keeps the first n slots, and drops any half-written one.
@@ -195,7 +216,7 @@ func (b *buffer) truncate(n int) {
 	}
 
 	for _, part := range b.parts {
-		part.truncate(n)
+		part.truncate(min(n, part.Len))
 	}
 }
 

@@ -126,6 +126,8 @@ func (b *Builder) Seal() (sealed *Batch, clamped int) {
 	size := 2 * footprint(b.offsets)
 	for _, column := range b.active {
 		column.each(func(buf *buffer) {
+			buf.catchUp()
+
 			if len(buf.Marks) > 0 {
 				buf.padMarks()
 			}

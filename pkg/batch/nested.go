@@ -47,19 +47,18 @@ func (a *mapAppender) Member(name []byte) (Appender, bool, error) {
 // tupleAppender takes an object by name, or a list by position.
 type tupleAppender struct {
 	cell
-	members    []Appender
-	cells      []cell
-	next       int
-	byNameOnly bool
+	members                    []Appender
+	cells                      []cell
+	next                       int
+	byNameOnly, byPositionOnly bool
 	// isPoint is set if the members are coordinates, which mean nothing unless there are just those two.
 	isPoint bool
 }
 
 func newTupleAppender(c cell) *tupleAppender {
 	a := &tupleAppender{cell: c, isPoint: c.typ.Spelling == "Point"}
-	if len(c.parts) > 0 && c.typ.Fields[0].Name != "" && !a.isPoint {
-		a.byNameOnly = picks(c.builder.rules.ByNameOnly, c.Refuser.Column)
-	}
+	a.byPositionOnly = len(c.parts) > 0 && c.typ.Fields[0].Name == ""
+	a.byNameOnly = len(c.parts) > 0 && !a.byPositionOnly && !a.isPoint && picks(c.builder.rules.ByNameOnly, c.Refuser.Column)
 
 	for i, part := range c.parts {
 		path := c.Refuser.Column
@@ -75,9 +74,11 @@ func newTupleAppender(c cell) *tupleAppender {
 }
 
 func (a *tupleAppender) BeginObject() error {
-	if len(a.members) > 0 && a.typ.Fields[0].Name == "" {
+	if a.byPositionOnly {
 		return a.fail("an object does not fit %s, whose members have no names", a.Holds)
 	}
+
+	a.catchUp()
 
 	return nil
 }
@@ -100,7 +101,11 @@ func (a *tupleAppender) EndObject() error {
 		return a.fail("an object needs x and y, or lon and lat, to fit %s", a.Holds)
 	}
 
-	for i := range a.cells {
+	for i, part := range a.parts {
+		if part.Len == a.Len {
+			continue
+		}
+
 		if err := a.cells[i].complete(a.Len); err != nil {
 			return err
 		}
@@ -114,7 +119,9 @@ func (a *tupleAppender) BeginList() error {
 		return a.Refuser.BeginList()
 	}
 
+	a.catchUp()
 	a.next = 0
+
 	return nil
 }
 

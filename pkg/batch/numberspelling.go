@@ -26,7 +26,7 @@ var hexNumber = regexp.MustCompile(`^0[xX][[:xdigit:]]+$`)
 // minus or the prefix 0x. It returns nil for other text, and for a number with two readings, such as 1,000.
 func respellNumber(text []byte) []byte {
 	const maxLength = 128
-	if len(text) > maxLength {
+	if len(text) > maxLength || !bytes.ContainsAny(text, "0123456789") {
 		return nil
 	}
 

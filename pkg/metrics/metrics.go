@@ -17,13 +17,23 @@ const (
 	Skipped    Outcome = "skipped"
 )
 
+// Adjustment names the setting that has changed a value.
+type Adjustment string
+
+// The adjustments, besides clamping.
+const (
+	Rounded  Adjustment = "on_excess_digits"
+	Nulled   Adjustment = "null_values"
+	Replaced Adjustment = "on_bad_text"
+)
+
 // Pipeline is the series of one pipeline. They start at zero with it and end with Close.
 type Pipeline struct {
 	registry   prometheus.Registerer
 	collectors []prometheus.Collector
 
 	records, planBuilds, schemaChanges, retries     *prometheus.CounterVec
-	missing, ignored, clamped                       *prometheus.CounterVec
+	missing, ignored, clamped, adjusted, overflowed *prometheus.CounterVec
 	storageOperations, storageBytes, storageSeconds *prometheus.CounterVec
 	lagRecords, lagSeconds, blocked, lastCommit     *prometheus.GaugeVec
 	stages                                          *prometheus.HistogramVec
@@ -54,6 +64,8 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 	p.missing = counter("sinkd_missing_records_total", "Offsets that Kafka removed before they were read.")
 	p.ignored = counter("sinkd_ignored_fields_total", "Values left out because no column takes their field.")
 	p.clamped = counter("sinkd_clamped_values_total", "Values stored as the nearest that their column holds.")
+	p.adjusted = counter("sinkd_adjusted_values_total", "Values that a setting rounded, made null or mended.", "setting")
+	p.overflowed = counter("sinkd_overflowed_values_total", "Values stored in the overflow column.")
 	p.storageOperations = counter("sinkd_storage_operations_total", "Storage operations attempted.", "op", "kind")
 	p.storageBytes = counter("sinkd_storage_bytes_total", "Bytes moved by storage operations.", "op", "kind")
 	p.storageSeconds = counter("sinkd_storage_seconds_total", "Time spent in storage operations.", "op", "kind")
@@ -104,8 +116,12 @@ func (p *Pipeline) Table(name string) Table {
 		t.Records(outcome, 0)
 	}
 
-	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.ignored, p.clamped} {
+	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.ignored, p.clamped, p.overflowed} {
 		vec.WithLabelValues(name)
+	}
+
+	for _, how := range []Adjustment{Rounded, Nulled, Replaced} {
+		p.adjusted.WithLabelValues(string(how), name)
 	}
 
 	p.schemaChanges.WithLabelValues("add", name)
@@ -143,6 +159,16 @@ func (t Table) Ignored(n int64) { t.p.ignored.WithLabelValues(t.name).Add(float6
 
 // Clamped counts clamped values.
 func (t Table) Clamped(n int64) { t.p.clamped.WithLabelValues(t.name).Add(float64(n)) }
+
+// Adjusted counts values that a setting has changed.
+func (t Table) Adjusted(how Adjustment, n int64) {
+	if n > 0 {
+		t.p.adjusted.WithLabelValues(string(how), t.name).Add(float64(n))
+	}
+}
+
+// Overflowed counts values that went to the overflow column.
+func (t Table) Overflowed(n int64) { t.p.overflowed.WithLabelValues(t.name).Add(float64(n)) }
 
 // Lag sets how far the table is behind.
 func (t Table) Lag(records int64, age time.Duration) {

@@ -208,7 +208,7 @@ func (b *bench) sinkd(name string, s *stream) contender {
 
 // records names the stream's values, which do not depend on their encoding or on how they are spread.
 func (s *stream) records() string {
-	if s.Name == "shuffled" || s.Name == "wide" {
+	if s.Name == "shuffled" || s.Name == "wide" || s.Name == "ragged" {
 		return fmt.Sprint(s.Name, s.rows)
 	}
 

@@ -126,6 +126,27 @@ func (b *bench) shapes() error {
 	return nil
 }
 
+func (b *bench) ragged() error {
+	plain, err := b.plainOrders()
+	if err != nil {
+		return err
+	}
+
+	ragged, err := load(b.kafka, workload.Ragged(seed), b.records/8, partitions)
+	if err != nil {
+		return err
+	}
+
+	ragged.keys = []string{"schema: {overflow: " + workload.RaggedOverflow + "}"}
+
+	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("ragged", ragged))
+	if err == nil {
+		atMost("ragged's own CPU a byte, in orders'", m["ragged"].own/ragged.meanBytes()/(m["orders"].own/plain.meanBytes()), 1.5)
+	}
+
+	return err
+}
+
 func (s *stream) meanBytes() float64 {
 	const sampled = 1000
 

@@ -14,8 +14,10 @@ import (
 	"github.com/sinkd/sinkd/test/harness"
 )
 
-// beforeInserts has sinkd reach ClickHouse over HTTP, through a proxy that first shows each insert to a function.
-func (r *rig) beforeInserts(visit func(*http.Request)) {
+func (r *rig) beforeInserts(visit func(*http.Request)) { r.beforeStatements("INSERT", visit) }
+
+// beforeStatements has sinkd reach ClickHouse over HTTP, through a proxy that first shows each statement of a kind to a function.
+func (r *rig) beforeStatements(keyword string, visit func(*http.Request)) {
 	dsn, err := url.Parse(r.db.HTTPDSN)
 	harness.Must(r.t, err)
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: dsn.Host})
@@ -28,7 +30,7 @@ func (r *rig) beforeInserts(visit func(*http.Request)) {
 
 		request.Body = io.NopCloser(bytes.NewReader(body))
 
-		if bytes.HasPrefix(body, []byte("INSERT")) {
+		if bytes.HasPrefix(body, []byte(keyword)) {
 			visit(request)
 		}
 

@@ -180,7 +180,10 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 		})
 	}
 
-	return report, group.Wait()
+	err = group.Wait()
+	noteIdleSettings(report)
+
+	return report, err
 }
 
 func describeTopics(partitions []records.Partition) string {

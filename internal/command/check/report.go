@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/display"
 )
@@ -62,6 +63,9 @@ type TableReport struct {
 	// Guarantee is empty if the table could not be read.
 	Guarantee   string `json:"guarantee"`
 	ExactlyOnce bool   `json:"exactly_once"`
+
+	// layout is the table as the sample would leave it.
+	layout *decode.Layout
 }
 
 // Count returns how many findings have a level.

@@ -68,7 +68,7 @@ func (p *pipelineCheck) sample(ctx context.Context, report *TableReport, table s
 		t.run(ctx, extents)
 	}
 
-	report.Statements = append(report.Statements, dryRun.Planned...)
+	report.Statements, report.layout = append(report.Statements, dryRun.Planned...), t.session.Layout()
 
 	return feature.Plan{
 		Before: now, After: dryRun.Now, Alterations: dryRun.Alterations,

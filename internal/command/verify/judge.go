@@ -145,6 +145,7 @@ func (j *judge) compare(record, row *item, wrong []string) []string {
 		return wrong
 	}
 
+	moved := j.movedColumns(record, row)
 	for i, want := range record.cells {
 		column, got := &j.table.Compared[i], row.cells[i]
 		switch {
@@ -154,7 +155,7 @@ func (j *judge) compare(record, row *item, wrong []string) []string {
 			if !record.has(deadLettered | replayed) {
 				j.history[i].learn(column, want, got)
 			}
-		case j.mayBeOlder(record) && j.history[i].explains(column, want, got, j.changedByHand()):
+		case slices.Contains(moved, i), j.mayBeOlder(record) && j.history[i].explains(column, want, got, j.changedByHand()):
 			j.older[i]++
 		case !slices.Contains(wrong, column.Name):
 			wrong = append(wrong, column.Name)

@@ -206,6 +206,10 @@ func (c *comparison) open(ctx context.Context, codec *decode.Codec) error {
 		return err
 	}
 
+	if overflow := c.Config.Schema.Overflow; overflow != "" {
+		c.table.SetOverflow(overflow)
+	}
+
 	if c.table.Merging != "" {
 		return fmt.Errorf("a %s table does not keep the rows that it is given, so they cannot be compared; "+
 			"deliver to a MergeTree table, and feed this one through a view", c.table.Merging)

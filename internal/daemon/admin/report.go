@@ -76,6 +76,8 @@ func mergeTable(into *pipeline.TableStatus, table pipeline.TableStatus) {
 	into.Rate += table.Rate
 	into.Committed += table.Committed
 	into.DeadLetters += table.DeadLetters
+	into.Overflowed += table.Overflowed
+	into.OverflowedFields = pipeline.CommonestFields(into.OverflowedFields, table.OverflowedFields)
 
 	if table.LastCommit.After(into.LastCommit) {
 		into.LastCommit = table.LastCommit

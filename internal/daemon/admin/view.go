@@ -45,8 +45,8 @@ const (
 // viewer builds a view. It gathers the notes of each section apart, as they come table by table.
 type viewer struct {
 	view
-	now                      time.Time
-	stalls, changes, letters []note
+	now                                 time.Time
+	stalls, overflows, changes, letters []note
 }
 
 func newView(report Report, now time.Time) view {
@@ -70,7 +70,8 @@ func newView(report Report, now time.Time) view {
 	}
 
 	v.Sections = slices.DeleteFunc([]section{
-		{"Needs attention", v.stalls}, {"Recent schema changes", v.changes}, {"Recent dead letters", v.letters},
+		{"Needs attention", v.stalls}, {"Commonest fields in the overflow", v.overflows},
+		{"Recent schema changes", v.changes}, {"Recent dead letters", v.letters},
 	}, func(s section) bool { return len(s.Notes) == 0 })
 
 	return v.view
@@ -103,6 +104,7 @@ func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
 
 	subject := display.Text(status.Name + "/" + table.Name)
 	v.noteStalls(subject, table.Stalls)
+	v.noteOverflow(subject, table)
 
 	for _, event := range table.RecentChanges {
 		v.changes = append(v.changes, note{"", subject, v.ago(event.At), display.Text(event.Text)})
@@ -110,6 +112,17 @@ func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
 
 	for _, event := range table.RecentDeadLetters {
 		v.letters = append(v.letters, note{"", subject, v.ago(event.At), display.Text(event.Text)})
+	}
+}
+
+func (v *viewer) noteOverflow(subject string, table pipeline.TableStatus) {
+	var fields []string
+	for _, count := range table.OverflowedFields {
+		fields = append(fields, fmt.Sprintf("%s (%s)", display.Text(count.Field), display.Count(count.Values)))
+	}
+
+	if len(fields) > 0 {
+		v.overflows = append(v.overflows, note{"", subject, "of " + display.Count(table.Overflowed) + " in all", strings.Join(fields, ", ")})
 	}
 }
 

@@ -15,16 +15,6 @@ type Counts struct {
 
 const maxCountedFields = 1024
 
-// Add adds other's counts.
-func (c *Counts) Add(other Counts) {
-	c.Adjusted.add(other.Adjusted)
-	c.Overflowed += other.Overflowed
-
-	for path, n := range other.OverflowedFields {
-		c.countField(path, n)
-	}
-}
-
 func (a *Adjustments) add(other Adjustments) {
 	for how, n := range other {
 		a[how] += n

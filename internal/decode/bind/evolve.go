@@ -346,7 +346,9 @@ func (t *Target) shapeMembers(field *schema.Field, path string, moved *[]schema.
 	for i, member := range inherit(*field) {
 		inner := join(path, member.Name)
 		rule := t.mapping.rule(inner)
-		if rule.excluded {
+
+		// A member with no name would pass for one that goes by position.
+		if rule.excluded || member.Name == "" && t.Overflows() {
 			continue
 		}
 

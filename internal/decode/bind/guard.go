@@ -11,12 +11,15 @@ import (
 
 // guard stands between one field and its column, and sends to the overflow what that does not take.
 type guard struct {
-	// Appender is the column too. The guard has every method itself, and embeds it for batch.MendSurrogates.
-	batch.Appender
+	// What every value needs comes first, to share a cache line.
 	*overflow
 	column batch.Appender
-	slot   *slot
+	// slot points to ownSlot, unless an earlier guard has the same column.
+	slot    *slot
+	ownSlot slot
 
+	// Appender is the column too. The guard has every method itself, and embeds it for batch.MendSurrogates.
+	batch.Appender
 	parent *guard
 	name   []byte
 	path   string
@@ -40,6 +43,8 @@ type guard struct {
 	// object is this field's in the overflow, if that was opened in the present walk.
 	object   batch.Appender
 	openedIn uint64
+	// spills counts its values in the overflow of stored rows.
+	spills int
 }
 
 // guardMember returns the guard for a member of this guard's object, given its appender.
@@ -58,10 +63,10 @@ func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
 		field = member.findField()
 	}
 
-	member.slot = new(slot)
+	member.slot = &member.ownSlot
 	if field != nil {
 		member.slotKey = g.slotKey + "\x00" + field.Name
-		member.slot = g.overflow.slot(member.slotKey)
+		member.slot = g.shareSlot(member.slotKey, member.slot)
 		member.namesake = field.Name == string(name) || field.Name == member.path
 	}
 

@@ -26,6 +26,8 @@ type overflow struct {
 	bypassed int
 	// spilled are the guards that have written to the overflow in this walk.
 	spilled []*guard
+	// counted are those that have done so in stored rows.
+	counted []*guard
 	// failure makes the record bad, unless the table is changed for it.
 	failure error
 
@@ -142,9 +144,31 @@ func (o *overflow) finish() error {
 	}
 }
 
-func (o *overflow) slot(key string) *slot {
+func (o *overflow) countSpills() {
+	for _, g := range o.spilled {
+		if g.spills == 0 {
+			o.counted = append(o.counted, g)
+		}
+
+		g.spills++
+	}
+}
+
+func (o *overflow) takeCounts(into *Counts) {
+	for _, g := range o.counted {
+		into.Overflowed += g.spills
+		into.countField(g.path, g.spills)
+		g.spills = 0
+	}
+
+	clear(o.counted)
+	o.counted = o.counted[:0]
+}
+
+// shareSlot returns the slot that a key has, which is the one offered if it had none.
+func (o *overflow) shareSlot(key string, offered *slot) *slot {
 	if o.slots[key] == nil {
-		o.slots[key] = new(slot)
+		o.slots[key] = offered
 	}
 
 	return o.slots[key]

@@ -126,10 +126,7 @@ func (r *Row) EndRow(offset, timestamp int64) error {
 	}
 
 	if r.overflow != nil {
-		r.counts.Overflowed += len(r.overflow.spilled)
-		for _, g := range r.overflow.spilled {
-			r.counts.countField(g.path, 1)
-		}
+		r.overflow.countSpills()
 	}
 
 	return nil
@@ -138,6 +135,10 @@ func (r *Row) EndRow(offset, timestamp int64) error {
 // TakeCounts returns those of the rows that have been ended since the last call.
 func (r *Row) TakeCounts() (counts Counts) {
 	counts, r.counts = r.counts, Counts{}
+	if r.overflow != nil {
+		r.overflow.takeCounts(&counts)
+	}
+
 	return counts
 }
 

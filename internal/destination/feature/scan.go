@@ -47,6 +47,10 @@ type Column struct {
 	// Unset is what is stored for a record that gives no value, unless Unpredictable.
 	Unset         Cell
 	Unpredictable bool
+	// IsOverflow is set on the column that schema.overflow names.
+	IsOverflow bool
+	// CellOfText, if not nil, makes the cells of a String column, in place of the server. Null is no text.
+	CellOfText func(text []byte) Cell
 }
 
 // Storage is what a table does to the rows that it is given.

@@ -163,6 +163,9 @@ func (r *Reader) Cells(ctx context.Context, b *batch.Batch) ([]Cell, error) {
 		values := &b.Columns[column.Index]
 		for i := range b.Len() {
 			cells[i*width+n] = r.digester.cell(&column.Type, values, i)
+			if column.CellOfText != nil && cells[i*width+n].Mark == batch.Present {
+				cells[i*width+n] = column.CellOfText(values.Bytes(i))
+			}
 		}
 
 		if column.Type.Kind != schema.JSON || values.Len == 0 || r.server == nil {

@@ -219,7 +219,7 @@ func (t *table) alterShards(ctx context.Context, session *wire.Session, now *sna
 
 func (t *table) alterOne(ctx context.Context, session *wire.Session, l *layout, step []ddl.Change) error {
 	var guard []string
-	if step[0].Kind != ddl.Add && l.mergeTree() {
+	if slices.ContainsFunc(step, func(change ddl.Change) bool { return change.Kind != ddl.Add }) && l.mergeTree() {
 		guard = revisionGuard(l.revision)
 	}
 

@@ -134,7 +134,14 @@ func hasTwoEmptyValues(t schema.Type) bool {
 func (t *table) ScanDigests(ctx context.Context, scan feature.Scan, visit func([]feature.Cell) error) error {
 	list := []string{"''"} // a table may have no column that can be compared
 	for i := range scan.Columns {
-		list = append(list, digestSQL(schema.QuoteName(scan.Columns[i].Name), &scan.Columns[i].Type))
+		column := &scan.Columns[i]
+
+		name := schema.QuoteName(column.Name)
+		if column.CellOfText != nil {
+			list = append(list, "CAST(ifNull("+name+", ''), 'String')")
+		} else {
+			list = append(list, digestSQL(name, &column.Type))
+		}
 	}
 
 	query := "SELECT " + commas(list) + " FROM " + t.name().sql()
@@ -156,7 +163,11 @@ func (t *table) ScanDigests(ctx context.Context, scan feature.Scan, visit func([
 		}
 
 		for i := range cells {
-			cells[i] = parseCell(row[i+1])
+			if cellOf := scan.Columns[i].CellOfText; cellOf != nil {
+				cells[i] = cellOf([]byte(row[i+1]))
+			} else {
+				cells[i] = parseCell(row[i+1])
+			}
 		}
 
 		if err := visit(cells); err != nil {

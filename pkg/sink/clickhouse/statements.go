@@ -47,10 +47,10 @@ func (s *snapshot) alterOrder() []*layout {
 	}
 }
 
-// steps groups changes into ALTERs. Only additions share one: the server refuses two changes to a column.
+// steps groups changes into ALTERs. The server refuses two changes to a column, and other widenings are checked one by one.
 func steps(changes []ddl.Change) (grouped [][]ddl.Change) {
 	for i, change := range changes {
-		if i > 0 && change.Kind == ddl.Add && changes[i-1].Kind == ddl.Add {
+		if i > 0 && onlyAdds(change) && onlyAdds(changes[i-1]) {
 			grouped[len(grouped)-1] = append(grouped[len(grouped)-1], change)
 		} else {
 			grouped = append(grouped, []ddl.Change{change})
@@ -58,6 +58,19 @@ func steps(changes []ddl.Change) (grouped [][]ddl.Change) {
 	}
 
 	return grouped
+}
+
+// onlyAdds reports whether a change is a new column, or new members of one.
+func onlyAdds(change ddl.Change) bool {
+	from, to := change.From.Type, change.To.Type
+
+	if change.Kind != ddl.Widen {
+		return change.Kind == ddl.Add
+	}
+
+	withMembers, _ := ddl.Join(from, to, ddl.Members)
+
+	return sameType(storable(withMembers, false), storable(to, false)) && fineDigits(to) == fineDigits(from)
 }
 
 func onCluster(cluster string) string {
