@@ -41,18 +41,24 @@ func splitWords(sql string) (words []word) {
 				end++
 			}
 
-			words, sql = append(words, word{text: sql[:end]}), sql[end:]
+			words = append(words, word{text: sql[:end]})
+			sql = sql[end:]
 		}
 	}
 
 	return words
 }
 
+// unquote reads the quoted name or text that sql starts with.
 func unquote(sql string) (text, rest string) {
 	var out []byte
-	for i, quote := 1, sql[0]; i < len(sql); i++ {
-		escapes := sql[i] == '\\' && quote != '`' || sql[i] == quote && i+1 < len(sql) && sql[i+1] == quote
-		if escapes && i+1 < len(sql) {
+	quote := sql[0]
+
+	for i := 1; i < len(sql); i++ {
+		isBackslash := sql[i] == '\\' && quote != '`'
+		isDoubledQuote := sql[i] == quote && i+1 < len(sql) && sql[i+1] == quote
+
+		if (isBackslash || isDoubledQuote) && i+1 < len(sql) {
 			i++
 		} else if sql[i] == quote {
 			return string(out), sql[i+1:]
@@ -74,7 +80,8 @@ func splitClauses(words []word) (clauses [][]word) {
 		case w.is(")"):
 			depth--
 		case w.is(",", ";") && depth == 0:
-			clauses, start = append(clauses, words[start:i]), i+1
+			clauses = append(clauses, words[start:i])
+			start = i + 1
 		}
 	}
 

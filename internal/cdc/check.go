@@ -14,13 +14,13 @@ import (
 type checkedKey struct {
 	view   *view
 	kind   keyKind
-	fields []string
+	fields []keyField
 }
 
 // check fails unless storing the open event keeps the table right.
 func (r *Reader) check() error {
 	t, e, key := r.table, &r.event, &r.key
-	if c := r.checked; c != nil && c.view == e.view && c.kind == key.kind && slices.Equal(c.fields, key.fields.list) {
+	if c := r.checked; c != nil && c.view == e.view && c.kind == key.kind && slices.Equal(c.fields, r.keyFields) {
 		return nil
 	}
 
@@ -37,7 +37,7 @@ func (r *Reader) check() error {
 		return err
 	}
 
-	r.checked = &checkedKey{e.view, key.kind, slices.Clone(key.fields.list)}
+	r.checked = &checkedKey{e.view, key.kind, slices.Clone(r.keyFields)}
 
 	return nil
 }
@@ -62,24 +62,9 @@ func (r *Reader) checkKey() error {
 		return errors.New("the record has no key, and its table is a mirror by key; restore the source's key, or set the connector's message.key.columns")
 	}
 
-	var key []string
-	for _, i := range t.key {
-		key = append(key, t.columns[i].Name)
-	}
-
-	if kind == namedKey {
-		identity, all := key, r.keyColumns(t.columns)
-		key = nil
-		for n, columns := range all {
-			if !slices.ContainsFunc(columns, func(i int) bool { return slices.Contains(identity, t.columns[i].Name) }) {
-				return blocked(fmt.Errorf("it is not ordered by %s, which is in the source's key, so different rows would replace each other",
-					r.key.fields.list[n]), recreate)
-			}
-
-			for _, i := range columns {
-				key = append(key, t.columns[i].Name)
-			}
-		}
+	key, err := r.sourceKey()
+	if err != nil {
+		return err
 	}
 
 	isOutside := func(name string) bool { return !slices.Contains(key, name) }
@@ -96,10 +81,35 @@ func (r *Reader) checkKey() error {
 	return nil
 }
 
+// sourceKey returns the columns that the source's key fills, and fails unless the table is ordered by each of its fields.
+// If the record's key names none, the table's own key is taken for it.
+func (r *Reader) sourceKey() (names []string, err error) {
+	t := r.table
+
+	filled := t.key
+	if r.key.kind == namedKey {
+		filled = nil
+		for n, columns := range r.keyColumns(t.columns) {
+			if !slices.ContainsFunc(columns, t.isInKey) {
+				return nil, blocked(fmt.Errorf("it is not ordered by %s, which is in the source's key, so different rows would replace each other",
+					r.keyFields[n].name), recreate)
+			}
+
+			filled = append(filled, columns...)
+		}
+	}
+
+	for _, i := range filled {
+		names = append(names, t.columns[i].Name)
+	}
+
+	return names, nil
+}
+
 // keyColumns returns, for each field of the open record's key, the columns that it fills.
 func (r *Reader) keyColumns(columns []schema.Field) (found [][]int) {
-	for _, field := range r.key.fields.list {
-		name, _ := r.event.view.name(field)
+	for _, field := range r.keyFields {
+		name, _ := r.event.view.name(field.name)
 		found = append(found, r.table.columnsOf(columns, name))
 	}
 
@@ -138,8 +148,12 @@ func (r *Reader) rowNames() []string {
 // ownColumns adds those of sinkd's columns that the table lacks, under names that no field has.
 func (t *Target) ownColumns(columns []schema.Field, fields []string, mirror bool, f form) (changes []ddl.Change) {
 	for _, own := range [...]*schema.Field{&versionColumn, &deletedColumn, &operationColumn, &unchangedColumn, &positionColumn, &timeColumn} {
-		if mirror && (own == &operationColumn || own == &unchangedColumn) || f == flattened && (own == &positionColumn || own == &timeColumn) ||
-			slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Role == own.Role }) {
+		onlyInLogs := own == &operationColumn || own == &unchangedColumn
+		onlyFromEnvelopes := own == &positionColumn || own == &timeColumn
+
+		isThere := slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Role == own.Role })
+
+		if isThere || onlyInLogs && mirror || onlyFromEnvelopes && f == flattened {
 			continue
 		}
 
@@ -165,14 +179,15 @@ func (r *Reader) Complete(changes []ddl.Change) (_ []ddl.Change, mayBeRename boo
 	fieldOf := map[string]string{}
 	for _, field := range r.rowNames() {
 		if name, ok := r.event.view.name(field); ok {
-			current, fieldOf[name] = append(current, name), field
+			current = append(current, name)
+			fieldOf[name] = field
 		}
 	}
 
 	for i, change := range changes {
 		field, isField := fieldOf[change.To.Name]
 		switch {
-		case change.Kind == ddl.Rename && t.isEngines(change.From.Name):
+		case change.Kind == ddl.Rename && t.isEngineColumn(change.From.Name):
 			return nil, false, blocked(fmt.Errorf("the source has gained a column %s, and ClickHouse cannot rename the engine's column of that name", change.From.Name),
 				"store it under another name with schema.renames, such as {%[1]s: source_%[1]s}", change.From.Name)
 		case change.Kind == ddl.Add && change.To.Role == "" && isField && t.lineage.Known && r.event.at.Position != 0:
@@ -197,7 +212,9 @@ func (r *Reader) Complete(changes []ddl.Change) (_ []ddl.Change, mayBeRename boo
 		firstOwn = len(changes)
 	}
 
-	return slices.Insert(changes, firstOwn, t.ownColumns(ddl.Apply(nil, changes), r.rowNames(), mirror, r.event.view.form)...), false, nil
+	own := t.ownColumns(ddl.Apply(nil, changes), r.rowNames(), mirror, r.event.view.form)
+
+	return slices.Insert(changes, firstOwn, own...), false, nil
 }
 
 // markKey marks the key among a new table's columns, and puts those in the key's order, which is then the table's.
@@ -207,7 +224,7 @@ func (r *Reader) markKey(changes []ddl.Change) error {
 	for n, found := range r.keyColumns(columns) {
 		if len(found) == 0 {
 			return blocked(fmt.Errorf("the field %s of the source's key has no column", r.key.fields.list[n]),
-				"see that neither schema.exclude nor the connector leaves it out of the row")
+				"see that schema.exclude does not leave it out")
 		}
 
 		if !slices.Contains(key, found[0]) {
@@ -219,7 +236,8 @@ func (r *Reader) markKey(changes []ddl.Change) error {
 		column := columns[key[n]]
 
 		// Inference makes every column nullable, which a key is not.
-		column.Key, column.Type.Nullable = true, column.Type.Nullable && r.event.view.schema != nil
+		column.Type.Nullable = column.Type.Nullable && r.event.view.schema != nil
+		column.Key = true
 		changes[place].To = column
 	}
 

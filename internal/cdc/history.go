@@ -30,12 +30,15 @@ type History struct {
 	configured string
 	router     *config.Router
 	format     format.Format
+	census     *sourceCensus
 
 	mu     sync.Mutex
 	topics map[string]*schemaTopic
+	kafka  Kafka // the latest that Lineage was given
 }
 
 type schemaTopic struct {
+	// read is when the last reading began.
 	read   time.Time
 	exists bool
 	// foreign is set for a topic that turned out to hold something else.
@@ -49,7 +52,21 @@ type tableID struct{ database, name string }
 // NewHistory contacts nothing.
 func NewHistory(cfg config.Pipeline, values format.Format) (*History, error) {
 	router, err := cfg.Router()
-	return &History{configured: cfg.Debezium.SchemaTopic, router: router, format: values, topics: map[string]*schemaTopic{}}, err
+	if err != nil {
+		return nil, err
+	}
+
+	h := &History{configured: cfg.Debezium.SchemaTopic, router: router, format: values, topics: map[string]*schemaTopic{}}
+	h.census = newSourceCensus(cfg, router, values, h.latestKafka)
+
+	return h, nil
+}
+
+func (h *History) latestKafka() Kafka {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	return h.kafka
 }
 
 // Candidates returns the topics that may hold the schema changes of a data topic: the
@@ -73,6 +90,8 @@ func (h *History) Lineage(ctx context.Context, kafka Kafka, topic string, since 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 
+	h.kafka = kafka
+
 	for _, name := range h.Candidates(topic) {
 		if h.topics[name] == nil {
 			h.topics[name] = &schemaTopic{next: map[records.Partition]int64{}, tables: map[tableID][]step{}}
@@ -86,11 +105,11 @@ func (h *History) Lineage(ctx context.Context, kafka Kafka, topic string, since 
 		}
 
 		if t.exists && !t.foreign {
-			return Lineage{Known: true, steps: t.stepsOf(name, topic)}, nil
+			return Lineage{Known: true, steps: t.stepsOf(name, topic), census: h.census}, nil
 		}
 	}
 
-	return Lineage{}, nil
+	return Lineage{census: h.census}, nil
 }
 
 // stepsOf finds a data topic's table: by Debezium's name for it or, for a topic that was renamed, by its last segment.
@@ -114,6 +133,7 @@ func (t *schemaTopic) stepsOf(prefix, topic string) (steps []step) {
 	return steps
 }
 
+// topicSpelling replaces the characters that a topic's name cannot have, as Debezium does.
 func topicSpelling(name string) string {
 	return strings.Map(func(r rune) rune {
 		if r < 0x80 && r != '$' && isNameByte(byte(r)) || r == '.' || r == '-' {

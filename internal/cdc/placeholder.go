@@ -106,6 +106,7 @@ func (w *watch) BeginList() error {
 func (w *watch) Element() (batch.Appender, error) {
 	element, err := w.Appender.Element()
 
+	// Once an element has differed from the placeholder's bytes, the rest need no watching.
 	w.item.count++
 	if w.item.bytesMatched+1 < w.item.count {
 		return element, err
@@ -117,7 +118,12 @@ func (w *watch) Element() (batch.Appender, error) {
 }
 
 func (w *watch) EndList() error {
-	if item := &w.item; item.count == 1 && item.whole || item.count == len(w.placeholder.bytes) && item.bytesMatched == item.count {
+	item := &w.item
+	isOnlyElement := item.count == 1 && item.whole
+
+	isBytes := item.count == len(w.placeholder.bytes) && item.bytesMatched == item.count
+
+	if isOnlyElement || isBytes {
 		return w.found()
 	}
 

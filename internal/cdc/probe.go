@@ -1,17 +1,14 @@
 package cdc
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
-// The appenders here learn what a message is. They take any value, and store no row.
+// A probe is an appender that learns what a message is. It takes any value, and stores no row.
 
 // slot keeps one scalar.
 type slot struct {
@@ -41,6 +38,7 @@ func (s *slot) Int(v int64) error {
 	return nil
 }
 
+// unsigned returns the number, also if it came as text.
 func (s *slot) unsigned() uint64 {
 	if len(s.text) > 0 {
 		return lastNumber(s.text)
@@ -56,77 +54,12 @@ func lastNumber(text []byte) (n uint64) {
 		end--
 	}
 
-	for scale := uint64(1); end > 0 && text[end-1]-'0' <= 9; end, scale = end-1, scale*10 {
-		n += scale * uint64(text[end-1]-'0')
+	for scale := uint64(1); end > 0 && text[end-1]-'0' <= 9; scale *= 10 {
+		end--
+		n += scale * uint64(text[end]-'0')
 	}
 
 	return n
-}
-
-// sourceBlock reads an envelope's source.
-type sourceBlock struct {
-	batch.Appender
-	isObject                                       bool
-	connector, lsn, sequence, scn, file, pos, time slot
-}
-
-func newSourceBlock() sourceBlock {
-	s := newSlot()
-	return sourceBlock{Appender: batch.Discard, connector: s, lsn: s, sequence: s, scn: s, file: s, pos: s, time: s}
-}
-
-func (s *sourceBlock) reset() {
-	s.isObject = false
-	for _, part := range [...]*slot{&s.connector, &s.lsn, &s.sequence, &s.scn, &s.file, &s.pos, &s.time} {
-		part.reset()
-	}
-}
-
-func (s *sourceBlock) BeginObject() error {
-	s.isObject = true
-	return nil
-}
-
-func (s *sourceBlock) Member(name []byte) (batch.Appender, bool, error) {
-	switch string(name) {
-	case "connector":
-		return &s.connector, true, nil
-	case "lsn":
-		return &s.lsn, true, nil
-	case "sequence":
-		return &s.sequence, true, nil
-	case "scn":
-		return &s.scn, true, nil
-	case "file":
-		return &s.file, true, nil
-	case "pos":
-		return &s.pos, true, nil
-	case "ts_ms":
-		return &s.time, true, nil
-	}
-
-	return batch.Discard, true, nil
-}
-
-func (s *sourceBlock) point() (p mirror.Point) {
-	const endOf2299 = 10413791999999
-	if s.time.number > 0 && s.time.number <= endOf2299 {
-		p.Time = s.time.number
-	}
-
-	if len(s.file.text) > 0 {
-		p.Position = mirror.Binlog(lastNumber(s.file.text), s.pos.unsigned())
-	} else {
-		// Rows of an incremental snapshot have only the stream's position.
-		p.Position = cmp.Or(max(s.lsn.unsigned(), s.scn.unsigned()), s.sequence.unsigned())
-	}
-
-	return p
-}
-
-// sendsWholeRows reports whether every change carries all of its row, before and after.
-func (s *sourceBlock) sendsWholeRows() bool {
-	return string(s.connector.text) == "mysql" || string(s.connector.text) == "mariadb"
 }
 
 // names lists an object's members with no allocation, once it has met them.
@@ -135,12 +68,20 @@ type names struct {
 	known map[string]string
 }
 
+func (n *names) reset() { n.list = n.list[:0] }
+
 func (n *names) add(name []byte) {
-	const most = 4096
+	const maxKnown = 4096
+
+	// Most objects have the members of the one before, which reset has left behind the list's end.
+	if next := len(n.list); next < cap(n.list) && n.list[:next+1][next] == string(name) {
+		n.list = n.list[:next+1]
+		return
+	}
 
 	text, ok := n.known[string(name)]
 	if !ok {
-		if len(n.known) == 0 || len(n.known) == most {
+		if len(n.known) == 0 || len(n.known) == maxKnown {
 			n.known = map[string]string{}
 		}
 
@@ -168,6 +109,8 @@ type imageProbe struct {
 	watch            *watch
 	// op and deleted are what the flattening transformation can add.
 	op, deleted slot
+	// id has the value of the field of that name.
+	id tap
 }
 
 func newImageProbe(p *placeholder) *imageProbe {
@@ -177,11 +120,16 @@ func newImageProbe(p *placeholder) *imageProbe {
 		return nil
 	})
 
+	i.id = tap{Appender: i.watch, scalar: new(scalar)}
+
 	return i
 }
 
 func (i *imageProbe) reset() {
-	i.isObject, i.isText, i.fields.list, i.unchanged = false, false, i.fields.list[:0], i.unchanged[:0]
+	i.isObject, i.isText = false, false
+	i.unchanged = i.unchanged[:0]
+	i.fields.reset()
+	i.id.reset()
 	i.op.reset()
 	i.deleted.reset()
 }
@@ -207,6 +155,11 @@ func (i *imageProbe) Member(name []byte) (batch.Appender, bool, error) {
 	}
 
 	i.fields.add(name)
+
+	if string(name) == documentKey {
+		return &i.id, false, nil
+	}
+
 	return i.watch, false, nil
 }
 
@@ -221,11 +174,15 @@ type envelopeProbe struct {
 }
 
 func newEnvelopeProbe(p *placeholder) *envelopeProbe {
-	return &envelopeProbe{Appender: batch.Discard, op: newSlot(), status: newSlot(), source: newSourceBlock(), before: newImageProbe(p), after: newImageProbe(p)}
+	return &envelopeProbe{
+		Appender: batch.Discard, op: newSlot(), status: newSlot(), source: newSourceBlock(),
+		before: newImageProbe(p), after: newImageProbe(p),
+	}
 }
 
 func (e *envelopeProbe) reset() {
-	e.members.list, e.isNull = e.members.list[:0], false
+	e.isNull = false
+	e.members.reset()
 	e.op.reset()
 	e.status.reset()
 	e.source.reset()
@@ -275,25 +232,57 @@ var (
 	transactionMembers = []string{"status", "id", "ts_ms", "event_count", "data_collections"}
 )
 
-// form takes the table's name, since a boundary with its nulls left out could be a flattened row of any other.
+// form tells what the message is. Any member may be missing, as some converters leave out nulls.
 func (e *envelopeProbe) form(table string) form {
+	switch {
+	case e.isLogicalMessage(), e.isSchemaChange(), e.isTransactionBoundary(table), e.isHeartbeat():
+		return notice
+	case e.isEnvelope():
+		return enveloped
+	default:
+		return flattened
+	}
+}
+
+func (e *envelopeProbe) isLogicalMessage() bool {
+	m := &e.members
+	return string(e.op.text) == "m" && (e.source.isObject || m.has("message") && m.within(messageMembers))
+}
+
+func (e *envelopeProbe) isSchemaChange() bool {
+	m := &e.members
+	if e.source.isObject && (m.has("ddl") || m.has("tableChanges")) {
+		return true
+	}
+
+	return m.has("ddl") && (m.has("databaseName") || m.has("tableChanges")) && m.within(statementMembers)
+}
+
+// isTransactionBoundary takes the table's name, since a boundary with its nulls left out could be a flattened row of any other table.
+func (e *envelopeProbe) isTransactionBoundary(table string) bool {
+	m := &e.members
+	if m.has("status", "id", "event_count", "data_collections") {
+		return true
+	}
+
+	beginsOrEnds := string(e.status.text) == "BEGIN" || string(e.status.text) == "END"
+	looksLikeOne := beginsOrEnds && m.has("id") && m.within(transactionMembers)
+
+	return looksLikeOne && (m.has("event_count") || strings.HasSuffix(table, ".transaction"))
+}
+
+func (e *envelopeProbe) isHeartbeat() bool { return len(e.members.list) == 1 && e.members.has("ts_ms") }
+
+func (e *envelopeProbe) isEnvelope() bool {
 	m := &e.members
 	hasImage := m.has("before") || m.has("after")
 
-	isBoundary := (string(e.status.text) == "BEGIN" || string(e.status.text) == "END") && m.has("id") && m.within(transactionMembers)
 	switch {
-	case bytes.Equal(e.op.text, []byte{'m'}) && (e.source.isObject || m.has("message") && m.within(messageMembers)),
-		e.source.isObject && (m.has("ddl") || m.has("tableChanges")),
-		m.has("ddl") && (m.has("databaseName") || m.has("tableChanges")) && m.within(statementMembers),
-		isBoundary && (m.has("event_count") || strings.HasSuffix(table, ".transaction")),
-		m.has("status", "id", "event_count", "data_collections"),
-		len(m.list) == 1 && m.has("ts_ms"):
-		return notice
-	case m.has("op") && (e.source.isObject || e.before.isObject || e.after.isObject),
-		hasImage && e.source.isObject,
-		(hasImage || len(m.list) == 1) && m.has("op") && m.within(envelopeMembers):
-		return enveloped
+	case !m.has("op"):
+		return hasImage && e.source.isObject
+	case e.source.isObject || e.before.isObject || e.after.isObject:
+		return true
+	default:
+		return (hasImage || len(m.list) == 1) && m.within(envelopeMembers)
 	}
-
-	return flattened
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/cdc/mirror"
@@ -32,32 +33,54 @@ type event struct {
 	view  *view
 	// moves is set on the delete that starts a change of key.
 	moves bool
+	// isWrapped is set if the row came inside a CloudEvent.
+	isWrapped bool
+}
+
+func (e *event) isUpsert() bool { return e.op == opCreate || e.op == opRead || e.op == opUpdate }
+
+// imageName returns the member of an envelope that holds the row to store.
+func (e *event) imageName() string {
+	if e.op == opDelete {
+		return "before"
+	}
+
+	return "after"
 }
 
 // Reader reads events for one goroutine. For each record the caller tries Quick, and else
 // walks the shape that Open returns. It then calls Fill, ends the row, and calls Stored.
 type Reader struct {
-	table  *Target
-	row    *bind.Row
-	values format.Reader
-	origin format.Origin
-	key    key
-	probe  *envelopeProbe
-	flat   *imageProbe
+	table        *Target
+	row          *bind.Row
+	partition    records.Partition
+	values, json format.Reader
+	origin       format.Origin
+
+	probe      *envelopeProbe
+	flat       *imageProbe
+	cloudEvent *cloudEvent
+	shapes     map[format.Shape]*knownShape
+	last       *knownShape
 
 	event  event
-	shapes map[format.Shape]*knownShape
-	last   *knownShape
+	hasKey bool
+	key    key
+	// keyFields has an entry for each field of the key, and rowKey the row's value for it.
+	keyFields []keyField
+	rowKey    taps
 	// checked is the key that the table's layout was last found to suit.
 	checked *checkedKey
+
 	changes *batch.Changes
-	spelled [1]byte
+	opText  [1]byte
 }
 
 // knownShape is what a reader keeps for one shape of message.
 type knownShape struct {
-	shape                format.Shape
-	probing, probingFlat format.Walker
+	shape format.Shape
+	// The walkers for the two probes. They are nil for tombstones.
+	envelopeWalker, flatWalker format.Walker
 	// isFlat saves probing where a schema has settled the form.
 	isFlat bool
 	views  map[viewKey]*view
@@ -67,23 +90,33 @@ type knownShape struct {
 type viewKey struct {
 	form  form
 	epoch int
+	// fromKey says which fields the row takes from the key, whose shape then matters.
+	fromKey  uint64
+	keyShape format.Shape
 }
 
 // NewReader returns a reader whose rows go to row. Keys that have no registry's framing are read as json.
 func (t *Target) NewReader(row *bind.Row, values, json format.Format) *Reader {
+	probe := newEnvelopeProbe(t.placeholder)
+
 	return &Reader{
-		table: t, row: row, values: values.NewReader(), probe: newEnvelopeProbe(t.placeholder), flat: newImageProbe(t.placeholder),
+		table: t, row: row, values: values.NewReader(), json: json.NewReader(),
+		probe: probe, flat: newImageProbe(t.placeholder), cloudEvent: newCloudEvent(probe),
 		key:    key{Appender: batch.Discard, framed: values.NewReader(), json: json.NewReader()},
 		shapes: map[format.Shape]*knownShape{}, last: &knownShape{views: map[viewKey]*view{}},
 	}
 }
 
-func (r *Reader) openValue(ctx context.Context, topic string, record *records.Record) (format.Shape, []byte, error) {
-	r.origin = format.Origin{Topic: topic, Record: record}
+// Begin says which partition the next records are of.
+func (r *Reader) Begin(p records.Partition) { r.partition = p }
+
+func (r *Reader) openValue(ctx context.Context, record *records.Record) (format.Shape, []byte, error) {
+	r.origin = format.Origin{Topic: r.partition.Topic, Record: record}
 	return r.values.Open(ctx, record.Value, &r.origin)
 }
 
-func (r *Reader) turnTo(shape format.Shape) {
+// useShape makes r.last what is kept for a shape.
+func (r *Reader) useShape(shape format.Shape) {
 	const maxShapes = 256
 
 	if shape == r.last.shape {
@@ -91,103 +124,75 @@ func (r *Reader) turnTo(shape format.Shape) {
 	}
 
 	r.last = r.shapes[shape]
-	if r.last == nil {
-		if len(r.shapes) == maxShapes {
-			clear(r.shapes)
-		}
-
-		r.last = &knownShape{shape: shape, views: map[viewKey]*view{}}
-		r.shapes[shape] = r.last
+	if r.last != nil {
+		return
 	}
+
+	r.last = &knownShape{shape: shape, views: map[viewKey]*view{}}
+	if shape != nil {
+		r.last.envelopeWalker, r.last.flatWalker = shape.NewWalker(), shape.NewWalker()
+	}
+
+	if len(r.shapes) == maxShapes {
+		clear(r.shapes)
+	}
+
+	r.shapes[shape] = r.last
 }
-
-// Quick gives the row the values of a usual event. If it reports false, the row must be rolled back.
-func (r *Reader) Quick(ctx context.Context, topic string, record *records.Record) bool {
-	if len(record.Value) == 0 {
-		return false
-	}
-
-	shape, body, err := r.openValue(ctx, topic, record)
-	if err != nil {
-		return false
-	}
-
-	r.turnTo(shape)
-
-	q := r.last.quick
-	if q == nil || r.table.mirror && (r.key.open(ctx, topic, record) != nil || r.key.kind != q.kind || !slices.Equal(r.key.fields.list, q.key)) {
-		return false
-	}
-
-	op, from := &r.probe.op, &r.probe.source
-	op.reset()
-	from.reset()
-
-	q.after.ended = false
-	if q.walker.Walk(body, q) != nil || !q.after.ended || len(op.text) != 1 {
-		return false
-	}
-
-	r.event = event{op: op.text[0], at: from.point()}
-
-	return r.event.isUpsert() && r.table.lineage.epoch(r.event.at) == q.epoch
-}
-
-func (e *event) isUpsert() bool { return e.op == opCreate || e.op == opRead || e.op == opUpdate }
 
 // Open works out what a record is, and returns the shape of its row and what that shape's walkers take.
 // The error is bind.ErrNoRow if there is nothing to store, and a *sink.BlockedError if the table is at fault.
-func (r *Reader) Open(ctx context.Context, topic string, record *records.Record) (_ format.Shape, body []byte, err error) {
-	r.event = event{}
-	r.probe.reset()
+func (r *Reader) Open(ctx context.Context, record *records.Record) (format.Shape, []byte, error) {
+	f, body, err := r.readEvent(ctx, record)
 
-	f := notice
-	if len(record.Value) > 0 {
-		var shape format.Shape
-		if shape, body, err = r.openValue(ctx, topic, record); err != nil {
-			return nil, nil, err
-		}
-
-		r.turnTo(shape)
-
-		if f, err = r.study(body); err != nil {
-			return nil, nil, err
-		}
-	}
-
-	if len(record.Value) == 0 || r.probe.isNull {
-		// After an envelope's delete a tombstone says nothing new. In the flattened form it is the delete.
-		if !r.table.takesTombstones() || len(record.Key) == 0 {
-			return nil, nil, bind.ErrNoRow
-		}
-
-		r.turnTo(nil)
-		f, r.event = flattened, event{op: opDelete}
-	}
-
+	e := &r.event
 	switch {
+	case err != nil:
+		return nil, nil, err
 	case f == notice:
 		return nil, nil, bind.ErrNoRow
-	case r.event.op == opTruncate && !r.table.Exists:
+	case e.op == opTruncate && !r.table.Exists:
 		return nil, nil, ErrNoTable
 	}
 
-	at := viewKey{f, r.table.lineage.epoch(r.event.at)}
-	if r.last.views[at] == nil {
-		r.last.views[at] = newView(r, r.last.shape, f, r.event.at)
+	if err := r.key.open(ctx, r.partition.Topic, record); err != nil {
+		return nil, nil, err
 	}
 
-	r.event.view = r.last.views[at]
+	r.matchKey(f)
+	e.view = r.viewOf(f)
 
-	if err = r.key.open(ctx, topic, record); err == nil {
-		err = r.check()
+	err = r.check()
+	if err == nil && e.op == opTruncate {
+		err = r.checkTruncate(ctx, record)
 	}
 
-	if r.event.op == opDelete && r.table.mirror && f == enveloped && !r.probe.source.sendsWholeRows() && hasHeader(record, "__debezium.newkey") {
-		r.event.moves, r.event.image = true, nil
+	mayMove := e.op == opDelete && r.table.mirror && f == enveloped && !r.probe.source.sendsWholeRows()
+	if mayMove && hasHeader(record, "__debezium.newkey") {
+		e.moves, e.image = true, nil
 	}
 
-	return r.event.view, body, err
+	return e.view, body, err
+}
+
+func (r *Reader) viewOf(f form) *view {
+	const maxViews = 256
+
+	at := viewKey{form: f, epoch: r.table.lineage.epoch(r.event.at), fromKey: r.fieldsFromKey()}
+	if at.fromKey != 0 {
+		at.keyShape = r.key.shape
+	}
+
+	views := r.last.views
+	if views[at] == nil {
+		if len(views) == maxViews {
+			clear(views)
+		}
+
+		views[at] = newView(r, r.last.shape, f, r.event.at)
+	}
+
+	return views[at]
 }
 
 func hasHeader(record *records.Record, wanted string) bool {
@@ -200,38 +205,84 @@ func hasHeader(record *records.Record, wanted string) bool {
 	return false
 }
 
-// study fills in the event from a message of the last shape.
-func (r *Reader) study(body []byte) (form, error) {
-	known, probe := r.last, r.probe
-	if known.probing == nil {
-		known.probing, known.probingFlat = known.shape.NewWalker(), known.shape.NewWalker()
+// readEvent fills in the event, and returns the body of the message that holds its row.
+func (r *Reader) readEvent(ctx context.Context, record *records.Record) (form, []byte, error) {
+	r.event, r.hasKey = event{}, len(record.Key) > 0
+	r.probe.reset()
+
+	if len(record.Value) == 0 {
+		return r.readTombstone(), nil, nil
 	}
 
-	if !known.isFlat {
-		if err := known.probing.Walk(body, probe); err != nil || probe.isNull {
-			return notice, err
-		}
-
-		if f := probe.form(r.table.Columns.Identity()); f != flattened {
-			return f, r.studyEnvelope(f)
-		}
-
-		probe.source.reset()
-		known.isFlat = known.shape.Schema() != nil
+	shape, body, err := r.openValue(ctx, record)
+	if err != nil {
+		return r.openJSONCloudEvent(ctx, record.Value, err)
 	}
 
+	r.useShape(shape)
+
+	if r.last.isFlat {
+		return flattened, body, r.readFlattened(body)
+	}
+
+	if err := r.last.envelopeWalker.Walk(body, r.probe); err != nil {
+		return notice, nil, err
+	}
+
+	if r.probe.isNull {
+		return r.readTombstone(), nil, nil
+	}
+
+	switch f := r.probe.form(r.table.Columns.Identity()); f {
+	case notice:
+		return f, nil, nil
+	case enveloped:
+		return f, body, r.readEnvelope()
+	case flattened:
+	}
+
+	if r.probe.members.has("specversion") {
+		isDebeziums, err := r.cloudEvent.read(shape, body)
+		if isDebeziums && err != nil {
+			return notice, nil, err
+		}
+
+		if isDebeziums {
+			return r.openEventData(ctx)
+		}
+	}
+
+	r.probe.source.reset()
+	r.last.isFlat = shape.Schema() != nil
+
+	return flattened, body, r.readFlattened(body)
+}
+
+// readTombstone takes a tombstone for a delete in the flattened form. After an envelope's delete it says nothing new.
+func (r *Reader) readTombstone() form {
+	if !r.table.takesTombstones() || !r.hasKey {
+		return notice
+	}
+
+	r.useShape(nil)
+	r.event = event{op: opDelete}
+
+	return flattened
+}
+
+func (r *Reader) readFlattened(body []byte) error {
 	flat := r.flat
 	flat.reset()
 
-	if err := known.probingFlat.Walk(body, flat); err != nil {
-		return flattened, err
+	if err := r.last.flatWalker.Walk(body, flat); err != nil {
+		return err
 	}
 
 	if !flat.isObject {
-		return flattened, errors.New("the record is not a change event, which is an object; check the pipeline's topics and its format")
+		return errors.New("the record is not a change event, which is an object; check the pipeline's topics and its format")
 	}
 
-	r.event = (event{op: opUpdate, image: flat})
+	r.event = event{op: opUpdate, image: flat}
 	if len(flat.op.text) == 1 && slices.Contains([]byte{opCreate, opRead, opDelete}, flat.op.text[0]) {
 		r.event.op = flat.op.text[0]
 	}
@@ -240,14 +291,10 @@ func (r *Reader) study(body []byte) (form, error) {
 		r.event.op = opDelete
 	}
 
-	return flattened, nil
+	return nil
 }
 
-func (r *Reader) studyEnvelope(f form) error {
-	if f == notice {
-		return nil
-	}
-
+func (r *Reader) readEnvelope() error {
 	probe, e := r.probe, &r.event
 	e.at = probe.source.point()
 
@@ -277,8 +324,8 @@ func (r *Reader) HasWholeRow() bool {
 	return e.isUpsert() && (e.image == nil || len(e.image.unchanged) == 0)
 }
 
-// KeyAlone makes the open event a delete with no values but its key, if it is
-// one that had more. A mirror must not keep a row for want of values that nobody will read.
+// KeyAlone drops all values but the key from the open event, if it is a mirror's delete that has
+// others, and reports whether it did. A value that its column refuses must not keep a deleted row alive.
 func (r *Reader) KeyAlone() bool {
 	e := &r.event
 	ok := e.op == opDelete && e.image != nil && r.table.mirror && r.key.kind == namedKey
@@ -292,6 +339,11 @@ func (r *Reader) KeyAlone() bool {
 // Fill gives sinkd's change-data columns their values. The version is left zero, for SetVersion.
 func (r *Reader) Fill() error {
 	t, e, b := r.table, &r.event, r.row.Builder
+
+	if err := r.compareKey(); err != nil {
+		return err
+	}
+
 	if e.op != opTruncate {
 		for _, i := range t.key {
 			if !b.Filled(i) {
@@ -306,33 +358,41 @@ func (r *Reader) Fill() error {
 	}
 
 	if t.signed {
-		deleted = 1 - 2*deleted
+		deleted = 1 - 2*deleted // a sign is 1 for a live row, and -1 for a deleted one
 	}
 
 	err := cmp.Or(b.Column(t.version).Int(0), b.Column(t.deleted).Int(deleted))
 	if t.position >= 0 && t.time >= 0 {
-		err = cmp.Or(err, b.Column(t.position).Int(int64(e.at.Position&(1<<63-1))), b.Column(t.time).Time(e.at.Time, batch.Millis))
+		position := int64(e.at.Position & math.MaxInt64)
+		err = cmp.Or(err, b.Column(t.position).Int(position), b.Column(t.time).Time(e.at.Time, batch.Millis))
 	}
 
 	if t.mirror {
 		return err
 	}
 
-	r.spelled[0] = e.op
+	r.opText[0] = e.op
 
-	return cmp.Or(err, b.Column(t.operation).Text(r.spelled[:]), r.listUnchanged(b.Column(t.unchanged)))
+	return cmp.Or(err, b.Column(t.operation).Text(r.opText[:]), r.listUnchanged(b.Column(t.unchanged)))
 }
 
 func (r *Reader) listUnchanged(list batch.Appender) error {
-	err := list.BeginList()
+	if err := list.BeginList(); err != nil {
+		return err
+	}
+
 	for _, i := range r.unchangedColumns() {
-		element, failure := list.Element()
-		if err = cmp.Or(err, failure); err == nil {
+		element, err := list.Element()
+		if err == nil {
 			err = element.Text([]byte(r.table.columns[i].Name))
+		}
+
+		if err != nil {
+			return err
 		}
 	}
 
-	return cmp.Or(err, list.EndList())
+	return list.EndList()
 }
 
 // unchangedColumns returns the columns that keep their values from the change before.
@@ -362,6 +422,7 @@ func (r *Reader) Stored() {
 		r.changes = &batch.Changes{Version: t.version, Deleted: t.deleted, Position: t.position, Time: t.time, Key: t.key}
 	}
 
+	// Quick leaves no view, and its events need nothing more.
 	if e.view == nil {
 		return
 	}
@@ -373,16 +434,9 @@ func (r *Reader) Stored() {
 		r.changes.Unchanged = append(r.changes.Unchanged, batch.Unchanged{Row: row, Columns: columns, Moved: e.op == opCreate})
 	}
 
-	if e.view.form != enveloped || !e.isUpsert() {
-		return
+	if e.view.form == enveloped && e.isUpsert() && !e.isWrapped {
+		r.rememberForQuick()
 	}
-
-	if q := r.last.quick; q == nil || q.after.view != e.view {
-		r.last.quick = newQuickEnvelope(e.view, t.lineage.epoch(e.at))
-	}
-
-	q := r.last.quick
-	q.kind, q.key = r.key.kind, append(q.key[:0], r.key.fields.list...)
 }
 
 // Seal returns what the batch of the rows stored so far needs besides its columns, or nil if there are none.

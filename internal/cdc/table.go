@@ -55,6 +55,8 @@ type Target struct {
 	version, deleted, operation, unchanged, position, time int
 	// key has the columns that tell a mirror's rows apart, and large the others that could be left out as unchanged.
 	key, large []int
+	// keyedByDocumentID is set if the key is a MongoDB document's _id.
+	keyedByDocumentID bool
 	// fault says why no event can be stored, whatever its key.
 	fault error
 }
@@ -75,8 +77,9 @@ func (s *Settings) Target(table sink.Description, dialect ddl.Dialect, lineage L
 		}
 	}
 
-	t.version, t.deleted, t.operation = t.withRole(schema.RoleVersion), t.withRole(schema.RoleDeleted), t.withRole(schema.RoleOperation)
-	t.unchanged, t.position, t.time = t.withRole(schema.RoleUnchanged), t.withRole(schema.RoleSourcePosition), t.withRole(schema.RoleSourceTime)
+	t.version, t.deleted = t.withRole(schema.RoleVersion), t.withRole(schema.RoleDeleted)
+	t.operation, t.unchanged = t.withRole(schema.RoleOperation), t.withRole(schema.RoleUnchanged)
+	t.position, t.time = t.withRole(schema.RoleSourcePosition), t.withRole(schema.RoleSourceTime)
 
 	for _, own := range []schema.Field{versionColumn, positionColumn, timeColumn} {
 		if i := t.withRole(own.Role); i >= 0 && t.fault == nil && !t.suits(t.columns[i], own) {
@@ -90,6 +93,8 @@ func (s *Settings) Target(table sink.Description, dialect ddl.Dialect, lineage L
 		}
 	}
 
+	fillsKey := func(field string) bool { return slices.ContainsFunc(t.columnsOf(t.columns, field), t.isInKey) }
+	t.keyedByDocumentID = fillsKey(documentID) && !fillsKey(documentKey)
 	t.Columns = schema.New(table.Columns.Identity(), t.columns)
 
 	return t
@@ -139,6 +144,16 @@ func (t *Target) adoptEngine() {
 	}
 }
 
+func (t *Target) isInKey(column int) bool { return slices.Contains(t.key, column) }
+
+// keepsLatest reports whether the table is a mirror, or would be created as one from a record that has a key.
+func (t *Target) keepsLatest() bool { return t.mirror || !t.Exists && !t.history }
+
+// mayBeLarge reports whether PostgreSQL could store a value of the type out of line.
+func mayBeLarge(t schema.Type) bool {
+	return t.Width() == 0 || t.Kind == schema.Decimal || t.Kind == schema.FixedString
+}
+
 func indexOf(columns []schema.Field, name string) int {
 	return slices.IndexFunc(columns, func(f schema.Field) bool { return f.Name == name })
 }
@@ -152,8 +167,8 @@ func (t *Target) withRole(role schema.Role) int {
 // takesTombstones reports whether the table is fed in the flattened form. Envelopes give a table a source position.
 func (t *Target) takesTombstones() bool { return t.version >= 0 && t.position < 0 }
 
-// isEngines reports whether the engine names a column, which then cannot be renamed.
-func (t *Target) isEngines(name string) bool {
+// isEngineColumn reports whether the engine names a column, which then cannot be renamed.
+func (t *Target) isEngineColumn(name string) bool {
 	return t.mirror && name != "" && (name == t.Replacing.Version || name == t.Replacing.Deleted)
 }
 
@@ -164,7 +179,15 @@ func (s *Settings) columnsOf(columns []schema.Field, field string) (found []int)
 	}
 
 	own := schema.Find(columns, field)
-	for name, steps := s.mapping.Renames[field], 0; name != "" && steps < len(s.mapping.Renames); name, steps = s.mapping.Renames[name], steps+1 {
+
+	// A field fills the last column along its chain of renames. Counting the steps ends a cycle.
+	name := field
+	for range len(s.mapping.Renames) {
+		name = s.mapping.Renames[name]
+		if name == "" {
+			break
+		}
+
 		if i := indexOf(columns, name); i >= 0 {
 			own = i
 		}

@@ -33,14 +33,16 @@ func (h halt) Error() string { return h.cause.Error() }
 
 // event is record for change data.
 func (d *decoder) event(ctx context.Context, r *records.Record) error {
-	if len(r.Value) <= int(d.codec.maxRecordBytes) && d.events.Quick(ctx, d.origin.Topic, r) && !d.row.Seen.NeedsChange() && d.endRow(r) == nil {
+	if len(r.Value) <= int(d.codec.maxRecordBytes) && d.events.Quick(ctx, r) && !d.row.Seen.NeedsChange() && d.endRow(r) == nil {
 		return nil
 	}
 
 	d.row.Builder.Rollback()
 
 	body, err := d.open(ctx, r)
-	if _, blocked := errors.AsType[*sink.BlockedError](err); blocked || d.stopAtEarlyTruncate && errors.Is(err, cdc.ErrNoTable) {
+
+	_, blocked := errors.AsType[*sink.BlockedError](err)
+	if blocked || errors.Is(err, cdc.ErrSourcesUnread) || d.stopAtEarlyTruncate && errors.Is(err, cdc.ErrNoTable) {
 		return halt{err}
 	} else if err != nil {
 		return err

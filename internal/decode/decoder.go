@@ -65,6 +65,11 @@ func (d *decoder) begin(p records.Partition, options Options) {
 	d.row.Builder.Wake()
 	d.own.begin(p)
 	d.origin.Topic = p.Topic
+
+	if d.events != nil {
+		d.events.Begin(p)
+	}
+
 	d.stopAtEarlyTruncate, d.unsure = options.StopAtEarlyTruncate, false
 }
 
@@ -175,7 +180,7 @@ func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err
 
 	var shape format.Shape
 	if d.events != nil {
-		shape, body, err = d.events.Open(ctx, d.origin.Topic, r)
+		shape, body, err = d.events.Open(ctx, r)
 	} else {
 		d.origin.Record = r
 		shape, body, err = d.reader.Open(ctx, r.Value, &d.origin)

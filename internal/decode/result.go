@@ -3,6 +3,7 @@ package decode
 import (
 	"errors"
 
+	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -33,7 +34,7 @@ type Result struct {
 	NeedsLayout bool
 	// Route names the table that Changes or NeedsLayout is about.
 	Route string
-	// Blocker is the bad record at To, under StopAtBad.
+	// Blocker is the bad record at To, under StopAtBad, or a truncate that must not become a dead letter.
 	Blocker *Bad
 	// Err is a failure that is no record's fault.
 	Err error
@@ -115,7 +116,7 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 		r.Err = halted.cause
 	} else if outage, ok := errors.AsType[*format.OutageError](err); ok {
 		r.Err = outage
-	} else if stopAtBad {
+	} else if stopAtBad || errors.Is(err, cdc.ErrSharedTruncate) {
 		r.Blocker = &Bad{Record: record.Clone(), Err: err}
 	} else {
 		r.Bad = append(r.Bad, Bad{Record: record.Clone(), Err: err})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -20,7 +21,7 @@ const badRecordRemedy = "set dead_letter.topic, change the table to take the rec
 
 func (p *Pipeline) badRecord(partition records.Partition, bad *decode.Bad) error {
 	remedy := badRecordRemedy
-	if p.DeadLetters != nil {
+	if p.DeadLetters != nil || errors.Is(bad.Err, cdc.ErrSharedTruncate) {
 		remedy = "the partition waits until then"
 	}
 

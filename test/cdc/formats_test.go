@@ -100,8 +100,13 @@ func TestSQLServerAndOracleEnvelopesPass(t *testing.T) {
 	}
 
 	r.run(0)
-	r.expect("SELECT ID, NAME, _source_position FROM sqlserver FINAL", "1|c|0")
+	r.expect("SELECT ID, NAME FROM sqlserver FINAL", "1|c")
+	r.expect("SELECT ID FROM sqlserver FINAL WHERE _source_position > 0", "1")
 	r.expect("SELECT ID, NAME, _source_position FROM oracle FINAL", "1|c|2122187")
+
+	r.pattern, r.table, r.group, r.keys = ".*sqlserver", "log", "history", []string{"mode: history"}
+	r.run(0)
+	r.expect("SELECT _op FROM log ORDER BY _source_position DESC", "d", "u", "c", "r")
 }
 
 func TestMongoDBsEnvelopeIsRefused(t *testing.T) {

@@ -38,6 +38,8 @@ const (
 	refused
 	// superseded is a record that gave way to another of its key.
 	superseded
+	// displaced is a change whose row has given way to one of another record key.
+	displaced
 	// deletes is a change after which its key must have no row.
 	deletes
 	// truncated is a change whose row a truncate has removed.
@@ -68,6 +70,8 @@ type item struct {
 	timestamp int64
 	cells     []readback.Cell
 	note      string
+	// plainKey is the digest of a change's record key, or 0 if that is not plain.
+	plainKey uint64
 }
 
 func (f flags) has(some flags) bool { return f&some != 0 }
@@ -123,6 +127,7 @@ func (q *sortedQueue) add(it *item) error {
 		data = binary.AppendUvarint(append(data, byte(cell.Mark)), cell.Digest)
 	}
 
+	data = binary.AppendUvarint(data, it.plainKey)
 	q.scratch = append(data, it.note...)
 	q.count++
 
@@ -168,6 +173,10 @@ func (q *sortedQueue) peek() *item {
 		it.cells = append(it.cells, readback.Cell{Mark: mark, Digest: digest})
 	}
 
+	plainKey, size := binary.Uvarint(data)
+	take(size)
+
+	it.plainKey = plainKey
 	it.note = string(data)
 	q.hasHead = true
 

@@ -122,6 +122,9 @@ func (j *judge) judgeAbsence(record *item) {
 		r.DeadLetters++
 	case record.has(givesNoRow) || record.has(skipRequested) && !record.has(replayed):
 		r.Skipped++
+	case record.has(displaced):
+		r.Missing++
+		j.addDifference(Missing, record.position, nil, "a change with another record key has replaced its row, so the table's key is not the source's")
 	case record.has(superseded | truncated):
 		r.Superseded++
 	case record.has(deletes):

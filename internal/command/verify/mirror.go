@@ -18,6 +18,8 @@ type keyMatcher struct {
 	keyHasher *keyHasher
 	// keyed holds the changes and rows by key, and out holds them once they are matched.
 	keyed, out sides
+	// lastChanges has, by plain record key, the last change of each of the table's keys.
+	lastChanges sides
 	// clocks has each partition's last version, as delivery would have given it.
 	clocks []uint64
 	now    int64
@@ -41,7 +43,7 @@ func (c *comparison) matchMirror(ctx context.Context) (sides, error) {
 	c.report.Method = ByKey
 
 	m := &keyMatcher{
-		comparison: c, keyed: c.newSides(true), out: c.newSides(false),
+		comparison: c, keyed: c.newSides(true), out: c.newSides(false), lastChanges: c.newSides(true),
 		clocks: make([]uint64, len(c.partitions)), now: time.Now().UnixMilli(), truncates: map[string]truncation{},
 		keyHasher: c.newKeyHasher(false, func(_ int, column *readback.Column) bool {
 			return slices.Contains(c.table.Replacing.Identity, column.Name) && column.Role == ""
@@ -53,6 +55,9 @@ func (c *comparison) matchMirror(ctx context.Context) (sides, error) {
 	}
 
 	err := c.eachGroup(ctx, "matching keys", m.keyed, func(first *item) error { return m.matchKey(first.key) })
+	if err == nil {
+		err = m.reportStaleRows(ctx)
+	}
 
 	if m.unknown > 0 {
 		c.report.note("%d unchanged values were not compared, as the changes that set them have left Kafka, or had another key", m.unknown)
@@ -200,7 +205,9 @@ func (m *keyMatcher) matchKey(key [16]byte) (err error) {
 		case record.excused() && !m.agreesWithRow(record, row):
 			err = m.emit(record, 0)
 		default:
-			if hasLast {
+			if hasLast && record.displaces(&m.last) && m.judgeTruncates(false) != truncated {
+				err = m.emit(&m.last, displaced)
+			} else if hasLast {
 				err = m.emit(&m.last, superseded)
 			}
 
@@ -211,7 +218,7 @@ func (m *keyMatcher) matchKey(key [16]byte) (err error) {
 
 	judged := hasLast && !changing && !m.last.has(outside)
 	if judged {
-		err = cmp.Or(err, m.emit(&m.last, m.judgeTruncates(row != nil)))
+		err = cmp.Or(err, m.emit(&m.last, m.judgeTruncates(row != nil)), m.noteLastChange(&m.last, row != nil))
 	} else if hasLast {
 		err = cmp.Or(err, m.emit(&m.last, superseded))
 	}

@@ -234,7 +234,11 @@ func (c *comparison) decode(ctx context.Context, segment records.Segment, items 
 		c.changes.mark(items[first:], result.Rows().Changes)
 	}
 
-	return items, next, nil
+	if c.changes != nil && c.changes.mirror {
+		err = notePlainKeys(segment, items[first:])
+	}
+
+	return items, next, err
 }
 
 func (c *comparison) readRows(ctx context.Context, scope readback.Scope, visit func(*item) error) error {

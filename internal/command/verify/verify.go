@@ -267,7 +267,7 @@ func (c *comparison) match(ctx context.Context) (_ sides, err error) {
 }
 
 func (c *comparison) newQueue(keyed bool) *sortedQueue {
-	// Each gets a sixteenth of the memory: up to six are in use at once, and a buffer that grows leaves garbage.
+	// Each gets a sixteenth of the memory: up to eight are in use at once, and a buffer that grows leaves garbage.
 	const shares = 16
 
 	queue := &sortedQueue{sorter: spill.New(c.Memory / shares), keyed: keyed}
