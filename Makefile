@@ -117,3 +117,15 @@ soak:
 # Fetches three public data sets, and stores each with the configuration that sinkd init writes.
 datasets:
 	CI=true go test -count 1 -timeout 30m -v -run TestDataSet ./test/firstrun -datasets
+
+.PHONY: test-kafka
+
+EXPANSION_SEEDS ?= 20
+DELIVERY_TESTS := Kills|HandOver|SIGTERM|Outage|CutConnection|RemovedRecords|Rewind|StartFrom|PatternRoutes|SeveralTopics|BadRecords|NoDeadLetters
+
+# Three brokers, MirrorMaker, the oldest Kafka that sinkd supports, and a longer search for inputs that pass memory_limit.
+test-kafka:
+	CI=true go test -count 1 -timeout 30m -v -run 'TestThreeBrokers|TestFailoverWithMirrorMaker' ./test/e2e -kafka-clusters
+	CI=true SINKD_TEST_OLDEST_KAFKA=1 go test -count 1 -timeout 30m -p 1 ./internal/kafka/consumer
+	CI=true SINKD_TEST_OLDEST_KAFKA=1 go test -count 1 -timeout 30m -run '$(DELIVERY_TESTS)' ./test/e2e
+	CI=true go test -count 1 -timeout 1h -v -run TestAnyShapeAndRatio ./test/e2e -expansion-seeds $(EXPANSION_SEEDS)

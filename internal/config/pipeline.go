@@ -138,3 +138,7 @@ type StartFrom struct {
 	Time  time.Time // in UTC, for StartTime
 	Group string    // for StartGroup
 }
+
+// MaxExpandedBytes is the largest record that is taken out of a compressed batch. One that is somewhat over
+// max_record_bytes must be, to become a dead letter.
+func (l Limits) MaxExpandedBytes() int { return int(max(2*l.MaxRecordBytes, 32*MiB)) }

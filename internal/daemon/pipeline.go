@@ -46,6 +46,7 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 	options := pipeline.Options{
 		Config: cfg, SessionTimeout: all.Kafka.SessionTimeout, UntilCaughtUp: d.options.UntilCaughtUp,
 		Decoders: d.decoders, Memory: d.budget.NewShare(), Log: d.options.Log.With(zap.String("pipeline", cfg.Name)),
+		FetchBytes: int64(all.Kafka.Fetch.MaxBytes),
 	}
 
 	a.closers = append(a.closers, options.Memory.Close)
@@ -90,7 +91,7 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 	options.NewMember = func() (pipeline.Member, error) {
 		return consumer.NewMember(consumer.Membership{
 			Group: cfg.Group, InstanceID: all.Kafka.InstanceID, Topics: cfg.Topics, Pattern: router.Pattern(),
-			Client: client, GroupClient: kafka.GroupOptions(all.Kafka),
+			Client: client, GroupClient: kafka.GroupOptions(all.Kafka), MaxRecordBytes: cfg.Limits.MaxExpandedBytes(), Log: options.Log,
 		})
 	}
 

@@ -15,6 +15,8 @@ import (
 type Result struct {
 	Partition records.Partition
 	From, To  int64
+	// Mark is the segment's.
+	Mark records.Mark
 	// Parts has one entry for each table that a record was meant for.
 	Parts   []Part
 	Bad     []Bad
@@ -35,6 +37,7 @@ type Result struct {
 	// Route names the table that Changes or NeedsLayout is about.
 	Route string
 	// Blocker is the bad record at To, under StopAtBad, or a truncate that must not become a dead letter.
+	// It may also be one that cannot be read, with a *records.UnreadableError.
 	Blocker *Bad
 	// Err is a failure that is no record's fault.
 	Err error
@@ -61,11 +64,20 @@ type Bad struct {
 	Err    error
 }
 
-// Size returns the memory that the record and its reason hold.
-func (b *Bad) Size() int {
-	const overhead = 512
-	return b.Record.Size() + overhead
+// End returns the offset after the record or, if it could not be read, after all that is lost with it.
+func (b *Bad) End() int64 {
+	if unreadable, ok := errors.AsType[*records.UnreadableError](b.Err); ok {
+		return unreadable.To
+	}
+
+	return b.Record.Offset + 1
 }
+
+// badOverhead is about what a bad record's reason takes.
+const badOverhead = 512
+
+// Size returns the memory that the record and its reason hold.
+func (b *Bad) Size() int { return b.Record.Size() + badOverhead }
 
 // Failed returns the result for a segment of which nothing was decoded.
 func Failed(segment records.Segment, err error) *Result {

@@ -29,6 +29,8 @@ type Options struct {
 	Rejected map[int64]error
 	// StopAtEarlyTruncate ends the result with cdc.ErrNoTable, where otherwise that record is skipped.
 	StopAtEarlyTruncate bool
+	// MaxBytes, unless it is zero, lowers the size at which a result is Full.
+	MaxBytes int
 }
 
 // Decode decodes a segment for this table alone, as far as it can.
@@ -38,22 +40,19 @@ func (l *Layout) Decode(ctx context.Context, segment records.Segment, options Op
 
 // Decode decodes a segment, as far as it can. It is safe for concurrent use.
 func (ls Layouts) Decode(ctx context.Context, segment records.Segment, options Options) *Result {
+	options.MaxBytes = min(cmp.Or(options.MaxBytes, maxResultBytes), maxResultBytes)
+
 	s := &segmentDecoder{
 		layouts: ls, options: options,
-		result: &Result{Partition: segment.Partition, From: segment.From, To: segment.To},
+		result: &Result{Partition: segment.Partition, From: segment.From, To: segment.To, Mark: segment.Mark},
 	}
 	defer s.returnDecoders()
 
-	err := segment.Each(func(r *records.Record) bool { return s.take(ctx, r) })
+	s.takeAll(ctx, segment)
 
 	for i := range s.result.Parts {
 		part := &s.result.Parts[i]
 		part.decoder.seal(part, s.result)
-	}
-
-	if err != nil {
-		s.result.Release()
-		return Failed(segment, err)
 	}
 
 	if s.result.Changes != nil {
@@ -70,20 +69,59 @@ type segmentDecoder struct {
 	result  *Result
 	// current is the decoder of result.Route.
 	current *decoder
+	// size estimates the result's memory.
+	size int
 }
 
-// maxFootprint ends a result early. Absent values take room in columns, so a small segment can make very large ones.
-const maxFootprint = 8 << 20
+// maxResultBytes ends a result early. Records are compressed, and absent values take room in columns, so a small segment can make a very large one.
+const maxResultBytes = 8 << 20
 
 var errNoLayout = errors.New("the record's table has no layout")
 
+// takeAll stops at records that cannot be read, unless they are to be skipped. Having no bytes, they cannot become dead letters.
+func (s *segmentDecoder) takeAll(ctx context.Context, segment records.Segment) {
+	// A damaged header may claim any number of offsets.
+	const maxCounted = 1 << 20
+
+	for {
+		err := segment.Each(func(r *records.Record) bool { return s.take(ctx, r) })
+
+		unreadable, failed := errors.AsType[*records.UnreadableError](err)
+		if !failed {
+			return
+		}
+
+		from := max(unreadable.From, segment.From)
+
+		reason, rejected := s.options.Rejected[from]
+		if !rejected || reason != nil {
+			s.result.To, s.result.Blocker = from, &Bad{Record: records.Record{Offset: from, Timestamp: -1}, Err: unreadable}
+			return
+		}
+
+		for offset := from; offset < min(unreadable.To, from+maxCounted); offset++ {
+			s.result.Skipped = append(s.result.Skipped, offset)
+		}
+
+		segment.From = unreadable.To
+	}
+}
+
 // take deals with one record, and reports whether decoding goes on.
 func (s *segmentDecoder) take(ctx context.Context, r *records.Record) bool {
+	if s.size > s.options.MaxBytes {
+		s.result.To, s.result.Full = r.Offset, true
+		return false
+	}
+
+	s.size += r.Size()
+
 	if err := s.choose(r); err != nil {
 		return s.result.setAside(r, err, s.options.StopAtBad)
 	}
 
 	d := s.current
+	before := d.row.Builder.Footprint()
 
 	err := s.rejection(r)
 	if err == nil {
@@ -91,18 +129,16 @@ func (s *segmentDecoder) take(ctx context.Context, r *records.Record) bool {
 	}
 
 	if err == nil {
+		s.size += d.row.Builder.Footprint() - before
 		s.result.Ignored += d.row.Seen.Ignored
 		d.unsure = d.unsure || d.row.Seen.Unsure
 
-		if d.row.Builder.Footprint() > maxFootprint && r.Offset+1 < s.result.To {
-			s.result.To, s.result.Full = r.Offset+1, true
-		}
-
-		return !s.result.Full
+		return true
 	}
 
 	d.row.Builder.Rollback()
 
+	s.size += badOverhead
 	badBefore := len(s.result.Bad)
 	goesOn := s.result.setAside(r, err, s.options.StopAtBad)
 	d.unsure = d.unsure || len(s.result.Bad) > badBefore

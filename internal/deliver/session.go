@@ -133,7 +133,7 @@ func (s *Session) Decode(ctx context.Context, segment records.Segment, visit fun
 		case err != nil || result.Err != nil:
 			return errors.Join(err, result.Err)
 		case result.Blocker != nil:
-			result.To++
+			result.To = result.Blocker.End()
 		case result.Changes != nil:
 			if err := s.Alter(ctx, layout, result.Changes); err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/deliver"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
@@ -20,12 +21,14 @@ import (
 const badRecordRemedy = "set dead_letter.topic, change the table to take the record, or pass it with sinkd skip"
 
 func (p *Pipeline) badRecord(partition records.Partition, bad *decode.Bad) error {
-	remedy := badRecordRemedy
-	if p.DeadLetters != nil || errors.Is(bad.Err, cdc.ErrSharedTruncate) {
+	reason, remedy := "bad_record", badRecordRemedy
+	if _, unreadable := errors.AsType[*records.UnreadableError](bad.Err); unreadable {
+		reason, remedy = "unreadable", "to go on without what it holds, pass this offset with sinkd skip"
+	} else if p.DeadLetters != nil || errors.Is(bad.Err, cdc.ErrSharedTruncate) {
 		remedy = "the partition waits until then"
 	}
 
-	return &sink.BlockedError{Reason: "bad_record", Remedy: remedy, Err: &records.Error{Partition: partition, Offset: bad.Record.Offset, Err: bad.Err}}
+	return &sink.BlockedError{Reason: reason, Remedy: remedy, Err: &records.Error{Partition: partition, Offset: bad.Record.Offset, Err: bad.Err}}
 }
 
 func (f *filler) blockOrSkip(ctx context.Context, p records.Partition, bad *decode.Bad) {
@@ -38,7 +41,7 @@ func (f *filler) blockOrSkip(ctx context.Context, p records.Partition, bad *deco
 }
 
 func (f *filler) fetchFailed(ctx context.Context, p records.Partition, cause error) error {
-	if !errors.Is(cause, kerr.OffsetOutOfRange) {
+	if !errors.Is(cause, kerr.OffsetOutOfRange) && !errors.Is(cause, consumer.ErrTruncated) {
 		f.block(p, "fetch", cause)
 		return nil
 	}
@@ -84,4 +87,60 @@ func (f *filler) retryBlocked(ctx context.Context) error {
 	clear(f.blocked)
 
 	return nil
+}
+
+const unavailableReason = "unavailable"
+
+// leaveOut reports the partitions that gave no answer. The run goes on as if another instance owned them.
+func (f *filler) leaveOut(unavailable consumer.PartitionErrors) {
+	f.unavailable = sortedPartitions(unavailable)
+
+	for _, p := range f.partitions {
+		if cause := unavailable[p]; cause != nil {
+			f.stalls.set(p.String(), unavailableReason, cause)
+		} else {
+			f.stalls.clearIf(p.String(), unavailableReason)
+		}
+	}
+}
+
+// probeUnavailable asks after the partitions that the run left out. It does so in the background, since a broker that is down
+// may take long to fail.
+func (f *filler) probeUnavailable(ctx context.Context) {
+	if len(f.unavailable) == 0 {
+		return
+	}
+
+	f.retry.Reset(retryBlocked)
+
+	if f.probe != nil {
+		return
+	}
+
+	answered := make(chan bool, 1)
+	f.probe = answered
+
+	go func() {
+		group, err := f.member.Ledger(ctx)
+		if err == nil {
+			_, err = takeSurvey(ctx, f.member, group, f.unavailable)
+		}
+
+		answered <- err == nil
+	}()
+}
+
+// finishProbe ends the run if a partition that it left out has answered.
+func (f *filler) finishProbe(ctx context.Context, answered bool) error {
+	f.probe = nil
+
+	if !answered {
+		return nil
+	}
+
+	if err := f.flush(ctx); err != nil {
+		return err
+	}
+
+	return f.restartAtOnce()
 }

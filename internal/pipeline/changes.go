@@ -184,7 +184,7 @@ func (pub *publisher) horizons(ctx context.Context, u *kafkaUnit) (cdc.Horizons,
 func (f *filler) releaseHolds(ctx context.Context) error {
 	var held []records.Partition
 	for p, next := range f.next {
-		if limit := f.holds.Limit(p); next >= limit {
+		if limit := f.holds.Limit(p); next.Offset >= limit {
 			held = append(held, p)
 		} else if limit != cdc.NotHeld {
 			return nil

@@ -27,9 +27,13 @@ type filler struct {
 	inbox      *inbox
 
 	// next is, for each partition being read, the first offset that is in no unit.
-	next map[records.Partition]int64
+	next map[records.Partition]records.Position
 	// blocked has the same for the partitions that are blocked, but worth trying again.
-	blocked  map[records.Partition]int64
+	blocked map[records.Partition]records.Position
+	// unavailable are the partitions that gave no answer when the run began. probe is not nil while they are being asked again.
+	unavailable []records.Partition
+	probe       <-chan bool
+
 	decoding []*job
 	open     *kafkaUnit
 	// due ends the open unit. retry runs only while a partition is blocked, so that an idle lane never wakes.
@@ -41,7 +45,7 @@ type filler struct {
 func newFiller(l *lane, member Member, partitions []records.Partition) *filler {
 	return &filler{
 		lane: l, member: member, partitions: partitions, publisher: newPublisher(l, member), inbox: newInbox(l.pipeline),
-		next: map[records.Partition]int64{}, blocked: map[records.Partition]int64{},
+		next: map[records.Partition]records.Position{}, blocked: map[records.Partition]records.Position{},
 		due: time.NewTimer(math.MaxInt64), retry: time.NewTimer(math.MaxInt64),
 	}
 }
@@ -105,9 +109,9 @@ func (f *filler) release() {
 	f.filling.Store(0)
 }
 
-func (f *filler) follow(p records.Partition, from int64) {
+func (f *filler) follow(p records.Partition, from records.Position) {
 	f.next[p] = from
-	until := min(f.pipeline.until(p), max(from, f.holds.Limit(p)))
+	until := min(f.pipeline.until(p), max(from.Offset, f.holds.Limit(p)))
 	f.member.Follow(p, from, until, f.inbox)
 }
 
@@ -157,7 +161,10 @@ func (f *filler) stream(ctx context.Context, drain <-chan struct{}) error {
 			err = f.cut(ctx)
 		case <-f.retry.C:
 			f.stalls.clear(tableStall)
+			f.probeUnavailable(ctx)
 			err = f.retryBlocked(ctx)
+		case answered := <-f.probe:
+			err = f.finishProbe(ctx, answered)
 		case <-poll:
 			err = f.pollSource(ctx)
 		case <-drain:
@@ -174,7 +181,7 @@ func (f *filler) stream(ctx context.Context, drain <-chan struct{}) error {
 
 func (f *filler) atGoal() bool {
 	for p, next := range f.next {
-		if next < f.pipeline.until(p) {
+		if next.Offset < f.pipeline.until(p) {
 			return false
 		}
 	}
@@ -233,16 +240,6 @@ func (f *filler) requeueRest(j *job) {
 	f.inbox.requeue(rest)
 }
 
-// decodeRest starts on the part of a job's segment that was not decoded, ahead of the other jobs, which go on.
-func (f *filler) decodeRest(ctx context.Context, j *job) {
-	rest := j.item
-	rest.segment.From = j.result.To
-
-	f.inbox.requeue(rest)
-	rest, _ = f.inbox.pop()
-	f.decoding = slices.Insert(f.decoding, 0, f.startJob(ctx, rest))
-}
-
 func (f *filler) changeTable(ctx context.Context, result *decode.Result) error {
 	if result.MayBeRename {
 		if err := f.awaitStatement(ctx); err != nil {
@@ -282,7 +279,7 @@ func (f *filler) describeAgain(ctx context.Context) error {
 func (f *filler) take(ctx context.Context, result *decode.Result) error {
 	f.noteValues(result)
 
-	for p := result.Partition; f.next[p] < result.To; {
+	for p := result.Partition; f.next[p].Offset < result.To; {
 		if f.open == nil {
 			f.open = f.newUnit(f.pipeline.newID(), memory.Filling)
 			f.open.clocks = f.clocks
@@ -291,12 +288,16 @@ func (f *filler) take(ctx context.Context, result *decode.Result) error {
 
 		u, hadParts := f.open, len(f.open.Parts) > 0
 
-		to := u.roomUntil(result, f.next[p])
-		if err := u.add(ctx, result, f.next[p], to); err != nil {
+		to := u.roomUntil(result, f.next[p].Offset)
+		if err := u.add(ctx, result, f.next[p].Offset, to); err != nil {
 			return &stageError{"stage", err}
 		}
 
-		f.next[p] = to
+		if to > f.next[p].Offset {
+			f.next[p] = records.Position{Offset: to, Mark: result.Mark}
+			f.noteRead(p, to)
+		}
+
 		f.filling.Store(int64(u.size))
 
 		// The first row brings the sink's own limit on a unit's age.

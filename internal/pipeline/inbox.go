@@ -12,6 +12,8 @@ import (
 type item struct {
 	segment records.Segment
 	err     error
+	// decompressor is the memory that was charged when the first piece of a large segment was cut.
+	decompressor int
 }
 
 // inbox queues a run's fetched segments. It implements consumer.Inbox.
@@ -30,8 +32,12 @@ func newInbox(p *Pipeline) *inbox {
 	return &inbox{pipeline: p, ready: make(chan struct{}, 1), use: memory.Queued}
 }
 
-// readAhead is how much a pipeline fetches before it is needed: enough to hide a round trip.
-func (in *inbox) readAhead() int64 { return min(in.pipeline.Memory.Limit()/8, 12<<20) }
+// fetchesAhead is how many fetches a pipeline makes before their records are needed: enough to hide a round trip.
+const fetchesAhead = 3
+
+func (in *inbox) readAhead() int64 {
+	return min(in.pipeline.Memory.Limit()/8, fetchesAhead*in.pipeline.FetchBytes)
+}
 
 func (in *inbox) Room() int {
 	in.mu.Lock()
@@ -48,7 +54,7 @@ func (in *inbox) Room() int {
 		return 0
 	}
 
-	return int(in.readAhead() / 3)
+	return int(in.readAhead() / fetchesAhead)
 }
 
 func (in *inbox) Put(segments []records.Segment) {
@@ -76,6 +82,11 @@ func (in *inbox) grow(bytes int) {
 	in.pipeline.Memory.Add(in.use, bytes)
 }
 
+func (in *inbox) free(it item) {
+	in.grow(-it.segment.Size)
+	in.pipeline.Memory.Add(memory.Decompressing, -it.decompressor)
+}
+
 func (in *inbox) pop() (first item, ok bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -101,6 +112,11 @@ func (in *inbox) unpop(it item) {
 // requeue returns an item that was done to the front.
 func (in *inbox) requeue(it item) {
 	in.unpop(it)
+	in.charge(it)
+}
+
+// charge counts an item as popped, but not done.
+func (in *inbox) charge(it item) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 
@@ -112,7 +128,7 @@ func (in *inbox) done(it item) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 
-	in.grow(-it.segment.Size)
+	in.free(it)
 	short := in.readAhead() - in.pipeline.Memory.Held(memory.Queued)
 
 	return short > 0 && short <= int64(it.segment.Size)
@@ -124,7 +140,7 @@ func (in *inbox) drop(p records.Partition) {
 
 	in.items = slices.DeleteFunc(in.items, func(it item) bool {
 		if it.segment.Partition == p {
-			in.grow(-it.segment.Size)
+			in.free(it)
 		}
 
 		return it.segment.Partition == p

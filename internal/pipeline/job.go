@@ -10,6 +10,9 @@ import (
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
 
+// memoryPoll is how often whoever waits for memory looks again.
+const memoryPoll = 10 * time.Millisecond
+
 // job is an item being decoded. Its own goroutine sets result and size, which the filler reads once done is closed.
 type job struct {
 	item
@@ -23,13 +26,22 @@ type job struct {
 // startJobs keeps every core supplied, with a few segments to spare.
 func (f *filler) startJobs(ctx context.Context) {
 	for len(f.decoding) < 2*cap(f.pipeline.Decoders)+2 {
-		item, ok := f.inbox.pop()
+		item, ok := f.nextItem()
 		if !ok {
 			return
 		}
 
 		f.decoding = append(f.decoding, f.startJob(ctx, item))
 	}
+}
+
+// decodeRest goes on with a segment whose result was full, ahead of the other jobs.
+func (f *filler) decodeRest(ctx context.Context, j *job) {
+	rest := j.item
+	rest.segment.From = j.result.To
+
+	f.inbox.charge(rest)
+	f.decoding = slices.Insert(f.decoding, 0, f.startJob(ctx, rest))
 }
 
 // cancelJobs puts the segments being decoded back in the inbox.
@@ -104,7 +116,7 @@ func (p *Pipeline) decode(
 		<-p.Decoders
 
 		select {
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(memoryPoll):
 		case <-ctx.Done():
 			return decode.Failed(segment, context.Cause(ctx))
 		}
@@ -114,6 +126,9 @@ func (p *Pipeline) decode(
 		<-p.Decoders
 		p.Metrics.Stage("decode", time.Since(start))
 	}(time.Now())
+
+	// The budget is checked only before a decoding, so each core may go over it by one result.
+	options.MaxBytes = max(int(p.Memory.Limit())/16/cap(p.Decoders), 1<<20)
 
 	return layouts.Decode(ctx, segment, options)
 }

@@ -2,11 +2,12 @@ package pipeline
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
-	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 // lagInterval is how often the brokers are asked where partitions end. Asking costs CPU for each table.
@@ -20,6 +21,8 @@ type lagSample struct {
 	committed int64 // rows, for the rate
 	ends      map[records.Partition]int64
 	offsets   map[records.Partition]int64
+	// failures has the partitions that gave no answer.
+	failures consumer.PartitionErrors
 	// oldest is an uncommitted record of each partition that was looked at.
 	oldest map[records.Partition]stampedOffset
 }
@@ -71,43 +74,65 @@ func (p *Pipeline) measureLag(ctx context.Context, member Member) error {
 	}
 
 	ends, err := member.Edges(ctx, owned, consumer.End)
-	if err != nil {
+	failures, _ := errors.AsType[consumer.PartitionErrors](err)
+
+	if len(ends) == 0 && err != nil {
+		for _, l := range lanes {
+			l.noteNoAnswer(failures)
+		}
+
 		return err
 	}
 
-	// A lane whose destination has been down from the start has not read its offsets.
-	stored, err := member.Edges(ctx, unread, consumer.Start)
-	if err == nil && len(unread) > 0 {
-		var group ledger.Group
-		group, err = member.Ledger(ctx)
-		for partition, start := range stored {
-			stored[partition] = max(start, group[partition].Offset)
-		}
-	}
-
+	stored, err := storedOffsets(ctx, member, slices.DeleteFunc(unread, func(p records.Partition) bool { return failures[p] != nil }))
 	if err != nil {
 		return err
 	}
 
 	for _, l := range lanes {
-		for _, wanted := range l.sampleLag(ends, stored) {
-			l.peek(ctx, member, wanted)
+		for _, wanted := range l.sampleLag(ends, stored, failures) {
+			if member.FetchError(wanted.partition) == nil {
+				l.peek(ctx, member, wanted)
+			}
 		}
 	}
 
 	return nil
 }
 
+// storedOffsets is for a lane whose destination has been down from the start, and which has not read its offsets.
+func storedOffsets(ctx context.Context, member Member, partitions []records.Partition) (map[records.Partition]int64, error) {
+	stored, err := member.Edges(ctx, partitions, consumer.Start)
+	if err != nil || len(partitions) == 0 {
+		return nil, err
+	}
+
+	group, err := member.Ledger(ctx)
+	for partition, start := range stored {
+		stored[partition] = max(start, group[partition].Offset)
+	}
+
+	return stored, err
+}
+
+// noteNoAnswer leaves the lag as it was last known.
+func (l *lane) noteNoAnswer(failures consumer.PartitionErrors) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	l.progress.lag.failures = failures
+}
+
 // sampleLag takes in new ends, and returns the records whose times it needs:
 // the next of the partition furthest behind, and of each that is not moving.
-func (l *lane) sampleLag(ends, stored map[records.Partition]int64) []position {
+func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures consumer.PartitionErrors) []position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
 	before := l.progress.lag
 	sample := lagSample{
 		at: time.Now(), committed: l.progress.Committed, ends: map[records.Partition]int64{},
-		offsets: map[records.Partition]int64{}, oldest: map[records.Partition]stampedOffset{},
+		offsets: map[records.Partition]int64{}, oldest: map[records.Partition]stampedOffset{}, failures: failures,
 	}
 
 	var wanted []position
@@ -121,6 +146,11 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64) []position {
 		}
 
 		if !known {
+			continue
+		}
+
+		if failures[p] != nil {
+			sample.ends[p], sample.offsets[p] = before.ends[p], offset
 			continue
 		}
 

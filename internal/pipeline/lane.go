@@ -36,6 +36,10 @@ type lane struct {
 	cutEarly chan struct{}
 	// filling is the size of the unit that is being filled.
 	filling atomic.Int64
+	// undelivered counts the units that have been cut, and are not yet published.
+	undelivered atomic.Int64
+	// step is nil unless a request is under way. Of two at once it is the later.
+	step atomic.Pointer[step]
 	// advanced is set by any progress, and makes the next failure the first.
 	advanced   atomic.Bool
 	rowLimit   rowLimit
@@ -131,9 +135,11 @@ func (e *stageError) Unwrap() error { return e.err }
 
 // Step implements deliver.Observer. It times one stage of delivery, and labels its failure.
 func (l *lane) Step(stage string, do func() error) error {
-	start := time.Now()
+	current := &step{stage: stage, since: time.Now()}
+	l.step.Store(current)
 	err := do()
-	l.pipeline.Metrics.Stage(stage, time.Since(start))
+	l.step.CompareAndSwap(current, nil)
+	l.pipeline.Metrics.Stage(stage, time.Since(current.since))
 
 	if _, labelled := errors.AsType[*stageError](err); err != nil && !labelled {
 		return &stageError{stage, err}

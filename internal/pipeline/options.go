@@ -40,6 +40,8 @@ type Options struct {
 	DeadLetters DeadLetters
 
 	Memory *memory.Share
+	// FetchBytes is how much to fetch at a time, if Memory allows.
+	FetchBytes int64
 	// Decoders holds a token for each segment being decoded in the process.
 	Decoders chan struct{}
 	Metrics  *metrics.Pipeline
@@ -78,10 +80,9 @@ type DeadLetters interface {
 
 // Member is Kafka as a pipeline uses it; consumer.Member documents the methods.
 type Member interface {
+	consumer.Reader
 	Partitions(ctx context.Context, named []string, match func(topic string) bool) ([]records.Partition, map[string]error, error)
-	TopicID(ctx context.Context, p records.Partition) (string, error)
-	Edges(ctx context.Context, partitions []records.Partition, edge consumer.Edge) (map[records.Partition]int64, error)
-	Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error
+	Truncations(ctx context.Context, positions map[records.Partition]records.Position) (map[records.Partition]records.Position, error)
 	GroupCommits(ctx context.Context, group string) (map[records.Partition]ledger.Commit, error)
 	SetGroupCommits(ctx context.Context, group string, commits map[records.Partition]ledger.Commit) error
 
@@ -92,7 +93,8 @@ type Member interface {
 
 	Ledger(ctx context.Context) (ledger.Group, error)
 	Commit(ctx context.Context, entries ledger.Group) error
-	Follow(p records.Partition, from, until int64, inbox consumer.Inbox)
+	Follow(p records.Partition, from records.Position, until int64, inbox consumer.Inbox)
 	Unfollow(p records.Partition)
 	Wake()
+	FetchError(p records.Partition) error
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -49,6 +50,8 @@ func New(options Options) (*Pipeline, error) {
 	if options.Random == nil {
 		options.Random = rand.Uint64 // ChaCha8, seeded by the system
 	}
+
+	options.FetchBytes = cmp.Or(options.FetchBytes, 4<<20)
 
 	p := &Pipeline{
 		Options: options, topics: router, lanes: map[string]*lane{},

@@ -134,6 +134,10 @@ func (f *filler) rebuild(ctx context.Context, u *kafkaUnit) error {
 		}
 	}
 
+	if err := f.publisher.checkIntact(ctx, u.ID, intents); err != nil {
+		return err
+	}
+
 	// Dead letters were durable before the intent, unless the table has changed what is refused.
 	u.letters = slices.DeleteFunc(u.letters, func(letter deadletter.Letter) bool {
 		return u.spans[letter.Partition].DeadSum == intents[letter.Partition].DeadSum

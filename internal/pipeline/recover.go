@@ -1,16 +1,12 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
 
-	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/deliver"
-	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
@@ -18,7 +14,7 @@ import (
 )
 
 // recover settles every open intent of the run's partitions, and returns where to read each one that can be read.
-func (f *filler) recover(ctx context.Context) (map[records.Partition]int64, error) {
+func (f *filler) recover(ctx context.Context) (map[records.Partition]records.Position, error) {
 	pub := f.publisher
 
 	group, err := f.member.Ledger(ctx)
@@ -26,12 +22,12 @@ func (f *filler) recover(ctx context.Context) (map[records.Partition]int64, erro
 		return nil, err
 	}
 
-	starts, err := f.member.Edges(ctx, f.partitions, consumer.Start)
+	found, err := takeSurvey(ctx, f.member, group, f.partitions)
 	if err != nil {
 		return nil, err
 	}
 
-	open, err := pub.adopt(ctx, group, f.partitions, starts)
+	open, err := pub.adopt(ctx, group, found)
 	if err != nil {
 		return nil, err
 	}
@@ -48,53 +44,10 @@ func (f *filler) recover(ctx context.Context) (map[records.Partition]int64, erro
 		return nil, err
 	}
 
-	return pub.readable(ctx, f.partitions, starts)
-}
+	starts, err := pub.readable(ctx, found)
+	f.leaveOut(found.unavailable)
 
-// adopt takes over the partitions' entries, and returns the units that they have open.
-func (pub *publisher) adopt(
-	ctx context.Context, group ledger.Group, partitions []records.Partition, starts map[records.Partition]int64,
-) (open []string, err error) {
-	emptied := ledger.Group{}
-
-	for _, p := range partitions {
-		topicID, err := pub.member.TopicID(ctx, p)
-		if err != nil {
-			return nil, err
-		}
-
-		entry, known := group[p]
-
-		recreated := entry.TopicID != "" && entry.TopicID != topicID
-		if recreated {
-			pub.Warn("the topic was recreated, and is read from its start", partitionField(p))
-		}
-
-		entry.TopicID = topicID
-
-		if recreated || !known {
-			entry.Offset, entry.DoubtUntil = starts[p], 0
-		}
-
-		if recreated && entry.Open != nil {
-			// Its records are gone, but the unit's other partitions still count on this intent.
-			entry.Open = entry.Open.EmptyAt(entry.Offset)
-			emptied[p] = entry
-		}
-
-		if entry.Open != nil && !slices.Contains(open, entry.Open.ID) {
-			open = append(open, entry.Open.ID)
-		}
-
-		entry.Open, entry.Done = nil, group.StillOpen(entry.Done)
-		pub.committed[p] = entry
-	}
-
-	if len(emptied) > 0 {
-		return nil, cmp.Or(pub.store(ctx, emptied), errRestart)
-	}
-
-	return open, nil
+	return starts, err
 }
 
 // settle finishes or discards a unit that an earlier run, here or elsewhere, left open.
@@ -179,72 +132,6 @@ func (pub *publisher) sweepTable(ctx context.Context, table sink.Table) error {
 			return err
 		}
 	}
-
-	return nil
-}
-
-// readable checks each committed offset against what Kafka holds.
-func (pub *publisher) readable(
-	ctx context.Context, partitions []records.Partition, starts map[records.Partition]int64,
-) (map[records.Partition]int64, error) {
-	ends, err := pub.member.Edges(ctx, partitions, consumer.HighWatermark)
-	if err != nil {
-		return nil, err
-	}
-
-	readable, moved := map[records.Partition]int64{}, ledger.Group{}
-
-	for _, p := range partitions {
-		entry := pub.committed[p]
-		if err := pub.checkOffset(p, entry.Offset, starts[p], ends[p]); err != nil {
-			pub.stalls.set(p.String(), "", err)
-			continue
-		}
-
-		if entry.Offset < starts[p] {
-			entry.Offset = starts[p]
-			moved[p], pub.committed[p] = entry, entry
-		}
-
-		readable[p] = entry.Offset
-	}
-
-	if err := pub.store(ctx, moved); err != nil {
-		return nil, err
-	}
-
-	pub.notePositions(pub.committed, true)
-
-	return readable, nil
-}
-
-// checkOffset fails if a partition that holds [start, end) must not be read from its committed offset on.
-func (l *lane) checkOffset(p records.Partition, offset, start, end int64) error {
-	if offset > end {
-		return &sink.BlockedError{
-			Reason: "offset_ahead", Remedy: "Kafka has lost records; stop sinkd and reset the group's offset to where the new ones start",
-			Err: fmt.Errorf("%s is committed at offset %d, but ends at %d", p, offset, end),
-		}
-	}
-
-	return l.reportMissing(p, offset, start)
-}
-
-// reportMissing deals with any offsets [from, to) that retention removed. It returns an error if they must not be passed.
-func (l *lane) reportMissing(p records.Partition, from, to int64) error {
-	if from >= to {
-		return nil
-	}
-
-	if l.pipeline.Config.OnMissingOffsets == config.MissingOffsetsBlock {
-		return &sink.BlockedError{
-			Reason: "missing_offsets", Remedy: "set on_missing_offsets to resume, or reset the group's offset",
-			Err: fmt.Errorf("Kafka removed offsets %d-%d of %s before they were delivered", from, to-1, p),
-		}
-	}
-
-	l.Error(fmt.Sprintf("Kafka removed offsets %d-%d before they were delivered; resuming after them", from, to-1), partitionField(p))
-	l.metrics.Missing(to - from)
 
 	return nil
 }

@@ -51,6 +51,10 @@ func (pub *publisher) letterRefusals(ctx context.Context, u *kafkaUnit, refusals
 		return err
 	}
 
+	if err := pub.checkIntact(ctx, u.ID, u.spans); err != nil {
+		return err
+	}
+
 	if err := pub.sendLetters(ctx, letters); err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
@@ -36,6 +35,7 @@ const (
 	kafkaStall   = "kafka"
 	groupStall   = "group"
 	patternStall = "pattern"
+	stuckStall   = "stuck"
 )
 
 // stalls are those of a pipeline or of a lane, by subject. They keep the log and sinkd_blocked in step.
@@ -56,7 +56,7 @@ func classify(reason string, err error) Stall {
 		stall.Reason, stall.Blocked = "registry", outage.Denied
 	} else if isKafkaRefusal(err) || reason == "topic" && errors.Is(err, kerr.UnknownTopicOrPartition) {
 		stall.Blocked, err = true, kafka.Explain(err)
-	} else if reason == "kafka" || reason == "fetch" || reason == "commit" || reason == "dead_letter" {
+	} else if slices.Contains([]string{"kafka", "fetch", unavailableReason, "commit", "dead_letter"}, reason) {
 		err = kafka.Explain(err)
 	}
 
@@ -70,7 +70,7 @@ func isKafkaRefusal(err error) bool {
 		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.TopicAuthorizationFailed,
 		kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.InvalidSessionTimeout, kerr.InvalidGroupID,
 		kerr.InconsistentGroupProtocol, kerr.FencedInstanceID, kerr.OffsetMetadataTooLarge, kerr.InvalidTopicException,
-		records.ErrOldFormat, ledger.ErrNewer,
+		ledger.ErrNewer,
 	}, func(refusal error) bool { return errors.Is(err, refusal) })
 }
 
@@ -115,6 +115,17 @@ func (s *stalls) clear(subject string) {
 	}
 }
 
+// clearIf is clear for a stall of one reason.
+func (s *stalls) clearIf(subject, reason string) {
+	s.mu.Lock()
+	matches := s.current[subject].Reason == reason
+	s.mu.Unlock()
+
+	if matches {
+		s.clear(subject)
+	}
+}
+
 // forget ends a stall because it is now somebody else's.
 func (s *stalls) forget(subject string) (Stall, bool) {
 	s.mu.Lock()
@@ -135,6 +146,15 @@ func (s *stalls) publish(changed ...Stall) {
 			}))
 		}
 	}
+}
+
+func (s *stalls) has(subject string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	_, ok := s.current[subject]
+
+	return ok
 }
 
 func (s *stalls) blocked(subject string) bool {

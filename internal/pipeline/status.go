@@ -55,9 +55,21 @@ type progress struct {
 	// committed lacks a partition until the group's metadata has been read for it.
 	committed map[records.Partition]int64
 	// positioned is set once the committed offsets have been checked against Kafka's.
-	positioned       bool
+	positioned bool
+	// read is how far this run has put each partition into units.
+	read             map[records.Partition]int64
 	lag              lagSample
+	movements        map[records.Partition]movement
 	overflowedFields map[string]int64
+}
+
+// offsetOf returns a partition's committed offset, as the lane knows it or else as the lag watcher does.
+func (p *progress) offsetOf(partition records.Partition) int64 {
+	if offset, known := p.committed[partition]; known {
+		return offset
+	}
+
+	return p.lag.offsets[partition]
 }
 
 // Status is safe to call at any time.
@@ -117,6 +129,8 @@ func (l *lane) notePositions(entries ledger.Group, checked bool) {
 	defer l.mu.Unlock()
 
 	l.progress.committed, l.progress.positioned = map[records.Partition]int64{}, checked
+	l.progress.read = map[records.Partition]int64{}
+
 	for p, entry := range entries {
 		l.progress.committed[p] = entry.Offset
 	}

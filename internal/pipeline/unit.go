@@ -102,7 +102,7 @@ func (u *kafkaUnit) add(ctx context.Context, result *decode.Result, from, to int
 	}
 
 	span := u.spans[p]
-	span.To = to
+	span.To, span.Mark = to, result.Mark
 
 	for _, offset := range result.Skipped {
 		if offset >= from && offset < to {
@@ -160,6 +160,7 @@ func (u *kafkaUnit) chargeMemory() {
 func (u *kafkaUnit) seal() {
 	u.lane.pipeline.Memory.Move(u.heldFor, memory.Delivering, u.size)
 	u.lane.pipeline.undelivered.Add(1)
+	u.lane.undelivered.Add(1)
 	u.heldFor, u.sealed = memory.Delivering, true
 }
 
@@ -171,6 +172,7 @@ func (u *kafkaUnit) close() {
 
 	if u.sealed {
 		u.lane.pipeline.undelivered.Add(-1)
+		u.lane.undelivered.Add(-1)
 		u.sealed = false
 	}
 }

@@ -32,11 +32,11 @@ type Pipeline struct {
 	registry   prometheus.Registerer
 	collectors []prometheus.Collector
 
-	records, planBuilds, schemaChanges, retries     *prometheus.CounterVec
-	missing, ignored, clamped, adjusted, overflowed *prometheus.CounterVec
-	storageOperations, storageBytes, storageSeconds *prometheus.CounterVec
-	lagRecords, lagSeconds, blocked, lastCommit     *prometheus.GaugeVec
-	stages                                          *prometheus.HistogramVec
+	records, planBuilds, schemaChanges, retries                *prometheus.CounterVec
+	missing, truncated, ignored, clamped, adjusted, overflowed *prometheus.CounterVec
+	storageOperations, storageBytes, storageSeconds            *prometheus.CounterVec
+	lagRecords, lagSeconds, blocked, stuck, lastCommit         *prometheus.GaugeVec
+	stages                                                     *prometheus.HistogramVec
 }
 
 // NewPipeline registers the series of the named pipeline.
@@ -62,6 +62,7 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 	p.schemaChanges = counter("sinkd_schema_changes_total", "Changes applied to the table.", "kind")
 	p.retries = counter("sinkd_retries_total", "Failures after which delivery started again from the last commit.", "stage")
 	p.missing = counter("sinkd_missing_records_total", "Offsets that Kafka removed before they were read.")
+	p.truncated = counter("sinkd_truncated_offsets_total", "Offsets that a new leader lacked after they were delivered.")
 	p.ignored = counter("sinkd_ignored_fields_total", "Values left out because no column takes their field.")
 	p.clamped = counter("sinkd_clamped_values_total", "Values stored as the nearest that their column holds.")
 	p.adjusted = counter("sinkd_adjusted_values_total", "Values that a setting rounded, made null or mended.", "setting")
@@ -72,6 +73,7 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 	p.lagRecords = gauge("sinkd_lag_records", "Offsets between the last commit and the end of this instance's partitions.")
 	p.lagSeconds = gauge("sinkd_lag_seconds", "Age of the oldest uncommitted record in this instance's partitions.")
 	p.blocked = gauge("sinkd_blocked", "1 while the table or one of its partitions needs an operator.", "reason")
+	p.stuck = gauge("sinkd_stuck_partitions", "Partitions that are behind, and have not moved for 30 seconds.")
 	p.lastCommit = gauge("sinkd_last_commit_timestamp_seconds", "When offsets last advanced.")
 	p.stages = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "sinkd_stage_seconds", Help: "Time taken by each stage of delivery.", ConstLabels: own,
@@ -116,7 +118,7 @@ func (p *Pipeline) Table(name string) Table {
 		t.Records(outcome, 0)
 	}
 
-	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.ignored, p.clamped, p.overflowed} {
+	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.truncated, p.ignored, p.clamped, p.overflowed} {
 		vec.WithLabelValues(name)
 	}
 
@@ -126,6 +128,7 @@ func (p *Pipeline) Table(name string) Table {
 
 	p.schemaChanges.WithLabelValues("add", name)
 	p.blocked.WithLabelValues("bad_record", name)
+	p.stuck.WithLabelValues(name)
 	p.lagRecords.WithLabelValues(name)
 	p.lagSeconds.WithLabelValues(name)
 
@@ -153,6 +156,12 @@ func (t Table) Retried(stage string) { t.p.retries.WithLabelValues(stage, t.name
 
 // Missing counts offsets that were removed unread.
 func (t Table) Missing(n int64) { t.p.missing.WithLabelValues(t.name).Add(float64(n)) }
+
+// Truncated counts offsets that Kafka lost after they were delivered.
+func (t Table) Truncated(n int64) { t.p.truncated.WithLabelValues(t.name).Add(float64(n)) }
+
+// Stuck sets how many partitions are behind and do not move.
+func (t Table) Stuck(partitions int) { t.p.stuck.WithLabelValues(t.name).Set(float64(partitions)) }
 
 // Ignored counts values that no column took.
 func (t Table) Ignored(n int64) { t.p.ignored.WithLabelValues(t.name).Add(float64(n)) }

@@ -22,8 +22,8 @@ type rig struct {
 	db    *harness.Database
 	topic string
 	group string
-	// These may be changed before a start; top holds top-level keys.
-	dsn, instanceID, top string
+	// These may be changed before a start; top holds top-level keys, and kafkaKeys further keys of kafka.
+	dsn, instanceID, top, kafkaKeys string
 	// listen is the HTTP address of the instance that was started last.
 	listen string
 }
@@ -38,8 +38,8 @@ func newRig(t *testing.T, kafka *harness.Broker, partitions int) *rig {
 // config writes a configuration; keys are further keys of the pipeline, one a string.
 func (r *rig) config(keys ...string) string {
 	r.listen = harness.FreeAddr(r.t)
-	text := fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 3s, instance_id: %q}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n",
-		r.kafka.Addr, r.instanceID, r.listen, r.top, r.group)
+	text := fmt.Sprintf("kafka: {brokers: [%q], session_timeout: 3s, instance_id: %q, %s}\nhttp: {listen: %q}\n%s\npipelines:\n  - name: p\n    group: %s\n",
+		r.kafka.Addr, r.instanceID, r.kafkaKeys, r.listen, r.top, r.group)
 
 	for _, fallback := range []string{
 		fmt.Sprintf("topics: [%s]", r.topic), fmt.Sprintf("clickhouse: {dsn: %q, table: t}", r.dsn), "batch: {max_wait: 100ms}",

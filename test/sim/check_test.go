@@ -9,6 +9,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 type recordKind int
@@ -140,10 +141,10 @@ func (w *world) lagging() error {
 	for _, l := range w.logs() {
 		entry, ok := group[l.partition]
 		if !ok || entry.TopicID != "" && entry.TopicID != w.topics[l.partition.Topic].id {
-			entry.Offset, entry.Open = l.start, nil
+			entry = ledger.Entry{Offset: l.start}
 		}
 
-		if entry.Offset != l.end || entry.Open != nil {
+		if entry.Offset != l.end || l.retained(entry.Position()) != l.end || entry.Open != nil {
 			return fmt.Errorf("%s is at %v, and ends at %d", l.partition, w.commits[l.partition], l.end)
 		}
 	}

@@ -31,6 +31,7 @@ var events = []event{
 	{"outside ALTER", 1, (*world).addColumn},
 	{"compaction", 2, func(w *world, r *rand.Rand) { choose(r, w.logs()...).compact(r) }},
 	{"retention", 2, (*world).applyRetention},
+	{"unclean election", 2, (*world).electUncleanly},
 	{"added partition", 1, func(w *world, r *rand.Rand) {
 		name := choose(r, w.topicNames()...)
 		w.topics[name].addPartition(name)
@@ -77,6 +78,34 @@ func (w *world) applyRetention(r *rand.Rand) {
 	}
 
 	l.start = start
+	l.wake()
+}
+
+// electUncleanly cuts a partition's last batches off. Transactions are left whole.
+func (w *world) electUncleanly(r *rand.Rand) {
+	l := choose(r, w.logs()...)
+	entry, committed := w.committed(l.partition)
+
+	// An offset that has no epoch cannot be checked, which the docs say.
+	floor := l.start
+	if committed && !entry.Mark.HasEpoch() {
+		floor = max(floor, entry.Offset)
+	}
+
+	for range 1 + r.IntN(4) {
+		last := len(l.batches) - 1
+		if last < 1 || l.batches[last].attributes != 0 || l.batches[last-1].end < floor {
+			break
+		}
+
+		for _, record := range l.batches[last].records {
+			record.gone, record.mustReport = true, false
+		}
+
+		l.batches, l.end = l.batches[:last], l.batches[last-1].end
+	}
+
+	l.cuts = append(l.cuts, l.end)
 	l.wake()
 }
 
@@ -170,7 +199,7 @@ func (w *world) rewindIfStopped(r *rand.Rand) {
 	resets := map[records.Partition]ledger.Commit{}
 	for _, l := range w.logs() {
 		entry, ok := w.committed(l.partition)
-		if !ok || entry.Offset < l.start || r.IntN(2) == 0 {
+		if !ok || entry.Offset < l.start || l.retained(entry.Position()) < entry.Offset || r.IntN(2) == 0 {
 			continue
 		}
 

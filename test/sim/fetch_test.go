@@ -41,6 +41,23 @@ func (m *member) TopicID(_ context.Context, p records.Partition) (id string, _ e
 	return id, nil
 }
 
+func (m *member) ClusterID() string { return "simulated" }
+
+func (m *member) FetchError(records.Partition) error { return nil }
+
+func (m *member) Truncations(ctx context.Context, positions map[records.Partition]records.Position) (map[records.Partition]records.Position, error) {
+	return ask(ctx, m.process, request{step: "epoch ends", routine: true}, func() (map[records.Partition]records.Position, error) {
+		cuts := map[records.Partition]records.Position{}
+		for p, at := range positions {
+			if l := m.logOf(p); l != nil && l.retained(at) < at.Offset {
+				cuts[p] = records.Position{Offset: l.retained(at), Mark: at.Mark}
+			}
+		}
+
+		return cuts, nil
+	})
+}
+
 // Edges goes by the topic's name, as Kafka's request does.
 func (m *member) Edges(ctx context.Context, partitions []records.Partition, edge consumer.Edge) (map[records.Partition]int64, error) {
 	if len(partitions) == 0 {
@@ -73,7 +90,7 @@ type fetched struct {
 	changed <-chan struct{}
 }
 
-func (m *member) fetchOnce(ctx context.Context, step string, p records.Partition, from, until int64, maxBytes int) (fetched, error) {
+func (m *member) fetchOnce(ctx context.Context, step string, p records.Partition, from records.Position, until int64, maxBytes int) (fetched, error) {
 	id, _ := m.TopicID(ctx, p)
 	return ask(ctx, m.process, request{step: step, subject: p.String(), routine: true}, func() (fetched, error) {
 		l := m.logOf(p)
@@ -81,7 +98,11 @@ func (m *member) fetchOnce(ctx context.Context, step string, p records.Partition
 			return fetched{}, consumer.ErrTopicChanged
 		}
 
-		segments, err := m.fetch(l, from, until, maxBytes)
+		if l.retained(from) < from.Offset {
+			return fetched{}, consumer.ErrTruncated
+		}
+
+		segments, err := m.fetch(l, from.Offset, until, maxBytes)
 
 		return fetched{segments, l.changed}, err
 	})
@@ -90,7 +111,7 @@ func (m *member) fetchOnce(ctx context.Context, step string, p records.Partition
 func (m *member) Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error {
 	const maxBytes = 500
 	for from < to {
-		answer, err := m.fetchOnce(ctx, "read", p, from, to, maxBytes)
+		answer, err := m.fetchOnce(ctx, "read", p, records.Position{Offset: from}, to, maxBytes)
 		if err != nil {
 			return err
 		} else if len(answer.segments) == 0 {
@@ -109,7 +130,7 @@ func (m *member) Read(ctx context.Context, p records.Partition, from, to int64, 
 	return nil
 }
 
-func (m *member) Follow(p records.Partition, from, until int64, inbox consumer.Inbox) {
+func (m *member) Follow(p records.Partition, from records.Position, until int64, inbox consumer.Inbox) {
 	m.following.Lock()
 	defer m.following.Unlock()
 
@@ -118,7 +139,7 @@ func (m *member) Follow(p records.Partition, from, until int64, inbox consumer.I
 	m.running.Go(func() { m.follow(ctx, p, from, until, inbox) })
 }
 
-func (m *member) follow(ctx context.Context, p records.Partition, from, until int64, inbox consumer.Inbox) {
+func (m *member) follow(ctx context.Context, p records.Partition, from records.Position, until int64, inbox consumer.Inbox) {
 	const pause, maxBytes = 200 * time.Millisecond, 1000
 	unlessUnfollowed := func(do func()) {
 		m.following.Lock()
@@ -139,13 +160,14 @@ func (m *member) follow(ctx context.Context, p records.Partition, from, until in
 		switch answer, err := m.fetchOnce(ctx, "fetch", p, from, until, min(room, maxBytes)); {
 		case errors.Is(err, consumer.ErrTopicChanged):
 			m.end(err)
-		case errors.Is(err, kerr.OffsetOutOfRange):
+		case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, consumer.ErrTruncated):
 			unlessUnfollowed(func() { inbox.Fail(p, err) })
 			return
 		case err != nil:
 			sleep(ctx.Done(), pause)
 		case len(answer.segments) > 0:
-			from = answer.segments[len(answer.segments)-1].To
+			last := answer.segments[len(answer.segments)-1]
+			from = records.Position{Offset: last.To, Mark: last.Mark}
 			unlessUnfollowed(func() { inbox.Put(answer.segments) })
 		default:
 			select {

@@ -122,7 +122,7 @@ func (w *world) commit(r *rand.Rand, id string, generation int, topicIDs map[str
 
 			w.commits[p] = entry.Commit()
 			w.log("  %s at %d %s", p, entry.Offset, w.commits[p].Metadata)
-			w.checkCommit(p, entry.Offset)
+			w.checkCommit(p, w.logOf(p).retained(entry.Position()))
 		}
 	}
 

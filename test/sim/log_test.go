@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -26,6 +25,8 @@ type partitionLog struct {
 	// open is the transaction in progress, as its batches.
 	open    []*logBatch
 	aborted []abortedRange
+	// cuts has, for each unclean election, where it cut the log. The leader's epoch is their number.
+	cuts []int64
 	// changed is closed, and replaced, when a waiting fetch should look again.
 	changed chan struct{}
 }
@@ -35,15 +36,17 @@ type abortedRange struct{ first, marker int64 }
 type logBatch struct {
 	base, end  int64
 	attributes int16
+	epoch      int32
 	// marker is the key of a control record.
 	marker  []byte
 	records []*record
 }
 
 const (
-	transactional = 0x10
-	control       = 0x20
-	producerID    = 7
+	transactional  = 0x10
+	control        = 0x20
+	producerID     = 7
+	firstTimestamp = 946684800000
 )
 
 func (w *world) topicNames() []string { return []string{"a", "b"}[:w.topicCount] }
@@ -92,6 +95,17 @@ func (l *partitionLog) stable() int64 {
 	return l.end
 }
 
+func (l *partitionLog) epoch() int32 { return int32(len(l.cuts)) }
+
+// retained returns how much of what was read up to a position the log still has.
+func (l *partitionLog) retained(at records.Position) int64 {
+	if !at.Mark.HasEpoch() || at.Mark.Epoch >= l.epoch() {
+		return at.Offset
+	}
+
+	return min(at.Offset, slices.Min(l.cuts[at.Mark.Epoch:]))
+}
+
 // between lists the records that the log holds at offsets [from, to).
 func (l *partitionLog) between(from, to int64) (found []*record) {
 	for _, b := range l.batches {
@@ -106,7 +120,7 @@ func (l *partitionLog) between(from, to int64) (found []*record) {
 }
 
 func (w *world) appendBatch(r *rand.Rand, l *partitionLog, kinds ...recordKind) *logBatch {
-	b := &logBatch{base: l.end}
+	b := &logBatch{base: l.end, epoch: l.epoch()}
 	for _, kind := range kinds {
 		b.records = append(b.records, w.newRecord(r, kind, l.partition, l.end))
 		l.end++
@@ -151,7 +165,7 @@ func (w *world) endTransaction(l *partitionLog, commit bool) {
 		}
 	}
 
-	l.batches = append(l.batches, &logBatch{base: l.end, end: l.end + 1, attributes: transactional | control, marker: marker})
+	l.batches = append(l.batches, &logBatch{base: l.end, end: l.end + 1, epoch: l.epoch(), attributes: transactional | control, marker: marker})
 	l.open, l.end = nil, l.end+1
 	l.wake()
 }
@@ -195,9 +209,14 @@ func (b *logBatch) appendTo(data []byte) []byte {
 
 	const afterLength, checksumAt, checkedFrom = 49, 17, 21
 
-	stamp := time.Now().UnixMilli()
+	// No two records of different topics have the same time.
+	stamp := int64(firstTimestamp)
+	if len(b.records) > 0 {
+		stamp += int64(b.records[0].id) + 1
+	}
+
 	wire := (&kmsg.RecordBatch{
-		FirstOffset: b.base, Length: int32(afterLength + len(encoded)), Magic: 2, Attributes: b.attributes, LastOffsetDelta: int32(b.end - b.base - 1),
+		FirstOffset: b.base, Length: int32(afterLength + len(encoded)), PartitionLeaderEpoch: b.epoch, Magic: 2, Attributes: b.attributes, LastOffsetDelta: int32(b.end - b.base - 1),
 		FirstTimestamp: stamp, MaxTimestamp: stamp, ProducerID: producerID, NumRecords: int32(count), Records: encoded,
 	}).AppendTo(nil)
 

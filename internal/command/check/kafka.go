@@ -15,6 +15,7 @@ import (
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 // extent is the offsets [start, end) that a partition holds, of which the pipeline would read those from next on.
@@ -65,7 +66,7 @@ func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partiti
 			return err
 		}
 
-		if nexts, err = p.nextOffsets(ctx, partitions); err != nil {
+		if nexts, err = p.nextOffsets(ctx, found, partitions); err != nil {
 			return err
 		}
 
@@ -102,12 +103,17 @@ func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partiti
 }
 
 // nextOffsets returns where the pipeline would begin. It leaves out the partitions that it would read from their start.
-func (p *pipelineCheck) nextOffsets(ctx context.Context, partitions []records.Partition) (map[records.Partition]int64, error) {
-	offsets, err := p.groupOffsets(ctx, p.cfg.Group)
-	if err != nil || len(offsets) > 0 || len(partitions) == 0 {
-		return offsets, err
+func (p *pipelineCheck) nextOffsets(ctx context.Context, found *Findings, partitions []records.Partition) (map[records.Partition]int64, error) {
+	commits, err := p.cluster.GroupCommits(ctx, p.cfg.Group)
+	if err != nil || len(partitions) == 0 {
+		return nil, err
 	}
 
+	if len(commits) > 0 {
+		return p.resumedOffsets(ctx, found, partitions, commits)
+	}
+
+	var offsets map[records.Partition]int64
 	switch from := p.cfg.StartFrom; from.Kind {
 	case config.StartGroup:
 		offsets, err = p.groupOffsets(ctx, from.Group)
@@ -131,6 +137,58 @@ func (p *pipelineCheck) nextOffsets(ctx context.Context, partitions []records.Pa
 	default:
 		return nil, nil
 	}
+}
+
+// resumedOffsets returns where the pipeline would go on from its group's commits, and says where that is not simply their offset.
+func (p *pipelineCheck) resumedOffsets(
+	ctx context.Context, found *Findings, partitions []records.Partition, commits map[records.Partition]ledger.Commit,
+) (map[records.Partition]int64, error) {
+	group, err := ledger.Decode(commits)
+	if err != nil {
+		return nil, err
+	}
+
+	positions, counts := map[records.Partition]records.Position{}, map[ledger.Origin]int{}
+	for _, partition := range partitions {
+		entry, committed := group[partition]
+
+		origin, err := consumer.OriginOf(ctx, p.cluster, partition, entry)
+		if err != nil {
+			return nil, err
+		}
+
+		counts[origin]++
+
+		if origin == ledger.CopiedTopic {
+			positions[partition] = records.Position{Offset: entry.Offset}
+		} else if origin == ledger.SameTopic && committed {
+			positions[partition] = entry.Position()
+		}
+	}
+
+	if n := counts[ledger.CopiedTopic]; n > 0 {
+		found.add(Warning, "the offsets of %s were copied from another cluster; sinkd will go on from them, and may store some records again",
+			display.Plural(n, "partition"))
+	}
+
+	if n := counts[ledger.NewTopic]; n > 0 {
+		found.add(Warning, "the topic of %s was recreated since the last commit, and will be read from its start", display.Plural(n, "partition"))
+	}
+
+	truncated, err := p.cluster.Truncations(ctx, positions)
+	if len(truncated) > 0 {
+		found.add(Warning, "Kafka has truncated %s below the committed offset; sinkd will go back to where the new records start",
+			display.Plural(len(truncated), "partition"))
+	}
+
+	maps.Copy(positions, truncated)
+
+	offsets := map[records.Partition]int64{}
+	for partition, position := range positions {
+		offsets[partition] = position.Offset
+	}
+
+	return offsets, err
 }
 
 func (p *pipelineCheck) groupOffsets(ctx context.Context, group string) (map[records.Partition]int64, error) {

@@ -198,7 +198,7 @@ func (c *comparison) decode(ctx context.Context, segment records.Segment, items 
 			segment.Partition, next, result.Changes)
 	case result.Blocker != nil:
 		refuse(&result.Blocker.Record, result.Blocker.Err)
-		next++
+		next = result.Blocker.End()
 	}
 
 	for i := range result.Bad {

@@ -165,6 +165,11 @@ func TestRecreatedTopicEndsTheMembership(t *testing.T) {
 		m := f.join(1)
 		before, err := m.TopicID(t.Context(), p)
 		harness.Must(t, errors.Join(err, m.Commit(t.Context(), ledger.Group{p: {Offset: 1, TopicID: before}})))
+
+		if before == "" {
+			t.Skip("this Kafka has no topic ids")
+		}
+
 		m.follow(0, 0)
 		m.expect(0, 1, "0=old")
 		f.admin(func(ctx context.Context, admin *kadm.Client) error {

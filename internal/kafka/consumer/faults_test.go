@@ -213,7 +213,7 @@ func TestABacklogDoesNotStarveAnotherTopic(t *testing.T) {
 		for _, p := range []records.Partition{f.partition(0), f.partition(1), {Topic: other}} {
 			_, err := m.TopicID(t.Context(), p)
 			harness.Must(t, err)
-			m.Follow(p, 0, batches, inbox)
+			m.Follow(p, records.Position{}, batches, inbox)
 		}
 
 		inbox.open.Store(true)

@@ -165,7 +165,7 @@ func (m *member) follow(index int32, from int64) {
 	m.mu.Lock()
 	m.next[index], m.values[index] = from, nil
 	m.mu.Unlock()
-	m.Follow(m.partition(index), from, 1<<62, m)
+	m.Follow(m.partition(index), records.Position{Offset: from}, 1<<62, m)
 }
 
 // expect waits until a partition has been fetched up to an offset, and compares what came.

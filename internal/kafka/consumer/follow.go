@@ -38,6 +38,8 @@ type cursor struct {
 	// replica is read in place of that leader until replicaUntil.
 	replica      int32
 	replicaUntil time.Time
+	// fromReplica is set if the last records came from one.
+	fromReplica bool
 
 	// served is the turn in which the partition last got all that it could expect. The longest unserved goes first.
 	served   uint64
@@ -79,9 +81,7 @@ func signal(c chan struct{}) {
 
 // Follow sends a partition's offsets [from, until) to an inbox. TopicID must have been called for it.
 // The inbox fails with ErrTruncated if a new leader lacks some of what came before.
-func (m *Member) Follow(p records.Partition, offset, until int64, inbox Inbox) {
-	from := records.Position{Offset: offset}
-
+func (m *Member) Follow(p records.Partition, from records.Position, until int64, inbox Inbox) {
 	f := &m.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()

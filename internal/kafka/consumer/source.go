@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
 )
@@ -222,6 +223,11 @@ func (s *source) deliver(p records.Partition, c *cursor, segments []records.Segm
 	f := &s.member.follower
 	last := &segments[len(segments)-1]
 
+	if s.broker != c.leader.broker && !c.fromReplica {
+		s.member.membership.Log.Debug("reading from a replica", zap.Stringer("partition", p), zap.Int32("broker", s.broker))
+	}
+
+	c.fromReplica = s.broker != c.leader.broker
 	c.from = records.Position{Offset: last.To, Mark: last.Mark}
 	c.served, c.err, c.failures = f.turn, nil, 0
 	c.inbox.Put(segments)

@@ -1,7 +1,6 @@
 package records
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -10,9 +9,6 @@ import (
 
 // maxLegacyBytes is the most that a compressed message of format 0 or 1 may expand to. It is converted at once.
 const maxLegacyBytes = 16 << 20
-
-// ErrOldFormat is a message of format 0 or 1 that is damaged, or expands to too much.
-var ErrOldFormat = errors.New("cannot be read as a message from before Kafka 0.11")
 
 // addLegacy converts a message of the formats before Kafka 0.11, which may hold many compressed ones. They are rare, so franz-go reads them.
 func (s *splitter) addLegacy(message []byte) error {
@@ -23,7 +19,7 @@ func (s *splitter) addLegacy(message []byte) error {
 	read, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: s.current.To}, &answer, legacyDecompressor{scratch}, nil)
 
 	if read.Err != nil {
-		return fmt.Errorf("%w: %w", ErrOldFormat, read.Err)
+		return fmt.Errorf("cannot be read as message format %d: %w", message[formatAt], read.Err)
 	}
 
 	for _, old := range read.Records {

@@ -25,6 +25,29 @@ const pieceBytes = 512 << 10
 // Large reports whether the segment expands to so much that it should be decoded in the pieces that Cut gives.
 func (s *Segment) Large() bool { return s.large && s.From < s.To }
 
+// CutMemory estimates what a large segment holds, besides its Size, from its first Cut until its last.
+func (s *Segment) CutMemory() int {
+	const buffers, lz4Blocks = 2 << 20, 8 << 20
+
+	b := s.batches[0]
+	data := b[headerSize:]
+
+	switch b.codec() {
+	case kgo.CodecZstd:
+		size, window := zstdSize(data)
+		return buffers + min(size, window)
+	case kgo.CodecLz4:
+		return lz4Blocks
+	case kgo.CodecSnappy:
+		blocks := newSnappyBlocks(data)
+		size, _ := s2.DecodedLen(blocks.next()) // Cut reports the damage
+
+		return buffers + size
+	default:
+		return buffers
+	}
+}
+
 // Cut takes a piece off the front of a large segment, and decompresses it. Copies of the segment must not be cut as well.
 // A record of more than maxRecordBytes gives a piece that is unreadable, and so does a batch whose codec needs more memory than that.
 func (s *Segment) Cut(maxRecordBytes int) Segment {

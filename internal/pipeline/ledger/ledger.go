@@ -35,6 +35,12 @@ type Entry struct {
 	Version int   `json:"sinkd"`
 	// TopicID tells a recreated topic from the one that Offset belongs to.
 	TopicID string `json:"topic_id,omitempty"`
+	// ClusterID tells a mirrored topic from a recreated one.
+	ClusterID string `json:"cluster_id,omitempty"`
+	// Mark is that of the records just before Offset.
+	Mark records.Mark `json:"mark,omitzero"`
+	// Moved is set if another program has changed the offset and kept the metadata.
+	Moved bool `json:"-"`
 	// Open is the unit that may be in the middle of being published.
 	Open *Intent `json:"open,omitempty"`
 	// Done lists published units that other partitions may still have open.
@@ -60,17 +66,21 @@ type Intent struct {
 	Parts int `json:"parts,omitempty"`
 	Tally
 	Clock Clock `json:"clock,omitzero"`
+	// Mark is that of the records just before To.
+	Mark records.Mark `json:"mark,omitzero"`
 }
 
 // EmptyAt returns the intent for a partition whose records are gone.
 func (i Intent) EmptyAt(offset int64) *Intent {
 	i.From, i.To, i.Tally, i.Clock = offset, offset, Tally{}, Clock{}
+	i.Mark = records.Mark{}
+
 	return &i
 }
 
 // After returns the entry once a span has been delivered. If it was intended, the entry lists its unit as done.
 func (e Entry) After(span *Intent) Entry {
-	e.Offset, e.Clock = span.To, max(e.Clock, span.Clock.To)
+	e.Offset, e.Mark, e.Clock = span.To, span.Mark, max(e.Clock, span.Clock.To)
 
 	if span.Partitions > 0 {
 		e.Done = append(slices.Clone(e.Done), span.ID)
@@ -104,6 +114,56 @@ func (t *Tally) AddDead(offset int64) {
 	t.DeadSum += uint32((mixed ^ mixed>>32) * 0xd6e8feb86659fd93 >> 32)
 }
 
+// stored is an entry as the metadata has it.
+type stored struct {
+	Entry
+	// WrittenAt repeats the offset, so that a change by another program shows.
+	WrittenAt int64 `json:"offset,omitempty"`
+}
+
+// notesOrigin is false for an entry of release 797033f, which also lacks WrittenAt.
+func (e Entry) notesOrigin() bool { return e.ClusterID != "" || e.Mark != records.Mark{} }
+
+// Position returns where reading goes on.
+func (e Entry) Position() records.Position { return records.Position{Offset: e.Offset, Mark: e.Mark} }
+
+// Reach returns the end of all that has been read: of the open intent, if there is one.
+func (e Entry) Reach() records.Position {
+	if e.Open != nil {
+		return records.Position{Offset: e.Open.To, Mark: e.Open.Mark}
+	}
+
+	return e.Position()
+}
+
+// RestartedAt returns the entry for a partition whose records are all gone. An intent stays, since its unit's other partitions count on it.
+func (e Entry) RestartedAt(offset int64) Entry {
+	e.Offset, e.Mark, e.DoubtUntil = offset, records.Mark{}, 0
+
+	if e.Open != nil {
+		e.Open = e.Open.EmptyAt(offset)
+	}
+
+	return e
+}
+
+// TruncatedAt returns the entry for a partition that has lost its records from cut on. An intent keeps what is left of its range.
+func (e Entry) TruncatedAt(cut records.Position) Entry {
+	e.DoubtUntil = min(e.DoubtUntil, cut.Offset)
+
+	if cut.Offset <= e.Offset {
+		e.Offset, e.Mark = cut.Offset, cut.Mark
+	}
+
+	if e.Open != nil {
+		open := *e.Open
+		open.From, open.To, open.Mark = e.Offset, cut.Offset, cut.Mark
+		e.Open = &open
+	}
+
+	return e
+}
+
 // Commit encodes the entry.
 func (e Entry) Commit() Commit {
 	e.Version = plainVersion
@@ -116,7 +176,12 @@ func (e Entry) Commit() Commit {
 		e.DoubtUntil = 0
 	}
 
-	text, err := json.Marshal(e)
+	metadata := stored{Entry: e}
+	if e.notesOrigin() {
+		metadata.WrittenAt = e.Offset
+	}
+
+	text, err := json.Marshal(metadata)
 	if err != nil {
 		panic(err) // an Entry holds only numbers and strings
 	}
@@ -131,8 +196,10 @@ type Group map[records.Partition]Entry
 func Decode(commits map[records.Partition]Commit) (Group, error) {
 	group := make(Group, len(commits))
 	for p, commit := range commits {
-		var e Entry
-		err := json.Unmarshal([]byte(commit.Metadata), &e)
+		var metadata stored
+		err := json.Unmarshal([]byte(commit.Metadata), &metadata)
+
+		e := metadata.Entry
 
 		if e.Version > routedVersion {
 			return nil, fmt.Errorf("%s has commit metadata of version %d: %w", p, e.Version, ErrNewer)
@@ -146,6 +213,10 @@ func Decode(commits map[records.Partition]Commit) (Group, error) {
 		e.Offset = commit.Offset
 		if e.Open != nil && e.Open.From != e.Offset {
 			e.Open = nil
+		}
+
+		if e.notesOrigin() && metadata.WrittenAt != e.Offset {
+			e.Moved, e.Mark = true, records.Mark{}
 		}
 
 		group[p] = e

@@ -23,6 +23,8 @@ const (
 	Queued Use = iota
 	// Parked is Queued for a table that is waiting, and so must not keep others from fetching.
 	Parked
+	// Decompressing is what a codec remembers while a large batch is read in pieces.
+	Decompressing
 	// Decoded is waiting to join a unit.
 	Decoded
 	// Filling is in a unit that is still open.

@@ -111,6 +111,10 @@ func checkExists(ctx context.Context, kafka *consumer.Cluster, p records.Partiti
 		})
 	}
 
+	if _, unreadable := errors.AsType[*records.UnreadableError](err); unreadable {
+		return nil
+	}
+
 	if err == nil && !found {
 		return fmt.Errorf("%w: %s has no record at offset %d; it starts at %d and ends before %d", ErrNotWaiting, p, offset, starts[p], ends[p])
 	}
