@@ -8,30 +8,43 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// recordTypes knows which tables have been given records of more than one type.
+// recordTypes knows what types of record each table has been given since the pipeline started.
 type recordTypes struct {
-	mu    sync.Mutex
-	first map[string]string
-	mixed map[string]bool
+	mu      sync.Mutex
+	byTable map[string]*typeHistory
 }
 
-// note reports whether the table has had a type other than the named one.
-func (r *recordTypes) note(table, name string) bool {
+type typeHistory struct {
+	firstName        string
+	firstFingerprint uint64
+	mixed            bool
+}
+
+// note says whether the table has had a type other than the named one.
+func (r *recordTypes) note(table, name string, record *schema.Schema) bind.OtherTypes {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
-	if r.first == nil {
-		r.first, r.mixed = map[string]string{}, map[string]bool{}
+	if r.byTable == nil {
+		r.byTable = map[string]*typeHistory{}
 	}
 
-	switch first := r.first[table]; {
-	case first == "":
-		r.first[table] = name
-	case first != name:
-		r.mixed[table] = true
+	history := r.byTable[table]
+	if history == nil {
+		history = &typeHistory{firstName: name, firstFingerprint: record.Fingerprint()}
+		r.byTable[table] = history
 	}
 
-	return r.mixed[table]
+	history.mixed = history.mixed || name != history.firstName
+
+	switch {
+	case history.mixed:
+		return bind.HasOtherTypes
+	case record.Fingerprint() == history.firstFingerprint:
+		return bind.MayHaveOtherTypes
+	default:
+		return bind.NoOtherTypes
+	}
 }
 
 // recordSchema returns the fields that the table must hold for a shape, and the value of bind.SchemaNameField if that is one.
@@ -46,9 +59,9 @@ func (d *decoder) recordSchema(shape format.Shape) (record *schema.Schema, schem
 		schemaName = []byte(name)
 	}
 
-	hasOtherTypes := d.codec.types.note(d.Columns.Identity(), name)
+	others := d.codec.types.note(d.Columns.Identity(), name, record)
 
-	return d.target.AmongOtherTypes(record, hasOtherTypes), schemaName
+	return d.target.AmongOtherTypes(record, others), schemaName
 }
 
 // giveSchemaName adds the name of its schema to the record just walked.

@@ -117,13 +117,12 @@ func TestWithNoDeadLettersOnlyThePartitionStops(t *testing.T) {
 func TestColumnOfAnotherTypeIsNamed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.FakeKafka(t), 1)
-	r.db.Exec("CREATE TABLE t (id UInt8, place Point) ORDER BY id" + deduplicating)
-	r.produce(0, `{"id":1}`, `{"id":2,"place":null}`)
-	key := r.deadLetterKey()
-	expectContains(t, r.runOnce(0, key), "place", "Point")
-	r.produce(0, `{"id":3,"place":[1,2]}`)
-	expectContains(t, r.runOnce(1, key), "column place", "sinkd cannot write")
-	r.runOnce(0, key, "schema: {exclude: [place]}")
+	r.db.Exec("CREATE TABLE t (id UInt8, state AggregateFunction(sum, Int8)) ORDER BY id" + deduplicating)
+	r.produce(0, `{"id":1}`, `{"id":2,"state":null}`)
+	expectContains(t, r.runOnce(0), "state", "AggregateFunction")
+	r.produce(0, `{"id":3,"state":[1,2]}`)
+	expectContains(t, r.runOnce(1), "column state", "sinkd cannot write")
+	r.runOnce(0, "schema: {exclude: [state]}")
 	r.expect("SELECT id FROM t ORDER BY id", "1", "2", "3")
 }
 

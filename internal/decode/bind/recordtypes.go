@@ -20,13 +20,23 @@ func (t *Target) WithSchemaName(record *schema.Schema) (_ *schema.Schema, added 
 	return schema.New(record.Identity(), append(slices.Clone(record.Fields()), name)), true
 }
 
+// OtherTypes says whether a table has rows of other types than a record's.
+type OtherTypes uint8
+
+// MayHaveOtherTypes is for the first schema after a start, since what came before is not known.
+const (
+	NoOtherTypes OtherTypes = iota
+	MayHaveOtherTypes
+	HasOtherTypes
+)
+
 // AmongOtherTypes returns a record schema as a table must hold it that has rows of other types too:
 // a column that either side lacks is nullable, as zero would pass for a value.
 //
-// Unless known says that there are other types, the fields must show it. A new version of one type does not
+// Where there only may be other types, the fields must show it. A new version of one type does not
 // both drop a field and add one that older records cannot do without.
-func (t *Target) AmongOtherTypes(record *schema.Schema, known bool) *schema.Schema {
-	if !t.Exists || !t.Managed || !t.Evolves() {
+func (t *Target) AmongOtherTypes(record *schema.Schema, others OtherTypes) *schema.Schema {
+	if others == NoOtherTypes || !t.Exists || !t.Managed || !t.Evolves() {
 		return record
 	}
 
@@ -51,7 +61,8 @@ func (t *Target) AmongOtherTypes(record *schema.Schema, known bool) *schema.Sche
 		}
 	}
 
-	if dropsSome := len(fields) > len(record.Fields()); !known && !(dropsSome && addsRequired) {
+	dropsSome := len(fields) > len(record.Fields())
+	if others == MayHaveOtherTypes && (!dropsSome || !addsRequired) {
 		return record
 	}
 
