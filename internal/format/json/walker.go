@@ -230,7 +230,8 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 			} else {
 				i, err = Number(data, i, member)
 			}
-		case c|0x20 != '{' && c > ' ': // neither kind of bracket, and no space
+		case c|0x20 != '{' && c > ' ':
+			// It is neither kind of bracket, and no space.
 			i, err = w.Scalar(data, i, member)
 		default:
 			i, err = w.value(data, Space(data, i), member, inner, depth+1)
