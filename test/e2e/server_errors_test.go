@@ -41,6 +41,9 @@ var serverErrors = []serverError{{codeMemoryLimit, false}, {codeMemoryLimit, tru
 // firstWord is a statement's verb. A query that carries data has none.
 var firstWord = regexp.MustCompile(`^\w*`)
 
+// runningStatements keeps dozens of pipelines from starving the other tests on the shared server.
+var runningStatements = make(chan struct{}, 2)
+
 // failingServer fails one pipeline's nth statement. It also loses the reply to the second insert,
 // so that the statements which settle a unit in doubt are among those that can fail.
 type failingServer struct {
@@ -56,7 +59,9 @@ type failingServer struct {
 func (s *failingServer) intercept(body string, run func()) (errorCode int) {
 	failure := s.next(firstWord.FindString(body))
 	if failure.code == 0 || failure.takesEffect {
+		runningStatements <- struct{}{}
 		run()
+		<-runningStatements
 	}
 
 	return failure.code
