@@ -2,13 +2,10 @@
 package audit
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"net/url"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -161,38 +158,15 @@ func (r *rig) mutate(change string) {
 
 // interceptInserts returns a DSN whose inserts go to a function, which may pass them on whenever it likes.
 func (r *rig) interceptInserts(intercept func(forward func())) string {
-	dsn, err := url.Parse(r.db.HTTPDSN)
-	harness.Must(r.t, err)
-	target := "http://" + dsn.Host
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
-		body, _ := io.ReadAll(in.Body)
-		forward := func() {
-			out, _ := http.NewRequest(in.Method, target+in.URL.RequestURI(), bytes.NewReader(body)) //nolint:noctx // it must outlive its sender
-			out.Header = in.Header
-
-			response, err := http.DefaultClient.Do(out)
-			if err != nil {
-				w.WriteHeader(http.StatusBadGateway)
-				return
-			}
-			defer response.Body.Close()
-
-			w.Header().Set("X-ClickHouse-Exception-Code", response.Header.Get("X-ClickHouse-Exception-Code"))
-			w.WriteHeader(response.StatusCode)
-			_, _ = io.Copy(w, response.Body)
-		}
-
-		if bytes.HasPrefix(body, []byte("INSERT")) {
+	return r.db.Intercept(func(body string, forward func()) (errorCode int) {
+		if strings.HasPrefix(body, "INSERT") {
 			intercept(forward)
 		} else {
 			forward()
 		}
-	}))
 
-	r.t.Cleanup(proxy.Close)
-	dsn.Host = proxy.Listener.Addr().String()
-
-	return dsn.String()
+		return 0
+	})
 }
 
 func (r *rig) waitMetric(series string) {

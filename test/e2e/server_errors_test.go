@@ -122,7 +122,6 @@ func (d delivery) run(t *testing.T, servers ...*failingServer) {
 
 	process := harness.StartSinkd(t, "run", "-c", harness.WriteFile(t, "sinkd.yaml", config))
 
-
 	for _, records := range d.rounds {
 		for _, record := range records {
 			*record = kgo.Record{Topic: record.Topic, Key: record.Key, Value: record.Value} // as it was before an earlier run produced it

@@ -114,7 +114,7 @@ func (c *KafkaCluster) WaitInSync() {
 	})
 }
 
-// OldestKafkaVariable, if it is set, makes the shared Kafka the oldest that sinkd supports.
+// OldestKafkaVariable names the variable that, if set, makes the shared Kafka the oldest that sinkd supports.
 const OldestKafkaVariable = "SINKD_TEST_OLDEST_KAFKA"
 
 const oldestKafkaVersion = "2.4.1"

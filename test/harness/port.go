@@ -51,6 +51,7 @@ func canListen(port int) bool {
 	if err != nil {
 		return false
 	}
+
 	defer func() { _ = syscall.Close(fd) }()
 
 	return syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil

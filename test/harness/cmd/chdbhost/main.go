@@ -82,6 +82,7 @@ func relay(listener net.Listener, engine string) {
 			if err != nil || !ok {
 				return
 			}
+
 			defer server.Close()
 
 			go func() {
