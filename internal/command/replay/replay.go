@@ -237,6 +237,10 @@ func (r *replayer) finishClaims(ctx context.Context) error {
 			continue
 		}
 
+		if err := r.checkOneTable(ids); err != nil {
+			return err
+		}
+
 		t, err := r.target(ids[0].Partition.Topic)
 		if err != nil {
 			return err
@@ -250,6 +254,21 @@ func (r *replayer) finishClaims(ctx context.Context) error {
 
 		for _, id := range ids {
 			r.counted[id] = true
+		}
+	}
+
+	return nil
+}
+
+// checkOneTable fails if the letters of one claim, which had one table when it was made, now go to several.
+func (r *replayer) checkOneTable(ids []deadletter.ID) error {
+	first := ids[0].Partition.Topic
+	table := r.destination.ID(first)
+
+	for _, id := range ids {
+		if other := id.Partition.Topic; other != first && r.destination.ID(other) != table {
+			return fmt.Errorf("an interrupted replay was sending letters of %s and %s to one table, and they now go to two; "+
+				"finish it with the earlier configuration", first, other)
 		}
 	}
 
