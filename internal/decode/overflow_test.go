@@ -15,7 +15,7 @@ func TestOverflowTakesWhatHasNoPlace(t *testing.T) {
 
 	newTable(t, columns, "schema: {overflow: _rest}").expect(
 		`{"id":1,"s":{"k": [1]}}`, `id=1 s='{"k": [1]}'`,
-		`{"id":"OK","new":1.50,"n":null,"e":[]}`, `_rest='{"id":"OK","new":1.50,"n":null,"e":[]}'`,
+		`{"id":"OK","new":1.50,"n":null,"e":[]}`, `_rest='{"id":"OK","new":1.50,"e":[]}'`,
 		`{"id":{"deep":[1e3]},"t":7}`, `_rest='{"id":{"deep":[1e3]},"t":7}'`,
 		`{"t":{"a":1,"u":{"b":300,"c":true},"v":"x"},"id":2}`, `id=2 t=(1,(0)) _rest='{"t":{"u":{"b":300,"c":true},"v":"x"}}'`,
 		`{"d":{"x":1,"y":2}}`, `d.x=1 _rest='{"d":{"y":2}}'`,

@@ -39,7 +39,7 @@ func TestInitDesignsATableAndWrongGuessesLoseNothing(t *testing.T) {
 
 	unforeseen := []string{
 		`{"at":"2026-01-01T00:00:00.123456Z","id":"x-1","qty":2.5,"price":"free","country":7,"trace":"none","day":"soon"}`,
-		`{"at":"2026-01-01T00:00:01Z","id":99999999999999999999,"qty":[1],"by_user":{"u1":"one"},"user":"anonymous","fresh":true}`,
+		`{"at":"2026-01-01T00:00:01Z","id":99999999999999999999,"qty":[1],"by_user":{"u1":"one"},"user":"anonymous","fresh":true,"none":null}`,
 		`{"at":"2026-01-01T00:00:02Z","day":"2026-01-01T10:30:00Z","user":{"seen":"2026-01-01T00:00:00.123456789Z"}}`,
 		`{"at":"2026-01-01T00:00:03.123456789Z","price":0.12345678901234567890123,"qty":true}`,
 	}
@@ -54,6 +54,7 @@ func TestInitDesignsATableAndWrongGuessesLoseNothing(t *testing.T) {
 		"AND name IN ('by_user', 'country', 'status', 'trace') AND compression_codec LIKE '%ZSTD%' ORDER BY name",
 		"by_user|Map(String, Nullable(Int64))", "country|LowCardinality(Nullable(String))", "status|Nullable(String)", "trace|Nullable(UUID)")
 
+	u.sinkd(0, "verify")
 	expectAll(t, u.sinkd(0, "dead-letter", "list"), "offset 604", "required")
 }
 

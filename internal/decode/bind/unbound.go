@@ -100,15 +100,7 @@ func (f *unboundField) empty() error {
 	return nil
 }
 
-// Null is kept in the overflow only if the field will get no column. Within a list it never sends the list there.
-func (f *unboundField) Null() error {
-	if f.overflows() && f.row.overflow.open == nil && !f.wantsColumn() {
-		f.row.overflow.note(homeless)
-	}
-
-	return f.empty()
-}
-
+func (f *unboundField) Null() error                   { return f.empty() }
 func (f *unboundField) BeginList() error              { return f.empty() }
 func (f *unboundField) BeginObject() error            { return f.empty() }
 func (f *unboundField) EndList() error                { return nil }
