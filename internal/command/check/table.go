@@ -43,6 +43,12 @@ func (p *pipelineCheck) checkTable(ctx context.Context, report *TableReport) {
 
 	err = p.within(ctx, key, func(ctx context.Context) error {
 		findings, err := checker.Check(ctx, plan)
+		if rehearser, ok := table.(feature.Rehearser); ok && err == nil {
+			var verdict []feature.Finding
+			verdict, err = rehearser.Rehearse(ctx, plan)
+			findings = append(findings, verdict...)
+		}
+
 		for _, finding := range findings {
 			found.add(finding.Level, "%s", finding.Text)
 		}
