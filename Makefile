@@ -105,12 +105,30 @@ test-spark:
 
 SEEDS ?= 10000
 SOAK ?= -duration 20m
+SOAKS ?= Soak|ClusterSoak
 
 simulate:
 	go test -count 1 -timeout 2h -v -run 'TestSimulation$$' ./test/sim -seeds $(SEEDS)
 
+# One soak after the other: on single servers, and on replicated shards. SOAKS=ClusterSoak runs just the second.
 soak:
-	CI=true go test -count 1 -timeout 0 -v -run 'TestSoak$$' ./test/soak $(SOAK)
+	CI=true go test -count 1 -timeout 0 -v -run '^Test($(SOAKS))$$' ./test/soak $(SOAK)
+
+.PHONY: clickhouse-matrix
+
+# Each cell is a release, or a release and a topology. 26.7 is only to be had as an engine that cannot replicate.
+CELLS ?= 26.7 $(foreach release,25.8 24.8,$(release) $(addprefix $(release)/,replicas replicated-database shards))
+
+# The sink's conformance suite and the mirror's tests in each cell. The cells with no topology also run the tests of clusters.
+clickhouse-matrix:
+	@failed=; for cell in $(CELLS); do \
+		echo "== $$cell"; \
+		export CI=true SINKD_TEST_CLICKHOUSE=$${cell%/*} SINKD_TEST_TOPOLOGY=; only=.; \
+		case $$cell in */*) SINKD_TEST_TOPOLOGY=$${cell#*/}; only='^TestConformance$$';; esac; \
+		go test -count 1 -timeout 1h -run "$$only" ./pkg/sink/clickhouse || failed="$$failed $$cell"; \
+		go test -count 1 -timeout 1h -skip RealDatabases ./test/cdc || failed="$$failed $$cell"; \
+	done; \
+	test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
 
 .PHONY: datasets
 

@@ -9,7 +9,8 @@ type ClickHouse struct {
 	Database     string            `yaml:"database" is:"template" doc:"The database. Default: the DSN's."`
 	Table        string            `yaml:"table" is:"template" doc:"The table. Default: the topic's name; with Debezium, its last segment."`
 	CreateTables bool              `yaml:"create_tables" default:"true" doc:"Create a table that is missing. If false, its topics wait for it."`
-	Cluster      string            `yaml:"cluster" doc:"Run DDL ON CLUSTER with this name."`
+	Cluster      string            `yaml:"cluster" doc:"Run DDL ON CLUSTER with this name. Default: a new table goes to the cluster in which the server has replicas, if any."`
+	Distributed  bool              `yaml:"distributed" doc:"Create a missing table as a Distributed one, over a table named TABLE_local on each shard."`
 	Engine       string            `yaml:"engine" doc:"The ENGINE of a table that sinkd creates."`
 	OrderBy      []string          `yaml:"order_by" doc:"The ORDER BY expressions of a table that sinkd creates."`
 	PartitionBy  string            `yaml:"partition_by" doc:"The PARTITION BY expression of a table that sinkd creates."`

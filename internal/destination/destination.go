@@ -79,7 +79,8 @@ func OpenClickHouse(cfg config.Pipeline, log *zap.Logger) (*clickhouse.Sink, err
 
 	opened, err := clickhouse.Open(clickhouse.Options{
 		DSN: ch.DSN.Reveal(), Password: func() (string, error) { return ch.Password.OrFile(ch.PasswordFile) }, TLS: tls,
-		Cluster: ch.Cluster, Engine: ch.Engine, OrderBy: ch.OrderBy, PartitionBy: ch.PartitionBy, TTL: ch.TTL, Settings: ch.Settings,
+		Cluster: ch.Cluster, Distributed: ch.Distributed,
+		Engine: ch.Engine, OrderBy: ch.OrderBy, PartitionBy: ch.PartitionBy, TTL: ch.TTL, Settings: ch.Settings,
 		MaxRows: cfg.Batch.MaxRows, MaxBytes: int(cfg.Batch.MaxBytes), MaxWait: cfg.Batch.MaxWait, Logger: log,
 	})
 	if err != nil {

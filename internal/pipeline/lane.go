@@ -13,6 +13,7 @@ import (
 	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -95,6 +96,8 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 	l.rejections.forgetSkips()
 	l.warnOfNamesakes(partitions)
 
+	ctx = wait.WithListener(ctx, l.noteWait)
+
 	var delay backoff
 	for stopped.Err() == nil {
 		err := newFiller(l, member, partitions).run(ctx, drain)
@@ -113,6 +116,16 @@ func (l *lane) work(ctx context.Context, drain <-chan struct{}, member Member, p
 		l.fail(err, delay.next > time.Second)
 		delay.wait(stopped.Done(), l.pipeline.Random())
 	}
+}
+
+// noteWait shows a call to the destination that is taking long, for as long as it does.
+func (l *lane) noteWait(cause error) {
+	if cause == nil {
+		l.stalls.forget(waitStall)
+		return
+	}
+
+	l.stalls.set(waitStall, "slow", fmt.Errorf("table %s: %w", l.name, cause))
 }
 
 // errRestart ends a run that can do better by starting again.

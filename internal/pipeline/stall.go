@@ -32,6 +32,7 @@ type Stall struct {
 // The subjects of stalls, besides a partition or a topic.
 const (
 	tableStall   = "table"
+	waitStall    = "wait"
 	kafkaStall   = "kafka"
 	groupStall   = "group"
 	patternStall = "pattern"

@@ -50,9 +50,9 @@ func newRig(t *testing.T, partitions int, keys ...string) *rig {
 func (r *rig) config() string {
 	keys := slices.Clone(r.keys)
 
-	sink := fmt.Sprintf("clickhouse: {dsn: %q}", r.db.DSN)
+	sink := fmt.Sprintf("clickhouse: {dsn: %q, distributed: %t}", r.db.DSN, r.db.Sharded())
 	if r.table != "" {
-		sink = fmt.Sprintf("clickhouse: {dsn: %q, table: %q}", r.db.DSN, r.table)
+		sink = fmt.Sprintf("clickhouse: {dsn: %q, distributed: %t, table: %q}", r.db.DSN, r.db.Sharded(), r.table)
 	}
 
 	for _, fallback := range []string{sink, "batch: {max_wait: 50ms}"} {
@@ -91,6 +91,10 @@ func (r *rig) run(status int, said ...string) {
 
 // compare takes each row with its values joined by "|".
 func (r *rig) compare(query string, want ...string) error {
+	if err := r.db.Sync(); err != nil {
+		return err
+	}
+
 	rows, err := r.db.Server.Query(r.db.Name, query)
 	var got []string
 	for _, row := range rows {

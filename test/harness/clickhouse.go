@@ -26,8 +26,13 @@ var sharedClickHouse = shared(func() (*ClickHouseServer, error) {
 })
 
 // ClickHouse returns a fresh database on the shared server, which keeps a query log.
+// If TopologyVariable is set, the database is on a shared cluster instead.
 func ClickHouse(t testing.TB) *Database {
 	t.Helper()
+
+	if topology := os.Getenv(TopologyVariable); topology != "" {
+		return ClusterDatabase(t, Topology(topology))
+	}
 
 	server, err := sharedClickHouse()
 	Must(t, err)
@@ -134,6 +139,8 @@ func (c *ClickHouseServer) Database(t testing.TB) *Database {
 type Database struct {
 	Server             *ClickHouseServer
 	Name, DSN, HTTPDSN string
+	// Cluster is nil on a server that stands alone.
+	Cluster *ClickHouseCluster
 
 	t testing.TB
 }

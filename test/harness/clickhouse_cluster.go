@@ -37,6 +37,48 @@ const replicaXML = `<interserver_listen_host>%[1]s</interserver_listen_host>
 <merge_tree><initialization_retry_period>1</initialization_retry_period></merge_tree>
 `
 
+// Topology is a way to lay out a database over a cluster.
+type Topology string
+
+// The topologies that sinkd is tested on.
+const (
+	// Replicas is an Atomic database on two replicas.
+	Replicas Topology = "replicas"
+	// ReplicatedDatabase is a database of that engine on two replicas.
+	ReplicatedDatabase Topology = "replicated-database"
+	// Shards is an Atomic database on two shards of two replicas.
+	Shards Topology = "shards"
+)
+
+// TopologyVariable names a Topology for the databases that ClickHouse returns.
+const TopologyVariable = "SINKD_TEST_TOPOLOGY"
+
+var (
+	sharedReplicas = shared(func() (*ClickHouseCluster, error) { return NewClickHouseCluster(1, ClickHouseOptions{QueryLog: true}) })
+	sharedShards   = shared(func() (*ClickHouseCluster, error) { return NewClickHouseCluster(2, ClickHouseOptions{QueryLog: true}) })
+)
+
+// ClusterDatabase returns a fresh database on a cluster that the test binary shares.
+func ClusterDatabase(t testing.TB, topology Topology) *Database {
+	t.Helper()
+
+	start, known := map[Topology]func() (*ClickHouseCluster, error){
+		Replicas: sharedReplicas, ReplicatedDatabase: sharedReplicas, Shards: sharedShards,
+	}[topology]
+	if !known {
+		t.Fatalf("there is no topology %q: use %s, %s or %s", topology, Replicas, ReplicatedDatabase, Shards)
+	}
+
+	cluster, err := start()
+	Must(t, err)
+
+	if topology == ReplicatedDatabase {
+		return cluster.ReplicatedDatabase(t)
+	}
+
+	return cluster.Database(t)
+}
+
 // StartClickHouseCluster starts a cluster that ends with the test.
 func StartClickHouseCluster(t testing.TB, shards int, opts ClickHouseOptions) *ClickHouseCluster {
 	t.Helper()
@@ -164,7 +206,7 @@ func (c *ClickHouseCluster) database(t testing.TB, name, engine string) *Databas
 	}
 
 	return &Database{
-		Server: c.Servers[0], Name: name, t: t,
+		Server: c.Servers[0], Name: name, Cluster: c, t: t,
 		DSN:     "clickhouse://default@" + strings.Join(native, ",") + "/" + name,
 		HTTPDSN: "http://default@" + strings.Join(http, ",") + "/" + name,
 	}
@@ -172,5 +214,32 @@ func (c *ClickHouseCluster) database(t testing.TB, name, engine string) *Databas
 
 // On returns the same database as another server of its cluster has it. Its DSNs name that server alone.
 func (d *Database) On(server *ClickHouseServer) *Database {
-	return &Database{Server: server, Name: d.Name, DSN: server.DSN(d.Name), HTTPDSN: server.HTTPDSN(d.Name), t: d.t}
+	return &Database{Server: server, Name: d.Name, DSN: server.DSN(d.Name), HTTPDSN: server.HTTPDSN(d.Name), Cluster: d.Cluster, t: d.t}
+}
+
+// Sharded reports whether the database is on several shards.
+func (d *Database) Sharded() bool {
+	return d.Cluster != nil && len(d.Cluster.Servers) > replicasPerShard
+}
+
+// Sync waits until every replica of the database's tables holds all that has been stored. On a single server it does nothing.
+func (d *Database) Sync() error {
+	if d.Cluster == nil {
+		return nil
+	}
+
+	for _, server := range d.Cluster.Servers {
+		tables, err := server.Query(d.Name, "SELECT table FROM system.replicas WHERE database = currentDatabase()")
+		if err != nil {
+			return err
+		}
+
+		for _, table := range tables {
+			if err := server.Exec(d.Name, "SYSTEM SYNC REPLICA `"+table[0]+"` LIGHTWEIGHT"); err != nil {
+				return err
+			}
+		}
+	}
+
+	return nil
 }

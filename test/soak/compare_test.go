@@ -65,8 +65,8 @@ func TestDifferenceSeesWhatCountsHide(t *testing.T) {
 	}
 }
 
-func (s *soak) compare() {
-	var good, bad []string
+// events returns the topic's records: the good ones as lines, and the malformed ones as they are.
+func (s *soak) events() (good, bad []string) {
 	for _, record := range s.kafka.ReadTopic(topic) {
 		var fields map[string]json.RawMessage
 		if json.Unmarshal(record.Value, &fields) != nil {
@@ -82,7 +82,13 @@ func (s *soak) compare() {
 		good = append(good, line(row, ""))
 	}
 
-	s.expect("ClickHouse", good, s.tableRows(), false)
+	return good, bad
+}
+
+func (s *soak) compare() {
+	good, bad := s.events()
+
+	s.expect("ClickHouse", good, tableRows(s.db, "events", ""), false)
 	s.expect("Parquet", good, s.fileRows(), false)
 
 	for _, name := range pipelines {
@@ -110,9 +116,9 @@ func (s *soak) expect(where string, want, got []string, mayRepeat bool) {
 	}
 }
 
-func (s *soak) tableRows() (lines []string) {
-	columns := s.db.Query("SELECT name FROM system.columns WHERE database = currentDatabase() AND table = 'events' ORDER BY position")
-	for _, values := range s.db.Query("SELECT * FROM events") {
+func tableRows(db *harness.Database, table, modifier string) (lines []string) {
+	columns := db.Query("SELECT name FROM system.columns WHERE database = currentDatabase() AND table = '" + table + "' ORDER BY position")
+	for _, values := range db.Query("SELECT * FROM " + table + " " + modifier) {
 		row := map[string]string{}
 		for i, value := range values {
 			row[columns[i][0]] = value

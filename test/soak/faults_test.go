@@ -25,12 +25,12 @@ type fault struct {
 	run    func(*rand.Rand) error
 }
 
-func pause(r *rand.Rand, most time.Duration) { time.Sleep(time.Duration(r.Int64N(int64(most)))) }
+func pause(r *rand.Rand, longest time.Duration) { time.Sleep(time.Duration(r.Int64N(int64(longest)))) }
 
 // injectFaults deals from a shuffled deck, so that every kind has its turn.
-func (s *soak) injectFaults(ctx context.Context) {
+func (s *soak) injectFaults(ctx context.Context, all []fault) {
 	r := rand.New(rand.NewPCG(*seed, 0))
-	all, counts, total := s.deck(), map[string]int{}, 0
+	counts, total := map[string]int{}, 0
 	var deck []fault
 
 	var running sync.WaitGroup
@@ -73,10 +73,7 @@ func (s *soak) deck() []fault {
 	}
 
 	light = slices.Concat(light, linkFaults("Kafka", s.kafkaLink), linkFaults("ClickHouse", s.nativeLink, s.httpLink), linkFaults("S3", s.s3Link))
-	light = append(light, fault{"new field", new(sync.Mutex), func(*rand.Rand) error {
-		s.version.Add(1)
-		return nil
-	}})
+	light = append(light, s.newField())
 
 	// Servers take long to start, and little flows meanwhile, so these are rare and take turns.
 	servers, kafka, clickHouse := &s.servers, s.kafka.Server, s.db.Server
@@ -97,6 +94,13 @@ func (s *soak) deck() []fault {
 				return clickHouse.Exec(s.db.Name, fmt.Sprintf("ALTER TABLE events ADD COLUMN IF NOT EXISTS f%d Nullable(Int64)", s.version.Load()+1))
 			})
 		}})
+}
+
+func (s *soak) newField() fault {
+	return fault{"new field", new(sync.Mutex), func(*rand.Rand) error {
+		s.version.Add(1)
+		return nil
+	}}
 }
 
 // watchClickHouse keeps the server running between faults. The engine that the harness embeds has been seen to exit by itself.

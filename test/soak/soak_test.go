@@ -79,15 +79,23 @@ func TestSoak(t *testing.T) {
 	var samples []sample
 	var running sync.WaitGroup
 	producer := s.kafka.Client(kgo.UnknownTopicRetries(-1))
-	running.Go(func() { s.produce(ctx, producer) })
+	running.Go(func() { s.produce(ctx, producer, s.event) })
 	running.Go(func() { samples = watch(ctx, s.instances[0].listen) })
 	running.Go(func() { s.watchClickHouse(ctx) })
-	s.injectFaults(ctx)
+	s.injectFaults(ctx, s.deck())
 	running.Wait()
 
-	healed := time.Now()
+	s.drain(map[string]string{"table": topic, "files": topic})
+	s.compare()
+	s.summarizeLogs()
+	expectFlat(t, samples)
+}
 
-	for _, name := range pipelines {
+// drain waits for each pipeline to catch up with its topic, and stops the instances.
+func (s *soak) drain(topics map[string]string) {
+	t, healed := s.t, time.Now()
+
+	for name, topic := range topics {
 		if err := harness.Poll(func() error { return s.kafka.Server.CaughtUp("sinkd-"+name, topic) }); err != nil {
 			t.Errorf("pipeline %s did not catch up: %v", name, err)
 		}
@@ -101,27 +109,30 @@ func TestSoak(t *testing.T) {
 			t.Errorf("instance %d ended with status %d", i, status)
 		}
 	}
-
-	s.compare()
-	s.summarizeLogs()
-	expectFlat(t, samples)
 }
 
-func newSoak(t *testing.T) *soak {
+// newSoakOfKafka starts what every soak has.
+func newSoakOfKafka(t *testing.T) *soak {
 	s := &soak{t: t, logs: *logDir, kafkaLink: harness.StartProxy(t, harness.FreeAddr(t))}
 	if s.logs == "" {
 		s.logs = t.TempDir()
 	}
 
 	harness.Must(t, os.MkdirAll(s.logs, 0o700))
-	s.s3 = harness.StartS3(t)
 	s.kafka = harness.StartKafka(t, harness.KafkaOptions{Behind: s.kafkaLink})
+	s.kafka.CreateTopic(topic, partitions)
+
+	return s
+}
+
+func newSoak(t *testing.T) *soak {
+	s := newSoakOfKafka(t)
+	s.s3 = harness.StartS3(t)
 	s.db = harness.StartClickHouse(t, harness.ClickHouseOptions{}).Database(t)
 	s.folder = s.s3.Bucket(t) + "/events"
 	s.nativeLink, s.httpLink = harness.StartProxy(t, s.db.Server.TCPAddr), harness.StartProxy(t, s.db.Server.HTTPAddr)
 	s.s3Link = harness.StartProxy(t, s.s3.Addr)
 	harness.Setenv(t, s.s3.Env())
-	s.kafka.CreateTopic(topic, partitions)
 
 	for _, name := range pipelines {
 		s.kafka.CreateTopic("dead."+name, 1)
@@ -137,28 +148,14 @@ func newSoak(t *testing.T) *soak {
 			dsn = strings.Replace(s.db.HTTPDSN, s.db.Server.HTTPAddr, s.httpLink.Addr, 1)
 		}
 
-		s.instances[i] = s.newInstance(i, dsn)
+		proxied := harness.S3Server{Endpoint: "http://" + s.s3Link.Addr}
+		s.instances[i] = s.newInstance(i, fmt.Sprintf(tableAndFiles, dsn, proxied.URL(s.folder)))
 	}
 
 	return s
 }
 
-func (s *soak) newInstance(number int, dsn string) *instance {
-	log, err := os.Create(filepath.Join(s.logs, fmt.Sprintf("instance-%d.log", number)))
-	harness.Must(s.t, err)
-	in := &instance{listen: harness.FreeAddr(s.t), log: log}
-	s.t.Cleanup(func() {
-		if in.process != nil {
-			in.process.Kill()
-		}
-
-		_ = log.Close()
-	})
-
-	proxied := harness.S3Server{Endpoint: "http://" + s.s3Link.Addr}
-	in.config = harness.WriteFile(s.t, "sinkd.yaml", fmt.Sprintf(`kafka: {brokers: [%q], session_timeout: %s}
-http: {listen: %q}
-pipelines:
+const tableAndFiles = `pipelines:
   - name: table
     topics: [events]
     dead_letter: {topic: dead.table}
@@ -169,7 +166,22 @@ pipelines:
     topics: [events]
     dead_letter: {topic: dead.files}
     parquet: {url: %q, rotate: {max_age: 1500ms}}
-`, s.kafkaLink.Addr, sessionTimeout, in.listen, dsn, proxied.URL(s.folder)))
+`
+
+func (s *soak) newInstance(number int, pipelines string) *instance {
+	log, err := os.Create(filepath.Join(s.logs, fmt.Sprintf("%s-%d.log", s.t.Name(), number)))
+	harness.Must(s.t, err)
+	in := &instance{listen: harness.FreeAddr(s.t), log: log}
+	s.t.Cleanup(func() {
+		if in.process != nil {
+			in.process.Kill()
+		}
+
+		_ = log.Close()
+	})
+
+	top := fmt.Sprintf("kafka: {brokers: [%q], session_timeout: %s}\nhttp: {listen: %q}\n", s.kafkaLink.Addr, sessionTimeout, in.listen)
+	in.config = harness.WriteFile(s.t, "sinkd.yaml", top+pipelines)
 
 	return in
 }
@@ -183,7 +195,7 @@ func (s *soak) start(in *instance) (err error) {
 }
 
 // produce returns once Kafka has all its records. What Kafka holds at the end is the truth.
-func (s *soak) produce(ctx context.Context, client *kgo.Client) {
+func (s *soak) produce(ctx context.Context, client *kgo.Client, next func(id int64) *kgo.Record) {
 	const perSecond = 5
 
 	tick := time.NewTicker(time.Second / perSecond)
@@ -192,8 +204,7 @@ func (s *soak) produce(ctx context.Context, client *kgo.Client) {
 	for id := int64(0); ctx.Err() == nil; <-tick.C {
 		for range *rate / perSecond {
 			id++
-			record := &kgo.Record{Topic: topic, Partition: int32(id % partitions), Value: value(id, s.version.Load())}
-			client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+			client.Produce(context.Background(), next(id), func(_ *kgo.Record, err error) {
 				if err != nil {
 					s.t.Errorf("produce: %v", err)
 				}
@@ -207,6 +218,10 @@ func (s *soak) produce(ctx context.Context, client *kgo.Client) {
 	if err := client.Flush(flush); err != nil {
 		s.t.Errorf("produce: %v", err)
 	}
+}
+
+func (s *soak) event(id int64) *kgo.Record {
+	return &kgo.Record{Topic: topic, Partition: int32(id % partitions), Value: value(id, s.version.Load())}
 }
 
 // value alternates between the newest field and older ones, and is now and then malformed.

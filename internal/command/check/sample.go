@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/destination/feature"
@@ -73,6 +74,7 @@ func (p *pipelineCheck) sample(ctx context.Context, report *TableReport, table s
 	return feature.Plan{
 		Before: now, After: dryRun.Now, Alterations: dryRun.Alterations,
 		Evolves: t.session.Layout().Evolves(), HasRows: report.Rows > 0,
+		Mirrors: p.cfg.Envelope != config.EnvelopeNone && p.cfg.Mode == config.ModeMirror,
 	}
 }
 

@@ -34,6 +34,8 @@ type Plan struct {
 	Alterations []ddl.Change
 	// Evolves is set if later records may change the table too.
 	Evolves bool
+	// Mirrors is set if the records are change data for a mirror.
+	Mirrors bool
 	// HasRows is set if some of the sample would be stored.
 	HasRows bool
 }

@@ -49,61 +49,6 @@ func stale(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", sink.ErrStale, fmt.Sprintf(format, args...))
 }
 
-func (t *table) runDDL(ctx context.Context, session *wire.Session, statement string) error {
-	server, err := t.sink.server(ctx, session)
-	if err != nil {
-		return err
-	}
-
-	return session.Run(ctx, wire.Request{SQL: statement, Settings: server.settings(typeSettings, ddlSettings)})
-}
-
-func (t *table) create(ctx context.Context, session *wire.Session, columns []schema.Field) error {
-	now, err := t.read(ctx, session)
-	if err != nil {
-		return err
-	}
-
-	if now == nil {
-		statement := t.createTable(columns)
-		if err = t.runDDL(ctx, session, statement); hasCode(err, codeUnknownDatabase) {
-			if err = t.runDDL(ctx, session, t.createDatabase()); err == nil {
-				err = t.runDDL(ctx, session, statement)
-			}
-		}
-
-		if err != nil {
-			return refusedDDL(fmt.Errorf("create %s: %w", t.name(), err),
-				"correct the table's options, or create it yourself along these lines: "+strings.Join(strings.Fields(statement), " "))
-		}
-
-		if now, err = t.read(ctx, session); err != nil {
-			return err
-		}
-	}
-
-	if now == nil {
-		return stale("%s is gone again", t.name())
-	}
-
-	for _, f := range columns {
-		if _, ok := now.field(f.Name); !ok {
-			return stale("%s has been created without the column %s", now.name, f.Name)
-		}
-	}
-
-	return nil
-}
-
-// refusedDDL blocks on an error that trying again will not mend.
-func refusedDDL(err error, remedy string) error {
-	if !isRefusal(err) {
-		return err
-	}
-
-	return &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: remedy}
-}
-
 // alter makes one step, given the columns that it was worked out from.
 func (t *table) alter(ctx context.Context, session *wire.Session, known []schema.Field, step []ddl.Change) error {
 	now, err := t.read(ctx, session)
@@ -119,6 +64,18 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 		return err
 	}
 
+	r, err := t.sink.reading(ctx, session)
+	if err != nil {
+		return err
+	}
+
+	for _, change := range step {
+		if err := r.server.holds(change.To); err != nil {
+			return err
+		}
+	}
+
+	options := &t.sink.options
 	byHand := strings.Join(t.Statements(sink.Description{Exists: true}, step), "; ")
 
 	if step[0].Kind == ddl.Widen {
@@ -133,15 +90,15 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 			Reason: "schema_change", Remedy: "if the stored values allow it, run " + byHand,
 			Err: fmt.Errorf("column %s of %s is %s, and making it %s could lose values", change.From.Name, now.name, change.From.Type, change.To.Type),
 		}
-	case now.engine == "Distributed" && t.sink.options.Cluster == "":
+	case now.engine == "Distributed" && t.ddlCluster(now) != "" && options.Cluster == "" && !options.Distributed:
 		return &sink.BlockedError{
 			Reason: "schema_change", Remedy: "set clickhouse.cluster, or run " + byHand,
 			Err: fmt.Errorf("%s is Distributed, so its shards must change too (%s)", now.name, change),
 		}
 	case now.engine == "Distributed":
-		err = t.alterShards(ctx, session, now, known, step)
+		err = t.alterShards(ctx, r, now, known, step)
 	default:
-		err = t.alterOne(ctx, session, now.layout, step)
+		err = t.alterOne(ctx, r, now, known, step)
 	}
 
 	if !isRefusal(err) {
@@ -191,39 +148,34 @@ func fineDigits(t schema.Type) (n int) {
 	return n
 }
 
-// alterShards changes the shards' tables and then the Distributed one, which follows them where they are ahead.
-func (t *table) alterShards(ctx context.Context, session *wire.Session, now *snapshot, known []schema.Field, step []ddl.Change) (err error) {
-	local, forShards, conflict := now.alterOrder()[0], step, error(nil)
-	if now.into != nil {
-		forShards, conflict = local.outstanding(known, step)
-		step = slices.Clone(step)
-		for i, change := range step {
-			if f, ok := local.field(change.To.Name); ok && (change.Kind == ddl.Add || change.Kind == ddl.Widen && conflict != nil) {
-				step[i].To.Type = f.Type
-			} else if conflict != nil {
-				return conflict
-			}
+// alterOne changes the table that units go to, and no table behind it.
+func (t *table) alterOne(ctx context.Context, r reading, now *snapshot, known []schema.Field, step []ddl.Change) error {
+	return confirmQueued(ctx, r.runAlter(ctx, now.layout, t.ddlCluster(now), step), func() (bool, error) {
+		after, err := t.read(ctx, r.session)
+		if after == nil {
+			return false, err
 		}
-	}
 
-	if len(forShards) > 0 {
-		err = t.alterOne(ctx, session, local, forShards)
-	}
+		left, err := after.outstanding(known, step)
 
-	if err == nil {
-		err = t.alterOne(ctx, session, now.layout, step)
-	}
-
-	return errors.Join(err, conflict)
+		return len(left) == 0 && err == nil, err
+	})
 }
 
-func (t *table) alterOne(ctx context.Context, session *wire.Session, l *layout, step []ddl.Change) error {
+func (r reading) runAlter(ctx context.Context, l *layout, cluster string, step []ddl.Change) (err error) {
 	var guard []string
 	if slices.ContainsFunc(step, func(change ddl.Change) bool { return change.Kind != ddl.Add }) && l.mergeTree() {
 		guard = revisionGuard(l.revision)
 	}
 
-	if err := t.runDDL(ctx, session, alterTable(l, t.sink.options.Cluster, guard, step)); err != nil {
+	// Servers run queued statements in order.
+	for _, statement := range alterStatements(l, cluster, guard, step) {
+		if err = r.runDDL(ctx, statement, nil); err != nil && !isQueued(err) {
+			break
+		}
+	}
+
+	if err != nil {
 		return fmt.Errorf("alter %s (%s): %w", l.name, step[0], err)
 	}
 

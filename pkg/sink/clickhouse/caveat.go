@@ -5,18 +5,34 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// createdWindow is how many inserts' tokens a created table remembers.
-const createdWindow = 1000
+const (
+	// createdWindow is how many inserts' tokens a created table remembers at least, and createdMemory for how long.
+	createdWindow = 1000
+	createdMemory = time.Hour
+	// minMemory covers an insert that is still under way when it is sent again.
+	minMemory = time.Minute
+)
 
 // volatileCall matches the functions whose result differs between two inserts of one row.
 var volatileCall = regexp.MustCompile(`(?i)\b(now(64|InBlock(64)?)?|today|yesterday|current_(timestamp|date)|UTC_?timestamp|` +
 	`rand[a-z0-9]*|generate(UUID|ULID|SnowflakeID|SerialID)\w*|rowNumberIn\w+)\(`)
+
+// wholeCaveat adds, to the caveat of the table that units go to, those of its server and of the DSN.
+func (s *snapshot) wholeCaveat() string {
+	caveats := []string{s.caveat, s.release.caveat()}
+	if s.split != "" {
+		caveats = append(caveats, s.split, oneHomeRemedy)
+	}
+
+	return strings.Join(slices.DeleteFunc(caveats, func(caveat string) bool { return caveat == "" }), "; ")
+}
 
 // findCaveat lists why a unit that is sent twice might be stored twice.
 func (s *snapshot) findCaveat() string {
@@ -37,6 +53,14 @@ func (s *snapshot) findCaveat() string {
 		}
 
 		add("%s does not deduplicate inserts; run ALTER TABLE %s MODIFY SETTING %s = %d", s.name, s.name.sql(), setting, createdWindow)
+	case s.replicated() && s.memory < minMemory:
+		add("%s forgets an insert after %s; run ALTER TABLE %s MODIFY SETTING %s = %.0f",
+			s.name, s.memory, s.name.sql(), replicatedSecondsSetting, createdMemory.Seconds())
+	}
+
+	if s.databaseEngine == replicatedDatabase && s.mergeTree() && !s.replicated() {
+		add("%s is not replicated though its database is, so each server has rows of its own; "+
+			"copy them into a table with a Replicated engine", s.name)
 	}
 
 	if s.volatile(s.partitionKey) {
@@ -68,12 +92,14 @@ func (l *layout) volatile(expression string) bool {
 
 // Guarantee implements feature.Checker.
 func (t *table) Guarantee(now sink.Description) feature.Guarantee {
-	options, columns := &t.sink.options, now.Columns.Fields()
+	options, columns, server := &t.sink.options, now.Columns.Fields(), t.sink.lastServer.Load()
 
 	switch {
 	case now.Caveat != "":
 		return feature.Guarantee{Caveat: now.Caveat}
-	case !now.Exists && !engineOf(options).mergeTree():
+	case server != nil && server.release.caveat() != "":
+		return feature.Guarantee{Caveat: server.release.caveat()}
+	case !now.Exists && !engineOf(options, false).mergeTree():
 		return feature.Guarantee{
 			Caveat: "the engine " + options.Engine + " cannot deduplicate inserts; set clickhouse.engine to one of the MergeTree family",
 		}

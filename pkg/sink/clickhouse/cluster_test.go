@@ -5,8 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,10 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
-	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 	"github.com/sinkd/sinkd/test/harness"
 )
 
@@ -26,9 +22,14 @@ func TestFailover(t *testing.T) {
 		f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
 		first, second := harness.StartProxy(f, f.address()), harness.StartProxy(f, f.address())
 		f = f.with(Options{DSN: f.dsnAt(first.Addr + "," + second.Addr)})
+
+		// The first description compares the addresses.
+		f.describe()
+		compared := second.Sent()
+
 		f.must(f.publish("a", ids(0, 1)))
 
-		if second.Sent() > 0 {
+		if second.Sent() > compared {
 			f.Error("the second address was used while the first answered")
 		}
 
@@ -140,57 +141,6 @@ func TestDistributedOverTwoShards(t *testing.T) {
 	f.expectBlocked(f.apply(add("more", "Int8")), "schema_change", "clickhouse.cluster", "`local` ON CLUSTER 'two' ADD COLUMN")
 	f.db.Exec("ALTER TABLE local MODIFY COLUMN n UInt8")
 	f.expectBlocked(f.publish("d", ids(3000, 3001)), "schema_change", "but UInt8")
-
-	// ON CLUSTER needs a Keeper, so this changes one shard. The Distributed table catches up with a local one that is ahead.
-	f.db.Exec("ALTER TABLE local MODIFY COLUMN n UInt128")
-	alter := func(change ddl.Change) error {
-		known, table := f.describe().Columns.Fields(), f.table.(*table)
-		return table.sink.withSession(t.Context(), func(session *wire.Session) error {
-			return table.alterShards(t.Context(), session, table.snapshot(), known, []ddl.Change{change})
-		})
-	}
-
-	f.expectStale(alter(widen(f.column("n"), "UInt64")))
-	f.must(alter(add("more", "Int8")))
-	f.must(alter(widen(f.column("more"), "Int16")))
-	f.expect("SELECT table, type FROM system.columns WHERE database = currentDatabase() AND name IN ('n', 'more') ORDER BY ALL",
-		"local|Int16", "local|UInt128", "t|Int16", "t|UInt128")
-}
-
-// freePort returns a loopback port that was free a moment ago.
-func freePort(t *testing.T) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	harness.Must(t, err)
-	defer listener.Close()
-
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
-func TestReplicatedOnCluster(t *testing.T) {
-	if os.Getenv(harness.ModeVariable) != "container" {
-		t.Skipf("only a full server has a Keeper; set %s=container", harness.ModeVariable)
-	}
-
-	server := harness.StartClickHouse(t, harness.ClickHouseOptions{Clusters: map[string][]string{"one": {""}}, ConfigXML: fmt.Sprintf(`
-<keeper_server><tcp_port>%[1]d</tcp_port><server_id>1</server_id>
-<raft_configuration><server><id>1</id><hostname>127.0.0.1</hostname><port>%[2]d</port></server></raft_configuration></keeper_server>
-<zookeeper><node><host>127.0.0.1</host><port>%[1]d</port></node></zookeeper>
-<interserver_listen_host>127.0.0.1</interserver_listen_host><interserver_http_host>127.0.0.1</interserver_http_host>
-<interserver_http_port>%[3]d</interserver_http_port>
-<distributed_ddl><path>/ddl</path></distributed_ddl><macros><shard>1</shard><replica>a</replica></macros>`, freePort(t), freePort(t), freePort(t))})
-
-	f := newFixture(t, server, "tcp").with(Options{Cluster: "one"})
-	harness.Eventually(t, func() error { return f.apply(append(positionChanges(), add("id", "Int32"))...) })
-	f.expect("SELECT engine FROM system.tables WHERE database = currentDatabase()", "ReplicatedMergeTree")
-	f.must(f.publish("a", ids(0, 10)))
-	f.must(f.publishInDoubt("a", ids(0, 10)))
-
-	f.db.Exec("RENAME TABLE t TO local", "CREATE TABLE t AS local ENGINE = Distributed(one, currentDatabase(), local, id)")
-	f.must(f.apply(add("n", "Int8")))
-	f.must(f.apply(widen(f.column("n"), "Int64")))
-	f.must(f.publishInDoubt("b", numbered(10, 20, `{"id":%d,"n":4294967301}`)))
-	f.expectIDs(20)
-	f.expect("SELECT max(n) FROM local", "4294967301")
 }
 
 // ClickHouse Cloud cannot be run here, so its definitions are given as text.
@@ -203,7 +153,7 @@ func TestCloudsEngines(t *testing.T) {
 	}
 
 	s := snapshot{layout: &layout{columns: schema.New("", nil), entry: entry{
-		engine: "SharedReplacingMergeTree", sortingKey: "id", traits: traits{replicatedWindow: 100},
+		engine: "SharedReplacingMergeTree", sortingKey: "id", traits: traits{replicatedWindow: 100, replicatedSeconds: 3600},
 		engineFull: "SharedReplacingMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}', _version, is_deleted) ORDER BY id",
 	}}}
 

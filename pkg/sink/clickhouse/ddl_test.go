@@ -71,7 +71,7 @@ func TestCreateStatements(t *testing.T) {
 	golden(t, "create.sql", offlineTable(t, Options{}).Statements(sink.Description{}, goldenChanges()))
 
 	clustered := offlineTable(t, Options{Cluster: "main", Engine: "ReplacingMergeTree(rank)", OrderBy: []string{"id"}})
-	statements := append([]string{clustered.createDatabase()}, clustered.Statements(sink.Description{}, goldenChanges())...)
+	statements := append([]string{clustered.createDatabase(clustered.knownTopology())}, clustered.Statements(sink.Description{}, goldenChanges())...)
 	local := &layout{name: tableName{"shop", "t_local"}}
 	clustered.last = &snapshot{layout: &layout{name: clustered.given, entry: entry{engine: "Distributed"}, target: local.name}}
 	id := goldenChanges()[0].To
@@ -278,7 +278,7 @@ func TestOvertakenAlterFails(t *testing.T) {
 
 	for _, old := range seen {
 		err := table.sink.withSession(t.Context(), func(session *wire.Session) error {
-			return table.alterOne(t.Context(), session, old, []ddl.Change{widen(old.columns.Fields()[0], "Int16")})
+			return reading{session, table.sink.lastServer.Load()}.runAlter(t.Context(), old, "", []ddl.Change{widen(old.columns.Fields()[0], "Int16")})
 		})
 
 		if now := f.column("n").Type.String(); err == nil || now != "Int128" {

@@ -78,7 +78,8 @@ func TestReplicatedEnginesDeduplicate(t *testing.T) {
 		"ReplicatedReplacingMergeTree('/p', 'r') ORDER BY id SETTINGS index_granularity = 8192":          "",
 		"ReplicatedMergeTree('/p', 'r') ORDER BY id SETTINGS replicated_deduplication_window = 0, a = 1": "SETTING replicated_deduplication_window",
 	} {
-		s := snapshot{layout: &layout{entry: entry{engine: tokenize(engine)[0].value, engineFull: engine, traits: traits{replicatedWindow: 100}}}}
+		defaults := traits{replicatedWindow: 100, replicatedSeconds: 3600}
+		s := snapshot{layout: &layout{entry: entry{engine: tokenize(engine)[0].value, engineFull: engine, traits: defaults}}}
 		s.readEngine()
 
 		if caveat := s.findCaveat(); !s.replicated() || (caveat == "") != (want == "") || !strings.Contains(caveat, want) {

@@ -13,7 +13,7 @@ import (
 func (t *table) Storable(typ schema.Type) schema.Type {
 	typ = storable(typ, false)
 	server := t.sink.lastServer.Load()
-	setRange(&typ, server != nil && server.fullRange)
+	setRange(&typ, server != nil && server.fullRange())
 
 	return typ
 }

@@ -149,15 +149,16 @@ func (t *table) ScanDigests(ctx context.Context, scan feature.Scan, visit func([
 		query += " FINAL"
 	}
 
+	where := "1"
 	if scan.Spans != nil {
-		query += " WHERE " + withinSpans(scan.Spans, scan.Topic, scan.Partition, scan.Offset)
+		where = withinSpans(scan.Spans, scan.Topic, scan.Partition, scan.Offset)
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
 	cells := make([]feature.Cell, len(scan.Columns))
-	err := t.stream(ctx, query, func(row []string) {
+	err := t.streamFresh(ctx, query+" WHERE ("+where+")", func(row []string) {
 		if ctx.Err() != nil {
 			return
 		}
@@ -234,9 +235,33 @@ func (t *table) stream(ctx context.Context, sql string, row func([]string)) erro
 			return err
 		}
 
-		settings := server.settings(lookupSettings, typeSettings)
-		settings["max_block_size"] = "4096" // a block is held whole
-
-		return session.Run(ctx, wire.Request{SQL: sql, Settings: settings, Row: row})
+		return reading{session, server}.stream(ctx, sql, nil, row)
 	})
+}
+
+// streamFresh is stream for a query of the table that ends in its WHERE. Rows that a replica has yet to fetch are
+// waited for, if the user may do that, so that they do not pass for missing.
+func (t *table) streamFresh(ctx context.Context, sql string, row func([]string)) error {
+	return t.sink.withSession(ctx, func(session *wire.Session) error {
+		p, err := t.publicationOn(ctx, session, &insertion{table: t})
+		if err != nil {
+			return err
+		}
+
+		fresh, err := p.catchUp(ctx, p.now)
+		if hasCode(err, codeAccessDenied) {
+			fresh = alwaysFresh
+		} else if err != nil {
+			return err
+		}
+
+		return p.stream(ctx, sql+" AND "+fresh.condition, fresh.settings, row)
+	})
+}
+
+func (r reading) stream(ctx context.Context, sql string, overrides wire.Settings, row func([]string)) error {
+	settings := r.server.settings(lookupSettings, typeSettings, overrides)
+	settings["max_block_size"] = "4096" // a block is held whole
+
+	return r.session.Run(ctx, wire.Request{SQL: sql, Settings: settings, Row: row})
 }

@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,6 +29,20 @@ func chainToken(id string, link int) string {
 // keepingEngines hold every row that they are given.
 var keepingEngines = []string{"MergeTree", "Memory", "Log", "TinyLog", "StripeLog"}
 
+// settleDurably does not take rows that it sees for durable: their insert may have failed for its quorum.
+func (p *publication) settleDurably(ctx context.Context) error {
+	if err := p.settle(ctx); err != nil || p.sentWhole || !p.needsQuorum(p.now) {
+		return err
+	}
+
+	if err := p.awaitQuorum(ctx, p.now); err != nil {
+		return err
+	}
+
+	// Replicas also stop waiting for a part when they give up its quorum, and then it is gone.
+	return p.settle(ctx)
+}
+
 // settle publishes a unit of which any part may be stored. A token alone
 // cannot be trusted with that: it expires, and a crash can use it up.
 func (p *publication) settle(ctx context.Context) error {
@@ -36,13 +51,13 @@ func (p *publication) settle(ctx context.Context) error {
 		return p.send(ctx, p.rows, p.id)
 	}
 
-	replacing := storage.family() == "ReplacingMergeTree" && !storage.replicated()
+	replacing := storage.family() == replacingEngine && !storage.shared()
 	if !replacing && !slices.Contains(keepingEngines, storage.family()) {
 		return p.send(ctx, p.rows, p.id)
 	}
 
 	found, err := search.run(ctx, p.rows)
-	if hasCode(err, codeAccessDenied) {
+	if hasCode(err, codeAccessDenied) && !isBlocked(err) {
 		p.warn("cannot look for rows in doubt, so the token alone prevents duplicates", zap.Error(classify(err, p.table.sink.client.User())))
 		return p.send(ctx, p.rows, p.id)
 	}
@@ -87,9 +102,8 @@ func (p *publication) needsWhole(ctx context.Context, search *lookup, found sigh
 func (p *publication) fillIn(ctx context.Context, search *lookup, found sighting, whole bool) (err error) {
 	storage := p.now.storage()
 
-	// A lagging replica, or a TTL, hides rows that were stored. Sent again they
-	// would be there twice, or in the second case counted twice by views.
-	firstTokenOnly := storage.window == 0 || storage.replicated() || storage.hasTTL && p.now.feedsViews()
+	// A TTL hides rows that were stored, and views would count them twice. A Shared table loses no token's rows.
+	firstTokenOnly := storage.window == 0 || storage.shared() || storage.hasTTL && p.now.feedsViews()
 
 	rows := found.missing
 	if whole {
@@ -111,6 +125,10 @@ func (p *publication) fillIn(ctx context.Context, search *lookup, found sighting
 
 		if found, err = search.run(ctx, rows); err != nil {
 			return err
+		}
+
+		if found.unsure != nil {
+			return found.unsure
 		}
 
 		rows = found.missing
@@ -137,12 +155,21 @@ func (p *publication) settleReplacing(ctx context.Context, search *lookup, found
 		return nil
 	}
 
+	// One shard may have lost its share with a replica. A mirror's versions make a repeat harmless, whatever the token.
+	if p.isMirror() && p.now.canLag() && !p.now.feedsViews() {
+		return p.send(ctx, p.rows, rand.Text())
+	}
+
 	if err := p.send(ctx, p.rows, p.id); err != nil || found.present > 0 || p.now.storage().window == 0 {
 		return err
 	}
 
 	if found, err = search.run(ctx, p.rows); err != nil || found.present > 0 {
 		return err
+	}
+
+	if found.unsure != nil {
+		return found.unsure
 	}
 
 	return p.send(ctx, p.rows, chainToken(p.id, 1))

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
-	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 	"github.com/sinkd/sinkd/test/harness"
 )
 
@@ -52,21 +51,6 @@ func TestUsedUpToken(t *testing.T) {
 }
 
 // A replica that lags looks like a used-up token. With no Keeper here, a plain table plays the replica.
-func TestReplicatedTableGetsOnlyTheFirstToken(t *testing.T) {
-	f := newFixture(t, shared, "tcp")
-	f.db.Exec("CREATE TABLE t (id UInt32, " + positions + ")" + plain)
-	f.useUp("u", 0)
-	u := f.unit("u", ids(0, 3)).(*insertion)
-	s, now := u.table.sink, u.table.snapshot()
-	now.engine = "ReplicatedMergeTree"
-	f.must(s.withSession(t.Context(), func(session *wire.Session) error {
-		p := publication{insertion: u, session: session, server: s.lastServer.Load(), now: now}
-		return p.settle(t.Context())
-	}))
-
-	f.expectIDs(0)
-}
-
 func TestTokenChainIsBounded(t *testing.T) {
 	f := newFixture(t, shared, "tcp")
 	f.db.Exec("CREATE TABLE t (id UInt32, " + positions + ")" + plain)

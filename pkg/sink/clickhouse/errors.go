@@ -8,6 +8,7 @@ import (
 	"net"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -15,19 +16,22 @@ import (
 )
 
 const (
-	codeUnknownDatabase = 81
-	codeMemoryLimit     = 241
-	codeReplicaReadOnly = 242
-	codeAccessDenied    = 497
+	codeUnknownDatabase    = 81
+	codeTimeout            = 159
+	codeMemoryLimit        = 241
+	codeReplicaReadOnly    = 242
+	codeUnfinished         = 341
+	codeConstrainedSetting = 452
+	codeAccessDenied       = 497
 )
 
 // passingCodes are faults that end without any change to the rows or the statement.
 var passingCodes = []int{
 	3, 32, 33, 95, 96, 101, 198, 209, 210, 279, 297, 364, 369, 519, 1000, // the network, other shards
 	74, 75, 76, 94, 107, 243, 425, 499, 500, 1001, 1002, // disks and object stores
-	159, 160, 201, 202, 203, 236, 252, 373, 384, 394, 439, 473, 565, 574, 692, 735, 745, // limits, locks and cancellations
+	codeTimeout, 160, 201, 202, 203, 236, 252, 373, 384, 394, 439, 473, 565, 574, 692, 735, 745, // limits, locks and cancellations
 	173, codeMemoryLimit, // memory
-	225, codeReplicaReadOnly, 244, 285, 286, 289, 319, 341, 415, 517, 529, 571, 667, 722, 999, // replication
+	225, codeReplicaReadOnly, 244, 285, 286, 289, 319, codeUnfinished, 415, 517, 529, 571, 667, 722, 999, // replication
 }
 
 // valueCodes are raised by a function that is given a value it cannot take.
@@ -43,7 +47,7 @@ var blockers = []blocker{
 	{[]int{291, codeAccessDenied}, "permission", "grant the user the right that it lacks"},
 	{[]int{164, 774}, "read_only", "connect as a user with readonly = 0, to a table that can be written"},
 	{[]int{115}, "configuration", "remove that parameter from the DSN, or that setting from the configuration"},
-	{[]int{452}, "permission", "lift that constraint from the user's settings profile"},
+	{[]int{codeConstrainedSetting}, "permission", "lift that constraint from the user's settings profile"},
 }
 
 func hasCode(err error, codes ...int) bool {
@@ -54,8 +58,13 @@ func hasCode(err error, codes ...int) bool {
 // isRefusal reports whether the server rejected a statement for what it said or carried.
 func isRefusal(err error) bool {
 	e, ok := errors.AsType[*wire.ServerError](err)
-	return ok && !slices.Contains(passingCodes, e.Code) &&
+	return ok && !slices.Contains(passingCodes, e.Code) && !reachedLaggingReplica(err) &&
 		!slices.ContainsFunc(blockers, func(b blocker) bool { return slices.Contains(b.codes, e.Code) })
+}
+
+func reachedLaggingReplica(err error) bool {
+	e, ok := errors.AsType[*wire.ServerError](err)
+	return ok && strings.Contains(e.Message, laggingMessage+":")
 }
 
 func fromView(err error) bool {
@@ -63,14 +72,26 @@ func fromView(err error) bool {
 	return ok && e.InView
 }
 
+func isBlocked(err error) bool {
+	_, blocked := errors.AsType[*sink.BlockedError](err)
+	return blocked
+}
+
 // classify turns an error into what the sink contract tells apart. What it leaves alone is an outage.
 func classify(err error, user string) error {
-	if _, done := errors.AsType[*sink.BlockedError](err); done {
+	if isBlocked(err) {
 		return err
 	}
 
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &sink.BlockedError{Reason: "tls", Err: err, Remedy: "name the server's authority in tls.ca_file, or its name in tls.server_name"}
+	}
+
+	if errors.Is(err, wire.ErrBodyTooLarge) {
+		return &sink.BlockedError{
+			Reason: "too_large", Err: err,
+			Remedy: "raise the limit of the proxy before ClickHouse, or connect past it; a lower batch.max_bytes keeps later units under it",
+		}
 	}
 
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
@@ -106,6 +127,11 @@ var missingGrant = regexp.MustCompile("necessary to have (?:the )?grant ([A-Z][A
 
 // grantFor names no columns, because the table may gain more.
 func grantFor(message, user string) string {
+	// Newer servers spell this one in a form of their own, and still take the old.
+	if strings.Contains(message, " ON REMOTE") {
+		return "run GRANT REMOTE ON *.* TO " + schema.QuoteName(user)
+	}
+
 	found := missingGrant.FindStringSubmatch(message)
 	if found == nil {
 		return ""

@@ -15,11 +15,12 @@ import (
 // FindRows implements mirror.RowFinder.
 func (t *table) FindRows(ctx context.Context, layout mirror.Layout, search mirror.Search) (found mirror.Found, err error) {
 	err = t.whileFitting(ctx, layout.Description, func(p *publication) (err error) {
-		if err := p.catchUp(ctx); err != nil {
-			return err
+		fresh, err := p.catchUp(ctx, p.now)
+		if err != nil {
+			return fmt.Errorf("unchanged values must be read from replicas that hold every row: %w", err)
 		}
 
-		finder := rowFinder{publication: p, layout: layout, wanted: search.Columns}
+		finder := rowFinder{publication: p, layout: layout, wanted: search.Columns, fresh: fresh}
 		if found.Deletes, err = finder.deletesAt(ctx, search.DeletedAt); err != nil {
 			return err
 		}
@@ -37,6 +38,7 @@ type rowFinder struct {
 	*publication
 	layout mirror.Layout
 	wanted []int
+	fresh  freshness
 }
 
 func columnName(layout mirror.Layout, i int) string { return schema.QuoteName(layout.Field(i).Name) }
@@ -54,7 +56,7 @@ func (f rowFinder) keyNames() (names []string) {
 }
 
 func (f rowFinder) newRequest() wire.Request {
-	return wire.Request{Settings: f.server.settings(typeSettings, lookupSettings, mirrorSettings)}
+	return wire.Request{Settings: f.server.settings(typeSettings, lookupSettings, mirrorSettings, f.fresh.settings)}
 }
 
 func (f rowFinder) deletesAt(ctx context.Context, positions []uint64) ([]mirror.Row, error) {
@@ -122,8 +124,8 @@ func (f rowFinder) lastRows(ctx context.Context, request wire.Request, where str
 		list = append(list, binary(columnName(f.layout, i)))
 	}
 
-	request.SQL = fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s DESC LIMIT 1 BY %s",
-		commas(list), f.now.name.sql(), where, version, commas(by))
+	request.SQL = fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %s ORDER BY %s DESC LIMIT 1 BY %s",
+		commas(list), f.now.name.sql(), where, f.fresh.condition, version, commas(by))
 	request.Row = func(texts []string) {
 		row := mirror.Row{Key: texts[0], Deleted: texts[4] == "1", Partition: -1, Values: map[int][]byte{}}
 		row.Version, _ = strconv.ParseUint(texts[1], 10, 64)

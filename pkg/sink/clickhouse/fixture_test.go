@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -32,6 +33,8 @@ func TestMain(m *testing.M) {
 	if errShared == nil {
 		defer shared.Close()
 	}
+
+	defer harness.CloseShared()
 
 	m.Run()
 }
@@ -303,21 +306,47 @@ func (f *fixture) expectOutage(err error) {
 	}
 }
 
+// TestConformance runs on a single server, or on the topology that the harness's variable names.
 func TestConformance(t *testing.T) {
 	for _, protocol := range []string{"tcp", "http"} {
 		t.Run(protocol, func(t *testing.T) {
-			sinktest.Run(t, func(t *testing.T) sinktest.Destination {
-				f := newFixture(t, shared, protocol)
-				return sinktest.Destination{
-					Open: func(maxRows int) sink.Table { return f.with(Options{MaxRows: maxRows}).table },
-					Read: func() []byte {
-						text, err := shared.Text(f.db.Name, "SELECT * FROM t FORMAT JSONEachRow")
-						f.must(err)
-
-						return []byte(text)
-					},
+			conform(t, func(t *testing.T) *fixture {
+				topology := harness.Topology(os.Getenv(harness.TopologyVariable))
+				if topology == "" {
+					return newFixture(t, shared, protocol)
 				}
+
+				f := newClusterFixture(t, topology).fixture
+				if protocol == "http" {
+					f.dsn = f.db.HTTPDSN
+				}
+
+				return f
 			})
 		})
 	}
+}
+
+func TestConformanceOnShards(t *testing.T) {
+	conform(t, func(t *testing.T) *fixture { return newClusterFixture(t, harness.Shards).fixture })
+}
+
+func conform(t *testing.T, open func(*testing.T) *fixture) {
+	sinktest.Run(t, func(t *testing.T) sinktest.Destination {
+		f := open(t)
+
+		return sinktest.Destination{
+			Open: func(maxRows int) sink.Table {
+				return f.with(Options{MaxRows: maxRows, Distributed: f.db.Sharded()}).table
+			},
+			Read: func() []byte {
+				f.must(f.db.Sync())
+
+				text, err := f.db.Server.Text(f.db.Name, "SELECT * FROM t FORMAT JSONEachRow")
+				f.must(err)
+
+				return []byte(text)
+			},
+		}
+	})
 }

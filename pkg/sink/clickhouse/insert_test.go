@@ -267,7 +267,7 @@ func TestStaleInsertIsNeverCast(t *testing.T) {
 func (f *fixture) sendUnchecked(u *insertion, seen *snapshot) error {
 	s := u.table.sink
 	return s.withSession(f.Context(), func(session *wire.Session) error {
-		p := publication{insertion: u, session: session, server: s.lastServer.Load(), now: seen}
+		p := publication{insertion: u, reading: reading{session, s.lastServer.Load()}, now: seen}
 		return p.send(f.Context(), u.rows, u.id)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -23,11 +24,12 @@ const (
 // entry is a table's row in system.tables, and its server's traits. While it stays the same, so does the layout.
 type entry struct {
 	uuid, create, engine, engineFull, comment, partitionKey, sortingKey, asSelect string
+	databaseEngine                                                                string
 
 	traits
 }
 
-// layout is one definition of a table. Apart from its plans, it never changes.
+// layout is one definition of a table. Apart from its last two fields, it never changes.
 type layout struct {
 	entry
 	name    tableName
@@ -49,6 +51,8 @@ type layout struct {
 	target tableName
 
 	plans *template.Memo[*plan]
+	// shardsChecked is set once every shard of a Distributed table is known to hold its types.
+	shardsChecked atomic.Bool
 }
 
 type check struct{ reason, expression string }
@@ -56,7 +60,9 @@ type check struct{ reason, expression string }
 // readEntry returns nil if there is no such table, and otherwise also the views that it feeds.
 func readEntry(ctx context.Context, session *wire.Session, name tableName) (*entry, []tableName, error) {
 	rows, err := session.Query(ctx, "SELECT toString(uuid), create_table_query, engine, engine_full, comment, partition_key, sorting_key,"+
-		" as_select, toString(dependencies_database), toString(dependencies_table) FROM system.tables WHERE "+name.filter("name"), nil)
+		" as_select, toString(dependencies_database), toString(dependencies_table),"+
+		" ifNull((SELECT any(engine) FROM system.databases WHERE name = "+schema.QuoteText(name.database)+"), '')"+
+		" FROM system.tables WHERE "+name.filter("name"), nil)
 	if err != nil || len(rows) == 0 {
 		return nil, nil, err
 	}
@@ -74,7 +80,8 @@ func readEntry(ctx context.Context, session *wire.Session, name tableName) (*ent
 	slices.SortFunc(views, func(a, b tableName) int { return strings.Compare(a.String(), b.String()) })
 
 	return &entry{
-		uuid: row[0], create: row[1], engine: row[2], engineFull: row[3], comment: row[4], partitionKey: row[5], sortingKey: row[6], asSelect: row[7],
+		uuid: row[0], create: row[1], engine: row[2], engineFull: row[3], comment: row[4],
+		partitionKey: row[5], sortingKey: row[6], asSelect: row[7], databaseEngine: row[10],
 	}, views, nil
 }
 
@@ -82,10 +89,16 @@ var defaultKinds = map[string]schema.DefaultKind{
 	"DEFAULT": schema.Default, "MATERIALIZED": schema.Materialized, "ALIAS": schema.Alias, "EPHEMERAL": schema.Ephemeral,
 }
 
+// columnFacts is what a layout needs of system.columns.
+var columnFacts = []string{
+	"name", "type", "default_kind", "default_expression", "comment",
+	"toString(is_in_partition_key OR is_in_sorting_key OR is_in_primary_key OR is_in_sampling_key)",
+}
+
 func readLayout(ctx context.Context, session *wire.Session, name tableName, e entry) (*layout, error) {
-	rows, err := session.Query(ctx, "SELECT name, type, default_kind, default_expression, comment,"+
-		" toString(is_in_partition_key OR is_in_sorting_key OR is_in_primary_key OR is_in_sampling_key)"+
-		" FROM system.columns WHERE "+name.filter("table")+" ORDER BY position", nil)
+	query := "SELECT " + commas(columnFacts) + " FROM system.columns WHERE " + name.filter("table") + " ORDER BY position"
+
+	rows, err := session.Query(ctx, query, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -94,6 +107,11 @@ func readLayout(ctx context.Context, session *wire.Session, name tableName, e en
 		return nil, fmt.Errorf("%w: no column of %s can be seen", sink.ErrStale, name)
 	}
 
+	return newLayout(name, e, rows), nil
+}
+
+// newLayout takes a row of columnFacts for each column.
+func newLayout(name tableName, e entry, rows [][]string) *layout {
 	l := &layout{entry: e, name: name, index: make(map[string]int, len(rows)), plans: template.NewMemo[*plan](maxPlans)}
 
 	fields := make([]schema.Field, len(rows))
@@ -103,7 +121,7 @@ func readLayout(ctx context.Context, session *wire.Session, name tableName, e en
 			t = schema.Type{Kind: schema.Unsupported, Spelling: row[1]}
 		}
 
-		setRange(&t, e.fullRange)
+		setRange(&t, e.fullRange())
 		remark, note := splitComment(row[4])
 		fields[i] = schema.Field{
 			Name: row[0], Type: t, DefaultKind: defaultKinds[row[2]], Default: row[3],
@@ -118,7 +136,7 @@ func readLayout(ctx context.Context, session *wire.Session, name tableName, e en
 	l.readConstraints()
 	l.readEngine()
 
-	return l, nil
+	return l
 }
 
 func setRange(t *schema.Type, full bool) {
@@ -194,6 +212,18 @@ func (l *layout) engineArguments() [][]token { return listAt(after(tokenize(l.en
 func (l *layout) mergeTree() bool { return strings.HasSuffix(l.engine, "MergeTree") }
 
 func (l *layout) replicated() bool { return l.family() != l.engine }
+
+func (l *layout) shared() bool { return strings.HasPrefix(l.engine, "Shared") }
+
+// keeperPath is where a table's replicas meet, or nothing. The macros that differ between servers are left in it.
+func (l *layout) keeperPath() string {
+	arguments := l.engineArguments()
+	if !l.replicated() || len(arguments) == 0 || arguments[0][0].kind != quotedText {
+		return ""
+	}
+
+	return strings.NewReplacer("{uuid}", l.uuid, "{database}", l.name.database, "{table}", l.name.name).Replace(arguments[0][0].value)
+}
 
 // family is the engine's name without what says how it is replicated.
 func (l *layout) family() string {

@@ -37,6 +37,8 @@ type sighting struct {
 	present int
 	// firstBlock is no later than the block that brought any row found.
 	firstBlock int64
+	// unsure says why the missing rows may only be missing from a replica that lags.
+	unsure error
 }
 
 // newLookup returns nil if the table does not say where the unit's rows came from.
@@ -107,13 +109,40 @@ func (l *lookup) positionOf(b *batch.Batch, i int) position {
 	return at
 }
 
-func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
-	if err := l.catchUp(ctx); err != nil {
+// run waits for replicas only if it must, because the rows that one shows are stored however far it lags.
+// That is not so under a quorum, whose failure takes rows away.
+func (l *lookup) run(ctx context.Context, rows []batch.Rows) (found sighting, err error) {
+	quorum := l.needsQuorum(l.now)
+	if !quorum {
+		if found, err = l.look(ctx, rows, alwaysFresh); err != nil || len(found.missing) == 0 || !l.now.canLag() {
+			return found, err
+		}
+	}
+
+	fresh, err := l.catchUp(ctx, l.now)
+	if err == nil {
+		return l.look(ctx, rows, fresh)
+	}
+
+	err = fmt.Errorf("make sure whether rows in doubt are in %s: %w", l.now.name, err)
+	if !hasCode(err, codeAccessDenied) {
 		return sighting{}, err
 	}
 
+	if quorum {
+		return sighting{}, classify(err, l.table.sink.client.User())
+	}
+
+	found.unsure = err
+
+	return found, nil
+}
+
+func (l *lookup) look(ctx context.Context, rows []batch.Rows, fresh freshness) (sighting, error) {
+	query, settings := l.query(rows)+" AND "+fresh.condition, l.server.settings(lookupSettings, fresh.settings)
+
 	blocks := make(map[position]int64, native.Count(rows))
-	err := l.session.Run(ctx, wire.Request{SQL: l.query(rows), Settings: l.server.settings(lookupSettings), Row: func(row []string) {
+	err := l.session.Run(ctx, wire.Request{SQL: query, Settings: settings, Row: func(row []string) {
 		// The query prints nothing but numbers here.
 		at := position{topic: row[0]}
 		at.partition, _ = strconv.ParseInt(row[1], 10, 64)
@@ -138,20 +167,6 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (sighting, error) {
 	})
 
 	return found, nil
-}
-
-// catchUp waits for a replica to fetch what others have stored. Without the right to ask for that, the token must do.
-func (p *publication) catchUp(ctx context.Context) error {
-	if !p.now.replicated() {
-		return nil
-	}
-
-	err := p.session.Run(ctx, wire.Request{SQL: "SYSTEM SYNC REPLICA " + p.now.name.sql() + " LIGHTWEIGHT"})
-	if hasCode(err, codeAccessDenied) || isRefusal(err) {
-		return nil
-	}
-
-	return err
 }
 
 func (l *lookup) query(rows []batch.Rows) string {
@@ -182,7 +197,7 @@ func (l *lookup) query(rows []batch.Rows) string {
 		list[i] = cast("assumeNotNull("+list[i]+")", "String")
 	}
 
-	return "SELECT " + commas(list) + " FROM " + l.now.name.sql() + " WHERE " + where
+	return "SELECT " + commas(list) + " FROM " + l.now.name.sql() + " WHERE (" + where + ")"
 }
 
 // spansOf returns, for each partition, the smallest span that holds its rows.

@@ -91,7 +91,7 @@ func (t *table) Preview(created sink.Description) sink.Description {
 	columns := created.Columns.Fields()
 	options := withMirrorEngine(t.sink.options, columns)
 
-	planned := engineOf(options)
+	planned := engineOf(options, t.knownTopology().replicates())
 	planned.columns, planned.index = created.Columns, map[string]int{}
 	planned.sortingKey, planned.partitionKey = commas(sortingKey(options, columns)), options.PartitionBy
 
@@ -114,14 +114,15 @@ func (t *table) LastVersions(ctx context.Context, column, topic string) (map[int
 			return err
 		}
 
-		if err := p.catchUp(ctx); err != nil {
+		fresh, err := p.catchUp(ctx, p.now)
+		if err != nil {
 			return err
 		}
 
-		query := fmt.Sprintf("SELECT toString(toInt32(%s)), toString(ifNull(max(%s), 0)) FROM %s GROUP BY 1",
-			partitionSQL(p.now.columns.Fields(), topic), schema.QuoteName(column), p.now.name.sql())
+		query := fmt.Sprintf("SELECT toString(toInt32(%s)), toString(ifNull(max(%s), 0)) FROM %s WHERE %s GROUP BY 1",
+			partitionSQL(p.now.columns.Fields(), topic), schema.QuoteName(column), p.now.name.sql(), fresh.condition)
 
-		rows, err := session.Query(ctx, query, p.server.settings(lookupSettings, mirrorSettings))
+		rows, err := session.Query(ctx, query, p.server.settings(lookupSettings, mirrorSettings, fresh.settings))
 		for _, row := range rows {
 			index, _ := strconv.ParseInt(row[0], 10, 32)
 			versions[int32(index)], _ = strconv.ParseUint(row[1], 10, 64) // a wider number gives the highest
@@ -149,8 +150,8 @@ func partitionSQL(columns []schema.Field, topic string) string {
 
 // publicationOn looks at the table for a statement other than a unit's insert.
 func (t *table) publicationOn(ctx context.Context, session *wire.Session, u *insertion) (p *publication, err error) {
-	p = &publication{insertion: u, session: session}
-	if p.server, err = t.sink.server(ctx, session); err != nil {
+	p = &publication{insertion: u}
+	if p.reading, err = t.sink.reading(ctx, session); err != nil {
 		return nil, err
 	}
 
@@ -171,6 +172,11 @@ func (t *table) whileFitting(ctx context.Context, described sink.Description, jo
 
 		if err := p.fits(p.now); err != nil {
 			return err
+		}
+
+		// Without it, neither a mirror's marks nor the state of its replicas can be known.
+		if described.Replacing != nil && p.now.storage() == nil {
+			return stale("the table behind %s is gone", p.now.name)
 		}
 
 		return job(p)

@@ -44,7 +44,15 @@ const maxPlans = 32
 func (l *layout) plan(built *schema.Schema, rows []batch.Rows, headerChecked bool) (*plan, error) {
 	shape := string(shapeOf(built.Fields(), rows))
 	for i, f := range built.Fields() {
-		if shape[i] != unsent && !writable(f.Type) {
+		if shape[i] == unsent {
+			continue
+		}
+
+		if err := l.holds(f); err != nil {
+			return nil, err
+		}
+
+		if !writable(f.Type) {
 			return nil, &sink.BlockedError{
 				Reason: "unsupported_type", Remedy: "change its type, or list the field in schema.exclude",
 				Err: fmt.Errorf("column %s of %s is %s, which sinkd cannot write", f.Name, l.name, f.Type),

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sinkd/sinkd/internal/destination/rowset"
 	"github.com/sinkd/sinkd/pkg/batch"
-	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/native"
@@ -19,10 +18,12 @@ import (
 // publication is one call of Publish, on one server.
 type publication struct {
 	*insertion
-	session *wire.Session
-	server  *server
-	now     *snapshot
-	fence   func() error
+	reading
+
+	now   *snapshot
+	fence func() error
+	// sentWhole is set once the server has acknowledged all rows in one insert, which includes their quorum.
+	sentWhole bool
 }
 
 func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
@@ -47,7 +48,7 @@ func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
 	})
 
 	return s.withSession(ctx, func(session *wire.Session) (err error) {
-		p := publication{insertion: u, session: session, fence: attempt.Fence}
+		p := publication{insertion: u, reading: reading{session: session}, fence: attempt.Fence}
 		if u.written {
 			p.now, err = u.table.read(ctx, session)
 		} else {
@@ -62,16 +63,16 @@ func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
 			return err
 		}
 
-		if err := p.now.shardsHoldAll(); err != nil {
-			return err
-		}
-
 		if p.server, err = s.server(ctx, session); err != nil {
 			return err
 		}
 
+		if err := p.isSafe(ctx); err != nil {
+			return err
+		}
+
 		if u.written {
-			return p.settle(ctx)
+			return p.settleDurably(ctx)
 		}
 
 		return p.send(ctx, u.rows, u.id)
@@ -105,27 +106,38 @@ func (u *insertion) fits(now *snapshot) error {
 	return nil
 }
 
-// shardsHoldAll fails if a Distributed table would cast values on their way to the shards' tables.
-func (s *snapshot) shardsHoldAll() error {
-	if s.engine != "Distributed" || s.into == nil {
-		return nil
+// isSafe fails if the servers would lose rows of this insert, change their values, or part them from their key's.
+func (p *publication) isSafe(ctx context.Context) error {
+	if err := p.now.viewsKeepAll(); err != nil {
+		return err
 	}
 
-	for _, f := range s.columns.Fields() {
-		local, ok := s.into.field(f.Name)
-		if !ok || f.Computed() {
-			continue
-		}
-
-		if joined, ok := ddl.Join(local.Type, f.Type, ddl.AnyGrowth); !ok || !sameType(joined, local.Type) {
-			return &sink.BlockedError{
-				Reason: "schema_change", Remedy: "give it one type in both",
-				Err: fmt.Errorf("column %s is %s in %s, but %s in %s", f.Name, f.Type, s.name, local.Type, s.target),
-			}
+	if p.isMirror() {
+		if err := p.keepsKeysTogether(ctx); err != nil {
+			return err
 		}
 	}
 
-	return nil
+	return p.shardsHoldAll(ctx, p.now)
+}
+
+func (u *insertion) isMirror() bool {
+	changes := u.rows[0].Batch.Changes
+	return changes != nil && len(changes.Key) > 0
+}
+
+// awaited says what can hold an insert up.
+func (p *publication) awaited() string {
+	switch {
+	case p.needsQuorum(p.now):
+		return "an insert, which waits for the replicas of insert_quorum = " + p.server.quorum + "; see system.replicas on each of them"
+	case p.now.cluster != "":
+		return "an insert, which waits for every shard; see system.processes on each"
+	case p.now.canLag():
+		return "an insert, which waits for Keeper, and for merges if there are too many parts; see system.processes"
+	default:
+		return "an insert, which waits for its views, and for merges if there are too many parts; see system.processes"
+	}
 }
 
 // send makes one INSERT, and works out why if it fails.
@@ -135,19 +147,26 @@ func (p *publication) send(ctx context.Context, rows []batch.Rows, token string)
 		return err
 	}
 
-	request := wire.Request{SQL: insert.sql, Fence: p.fence, Block: func(w *wire.Writer) { native.Write(w, insert.columns, rows) }}
+	if err := p.tryViews(ctx, insert, rows); err != nil {
+		return err
+	}
+
+	request := wire.Request{SQL: insert.sql, Fence: p.fence, Awaits: p.awaited()}
+	request.Block = func(w *wire.Writer) { native.Write(w, insert.columns, rows) }
+
 	if insert.direct {
 		request.Settings, request.Header = p.server.settings(insertSettings), p.now.checkHeader
 	} else {
 		request.Settings = p.server.settings(insertSettings, typeSettings, selectSettings)
 	}
 
-	request.Settings["insert_deduplication_token"] = token
+	request.Settings[tokenSetting] = token
 
 	writtenBefore := p.written
 	p.written = true
 
 	if err = p.session.Run(ctx, request); err == nil {
+		p.sentWhole = p.sentWhole || native.Count(rows) == native.Count(p.rows)
 		return nil
 	}
 
@@ -193,7 +212,7 @@ func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Ro
 		return &sink.BlockedError{Reason: "read_only", Err: refusal, Remedy: "name a table that takes inserts"}
 	}
 
-	search := probe{session: p.session, settings: p.server.settings(typeSettings, selectSettings), plan: insert, reasons: map[rowset.Row]string{}}
+	search := p.newProbe(insert)
 	if err := search.run(ctx, now, rows, fromView(refusal)); err != nil {
 		return fmt.Errorf("%s; then, looking for the rows at fault: %w", refusal.Error(), err)
 	}
@@ -204,9 +223,39 @@ func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Ro
 
 	// One shard may have stored its share while another refused.
 	p.written = writtenBefore || fromView(refusal) || now.engine == "Distributed"
+
+	return p.leaveOut(search.reasons)
+}
+
+func (p *publication) newProbe(insert *plan) *probe {
+	settings := p.server.settings(typeSettings, selectSettings)
+	return &probe{session: p.session, settings: settings, plan: insert, reasons: map[rowset.Row]string{}}
+}
+
+// tryViews refuses bad rows before an insert that would leave them in some targets of a Null table. With no
+// table to look for them in, a replay would later store them there again.
+func (p *publication) tryViews(ctx context.Context, insert *plan, rows []batch.Rows) error {
+	if storage := p.now.storage(); storage == nil || storage.engine != "Null" || len(p.now.viewTargets()) < 2 {
+		return nil
+	}
+
+	search := p.newProbe(insert)
+	if err := search.run(ctx, p.now, rows, true); err != nil && !hasCode(err, codeAccessDenied) {
+		return fmt.Errorf("try the views of %s: %w", p.now.name, err)
+	}
+
+	if len(search.reasons) == 0 {
+		return nil
+	}
+
+	return p.leaveOut(search.reasons)
+}
+
+// leaveOut refuses rows, and keeps them from later attempts.
+func (p *publication) leaveOut(reasons map[rowset.Row]string) error {
 	refused := &sink.RefusedError{Written: p.written}
 	p.rows = rowset.Keep(p.rows, func(row rowset.Row) bool {
-		reason, bad := search.reasons[row]
+		reason, bad := reasons[row]
 		if bad {
 			refused.Rows = append(refused.Rows, row.Refusal(reason))
 		}

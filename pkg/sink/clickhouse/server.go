@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
+
+const tokenSetting = "insert_deduplication_token"
 
 // insertSettings make an insert one synchronous, deduplicated block that is never cast.
 var insertSettings = wire.Settings{
@@ -68,23 +71,40 @@ var lookupSettings = wire.Settings{
 	"force_index_by_date":           "0",
 }
 
-// ddlSettings make ON CLUSTER report a host's failure as an error, and nothing else.
-var ddlSettings = wire.Settings{"distributed_ddl_output_mode": "none"}
-
 // server is what is the same for all tables at one address.
 type server struct {
 	read     time.Time
 	database string
-	known    map[string]bool
+	version  string
+	// known has the settings that may be sent.
+	known map[string]bool
+	// quorum is the value of insert_quorum, from the DSN or the user's profile.
+	quorum string
 	traits
 }
 
 // traits are what a table's behaviour depends on besides its definition.
 type traits struct {
-	// fullRange is set if DateTime64 holds the years 1 to 9999.
-	fullRange bool
+	release release
+	cloud   bool
 	// The deduplication settings of tables that have none of their own.
 	localWindow, replicatedWindow, replicatedSeconds int
+}
+
+// fullRange reports whether DateTime64 holds the years 1 to 9999.
+func (t traits) fullRange() bool { return t.release >= fullTimeRangeRelease }
+
+func (s *server) hasQuorum() bool { return s.quorumOf(2) > 1 }
+
+// quorumOf returns how many of a shard's replicas must hold an insert.
+func (s *server) quorumOf(replicas int) int {
+	if s.quorum == "auto" {
+		return replicas/2 + 1
+	}
+
+	quorum, _ := strconv.Atoi(s.quorum)
+
+	return quorum
 }
 
 // serverLife bounds how long an upgrade goes unnoticed.
@@ -113,13 +133,22 @@ func (s *Sink) server(ctx context.Context, session *wire.Session) (*server, erro
 	return found, nil
 }
 
-func readServer(ctx context.Context, session *wire.Session) (*server, error) {
-	var names []string
-	for _, group := range []wire.Settings{insertSettings, typeSettings, selectSettings, lookupSettings, ddlSettings, mirrorSettings} {
+func settingNames(groups ...wire.Settings) (names []string) {
+	for _, group := range groups {
 		names = slices.AppendSeq(names, maps.Keys(group))
 	}
 
-	rows, err := session.Query(ctx, "SELECT name, version(), currentDatabase() FROM system.settings WHERE name IN "+textList(names), nil)
+	return names
+}
+
+func readServer(ctx context.Context, session *wire.Session) (*server, error) {
+	// Exactness depends on the first. The others are left out where the user's profile forbids them.
+	needed := settingNames(insertSettings, selectSettings, lookupSettings, mirrorSettings)
+	helpful := settingNames(typeSettings, ddlSettings, syncSettings, freshSettings, surveySettings)
+	names := slices.Concat(needed, helpful, []string{tokenSetting, "insert_quorum", "cloud_mode"})
+
+	rows, err := session.Query(ctx, "SELECT name, value, toString(readonly), version(), currentDatabase()"+
+		" FROM system.settings WHERE name IN "+textList(names), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -128,33 +157,91 @@ func readServer(ctx context.Context, session *wire.Session) (*server, error) {
 		return nil, fmt.Errorf("the server at %s does not answer as ClickHouse does", session.Address())
 	}
 
-	var major, minor int
-	_, _ = fmt.Sscanf(rows[0][1], "%d.%d", &major, &minor) // an odd version counts as old
-	found := &server{read: time.Now(), database: rows[0][2], known: map[string]bool{}}
+	found := &server{read: time.Now(), version: rows[0][3], database: rows[0][4], known: map[string]bool{}}
+	found.release = parseRelease(found.version)
 
-	// The windows are the smallest defaults that servers have had, for a user who may not read the real ones.
-	found.traits = traits{fullRange: major*100+minor >= 2607, replicatedWindow: 100, replicatedSeconds: 3600}
-
+	pinned := wire.Settings{}
 	for _, row := range rows {
-		found.known[row[0]] = true
-	}
+		name, value, locked := row[0], row[1], row[2] == "1"
+		found.known[name] = !locked || slices.Contains(needed, name)
 
-	windows := map[string]*int{
-		windowSetting: &found.localWindow, replicatedWindowSetting: &found.replicatedWindow, replicatedSecondsSetting: &found.replicatedSeconds,
-	}
-
-	rows, err = session.Query(ctx, "SELECT name, value FROM system.merge_tree_settings WHERE name IN "+textList(slices.Collect(maps.Keys(windows))), nil)
-	for _, row := range rows {
-		if window := windows[row[0]]; window != nil {
-			*window, _ = strconv.Atoi(row[1])
+		switch {
+		case name == "insert_quorum":
+			found.quorum = value
+		case name == "cloud_mode":
+			found.cloud = value == "1"
+		case locked:
+		case name == tokenSetting:
+			pinned[name] = "arrived"
+		case insertSettings[name] != "":
+			pinned[name] = insertSettings[name]
 		}
 	}
 
-	if hasCode(err, codeAccessDenied) {
-		err = nil
+	if err := checkArrival(ctx, session, pinned); err != nil {
+		return nil, err
 	}
 
-	return found, err
+	return found, found.readWindows(ctx, session)
+}
+
+// checkArrival fails if settings do not reach the server as they are sent.
+func checkArrival(ctx context.Context, session *wire.Session, sent wire.Settings) error {
+	if len(sent) == 0 {
+		return nil
+	}
+
+	query := "SELECT name, value FROM system.settings WHERE name IN " + textList(settingNames(sent)) + " ORDER BY name"
+
+	rows, err := session.Query(ctx, query, sent)
+	if hasCode(err, codeConstrainedSetting) {
+		return nil // they arrive, and only an insert is to fail for the constraint
+	}
+
+	var lost []string
+	for _, row := range rows {
+		if row[1] != sent[row[0]] {
+			lost = append(lost, row[0])
+		}
+	}
+
+	if len(lost) == 0 {
+		return err
+	}
+
+	return &sink.BlockedError{
+		Reason: "configuration",
+		Remedy: "connect to ClickHouse directly, or through a proxy that passes on every parameter, as chproxy does not",
+		Err:    fmt.Errorf("the settings %s do not reach the server at %s, so rows could be lost or repeated", commas(lost), session.Address()),
+	}
+}
+
+// readWindows assumes the smallest defaults that servers have had, for a user who may not read the real ones.
+func (t *traits) readWindows(ctx context.Context, session *wire.Session) error {
+	t.replicatedWindow, t.replicatedSeconds = 100, 3600
+	windows := map[string]*int{
+		windowSetting: &t.localWindow, replicatedWindowSetting: &t.replicatedWindow, replicatedSecondsSetting: &t.replicatedSeconds,
+	}
+
+	// For replicated tables, the second overrides the first.
+	for _, source := range []struct {
+		table string
+		names []string
+	}{
+		{"merge_tree_settings", []string{windowSetting, replicatedWindowSetting, replicatedSecondsSetting}},
+		{"replicated_merge_tree_settings", []string{replicatedWindowSetting, replicatedSecondsSetting}},
+	} {
+		rows, err := session.Query(ctx, "SELECT name, value FROM system."+source.table+" WHERE name IN "+textList(source.names), nil)
+		if err != nil && !isRefusal(err) && !hasCode(err, codeAccessDenied) {
+			return err
+		}
+
+		for _, row := range rows {
+			*windows[row[0]], _ = strconv.Atoi(row[1])
+		}
+	}
+
+	return nil
 }
 
 // settings returns those of the groups that the server knows.

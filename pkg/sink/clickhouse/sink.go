@@ -25,8 +25,11 @@ type Options struct {
 	Password func() (string, error)
 	// TLS turns TLS on, whatever the DSN's scheme.
 	TLS *tls.Config
-	// Cluster makes DDL run ON CLUSTER, and created tables replicated.
+	// Cluster makes DDL run ON CLUSTER, and created tables replicated. Without it, a table
+	// is created on the cluster in which the server has replicas, if there is one.
 	Cluster string
+	// Distributed makes a created table a Distributed one, over a table named NAME_local on each shard.
+	Distributed bool
 
 	// The clauses of created tables, in SQL.
 	Engine      string
@@ -114,6 +117,11 @@ func (s *Sink) Close() error {
 	return nil
 }
 
+func (s *Sink) reading(ctx context.Context, session *wire.Session) (reading, error) {
+	server, err := s.server(ctx, session)
+	return reading{session: session, server: server}, err
+}
+
 // withSession runs a job on one server, and classifies its error.
 func (s *Sink) withSession(ctx context.Context, job func(*wire.Session) error) error {
 	session, err := s.client.Session(ctx)
@@ -123,7 +131,7 @@ func (s *Sink) withSession(ctx context.Context, job func(*wire.Session) error) e
 	defer session.Close()
 
 	err = job(session)
-	if hasCode(err, codeReplicaReadOnly) {
+	if hasCode(err, codeReplicaReadOnly) || reachedLaggingReplica(err) {
 		session.Avoid()
 	}
 

@@ -21,14 +21,17 @@ func (t *table) Statements(from sink.Description, changes []ddl.Change) (stateme
 	}
 
 	if !from.Exists {
-		return []string{t.createTable(ddl.Apply(nil, changes))}
+		for _, c := range t.creations(t.knownTopology(), ddl.Apply(nil, changes)) {
+			statements = append(statements, c.statement)
+		}
+
+		return statements
 	}
 
 	now := cmp.Or(t.snapshot(), &snapshot{layout: &layout{name: t.name()}})
-	cluster := cmp.Or(t.sink.options.Cluster, now.cluster)
 	for _, step := range steps(changes) {
 		for _, l := range now.alterOrder() {
-			statements = append(statements, alterTable(l, cluster, nil, step))
+			statements = append(statements, alterStatements(l, t.ddlCluster(now), nil, step)...)
 		}
 	}
 
@@ -41,7 +44,7 @@ func (s *snapshot) alterOrder() []*layout {
 	case s.engine != "Distributed":
 		return []*layout{s.layout}
 	case s.into == nil:
-		return []*layout{{name: s.target}, s.layout}
+		return []*layout{{name: s.target, entry: entry{databaseEngine: s.databaseEngine}}, s.layout}
 	default:
 		return []*layout{s.into.layout, s.layout}
 	}
@@ -81,7 +84,10 @@ func onCluster(cluster string) string {
 	return " ON CLUSTER " + schema.QuoteText(cluster)
 }
 
-func alterTable(l *layout, cluster string, commands []string, step []ddl.Change) string {
+// alterStatements returns one ALTER, or two for a rename in a database that takes no comment beside other changes.
+func alterStatements(l *layout, cluster string, commands []string, step []ddl.Change) (statements []string) {
+	alter := "ALTER TABLE " + l.name.sql() + onCluster(cluster) + " "
+
 	for _, change := range step {
 		name := schema.QuoteName(change.From.Name)
 		switch change.Kind {
@@ -90,14 +96,21 @@ func alterTable(l *layout, cluster string, commands []string, step []ddl.Change)
 		case ddl.Drop:
 			commands = append(commands, "DROP COLUMN IF EXISTS "+name)
 		case ddl.Rename:
-			commands = append(commands, "COMMENT COLUMN "+name+" "+schema.QuoteText(l.renamedComment(change)),
-				"RENAME COLUMN "+name+" TO "+schema.QuoteName(change.To.Name))
+			// The comment goes first, so that the column is never without its former name.
+			comment := "COMMENT COLUMN " + name + " " + schema.QuoteText(l.renamedComment(change))
+			if spreadsDDL(l.databaseEngine) {
+				statements = append(statements, alter+comment)
+			} else {
+				commands = append(commands, comment)
+			}
+
+			commands = append(commands, "RENAME COLUMN "+name+" TO "+schema.QuoteName(change.To.Name))
 		default:
 			commands = append(commands, "MODIFY COLUMN "+name+" "+storable(change.To.Type, false).String())
 		}
 	}
 
-	return "ALTER TABLE " + l.name.sql() + onCluster(cluster) + " " + commas(commands)
+	return append(statements, alter+commas(commands))
 }
 
 // renamedComment keeps the user's text, and any alias that another instance has given the column.
@@ -139,18 +152,77 @@ func columnDefinition(f schema.Field) string {
 	return definition
 }
 
-func (t *table) createDatabase() string {
-	return "CREATE DATABASE IF NOT EXISTS " + schema.QuoteName(t.name().database) + onCluster(t.sink.options.Cluster)
+func (t *table) createDatabase(where topology) string {
+	return "CREATE DATABASE IF NOT EXISTS " + schema.QuoteName(t.name().database) + onCluster(where.ddlCluster())
 }
 
-func (t *table) createTable(columns []schema.Field) string {
+// localSuffix ends the name of the table that a created Distributed table has on each shard.
+const localSuffix = "_local"
+
+// creation is the statement that creates one table.
+type creation struct {
+	name      tableName
+	statement string
+}
+
+// creations puts a Distributed table after its shards' tables, whose columns it copies.
+func (t *table) creations(where topology, columns []schema.Field) []creation {
+	name := t.name()
+	if !t.sink.options.Distributed || where.name == "" {
+		return []creation{{name, t.createTable(where, name, columns)}}
+	}
+
+	local := tableName{name.database, name.name + localSuffix}
+	distributed := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s AS %s\nENGINE = Distributed(%s, %s, %s, %s)\nCOMMENT %s",
+		name.sql(), onCluster(where.ddlCluster()), local.sql(),
+		schema.QuoteText(where.name), schema.QuoteText(local.database), schema.QuoteText(local.name),
+		shardingKey(withMirrorEngine(t.sink.options, columns), columns), schema.QuoteText(tableComment))
+
+	return []creation{{local, t.createTable(where, local, columns)}, {name, distributed}}
+}
+
+// shardingKey sends a row to the same shard every time, and rows that an engine merges to one shard.
+func shardingKey(options *Options, columns []schema.Field) string {
+	key := namesByRole(columns, schema.RoleOffset)
+
+	if engineOf(options, false).family() != "MergeTree" {
+		if identity := sortingKey(&Options{}, columns); identity != nil {
+			key = identity
+		} else if len(options.OrderBy) > 0 {
+			key = sortingKey(options, columns)
+		}
+	}
+
+	return "ifNull(cityHash64(" + cmp.Or(commas(key), schema.QuoteName(columns[0].Name)) + "), 0)"
+}
+
+// windowSettings keep a created table's tokens from depending on the server's defaults, and take those where they are larger.
+func (t *table) windowSettings(engine *layout) map[string]string {
+	defaults := cmp.Or(t.sink.lastServer.Load(), &server{})
+
+	switch {
+	case !engine.mergeTree() || engine.shared():
+		return map[string]string{}
+	case engine.replicated():
+		return map[string]string{
+			replicatedWindowSetting:  strconv.Itoa(max(createdWindow, defaults.replicatedWindow)),
+			replicatedSecondsSetting: strconv.Itoa(max(int(createdMemory.Seconds()), defaults.replicatedSeconds)),
+		}
+	default:
+		return map[string]string{windowSetting: strconv.Itoa(createdWindow)}
+	}
+}
+
+func (t *table) createTable(where topology, name tableName, columns []schema.Field) string {
 	options := withMirrorEngine(t.sink.options, columns)
 	var elements []string
 	for _, f := range columns {
 		elements = append(elements, columnDefinition(f))
 	}
 
-	engine, settings := engineOf(options), map[string]string{}
+	engine := engineOf(options, where.replicates())
+	settings := t.windowSettings(engine)
+
 	clauses := []string{"ENGINE = " + engine.engineFull}
 	if engine.mergeTree() {
 		order, position := sortingKey(options, columns), namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset)
@@ -176,10 +248,6 @@ func (t *table) createTable(columns []schema.Field) string {
 			settings["allow_nullable_key"] = "1"
 		}
 
-		if !engine.replicated() {
-			settings[windowSetting] = strconv.Itoa(createdWindow)
-		}
-
 		if options.PartitionBy != "" {
 			clauses = append(clauses, "PARTITION BY "+options.PartitionBy)
 		}
@@ -197,17 +265,17 @@ func (t *table) createTable(columns []schema.Field) string {
 		clauses = append(clauses, "SETTINGS "+settingList(settings))
 	}
 
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s (\n  %s\n)\n%s\nCOMMENT %s", t.name().sql(), onCluster(options.Cluster),
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s (\n  %s\n)\n%s\nCOMMENT %s", name.sql(), onCluster(where.ddlCluster()),
 		strings.Join(elements, ",\n  "), strings.Join(clauses, "\n"), schema.QuoteText(tableComment))
 }
 
 // engineOf returns a layout that has only the engine of created tables.
-func engineOf(options *Options) *layout {
+func engineOf(options *Options, replicate bool) *layout {
 	l := &layout{}
 	l.engineFull = cmp.Or(strings.TrimSpace(options.Engine), "MergeTree")
 
 	l.engine = tokenize(l.engineFull + " ?")[0].value
-	if options.Cluster != "" && l.mergeTree() && !l.replicated() {
+	if replicate && l.mergeTree() && !l.replicated() {
 		l.engine, l.engineFull = "Replicated"+l.engine, "Replicated"+l.engineFull
 	}
 

@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sinkd/sinkd/internal/cdc/mirror"
@@ -20,6 +20,9 @@ type table struct {
 	sink *Sink
 	// given has no database if the server is to choose it.
 	given tableName
+	// topology is as it was when the table was last found missing.
+	topology atomic.Pointer[topology]
+	homes    homes
 
 	mu      sync.Mutex
 	last    *snapshot
@@ -40,6 +43,8 @@ type snapshot struct {
 	*layout
 	// shown is what SHOW CREATE said no later than the layout was read, if it was asked.
 	shown string
+	// address is where it was read, and split says how another of the DSN's addresses differs, if one does.
+	address, split string
 
 	viewNames []tableName
 	// views lacks those that the user may not see.
@@ -97,6 +102,10 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 			now, err = t.read(ctx, session)
 		}
 
+		if err == nil && now.storage() == nil {
+			now, err = t.readElsewhere(ctx, session, now)
+		}
+
 		return err
 	})
 	if err != nil || now == nil {
@@ -109,6 +118,30 @@ func (t *table) Describe(ctx context.Context) (sink.Description, error) {
 	}, nil
 }
 
+// readElsewhere moves to an address that has what this one lacks: the table, or that behind a Distributed one.
+// If there is no table anywhere, it learns where one would be created.
+func (t *table) readElsewhere(ctx context.Context, session *wire.Session, here *snapshot) (*snapshot, error) {
+	lacking := t.name()
+	if here != nil {
+		lacking = here.target
+	}
+
+	for _, p := range askPeers(ctx, session, lacking) {
+		if p.home != "" {
+			session.MoveTo(p.address)
+			return t.read(ctx, session)
+		}
+	}
+
+	if here != nil {
+		return here, nil
+	}
+
+	_, err := t.readTopology(ctx, session)
+
+	return nil, err
+}
+
 // identity tells a table from one that has taken its name. Where the definition says which
 // rows a table stands for, it is the same on every server, however their tables were created.
 func (s *snapshot) identity() string {
@@ -116,14 +149,10 @@ func (s *snapshot) identity() string {
 		return s.engineFull
 	}
 
-	if arguments := s.engineArguments(); s.replicated() && len(arguments) > 0 && arguments[0][0].kind == quotedText {
-		return strings.ReplaceAll(arguments[0][0].value, "{uuid}", s.uuid)
-	}
-
-	return s.uuid
+	return cmp.Or(s.keeperPath(), s.uuid)
 }
 
-// reading is one look at the server's metadata.
+// reading is a session, and what is known of its server.
 type reading struct {
 	session *wire.Session
 	server  *server
@@ -135,8 +164,8 @@ func (t *table) read(ctx context.Context, session *wire.Session) (*snapshot, err
 }
 
 func (t *table) readShown(ctx context.Context, session *wire.Session, shown string) (now *snapshot, err error) {
-	r := reading{session: session}
-	if r.server, err = t.sink.server(ctx, session); err != nil {
+	r, err := t.sink.reading(ctx, session)
+	if err != nil {
 		return nil, err
 	}
 
@@ -145,7 +174,12 @@ func (t *table) readShown(ctx context.Context, session *wire.Session, shown stri
 	}
 
 	if now != nil {
-		now.shown = cmp.Or(shown, now.shown)
+		if now.split, err = t.homes.compare(ctx, session, now.layout); err != nil {
+			return nil, err
+		}
+
+		now.shown, now.address = cmp.Or(shown, now.shown), session.Address()
+		now.caveat = now.wholeCaveat()
 	}
 
 	t.mu.Lock()
@@ -169,6 +203,11 @@ func (r reading) read(ctx context.Context, name tableName, before *snapshot, dep
 		now.layout, now.shown = before.layout, before.shown
 	} else if now.layout, err = readLayout(ctx, r.session, name, *e); err != nil {
 		return nil, err
+	}
+
+	// The same columns stay the same value, whatever else has changed.
+	if before != nil && now.layout != before.layout && now.columns.Fingerprint() == before.columns.Fingerprint() {
+		now.columns = before.columns
 	}
 
 	if depth < maxDepth {
@@ -220,7 +259,7 @@ func (t *table) readIfChanged(ctx context.Context, session *wire.Session) (*snap
 		return t.read(ctx, session)
 	}
 
-	if last := t.snapshot(); last != nil && last.shown == rows[0][0] {
+	if last := t.snapshot(); last != nil && last.shown == rows[0][0] && last.address == session.Address() {
 		return last, nil
 	}
 

@@ -24,13 +24,21 @@ func markName(m mirror.Mark) string {
 	return fmt.Sprintf("%s%d_%d_%d_%d", markPrefix, m.Scope, m.At.Position, m.At.Time, m.Version)
 }
 
-func (s *snapshot) marks() (marks []mirror.Mark) {
-	storage := s.storage()
-	if storage == nil || !strings.Contains(storage.create, markPrefix) {
+func (s *snapshot) marks() []mirror.Mark {
+	if storage := s.storage(); storage != nil {
+		return marksIn(storage.create)
+	}
+
+	return nil
+}
+
+// marksIn takes the statement that defines a table.
+func marksIn(definition string) (marks []mirror.Mark) {
+	if !strings.Contains(definition, markPrefix) {
 		return nil
 	}
 
-	for _, match := range markPattern.FindAllStringSubmatch(storage.create, -1) {
+	for _, match := range markPattern.FindAllStringSubmatch(definition, -1) {
 		scope, _ := strconv.ParseUint(match[1], 10, 32)
 		mark := mirror.Mark{Scope: uint32(scope)}
 		mark.At.Position, _ = strconv.ParseUint(match[2], 10, 64)
@@ -48,7 +56,22 @@ func (t *table) KnownMarks() []mirror.Mark { return t.snapshot().marks() }
 // ReadMarks implements mirror.Truncator.
 func (t *table) ReadMarks(ctx context.Context, layout mirror.Layout) (marks []mirror.Mark, err error) {
 	err = t.whileFitting(ctx, layout.Description, func(p *publication) error {
+		if p.now.canLag() {
+			if err := p.hasAppliedAlters(ctx, p.now); err != nil {
+				return err
+			}
+
+			// The last of them may have been applied since the table was read.
+			now, err := t.readIfChanged(ctx, p.session)
+			if err = cmp.Or(err, p.fits(now)); err != nil {
+				return err
+			}
+
+			p.now = now
+		}
+
 		marks = p.now.marks()
+
 		return nil
 	})
 
@@ -72,22 +95,70 @@ func (t *table) ChangeMarks(ctx context.Context, layout mirror.Layout, add, drop
 			return stale("the table behind %s is gone", p.now.name)
 		}
 
-		cluster := cmp.Or(t.sink.options.Cluster, p.now.cluster)
-		statement := "ALTER TABLE " + storage.name.sql() + onCluster(cluster) + " " + commas(commands)
+		statement := "ALTER TABLE " + storage.name.sql() + onCluster(t.ddlCluster(p.now)) + " " + commas(commands)
 
-		settings := p.server.settings(typeSettings, ddlSettings)
-		if storage.replicated() {
-			settings["alter_sync"] = "2"
+		isNoted := func() (bool, error) {
+			now, err := t.read(ctx, p.session)
+			return now != nil && hasAll(now.marks(), add), err
 		}
 
-		if err := p.session.Run(ctx, wire.Request{SQL: statement, Settings: settings}); err != nil {
+		// Other instances read the marks on other replicas, so all that are up must have them.
+		err := confirmQueued(ctx, p.runDDL(ctx, statement, wire.Settings{"alter_sync": "2"}), isNoted)
+		if err != nil {
 			return refusedDDL(fmt.Errorf("note a truncate in %s: %w", storage.name, err), "run "+statement)
 		}
 
-		_, err := t.read(ctx, p.session)
+		_, err = t.read(ctx, p.session)
 
 		return err
 	})
+}
+
+// hasAll reports whether each wanted mark is among those stored, or is superseded by one.
+func hasAll(stored, wanted []mirror.Mark) bool {
+	return !slices.ContainsFunc(wanted, func(mark mirror.Mark) bool {
+		return !slices.ContainsFunc(stored, func(s mirror.Mark) bool {
+			return s == mark || s.Scope == mark.Scope && s.Truncate.Supersedes(mark.Truncate)
+		})
+	})
+}
+
+// awaitMarks fails unless every server that answers has the marks. One that is down applies them before its marks are read.
+func (p *publication) awaitMarks(ctx context.Context, marks []mirror.Mark) error {
+	storage := p.now.storage()
+
+	cluster := cmp.Or(p.now.cluster, p.table.ddlCluster(p.now))
+	if cluster == "" && p.now.databaseEngine == replicatedDatabase {
+		cluster = storage.name.database
+	}
+
+	if cluster == "" || storage.shared() {
+		return nil
+	}
+
+	var behind string
+
+	done, err := pollBriefly(ctx, func() (bool, error) {
+		replies, err := p.survey(ctx, cluster, []string{"create_table_query"}, "system.tables WHERE "+storage.name.filter("name"))
+		for host, rows := range replies.rows {
+			if len(rows) > 0 && !hasAll(marksIn(rows[0][0]), marks) {
+				behind = host
+				return false, nil
+			}
+		}
+
+		return err == nil, err
+	})
+
+	switch {
+	case done || hasCode(err, codeAccessDenied):
+		return nil
+	case err != nil:
+		return err
+	default:
+		return fmt.Errorf("%s on %s has yet to note a truncate; see system.distributed_ddl_queue and system.replication_queue there",
+			storage.name, behind)
+	}
 }
 
 // DeleteBefore implements mirror.Truncator. Each delete wins over its row as the later insert. Unlike a mutation, this reaches views.
@@ -97,8 +168,18 @@ func (t *table) DeleteBefore(ctx context.Context, layout mirror.Layout, marks []
 			return stale("%s has lost the mark of a truncate", p.now.name)
 		}
 
-		if err := p.catchUp(ctx); err != nil {
+		if err := p.awaitMarks(ctx, marks); err != nil {
 			return err
+		}
+
+		// An earlier attempt's deletes may lack their quorum, and would hide the rows from this one.
+		if err := p.awaitQuorum(ctx, p.now); err != nil {
+			return err
+		}
+
+		fresh, err := p.catchUp(ctx, p.now)
+		if err != nil {
+			return fmt.Errorf("truncated rows must be found on replicas that hold every row: %w", err)
 		}
 
 		var removed []string
@@ -106,15 +187,16 @@ func (t *table) DeleteBefore(ctx context.Context, layout mirror.Layout, marks []
 			removed = append(removed, removedSQL(layout, mark))
 		}
 
-		statement := fmt.Sprintf("INSERT INTO %[1]s (%[2]s, %[3]s) SELECT %[2]s, %[4]d FROM %[1]s FINAL WHERE %[3]s != %[4]d AND (%[5]s)",
+		statement := fmt.Sprintf("INSERT INTO %[1]s (%[2]s, %[3]s) SELECT %[2]s, %[4]d FROM %[1]s FINAL"+
+			" WHERE %[3]s != %[4]d AND (%[5]s) AND %[6]s",
 			p.now.name.sql(), nameList(p.now.keptInDelete(layout)), columnName(layout, layout.Deleted), layout.DeletedMark(),
-			strings.Join(removed, " OR "))
+			strings.Join(removed, " OR "), fresh.condition)
 
 		// Two such statements can insert the same rows, and both are needed.
-		settings := p.server.settings(insertSettings, typeSettings, lookupSettings, mirrorSettings)
-		settings["insert_deduplication_token"] = rand.Text()
+		settings := p.server.settings(insertSettings, typeSettings, lookupSettings, mirrorSettings, fresh.settings)
+		settings[tokenSetting] = rand.Text()
 
-		if err := p.session.Run(ctx, wire.Request{SQL: statement, Settings: settings}); err != nil {
+		if err := p.session.Run(ctx, wire.Request{SQL: statement, Settings: settings, Awaits: p.awaited()}); err != nil {
 			return fmt.Errorf("remove the truncated rows of %s: %w", p.now.name, err)
 		}
 

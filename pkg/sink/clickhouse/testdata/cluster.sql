@@ -12,7 +12,7 @@ CREATE TABLE IF NOT EXISTS `shop`.`t` ON CLUSTER 'main' (
 )
 ENGINE = ReplicatedReplacingMergeTree(rank)
 ORDER BY (`id`)
-SETTINGS allow_nullable_key = 1
+SETTINGS allow_nullable_key = 1, replicated_deduplication_window = 1000, replicated_deduplication_window_seconds = 3600
 COMMENT 'Created by sinkd [sinkd:1]';
 ALTER TABLE `shop`.`t_local` ON CLUSTER 'main' ADD COLUMN IF NOT EXISTS `n` Int8;
 ALTER TABLE `shop`.`t` ON CLUSTER 'main' ADD COLUMN IF NOT EXISTS `n` Int8;

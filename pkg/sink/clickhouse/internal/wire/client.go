@@ -36,6 +36,8 @@ type Request struct {
 	Header func(name, typ string) error
 	// Fence is called while the block's last byte is unsent, and abandons the insert by failing.
 	Fence func() error
+	// Awaits completes "ClickHouse has not finished", for the operator, if the statement is slow.
+	Awaits string
 }
 
 // External is the name under which a query reads the block that it was sent with.
@@ -153,6 +155,8 @@ type Session struct {
 	born   time.Time
 	// pinned is set once the server has answered. Until then the session may move to another.
 	pinned bool
+	// aside is set for a session that is no part of the pool.
+	aside bool
 }
 
 // Session waits for a free connection. The session's first statement must be
@@ -192,6 +196,11 @@ func (c *Client) Session(ctx context.Context) (*Session, error) {
 
 // Close returns the connection to the pool.
 func (s *Session) Close() {
+	if s.aside {
+		s.hangUp()
+		return
+	}
+
 	c := s.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -214,6 +223,34 @@ func (s *Session) Close() {
 
 // Address returns the host and port of the session's server.
 func (s *Session) Address() string { return s.client.config.Addr[s.server] }
+
+// Addresses returns all of the DSN's, in its order.
+func (s *Session) Addresses() []string { return s.client.config.Addr }
+
+// StaysOnOneServer is false over HTTP, where a load balancer may send each statement to another server.
+func (s *Session) StaysOnOneServer() bool { return s.client.http == nil }
+
+// Others returns a session for each other address, which the caller must close. They do not wait for the pool.
+func (s *Session) Others() (others []*Session) {
+	for server := range s.client.config.Addr {
+		if server != s.server {
+			others = append(others, &Session{client: s.client, server: server, pinned: true, aside: true})
+		}
+	}
+
+	return others
+}
+
+// MoveTo takes this session to another of the addresses, and makes later ones try that first.
+func (s *Session) MoveTo(address string) {
+	s.Avoid()
+	s.server = slices.Index(s.client.config.Addr, address)
+
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+
+	s.client.preferred = s.server
+}
 
 // Avoid makes later sessions try another server first.
 func (s *Session) Avoid() {
@@ -248,7 +285,7 @@ func (s *Session) Query(ctx context.Context, sql string, settings Settings) ([][
 			return rows, err
 		}
 
-		if reused {
+		if reused && !errors.Is(err, errFrozen) {
 			continue // the server may only have closed an idle connection
 		}
 
@@ -265,19 +302,9 @@ func (s *Session) Query(ctx context.Context, sql string, settings Settings) ([][
 
 // Run runs a statement once.
 func (s *Session) Run(ctx context.Context, r Request) error {
-	settings := maps.Clone(s.client.config.settings)
-	maps.Copy(settings, r.Settings)
-
-	if len(r.SQL) > 200_000 {
-		settings["max_query_size"] = strconv.Itoa(2 * len(r.SQL))
-	}
-
-	r.Settings = settings
-
-	err := s.connect(ctx)
-	if err == nil {
-		err = s.link.run(ctx, r)
-	}
+	watched, stop := s.watch(ctx, r.Awaits)
+	err := s.send(watched, r)
+	stop()
 
 	_, answered := errors.AsType[*ServerError](err)
 	if err == nil || answered {
@@ -297,7 +324,29 @@ func (s *Session) Run(ctx context.Context, r Request) error {
 		return ctx.Err()
 	}
 
+	if errors.Is(context.Cause(watched), errFrozen) {
+		s.Avoid()
+		err = errFrozen
+	}
+
 	return fmt.Errorf("ClickHouse at %s: %w", s.Address(), err)
+}
+
+func (s *Session) send(ctx context.Context, r Request) error {
+	settings := maps.Clone(s.client.config.settings)
+	maps.Copy(settings, r.Settings)
+
+	if len(r.SQL) > 200_000 {
+		settings["max_query_size"] = strconv.Itoa(2 * len(r.SQL))
+	}
+
+	r.Settings = settings
+
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+
+	return s.link.run(ctx, r)
 }
 
 func (s *Session) connect(ctx context.Context) error {

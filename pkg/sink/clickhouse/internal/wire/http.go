@@ -180,6 +180,9 @@ func (l *httpLink) post(ctx context.Context, params url.Values, contentType stri
 // codeAuthenticationFailed is what a proxy's refusal of the login is reported as.
 const codeAuthenticationFailed = 516
 
+// ErrBodyTooLarge says that a proxy has refused a request for its size.
+var ErrBodyTooLarge = errors.New("HTTP status 413: the request is too large")
+
 // failure quotes no body but ClickHouse's own: a proxy's page could echo the request's credentials.
 func failure(response *http.Response) error {
 	if code, err := strconv.Atoi(response.Header.Get("X-ClickHouse-Exception-Code")); err == nil && code != 0 {
@@ -190,6 +193,8 @@ func failure(response *http.Response) error {
 	switch response.StatusCode {
 	case http.StatusOK:
 		return nil
+	case http.StatusRequestEntityTooLarge:
+		return ErrBodyTooLarge
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return &ServerError{Code: codeAuthenticationFailed, Message: "HTTP status " + response.Status}
 	default:

@@ -229,6 +229,8 @@ func (l *tcpLink) readUntil(last proto.ServerCode, r Request) error {
 			err = l.readData(r)
 		case proto.ServerCodeTotals, proto.ServerCodeExtremes:
 			err = l.readData(Request{})
+		case proto.ServerCodeLog:
+			err = l.skipLog()
 		case proto.ServerCodeException:
 			err = l.readException()
 		case proto.ServerCodeProgress:
@@ -269,6 +271,15 @@ func (l *tcpLink) readData(r Request) error {
 	}
 
 	return readBlock(l.in, columns, r)
+}
+
+// skipLog reads lines of the server's log, which come if the user's profile sets send_logs_level. They are never compressed.
+func (l *tcpLink) skipLog() error {
+	if _, err := l.in.Str(); err != nil {
+		return err
+	}
+
+	return new(proto.Block).DecodeBlock(l.in, revision, new(proto.Logs).Result())
 }
 
 func (l *tcpLink) readException() error {

@@ -1,0 +1,86 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+)
+
+// ddlSettings make a statement report another server's failure as an error, and wait only briefly for one that is down.
+// That server runs the statement when it comes back.
+var ddlSettings = wire.Settings{
+	"distributed_ddl_output_mode":                   "none_only_active",
+	"distributed_ddl_task_timeout":                  "3",
+	"alter_sync":                                    "1",
+	"replication_wait_for_inactive_replica_timeout": "0",
+}
+
+// ddlCluster returns the cluster that a change to an existing table must name, if any.
+func (t *table) ddlCluster(now *snapshot) string {
+	if now.cloud || spreadsDDL(now.databaseEngine) {
+		return ""
+	}
+
+	return cmp.Or(t.sink.options.Cluster, now.cluster)
+}
+
+// runDDL takes settings that override the usual ones.
+func (r reading) runDDL(ctx context.Context, statement string, overrides wire.Settings) error {
+	settings := r.server.settings(typeSettings, ddlSettings)
+	maps.Copy(settings, r.server.settings(overrides))
+
+	if r.server.release < minRelease {
+		settings["distributed_ddl_output_mode"] = "none"
+	}
+
+	return r.session.Run(ctx, wire.Request{
+		SQL: statement, Settings: settings,
+		Awaits: "a change to a table; a new type has stored parts rewritten, which system.mutations shows",
+	})
+}
+
+// isQueued reports whether a DDL statement stands, but some server has yet to run it.
+func isQueued(err error) bool { return hasCode(err, codeTimeout, codeUnfinished) }
+
+// confirmQueued takes a statement that is queued for a success as soon as this server has run it.
+func confirmQueued(ctx context.Context, ddlErr error, done func() (bool, error)) error {
+	if !isQueued(ddlErr) {
+		return ddlErr
+	}
+
+	if ok, err := pollBriefly(ctx, done); ok || err != nil {
+		return err
+	}
+
+	return fmt.Errorf("%w; see system.distributed_ddl_queue for what it waits behind", ddlErr)
+}
+
+// pollBriefly asks at once, and then for about a second more.
+func pollBriefly(ctx context.Context, done func() (bool, error)) (bool, error) {
+	const looks = 5
+
+	for look := range looks {
+		if err := pause(ctx, pollInterval*(1<<look-1)); err != nil {
+			return false, err
+		}
+
+		if ok, err := done(); ok || err != nil {
+			return ok, err
+		}
+	}
+
+	return false, nil
+}
+
+// refusedDDL blocks on an error that trying again will not mend.
+func refusedDDL(err error, remedy string) error {
+	if !isRefusal(err) {
+		return err
+	}
+
+	return &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: remedy}
+}

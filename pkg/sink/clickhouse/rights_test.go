@@ -1,0 +1,124 @@
+package clickhouse
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sinkd/sinkd/internal/destination/feature"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/test/harness"
+)
+
+// report returns what check finds for a mirror that evolves, a line for each finding.
+func (f *fixture) report() string {
+	f.Helper()
+
+	plan := feature.Plan{Before: f.describe(), Evolves: true, Mirrors: true, HasRows: true}
+	plan.After = plan.Before
+	plan.After.Replacing = &sink.Replacing{}
+
+	found, err := f.table.(feature.Checker).Check(f.Context(), plan)
+	f.must(err)
+
+	var text strings.Builder
+	for _, finding := range found {
+		text.WriteString(string(finding.Level) + " " + finding.Text + "\n")
+	}
+
+	return text.String()
+}
+
+func TestCheckNamesEachDocumentedGrant(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/clickhouse.md")
+	harness.Must(t, err)
+
+	onEachTopology(t, func(f *clusterFixture) {
+		topology := harness.Topology(f.Name()[strings.LastIndex(f.Name(), "/")+1:])
+		grants := harness.DocumentedGrants(f, string(page), topology, f.db.Name)
+
+		user := f.db.CreateUser(grants)
+		limited := func() *fixture {
+			dsn := strings.Replace(f.dsn, "default@", user+"@", 1)
+			return f.with(Options{DSN: dsn, Cluster: harness.ClusterName, Distributed: f.db.Sharded()})
+		}
+
+		if report := limited().report(); strings.Contains(report, "lacks") {
+			f.Fatal(report)
+		}
+
+		for _, grant := range grants {
+			f.db.Exec("REVOKE " + grant + " FROM " + user)
+
+			privilege, object, _ := strings.Cut(grant, " ON ")
+			names := func(line string) bool {
+				return strings.Contains(line, "lacks") && strings.Contains(line, privilege) &&
+					(strings.HasPrefix(object, f.db.Name) || strings.Contains(line, " ON "+object))
+			}
+
+			if report := limited().report(); !slices.ContainsFunc(strings.Split(report, "\n"), names) {
+				f.Errorf("without %s:\n%s", grant, report)
+			}
+
+			f.db.Exec("GRANT " + grant + " TO " + user)
+		}
+	})
+}
+
+func TestCheckReportsTheTopology(t *testing.T) {
+	want := map[string][]string{
+		"replicas":            {"in cluster main of 1 shard and 2 replicas of each", "the table is replicated", "2 replicas: r1, r2"},
+		"replicated-database": {"in the Replicated database", "the table is replicated"},
+		"shards":              {"2 shards and 2 replicas of each", "Distributed, and its shards are replicated", "4 replicas"},
+	}
+
+	onEachTopology(t, func(f *clusterFixture) {
+		f.expectPhrases(f.report(), "the table will be", "warning a lost replica costs the rows", "insert_quorum")
+		f.create()
+		f.expectPhrases(f.report(), want[f.Name()[strings.LastIndex(f.Name(), "/")+1:]]...)
+		f.expectPhrases(f.via(0, "?insert_quorum=2").report(), "ok a lost replica costs no row")
+		f.expectPhrases(f.via(0, "?insert_quorum=3").report(), "failed insert_quorum takes 3 replicas")
+	})
+}
+
+func TestShownGrantsAreWorkedOut(t *testing.T) {
+	groups := map[string]string{
+		"ALTER ADD COLUMN": "ALTER COLUMN", "ALTER COLUMN": "ALTER", "ALTER": "ALL", "SELECT": "ALL", "REMOTE": "SOURCES",
+	}
+
+	var rules []grantRule
+	for _, line := range []string{
+		"GRANT SOURCES ON *.* TO app WITH GRANT OPTION",
+		"GRANT SELECT, ALTER ON `my shop`.* TO app",
+		"REVOKE SELECT(secret) ON `my shop`.t FROM app",
+		"REVOKE ALTER ADD COLUMN ON `my shop`.frozen FROM app",
+		"GRANT INSERT(id, `a b`) ON other.t TO app",
+		"GRANT TABLE ENGINE ON * TO app",
+		"GRANT writers TO app",
+	} {
+		rules = append(rules, parseGrant(line)...)
+	}
+
+	for _, c := range []struct {
+		privilege string
+		on        tableName
+		columns   []string
+		want      bool
+	}{
+		{"REMOTE", everywhere, nil, true},
+		{"SELECT", everywhere, nil, false},
+		{"ALTER ADD COLUMN", tableName{"my shop", "t"}, nil, true},
+		{"ALTER ADD COLUMN", tableName{"my shop", "frozen"}, nil, false},
+		{"SELECT", tableName{"my shop", "t"}, nil, false},
+		{"SELECT", tableName{"my shop", "t"}, []string{"id"}, true},
+		{"SELECT", tableName{"my shop", "t"}, []string{"id", "secret"}, false},
+		{"INSERT", tableName{"other", "t"}, nil, false},
+		{"INSERT", tableName{"other", "t"}, []string{"a b"}, true},
+		{"INSERT", tableName{"other", "t"}, []string{"id", "more"}, false},
+	} {
+		if got := allowedBy(rules, groups, c.privilege, c.on, c.columns); got != c.want {
+			t.Errorf("%s%v on %s: got %t", c.privilege, c.columns, c.on, got)
+		}
+	}
+}
