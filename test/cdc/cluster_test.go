@@ -166,3 +166,21 @@ func TestAnInsertThatWaitsForItsQuorumShowsInTheStatus(t *testing.T) {
 	r.kafka.WaitCaughtUp(r.group, topic)
 	r.awaitStatus("idle")
 }
+
+func TestInitSpreadsATableOverTheShardsThatItFinds(t *testing.T) {
+	r := newRig(t, 1)
+	r.db = harness.ClusterDatabase(t, harness.Shards)
+	r.sendToEach(50, "c", 1000, `"n":1`)
+
+	dir := t.TempDir()
+	for _, args := range [][]string{{"init", topic, "--brokers", r.kafka.Addr, "--dsn", r.db.DSN}, {"run", "--until-caught-up"}} {
+		cmd := harness.SinkdCommand(t, args...)
+		cmd.Dir, cmd.Env = dir, append(cmd.Env, "SINKD_HTTP_LISTEN=")
+
+		if status := harness.Start(t, cmd).Wait(); status != 0 {
+			t.Fatalf("%s: exit status %d", args[0], status)
+		}
+	}
+
+	r.expect("SELECT count(), uniq(_shard_num) FROM t FINAL", "50|2")
+}

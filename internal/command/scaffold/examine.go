@@ -23,6 +23,8 @@ type findings struct {
 	debezium bool
 	// plan is empty for change events, whose table follows the source's.
 	plan design.Plan
+	// sharded is set if ClickHouse has several shards.
+	sharded bool
 }
 
 func (f *findings) summary() string {

@@ -72,7 +72,7 @@ func render(o Options, found *findings) string {
 		Because("a record that cannot be stored goes here with the reason, and so does not stop its partition")
 
 	if o.DSN != "" {
-		writeClickHouse(pipeline, o.DSN, found.plan)
+		writeClickHouse(pipeline, o.DSN, found)
 	} else {
 		writeParquet(pipeline, o.URL, found.plan)
 	}
@@ -86,10 +86,16 @@ func render(o Options, found *findings) string {
 
 var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-func writeClickHouse(pipeline *outline.Node, dsn string, plan design.Plan) {
+func writeClickHouse(pipeline *outline.Node, dsn string, found *findings) {
+	plan := found.plan
+
 	sink := pipeline.Section("clickhouse")
 	sink.Set("dsn", dsn).Because("to keep a password out of this file, add password: ${CLICKHOUSE_PASSWORD}")
 	sink.Suggest("table", "NAME").Because("by default the table is named for the topic; a missing one is created")
+
+	if found.sharded {
+		sink.SetYAML("distributed", "true").Because("the server has shards, so the table is spread over them")
+	}
 
 	key := plan.Key
 	if key.Column == "" {

@@ -12,6 +12,7 @@ import (
 	"github.com/sinkd/sinkd/internal/command/scaffold/design"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/destination"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka"
 )
@@ -71,6 +72,8 @@ func Write(ctx context.Context, options Options) (Draft, error) {
 		return Draft{}, fmt.Errorf("topic %s: %w", options.Topic, err)
 	}
 
+	found.sharded = hasShards(ctx, cfg.Pipelines[0])
+
 	draft := Draft{Text: render(options, found), Summary: found.summary(), Secret: options.holdSecret()}
 	_, err = load(draft.Text)
 
@@ -104,6 +107,28 @@ func study(ctx context.Context, sampled []format.Origin, cfg *config.Config) (*f
 	found.plan = values.Design(target)
 
 	return found, nil
+}
+
+// hasShards is false for a server that cannot be asked, which need not be up yet. The check command says what it finds later.
+func hasShards(ctx context.Context, pipeline config.Pipeline) bool {
+	const patience = 5 * time.Second
+
+	if pipeline.ClickHouse == nil {
+		return false
+	}
+
+	server, err := destination.OpenClickHouse(pipeline, nil)
+	if err != nil {
+		return false
+	}
+	defer server.Close()
+
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+
+	sharded, err := server.HasShards(ctx, "")
+
+	return sharded && err == nil
 }
 
 func explainKafka(err error) error {
