@@ -38,7 +38,7 @@ func (r *rig) sendToEach(keys int, op string, at int, fields string) {
 func (r *rig) awaitStatus(phrases ...string) {
 	r.t.Helper()
 	harness.Eventually(r.t, func() error {
-		p := harness.StartSinkd(r.t, "status", "--address", r.listen)
+		p := harness.StartSinkd(r.t, "status", "http://"+r.listen)
 		p.Wait()
 
 		for _, phrase := range phrases {
