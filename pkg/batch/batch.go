@@ -153,16 +153,12 @@ func (b *buffer) endBytes() {
 }
 
 func (b *buffer) padMarks() {
-	b.Marks = append(b.Marks, make([]Mark, b.Len-len(b.Marks))...)
+	b.Marks = appendRepeated(b.Marks, Present, b.Len-len(b.Marks))
 }
 
 // appendEmpty adds a slot that holds no value.
 func (b *buffer) appendEmpty(mark Mark) {
-	// There are seldom more than a few to add, for which a loop is quicker than padMarks.
-	for len(b.Marks) < b.Len {
-		b.Marks = append(b.Marks, Present)
-	}
-
+	b.padMarks()
 	b.Marks = append(b.Marks, mark)
 
 	switch b.kind {
@@ -194,10 +190,42 @@ func (b *buffer) catchUp() {
 	}
 
 	for _, part := range b.parts {
-		for part.Len < b.Len {
-			part.appendEmpty(Absent)
-		}
+		part.padTo(b.Len)
 	}
+}
+
+// padTo adds Absent slots until there are n. It is appendEmpty for many at once.
+func (b *buffer) padTo(n int) {
+	missing := n - b.Len
+	if missing <= 0 {
+		return
+	}
+
+	b.padMarks()
+
+	switch b.kind {
+	case schema.String, schema.JSON, schema.Dynamic, schema.Array, schema.Map:
+		b.Ends = appendRepeated(b.Ends, uint32(b.Start(b.Len)), missing)
+	case schema.Tuple:
+	case schema.Enum, schema.Variant:
+		for range missing {
+			b.appendEmpty(Absent)
+		}
+
+		return
+	default:
+		b.Data = append(b.Data, make([]byte, missing*b.width)...)
+	}
+
+	b.Marks, b.Len = appendRepeated(b.Marks, Absent, missing), n
+}
+
+func appendRepeated[T plain](values []T, value T, count int) []T {
+	for range count {
+		values = append(values, value)
+	}
+
+	return values
 }
 
 // truncate keeps the first n slots, and drops any half-written one.

@@ -42,10 +42,7 @@ func (b *Builder) Column(i int) Appender {
 		field := &b.table.Fields()[i]
 		buf := newBuffer(&field.Type)
 		buf.each(b.borrow)
-
-		for range b.Len() {
-			buf.appendEmpty(Absent)
-		}
+		buf.padTo(b.Len())
 
 		b.buffers[i], b.appenders[i] = buf, b.newCell(field.Name, buf).appender()
 		b.rowBytes += buf.slotBytes()
