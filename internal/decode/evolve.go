@@ -46,7 +46,9 @@ func (d *decoder) evolve(body []byte) error {
 		d.row.GiveUpChange()
 		return nil
 	default:
-		return d.suggestOverflow(&batch.ValueError{Column: seen.NewField, Reason: "no column can be added for this field; add one, or exclude the field"})
+		return d.suggestOverflow(&batch.ValueError{
+			Column: seen.NewField, Reason: "no column can be added for this field; add one, or exclude the field",
+		})
 	}
 }
 

@@ -98,7 +98,9 @@ func (b *Builder) EndRow(offset, timestamp int64) error {
 // complete brings a column that should have been given one value to n slots.
 func (c *cell) complete(n int) error {
 	if c.Len > n {
-		return &ValueError{Column: c.Refuser.Column, Twice: true, Reason: "the record gives it two values; remove or exclude one of the fields"}
+		return &ValueError{
+			Column: c.Refuser.Column, Twice: true, Reason: "the record gives it two values; remove or exclude one of the fields",
+		}
 	}
 
 	if c.Len < n {

@@ -125,8 +125,8 @@ func (a *exactAppender) Text(v []byte) error { return a.quotedNumber(v, a) }
 func (c *cell) quotedNumber(v []byte, numbers Appender) error {
 	v = bytes.TrimSpace(v)
 	if c.typ.Kind != schema.Float && mayBeCode(v) {
-		return c.fail("%s may be a code or a number with an exponent; send a number without quotes, or make the column a String in schema.columns",
-			excerpt(v))
+		return c.fail("%s may be a code or a number with an exponent; "+
+			"send a number without quotes, or make the column a String in schema.columns", excerpt(v))
 	}
 
 	err := numbers.Number(v)

@@ -13,7 +13,9 @@ type TimeFormat struct{ pattern string }
 
 const timeDirectives = "YymdejbhBaAHkIlMSfLpzZ%"
 
-var timeShorthands = strings.NewReplacer("%%", "%%", "%F", "%Y-%m-%d", "%T", "%H:%M:%S", "%R", "%H:%M", "%D", "%m/%d/%y", "%:z", "%z", "%-", "%")
+var timeShorthands = strings.NewReplacer(
+	"%%", "%%", "%F", "%Y-%m-%d", "%T", "%H:%M:%S", "%R", "%H:%M", "%D", "%m/%d/%y", "%:z", "%z", "%-", "%",
+)
 
 // ParseTimeFormat checks a format such as "%d/%b/%Y:%H:%M:%S %z".
 func ParseTimeFormat(format string) (TimeFormat, error) {

@@ -11,15 +11,17 @@ import (
 // The kinds of alternative that each kind of value tries, from the most faithful to the least.
 var (
 	kindsForBool    = []schema.Kind{schema.Bool, schema.UInt, schema.Int, schema.String}
-	kindsForDecimal = []schema.Kind{schema.Int, schema.UInt, schema.Decimal, schema.Float, schema.DateTime64, schema.DateTime, schema.String}
-	kindsForFloat   = []schema.Kind{schema.Float, schema.Decimal, schema.Int, schema.UInt, schema.String}
-	kindsForTime    = []schema.Kind{schema.DateTime64, schema.DateTime, schema.Date32, schema.Date, schema.String}
-	kindsForDay     = []schema.Kind{schema.Date32, schema.Date, schema.DateTime64, schema.DateTime, schema.String}
-	kindsForClock   = []schema.Kind{schema.Clock, schema.String}
-	kindsForBytes   = []schema.Kind{schema.String, schema.UUID, schema.FixedString, schema.IPv6, schema.IPv4}
-	kindsForList    = []schema.Kind{schema.Array, schema.Tuple, schema.String}
-	kindsForObject  = []schema.Kind{schema.Tuple, schema.Map, schema.JSON, schema.String}
-	kindsForText    = []schema.Kind{
+	kindsForDecimal = []schema.Kind{
+		schema.Int, schema.UInt, schema.Decimal, schema.Float, schema.DateTime64, schema.DateTime, schema.String,
+	}
+	kindsForFloat  = []schema.Kind{schema.Float, schema.Decimal, schema.Int, schema.UInt, schema.String}
+	kindsForTime   = []schema.Kind{schema.DateTime64, schema.DateTime, schema.Date32, schema.Date, schema.String}
+	kindsForDay    = []schema.Kind{schema.Date32, schema.Date, schema.DateTime64, schema.DateTime, schema.String}
+	kindsForClock  = []schema.Kind{schema.Clock, schema.String}
+	kindsForBytes  = []schema.Kind{schema.String, schema.UUID, schema.FixedString, schema.IPv6, schema.IPv4}
+	kindsForList   = []schema.Kind{schema.Array, schema.Tuple, schema.String}
+	kindsForObject = []schema.Kind{schema.Tuple, schema.Map, schema.JSON, schema.String}
+	kindsForText   = []schema.Kind{
 		schema.String, schema.Enum, schema.UUID, schema.IPv4, schema.IPv6, schema.FixedString, schema.Int, schema.UInt, schema.Decimal,
 		schema.Float, schema.DateTime64, schema.DateTime, schema.Date32, schema.Date, schema.Clock, schema.Bool, schema.JSON,
 	}

@@ -24,7 +24,9 @@ func specialTypes() map[string]Type {
 	ring, line := define("Ring", ArrayOf(point)), define("LineString", ArrayOf(point))
 	lines, polygon := define("MultiLineString", ArrayOf(line)), define("Polygon", ArrayOf(ring))
 	polygons := define("MultiPolygon", ArrayOf(polygon))
-	define("Geometry", Type{Kind: Variant, Fields: []Field{{Type: line}, {Type: lines}, {Type: polygons}, {Type: point}, {Type: polygon}, {Type: ring}}})
+	define("Geometry", Type{Kind: Variant, Fields: []Field{
+		{Type: line}, {Type: lines}, {Type: polygons}, {Type: point}, {Type: polygon}, {Type: ring},
+	}})
 
 	define("BFloat16", Type{Kind: Float, Size: 2})
 	define("Dynamic", Type{Kind: Dynamic})

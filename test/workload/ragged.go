@@ -56,7 +56,9 @@ var mostlyInteger = kind{"Nullable(Int64)", func(b []byte, r *rand.Rand) []byte 
 var raggedSection = object(
 	member{"id", integer}, member{"name", text}, member{"url", link}, member{"state", nullable(text)}, member{"status", mostlyInteger},
 	member{"created_at", instant}, member{"draft", boolean}, member{"score", float}, member{"note", kind{"", text.appendValue}},
-	member{"owner", object(member{"id", integer}, member{"login", text}, member{"url", link}, member{"rank", kind{"", integer.appendValue}})},
+	member{"owner", object(
+		member{"id", integer}, member{"login", text}, member{"url", link}, member{"rank", kind{"", integer.appendValue}},
+	)},
 	member{"labels", array(object(member{"id", integer}, member{"name", text}, member{"default", boolean}))},
 )
 

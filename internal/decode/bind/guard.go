@@ -54,7 +54,8 @@ func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
 	}
 
 	t := g.row.target
-	member := &guard{Appender: column, overflow: g.overflow, column: column, parent: g, name: slices.Clone(name), path: join(g.path, string(name))}
+	member := &guard{Appender: column, overflow: g.overflow, column: column, parent: g}
+	member.name, member.path = slices.Clone(name), join(g.path, string(name))
 	member.rule = t.mapping.rule(member.path)
 	_, isUnbound := column.(*unboundField)
 
@@ -167,7 +168,9 @@ func (g *guard) settlesLoss(err error) bool {
 }
 
 func (g *guard) failRequired() {
-	g.fail(&batch.ValueError{Column: g.path, Reason: "the field is in schema.required or in the table's key, so it needs a column; add one"})
+	g.fail(&batch.ValueError{
+		Column: g.path, Reason: "the field is in schema.required or in the table's key, so it needs a column; add one",
+	})
 }
 
 // excuses reports whether an error only means that the value belongs in the overflow.

@@ -19,13 +19,14 @@ func (r *rule) noteMatch() {
 // matched nothing in the records decoded so far, or has no effect on this table.
 func (t *Target) IdleSettings() (idle []string) {
 	const noField = "matches no field of the sampled records"
+	const hint = "a path is whole, such as user.card, and its case counts"
 
 	for _, path := range slices.Sorted(maps.Keys(t.mapping.rules)) {
 		rule := t.mapping.rule(path)
 		switch {
 		case rule.matched.Load():
 		case rule.excluded:
-			idle = append(idle, fmt.Sprintf("schema.exclude: %s %s; a path is whole, such as user.card, and its case counts", path, noField))
+			idle = append(idle, fmt.Sprintf("schema.exclude: %s %s; %s", path, noField, hint))
 		case len(rule.columns) > 0:
 			idle = append(idle, fmt.Sprintf("schema.fields.%s: %s %s", rule.columns[0], path, noField))
 		}

@@ -36,6 +36,8 @@ type overflow struct {
 	needsRewalk bool
 	// detourAll sends every list of this record to the overflow.
 	detourAll bool
+	// rewalking is set from the second walk of a record on.
+	rewalking bool
 }
 
 // loss is how far a value fell short of being stored, from least to worst.
@@ -81,6 +83,10 @@ func newOverflow(row *Row, column int) *overflow {
 func (o *overflow) note(l loss) { o.loss = max(o.loss, l) }
 
 func (o *overflow) beginWalk() {
+	if !o.rewalking && len(o.detours) > 0 {
+		clear(o.detours)
+	}
+
 	o.walk++
 	o.loss, o.open, o.bypassed, o.spilled, o.failure, o.needsRewalk = noLoss, nil, 0, o.spilled[:0], nil, false
 }
@@ -89,7 +95,7 @@ func (o *overflow) beginWalk() {
 func (o *overflow) walkUntilPlaced(walk func() error) error {
 	err := walk()
 	for walks := 1; o.mustRewalk(err); walks++ {
-		o.detourAll = walks >= maxWalks
+		o.rewalking, o.detourAll = true, walks >= maxWalks
 		o.row.Builder.Rollback()
 
 		// A list that takes a detour no longer shows what the table lacks.
@@ -98,10 +104,7 @@ func (o *overflow) walkUntilPlaced(walk func() error) error {
 		o.row.Seen.keepNeeds(earlier)
 	}
 
-	if len(o.detours) > 0 {
-		clear(o.detours)
-		o.detourAll = false
-	}
+	o.rewalking, o.detourAll = false, false
 
 	return err
 }

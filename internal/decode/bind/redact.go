@@ -25,7 +25,9 @@ func (f *filter) Text(v []byte) error {
 	case !r.removed:
 		return f.Appender.Text(v)
 	case err != nil || json.End(v, end) != nil:
-		return &batch.ValueError{Column: f.path, Reason: "its text has a field that schema.exclude lists, and is not JSON from which that can be removed"}
+		return &batch.ValueError{
+			Column: f.path, Reason: "its text has a field that schema.exclude lists, and is not JSON from which that can be removed",
+		}
 	default:
 		return f.Appender.Text(r.kept)
 	}

@@ -51,7 +51,9 @@ func (f *requiredField) Text(v []byte) error {
 func (r *Row) CheckRequired() error {
 	for i, given := range r.given {
 		if !given {
-			return &batch.ValueError{Column: r.target.mapping.required[i], Reason: "the field is null or absent, and schema.required lists it"}
+			return &batch.ValueError{
+				Column: r.target.mapping.required[i], Reason: "the field is null or absent, and schema.required lists it",
+			}
 		}
 	}
 

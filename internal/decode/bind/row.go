@@ -53,7 +53,8 @@ type Seen struct {
 func (s *Seen) NeedsChange() bool { return s.HasNew || s.TooNarrow != nil }
 
 func (s *Seen) keepNeeds(earlier Seen) {
-	s.NewField, s.HasNew, s.TooNarrow = cmp.Or(earlier.NewField, s.NewField), earlier.HasNew || s.HasNew, cmp.Or(earlier.TooNarrow, s.TooNarrow)
+	s.NewField, s.HasNew = cmp.Or(earlier.NewField, s.NewField), earlier.HasNew || s.HasNew
+	s.TooNarrow = cmp.Or(earlier.TooNarrow, s.TooNarrow)
 }
 
 // NewRow returns an appender for rows that can be read only once, and so have no overflow. onIgnore hears of the

@@ -128,7 +128,11 @@ func (t *Target) requirement(path string) int {
 // isKey reports whether a column decides which rows replace each other.
 func (t *Target) isKey(column string) bool {
 	r := t.Replacing
-	return r != nil && column != "" && (slices.Contains(r.Sorted, column) || slices.Contains(r.Placed, column) || column == r.Version || column == r.Deleted)
+	if r == nil || column == "" {
+		return false
+	}
+
+	return slices.Contains(r.Sorted, column) || slices.Contains(r.Placed, column) || column == r.Version || column == r.Deleted
 }
 
 // takesOneKind reports whether a column's type is a guess, which a value of another kind proves wrong.

@@ -87,7 +87,8 @@ func (f *unboundField) ignore() {
 
 	if !f.warned {
 		f.warned = true
-		f.row.onIgnore(f.Column, cmp.Or(f.why, "the table has no such column; add it, set schema.new_fields to add, or set schema.overflow"))
+		why := cmp.Or(f.why, "the table has no such column; add it, set schema.new_fields to add, or set schema.overflow")
+		f.row.onIgnore(f.Column, why)
 	}
 }
 
