@@ -91,7 +91,7 @@ func TestCheckChangesNothingAndPrintsWhatRunDoes(t *testing.T) {
 
 	s.write(plainKafka(broker), entry("plain", topic, "delivery: exactly_once", intoTable(db.DSN, "plain")))
 	expectAll(t, s.check(1), "guarantee: none")
-	s.write(plainKafka(broker), entry("typo", topic, "parquet: {url: typo, partition_by: [note, contry]}"))
+	s.write(plainKafka(broker), entry("typo", topic, "parquet: {url: typo, types: portable, partition_by: [note, contry]}"))
 	expectAll(t, s.check(0), "the column contry is missing", "1 warning")
 	s.write(plainKafka(broker), entry("files", topic, intoFiles(filepath.Join(s.file, "t"))))
 	expectAll(t, s.check(1), "not a directory")

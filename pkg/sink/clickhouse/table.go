@@ -203,6 +203,9 @@ func (r reading) read(ctx context.Context, name tableName, before *snapshot, dep
 		now.layout, now.shown = before.layout, before.shown
 	} else if now.layout, err = readLayout(ctx, r.session, name, *e); err != nil {
 		return nil, err
+	} else if before != nil && before.uuid == now.uuid && before.columns.Fingerprint() == now.columns.Fingerprint() {
+		// A caller may tell by the pointer that nothing has changed for its rows.
+		now.columns = before.columns
 	}
 
 	// The same columns stay the same value, whatever else has changed.
