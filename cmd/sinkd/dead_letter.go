@@ -9,13 +9,24 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
+	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 )
 
 func (a *app) deadLetterCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "dead-letter", Short: "List the records that were refused, or deliver them again"}
-	cmd.AddCommand(a.deadLetterListCommand(), a.deadLetterReplayCommand())
+	cmd := &cobra.Command{Use: "dead-letter", Short: "List the records that were refused, deliver them again, or give them up"}
+	cmd.AddCommand(a.deadLetterListCommand(), a.deadLetterReplayCommand(), a.deadLetterDiscardCommand())
 
 	return cmd
+}
+
+func addLetterFilterFlags(cmd *cobra.Command) *deadletter.Filter {
+	filter, flags := new(deadletter.Filter), cmd.Flags()
+	flags.StringVar(&filter.Reason, "reason", "", "only letters whose reason contains `TEXT`, in any case")
+	flags.StringVar(&filter.Column, "column", "", "only letters that the column of this `NAME` refused")
+	flags.Func("since", "only records from `TIME` on: a date, an RFC 3339 time, or an age such as 24h", timeInto(&filter.Since))
+	flags.Func("until", "only records before `TIME`", timeInto(&filter.Until))
+
+	return filter
 }
 
 // loadWithDeadLetters keeps only the pipelines that have a dead-letter topic. Its errors exit 2.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -20,7 +21,7 @@ import (
 
 func (a *app) deadLetterListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the dead letters, each record once"}
-	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
+	flags, filter, asJSON := addConfigFlags(cmd), addLetterFilterFlags(cmd), addJSONFlag(cmd)
 	byReason := cmd.Flags().Bool("by-reason", false, "count the letters of each reason instead")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := flags.loadWithDeadLetters()
@@ -45,16 +46,15 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 			// The list is useful even if the journal of replays cannot be read.
 			journalErr := journal.Refresh(cmd.Context(), cluster, 0)
 
-			err := deadletter.ReadOnce(cmd.Context(), cluster, pipeline.DeadLetter.Topic, pipeline.Name, func(letter *deadletter.Stored) error {
-				replayed := journal.Replayed(letter.ID())
+			err := deadletter.ReadOnce(cmd.Context(), cluster, pipeline.DeadLetter.Topic, pipeline.Name, *filter, func(letter *deadletter.Stored) error {
 				switch {
 				case *byReason:
-					reasons.Add(letter, replayed)
+					reasons.Add(letter, journal)
 					return nil
 				case *asJSON:
-					return encoder.Encode(newListedLetter(letter, replayed))
+					return encoder.Encode(newListedLetter(letter, journal))
 				default:
-					return printLetter(out, letter, replayed)
+					return printLetter(out, letter, journal)
 				}
 			})
 			if err != nil {
@@ -72,8 +72,8 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 			if *asJSON {
 				_ = encoder.Encode(r)
 			} else {
-				_, _ = fmt.Fprintln(out, display.Text(fmt.Sprintf("%d  %s  %s  (%d replayed; first at %s/%d offset %d)",
-					r.Letters, r.Pipeline, r.Reason, r.Replayed, r.Topic, r.Partition, r.Offset)))
+				_, _ = fmt.Fprintln(out, display.Text(fmt.Sprintf("%d  %s  %s  (%d replayed%s; first at %s/%d offset %d)",
+					r.Letters, r.Pipeline, r.Reason, r.Replayed, discardedClause(r.Discarded), r.Topic, r.Partition, r.Offset)))
 			}
 		}
 
@@ -83,12 +83,22 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 	return cmd
 }
 
-func printLetter(w io.Writer, letter *deadletter.Stored, replayed bool) error {
+func discardedClause(count int64) string {
+	if count == 0 {
+		return ""
+	}
+
+	return fmt.Sprintf(", %d discarded", count)
+}
+
+func printLetter(w io.Writer, letter *deadletter.Stored, journal *deadletter.Journal) error {
 	const maxShown = 120
 
 	state := ""
-	if replayed {
+	if journal.Replayed(letter.ID()) {
 		state = " (replayed)"
+	} else if note := journal.Discarded(letter.ID()); note != nil {
+		state = " (" + strings.TrimSuffix(fmt.Sprintf("discarded by %s at %s: %s", note.By, note.At.Format(time.RFC3339), note.Why), ": ") + ")"
 	}
 
 	value := letter.Record.Value
@@ -104,20 +114,21 @@ func printLetter(w io.Writer, letter *deadletter.Stored, replayed bool) error {
 
 // listedLetter has each of the record's parts as text if it is UTF-8, and otherwise in base64.
 type listedLetter struct {
-	Pipeline    string         `json:"pipeline"`
-	Topic       string         `json:"topic"`
-	Partition   int32          `json:"partition"`
-	Offset      int64          `json:"offset"`
-	Timestamp   time.Time      `json:"timestamp,omitzero"`
-	Error       string         `json:"error"`
-	Column      string         `json:"column,omitempty"`
-	Version     uint64         `json:"version,omitempty,string"`
-	Replayed    bool           `json:"replayed"`
-	Key         *string        `json:"key,omitempty"`
-	KeyBase64   string         `json:"key_base64,omitempty"`
-	Value       *string        `json:"value,omitempty"`
-	ValueBase64 string         `json:"value_base64,omitempty"`
-	Headers     []listedHeader `json:"headers,omitempty"`
+	Pipeline    string           `json:"pipeline"`
+	Topic       string           `json:"topic"`
+	Partition   int32            `json:"partition"`
+	Offset      int64            `json:"offset"`
+	Timestamp   time.Time        `json:"timestamp,omitzero"`
+	Error       string           `json:"error"`
+	Column      string           `json:"column,omitempty"`
+	Version     uint64           `json:"version,omitempty,string"`
+	Replayed    bool             `json:"replayed"`
+	Discarded   *deadletter.Note `json:"discarded,omitempty"`
+	Key         *string          `json:"key,omitempty"`
+	KeyBase64   string           `json:"key_base64,omitempty"`
+	Value       *string          `json:"value,omitempty"`
+	ValueBase64 string           `json:"value_base64,omitempty"`
+	Headers     []listedHeader   `json:"headers,omitempty"`
 }
 
 type listedHeader struct {
@@ -134,11 +145,12 @@ func textOrBase64(data []byte) (text *string, encoded string) {
 	return nil, base64.StdEncoding.EncodeToString(data)
 }
 
-func newListedLetter(letter *deadletter.Stored, replayed bool) listedLetter {
+func newListedLetter(letter *deadletter.Stored, journal *deadletter.Journal) listedLetter {
 	record := &letter.Record
 	l := listedLetter{
 		Pipeline: letter.Pipeline, Topic: letter.Partition.Topic, Partition: letter.Partition.Index, Offset: record.Offset,
-		Error: letter.Error, Column: letter.Column, Version: letter.Version, Replayed: replayed,
+		Error: letter.Error, Column: letter.Column, Version: letter.Version,
+		Replayed: journal.Replayed(letter.ID()), Discarded: journal.Discarded(letter.ID()),
 	}
 
 	// Producers set anything, and JSON's times end with the year 9999.

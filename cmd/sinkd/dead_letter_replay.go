@@ -36,7 +36,7 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 			"Letters that still fail are listed, make it exit with 1, and are tried again by the next replay.",
 	}
 
-	flags, asJSON := addConfigFlags(cmd), addJSONFlag(cmd)
+	flags, filter, asJSON := addConfigFlags(cmd), addLetterFilterFlags(cmd), addJSONFlag(cmd)
 	limit := cmd.Flags().Uint("limit", 100, "list at most `N` of a pipeline's letters that still fail")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := flags.loadWithDeadLetters()
@@ -58,7 +58,8 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 		for _, pipeline := range cfg.Pipelines {
 			report := replayReport{Pipeline: pipeline.Name, Failures: []replayFailure{}}
 			report.Summary, err = replay.Run(cmd.Context(), replay.Options{
-				Config: pipeline, Registry: cfg.SchemaRegistry, Client: client, Log: log.With(zap.String("pipeline", pipeline.Name)),
+				Config: pipeline, Registry: cfg.SchemaRegistry, Client: client, Filter: *filter,
+				Log: log.With(zap.String("pipeline", pipeline.Name)),
 				Failed: func(id deadletter.ID, reason error) {
 					if uint(len(report.Failures)) < *limit {
 						report.Failures = append(report.Failures, replayFailure{id.Partition.Topic, id.Partition.Index, id.Offset, reason.Error()})
@@ -68,7 +69,7 @@ func (a *app) deadLetterReplayCommand() *cobra.Command {
 			if err != nil {
 				failures = append(failures, fmt.Errorf("pipeline %s: %w", pipeline.Name, kafka.ExplainIfOwn(err)))
 			} else if report.Failed > 0 {
-				const remedy = "mend the table or the configuration, and replay again"
+				const remedy = "mend the table or the configuration, and replay again, or give them up with sinkd dead-letter discard"
 
 				failures = append(failures, fmt.Errorf("pipeline %s: %d letters still fail; %s", pipeline.Name, report.Failed, remedy))
 			}
@@ -93,6 +94,10 @@ func (a *app) printReplay(r replayReport, asJSON bool) error {
 		r.Pipeline, r.Replayed, r.AlreadyDelivered, r.Failed)
 	if r.Waiting > 0 {
 		text += fmt.Sprintf("  %d wait until the pipeline has committed their offsets\n", r.Waiting)
+	}
+
+	if r.Discarded > 0 {
+		text += fmt.Sprintf("  %d were discarded, and are not tried\n", r.Discarded)
 	}
 
 	for _, f := range r.Failures {

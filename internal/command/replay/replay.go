@@ -29,6 +29,8 @@ type Options struct {
 	Registry *config.SchemaRegistry
 	Client   []kgo.Opt
 	Log      *zap.Logger
+	// Filter chooses the letters. A unit that an earlier replay left open is finished whatever it says.
+	Filter deadletter.Filter
 	// Failed hears of each letter that still cannot be stored.
 	Failed func(letter deadletter.ID, reason error)
 }
@@ -41,6 +43,8 @@ type Summary struct {
 	// Waiting are not yet passed by the pipeline, which may still deliver them itself.
 	Waiting int64 `json:"waiting"`
 	Failed  int64 `json:"failed"`
+	// Discarded were given up by an operator.
+	Discarded int64 `json:"discarded"`
 }
 
 // A unit's letters must fit in memory, and their names in one record of the journal.
@@ -86,28 +90,19 @@ func Run(ctx context.Context, o Options) (_ Summary, err error) {
 
 	defer r.destination.Close()
 
-	if r.kafka, err = consumer.NewCluster(o.Client); err != nil {
-		return r.Summary, err
-	}
-
-	defer r.kafka.Close()
-
-	if r.journal, err = newJournal(r.kafka, o.Client, o.Config); err != nil {
+	if r.journal, err = openJournal(ctx, o); err != nil {
 		return r.Summary, err
 	}
 
 	defer r.journal.close()
 
+	r.kafka = r.journal.kafka
 	err = r.run(ctx)
 
 	return r.Summary, err
 }
 
 func (r *replayer) run(ctx context.Context) error {
-	if err := r.journal.Refresh(ctx, r.kafka, 0); err != nil {
-		return err
-	}
-
 	if err := r.readVersions(ctx); err != nil {
 		return err
 	}
@@ -283,8 +278,13 @@ var (
 // findDue returns the letters that need a row.
 func (r *replayer) findDue(ctx context.Context) (map[deadletter.ID]bool, error) {
 	due := map[deadletter.ID]bool{}
-	err := deadletter.ReadOnce(ctx, r.kafka, r.Config.DeadLetter.Topic, r.Config.Name, func(letter *deadletter.Stored) (err error) {
+	err := deadletter.ReadOnce(ctx, r.kafka, r.Config.DeadLetter.Topic, r.Config.Name, r.Filter, func(letter *deadletter.Stored) (err error) {
 		id := letter.ID()
+		if r.journal.Discarded(id) != nil {
+			r.Discarded++
+			return nil
+		}
+
 		if !r.router.Matches(id.Partition.Topic) {
 			if !r.journal.Taken(id) {
 				r.fail(id, errNotRead)

@@ -32,6 +32,8 @@ const (
 	replayed
 	// skipRequested is a record that was named to sinkd skip.
 	skipRequested
+	// discarded is a dead letter that an operator has given up.
+	discarded
 	// givesNoRow is a record that is right to give no row.
 	givesNoRow
 	// refused is a record that the table cannot take, for the reason in its note.

@@ -120,6 +120,10 @@ func (j *judge) judgeAbsence(record *item) {
 	switch {
 	case record.has(deadLettered) && !record.has(replayed):
 		r.DeadLetters++
+
+		if record.has(discarded) {
+			r.Discarded++
+		}
 	case record.has(givesNoRow) || record.has(skipRequested) && !record.has(replayed):
 		r.Skipped++
 	case record.has(displaced):

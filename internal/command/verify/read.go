@@ -60,6 +60,13 @@ func (c *comparison) readExcuses(ctx context.Context, ranges []readback.Range) (
 		}
 	}
 
+	// The journal vouches for these even once their letters are gone.
+	for id := range journal.AllDiscarded() {
+		if err := add(id, deadLettered|discarded); err != nil {
+			return nil, err
+		}
+	}
+
 	var letters int64
 
 	return excuses, deadletter.Read(ctx, c.Kafka, topic, c.Config.Name, func(letter *deadletter.Stored) error {

@@ -51,6 +51,8 @@ type Report struct {
 	Missing        int64 `json:"missing"`
 	Different      int64 `json:"different"`
 
+	// Discarded counts those of DeadLetters that an operator has given up.
+	Discarded int64 `json:"discarded"`
 	// Repeated counts the rows that are one too many.
 	Repeated          int64 `json:"repeated"`
 	RowsWithoutRecord int64 `json:"rows_without_record"`
@@ -118,7 +120,8 @@ func (r *Report) Print(w io.Writer) error {
 		n    int64
 		name string
 	}{
-		{r.DeadLetters, "dead letters"}, {r.Skipped, "skipped"}, {r.Superseded, "superseded"}, {r.BeforeFirstRow, "before the first row"},
+		{r.DeadLetters - r.Discarded, "dead letters"}, {r.Discarded, "discarded"},
+		{r.Skipped, "skipped"}, {r.Superseded, "superseded"}, {r.BeforeFirstRow, "before the first row"},
 		{r.Missing, "missing"}, {r.Different, "different"}, {r.Repeated, "repeated"},
 	} {
 		if count.n > 0 {

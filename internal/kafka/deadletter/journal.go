@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -29,7 +30,18 @@ const (
 	Done Step = "done"
 	// Abandon makes sure that a unit with no claim never gets one.
 	Abandon Step = "abandon"
+	// Discard gives letters up. It yields to any claim, since a release that does not know it would publish that.
+	Discard Step = "discard"
+	// Reopen frees replayed letters whose rows have been removed.
+	Reopen Step = "reopen"
 )
+
+// Note says who took a step by hand.
+type Note struct {
+	At  time.Time `json:"at,omitzero"`
+	By  string    `json:"by,omitempty"`
+	Why string    `json:"why,omitempty"`
+}
 
 type journalEntry struct {
 	Version  int          `json:"sinkd"`
@@ -37,6 +49,7 @@ type journalEntry struct {
 	Unit     string       `json:"unit"`
 	Step     Step         `json:"step"`
 	Letters  []journalRun `json:"letters,omitempty"`
+	Note
 }
 
 type journalRun struct {
@@ -62,22 +75,28 @@ type Journal struct {
 	partition records.Partition
 	next      int64
 
-	units   map[string]Step
-	claims  map[string][]ID
-	holders map[ID]string
+	units    map[string]Step
+	claims   map[string][]ID
+	holders  map[ID]string
+	discards map[ID]*Note
 }
 
 // NewJournal returns an empty journal, for Refresh to fill.
 func NewJournal(deadLetterTopic, pipeline string) *Journal {
 	return &Journal{
 		pipeline: pipeline, partition: records.Partition{Topic: JournalTopic(deadLetterTopic)},
-		units: map[string]Step{}, claims: map[string][]ID{}, holders: map[ID]string{},
+		units: map[string]Step{}, claims: map[string][]ID{}, holders: map[ID]string{}, discards: map[ID]*Note{},
 	}
 }
 
 // Entry returns the record value that notes a step.
 func (j *Journal) Entry(unit string, step Step, letters []ID) []byte {
-	e := journalEntry{Version: journalVersion, Pipeline: j.pipeline, Unit: unit, Step: step}
+	return j.NotedEntry(unit, step, letters, Note{})
+}
+
+// NotedEntry is Entry for a step that an operator takes.
+func (j *Journal) NotedEntry(unit string, step Step, letters []ID, note Note) []byte {
+	e := journalEntry{Version: journalVersion, Pipeline: j.pipeline, Unit: unit, Step: step, Note: note}
 	for i, id := range letters {
 		if i == 0 || id.Partition != letters[i-1].Partition {
 			e.Letters = append(e.Letters, journalRun{Topic: id.Partition.Topic, Partition: id.Partition.Index})
@@ -119,6 +138,15 @@ func (j *Journal) apply(value []byte) error {
 	case e.Version > journalVersion:
 		return fmt.Errorf("the entry is of version %d: %w", e.Version, ledger.ErrNewer)
 	case err != nil || e.Version == 0 || e.Pipeline != j.pipeline:
+	case e.Step == Discard:
+		note := e.Note
+		for _, id := range e.ids() {
+			j.discards[id] = &note
+		}
+	case e.Step == Reopen:
+		for _, id := range slices.DeleteFunc(e.ids(), func(id ID) bool { return !j.Replayed(id) }) {
+			delete(j.holders, id)
+		}
 	case known == "" && e.Step == Claim && !slices.ContainsFunc(e.ids(), j.Taken):
 		j.units[e.Unit], j.claims[e.Unit] = Claim, e.ids()
 		for _, id := range j.claims[e.Unit] {
@@ -157,6 +185,26 @@ func (j *Journal) AllReplayed() iter.Seq[ID] {
 	return func(yield func(ID) bool) {
 		for id := range j.holders {
 			if j.Replayed(id) && !yield(id) {
+				return
+			}
+		}
+	}
+}
+
+// Discarded returns who gave a letter up, or nil if nobody has, or if a replay has taken it all the same.
+func (j *Journal) Discarded(id ID) *Note {
+	if j.Taken(id) {
+		return nil
+	}
+
+	return j.discards[id]
+}
+
+// AllDiscarded yields the letters that have been given up, in no order.
+func (j *Journal) AllDiscarded() iter.Seq[ID] {
+	return func(yield func(ID) bool) {
+		for id := range j.discards {
+			if !j.Taken(id) && !yield(id) {
 				return
 			}
 		}

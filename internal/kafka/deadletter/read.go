@@ -109,13 +109,13 @@ func Read(ctx context.Context, kafka *consumer.Cluster, topic, pipeline string, 
 	return nil
 }
 
-// ReadOnce is Read with only the first letter about each record. It holds each one's ID in memory.
-func ReadOnce(ctx context.Context, kafka *consumer.Cluster, topic, pipeline string, visit func(*Stored) error) error {
+// ReadOnce is Read with only the first letter about each record that a filter chooses. It holds each one's ID in memory.
+func ReadOnce(ctx context.Context, kafka *consumer.Cluster, topic, pipeline string, filter Filter, visit func(*Stored) error) error {
 	seen := map[ID]bool{}
 	var topics []string
 
 	return Read(ctx, kafka, topic, pipeline, func(letter *Stored) error {
-		if seen[letter.ID()] {
+		if seen[letter.ID()] || !filter.Matches(letter) {
 			return nil
 		}
 

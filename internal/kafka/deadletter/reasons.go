@@ -11,10 +11,11 @@ import (
 type Reason struct {
 	Pipeline string `json:"pipeline"`
 	// Reason has "..." for each quoted text and N for each number.
-	Reason   string `json:"reason"`
-	Column   string `json:"column,omitempty"`
-	Letters  int64  `json:"letters"`
-	Replayed int64  `json:"replayed"`
+	Reason    string `json:"reason"`
+	Column    string `json:"column,omitempty"`
+	Letters   int64  `json:"letters"`
+	Replayed  int64  `json:"replayed"`
+	Discarded int64  `json:"discarded"`
 	// The first such letter.
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
@@ -41,7 +42,7 @@ func generalize(reason string) string {
 type Reasons struct{ groups map[Reason]*Reason }
 
 // Add counts a letter.
-func (r *Reasons) Add(letter *Stored, replayed bool) {
+func (r *Reasons) Add(letter *Stored, journal *Journal) {
 	key := Reason{Pipeline: letter.Pipeline, Reason: generalize(letter.Error), Column: letter.Column}
 	group := r.groups[key]
 	if group == nil {
@@ -57,8 +58,10 @@ func (r *Reasons) Add(letter *Stored, replayed bool) {
 
 	group.Letters++
 
-	if replayed {
+	if journal.Replayed(letter.ID()) {
 		group.Replayed++
+	} else if journal.Discarded(letter.ID()) != nil {
+		group.Discarded++
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
@@ -87,4 +88,19 @@ func TestStoredJournalOpens(t *testing.T) {
 	same(t, string(j.Entry("a", Done, ids[2:])), entries[2])
 	same(t, string(j.Entry("c", Abandon, nil)), entries[3])
 	same(t, errors.Is(j.apply([]byte(`{"sinkd":2,"letters":7}`)), ledger.ErrNewer), true)
+}
+
+func TestStoredDiscardsAndReopeningsOpen(t *testing.T) {
+	entries, j := golden(t, "journal_v1_notes.jsonl"), NewJournal("dead", "orders")
+	for _, entry := range entries {
+		same(t, j.apply([]byte(entry)), nil)
+	}
+
+	p := records.Partition{Topic: "t"}
+	discarded, replayedMeanwhile, reopened := ID{p, 7, 1000}, ID{p, 8, 1000}, ID{p, 9, 1000}
+	note := Note{At: time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC), By: "ann@host", Why: "test orders"}
+
+	same(t, []*Note{j.Discarded(discarded), j.Discarded(replayedMeanwhile)}, []*Note{&note, nil})
+	same(t, []bool{j.Taken(discarded), j.Replayed(replayedMeanwhile), j.Taken(reopened)}, []bool{false, true, false})
+	same(t, string(j.NotedEntry("e", Discard, []ID{discarded, replayedMeanwhile}, note)), entries[0])
 }
