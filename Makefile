@@ -41,9 +41,9 @@ RELEASE_API := $(CACHE)/api-$(RELEASE)
 
 .PHONY: lint apidiff
 
-# golangci-lint includes go vet.
 lint: $(GOLANGCI)
 	$(GOLANGCI) run ./...
+	go vet ./cmd/... ./internal/... ./pkg/...
 
 # Fails if an export of pkg/ that the last release had is gone or changed. apidiff itself only prints.
 apidiff: $(APIDIFF) $(RELEASE_API)

@@ -24,6 +24,7 @@ func (a *app) commands() []*cobra.Command {
 		a.demoCommand(),
 		a.filesCommand(),
 		a.initCommand(),
+		a.rewindCommand(),
 		a.runCommand(),
 		a.skipCommand(),
 		a.statusCommand(),

@@ -20,6 +20,7 @@ groups:
           sum by (job, pipeline, table) (sinkd_lag_records) > 0
           unless on (job, pipeline, table) increase(sinkd_records_total[10m]) > 0
           unless on (job, pipeline, table) sinkd_blocked > 0
+          unless on (job, pipeline) sinkd_paused > 0
         for: 10m # keep this above rotate.max_age
         labels: {severity: critical}
         annotations:
@@ -41,7 +42,8 @@ groups:
           summary: sinkd refused its new configuration, and could not start with it. sinkd status gives the mistake.
 
       - alert: SinkdLagging
-        expr: max by (job, pipeline, table) (sinkd_lag_seconds) > 900 # keep this above rotate.max_age
+        # Keep the age above rotate.max_age.
+        expr: max by (job, pipeline, table) (sinkd_lag_seconds) > 900 unless on (job, pipeline) sinkd_paused > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -59,6 +61,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Records for {{ $labels.table }} were set aside. sinkd dead-letter list says why."
+
+      - alert: SinkdRefusing
+        expr: |
+          (sum by (job, pipeline, table) (increase(sinkd_records_total{outcome="dead_letter"}[15m])) >= 10)
+          / sum by (job, pipeline, table) (increase(sinkd_records_total{outcome=~"dead_letter|committed"}[15m])) >= 0.1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.table }} refuses {{ $value | humanizePercentage }} of its records. sinkd status gives the commonest reason."
+
+      - alert: SinkdOverflowing
+        expr: |
+          (sum by (job, pipeline, table) (increase(sinkd_overflowed_records_total[15m])) >= 10)
+          / sum by (job, pipeline, table) (increase(sinkd_records_total{outcome="committed"}[15m])) >= 0.25
+        for: 10m # keep this above rotate.max_age, as an overflow is counted before its commit
+        labels: {severity: warning}
+        annotations:
+          summary: "Many records of {{ $labels.table }} have values in the overflow column. sinkd status names the fields."
 
       - alert: SinkdMissingRecords
         # The gap is usually found at start, before the first scrape, when increase sees no rise.

@@ -124,3 +124,34 @@ tests:
             exp_annotations: {summary: Kafka removed records before they reached at_start. Raise the topic's retention.}
       - {alertname: SinkdDeadLetters, eval_time: 30m}
       - {alertname: SinkdMissingRecords, eval_time: 80m}
+
+  - name: a large share is refused or overflows
+    interval: 1m
+    input_series:
+      - {series: 'sinkd_records_total{table="orders",outcome="committed"}', values: 0+30x30}
+      - {series: 'sinkd_records_total{table="orders",outcome="dead_letter"}', values: 0+10x30}
+      - {series: 'sinkd_overflowed_records_total{table="orders"}', values: 0+15x30}
+      - {series: 'sinkd_records_total{table="fine",outcome="committed"}', values: 0+1000x30}
+      - {series: 'sinkd_records_total{table="fine",outcome="dead_letter"}', values: 0+10x30}
+      - {series: 'sinkd_overflowed_records_total{table="fine"}', values: 0+15x30}
+    alert_rule_test:
+      - alertname: SinkdRefusing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, table: orders}
+            exp_annotations: {summary: orders refuses 25% of its records. sinkd status gives the commonest reason.}
+      - alertname: SinkdOverflowing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: orders}
+            exp_annotations: {summary: Many records of orders have values in the overflow column. sinkd status names the fields.}
+
+  - name: a paused pipeline may lag
+    interval: 1m
+    input_series:
+      - {series: 'sinkd_paused{pipeline="fine"}', values: 1x30}
+      - {series: 'sinkd_lag_records{pipeline="fine",table="fine"}', values: 5x30}
+      - {series: 'sinkd_lag_seconds{pipeline="fine",table="fine"}', values: 2000x30}
+    alert_rule_test:
+      - {alertname: SinkdStalled, eval_time: 25m}
+      - {alertname: SinkdLagging, eval_time: 25m}

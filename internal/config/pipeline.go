@@ -56,6 +56,7 @@ type Pipeline struct {
 	Name             string         `yaml:"name" is:"required" doc:"Names the pipeline in logs and metrics: letters, digits, dots, dashes and underscores."`
 	Topics           []string       `yaml:"topics" doc:"The topics to read. Give this or topic_pattern."`
 	TopicPattern     string         `yaml:"topic_pattern" doc:"A regular expression (RE2) that a topic's whole name must match. Its captures are $1, $2 in database, table and url."`
+	Paused           bool           `yaml:"paused" doc:"Deliver nothing and leave the consumer group, but go on reporting lag. A reload applies it."`
 	Group            string         `yaml:"group" doc:"The consumer group. Default: sinkd- and the pipeline's name."`
 	StartFrom        StartFrom      `yaml:"start_from" default:"earliest" doc:"Where a new group starts: earliest, latest, a time with its zone, a date (UTC), or {group: NAME} for another group's offsets."`
 	OnMissingOffsets MissingOffsets `yaml:"on_missing_offsets" default:"resume" enum:"resume,block" doc:"When retention removed records unread: report them and resume at the oldest left, or block the partition."`

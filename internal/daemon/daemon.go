@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline"
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
@@ -23,6 +24,8 @@ import (
 type Options struct {
 	UntilCaughtUp bool
 	Log           *zap.Logger
+	// goal is RunUntil's.
+	goal map[records.Partition]int64
 
 	// At each signal on Reload, which may be nil, Run takes a new configuration from Load. Level is Log's, and follows that.
 	Reload <-chan os.Signal

@@ -44,7 +44,7 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 	}()
 
 	options := pipeline.Options{
-		Config: cfg, SessionTimeout: all.Kafka.SessionTimeout, UntilCaughtUp: d.options.UntilCaughtUp,
+		Config: cfg, SessionTimeout: all.Kafka.SessionTimeout, UntilCaughtUp: d.options.UntilCaughtUp, Goal: d.options.goal,
 		Decoders: d.decoders, Memory: d.budget.NewShare(), Log: d.options.Log.With(zap.String("pipeline", cfg.Name)),
 		FetchBytes: int64(all.Kafka.Fetch.MaxBytes),
 	}
@@ -97,6 +97,16 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 
 	if a.Pipeline, err = pipeline.New(options); err != nil {
 		return nil, err
+	}
+
+	paused := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "sinkd_paused", Help: "1 while the configuration pauses the pipeline.", ConstLabels: prometheus.Labels{"pipeline": cfg.Name},
+	})
+
+	a.registry.MustRegister(paused)
+
+	if cfg.Paused {
+		paused.Set(1)
 	}
 
 	return a, a.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{

@@ -29,6 +29,22 @@ func Text(s string) string {
 	return out.String()
 }
 
+// Shorten keeps a message within what leaves room for the rest of a line of 2 KB.
+func Shorten(text string) string { return ShortenTo(text, 1200) }
+
+// ShortenTo cuts out the middle, as a message starts with its subject and ends with its remedy.
+func ShortenTo(text string, maxBytes int) string {
+	const gap = " ... "
+
+	if len(text) <= maxBytes {
+		return text
+	}
+
+	half := (maxBytes - len(gap)) / 2
+
+	return strings.ToValidUTF8(text[:half], "") + gap + strings.ToValidUTF8(text[len(text)-half:], "")
+}
+
 // IsTerminal reports whether a person is reading out, and not a file or a pipe.
 func IsTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)

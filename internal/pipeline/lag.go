@@ -179,6 +179,7 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures cons
 
 	l.progress.lag = sample
 	l.updateLag()
+	l.progress.extendTrend(sample.at)
 
 	return wanted
 }

@@ -29,6 +29,8 @@ type Options struct {
 	SessionTimeout time.Duration
 	// UntilCaughtUp ends the pipeline once it has delivered what the topics held at its start.
 	UntilCaughtUp bool
+	// Goal, if not nil, makes UntilCaughtUp stop each partition at an earlier offset. One that it lacks is not read.
+	Goal map[records.Partition]int64
 
 	// NewMember is called for each membership of the group.
 	NewMember   func() (Member, error)

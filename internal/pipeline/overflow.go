@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/metrics"
 )
@@ -56,18 +57,19 @@ func (l *lane) noteValues(result *decode.Result) {
 		l.metrics.Adjusted(metrics.Replaced, int64(adjusted[batch.Replaced]))
 
 		if part.Counts.Overflowed > 0 {
-			l.noteOverflow(part.Counts.Overflowed, part.Counts.OverflowedFields)
+			l.noteOverflow(part.Counts)
 		}
 	}
 }
 
-func (l *lane) noteOverflow(values int, fields map[string]int) {
-	l.metrics.Overflowed(int64(values))
+func (l *lane) noteOverflow(counts bind.Counts) {
+	l.metrics.Overflowed(int64(counts.Overflowed), int64(counts.OverflowedRows))
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
-	l.progress.Overflowed += int64(values)
+	l.progress.Overflowed += int64(counts.Overflowed)
+	l.progress.overflowedRecords += int64(counts.OverflowedRows)
 
 	if len(l.progress.overflowedFields) >= maxCountedFields || l.progress.overflowedFields == nil {
 		kept := map[string]int64{}
@@ -78,7 +80,7 @@ func (l *lane) noteOverflow(values int, fields map[string]int) {
 		l.progress.overflowedFields = kept
 	}
 
-	for field, n := range fields {
+	for field, n := range counts.OverflowedFields {
 		if len(field) > maxFieldLength {
 			field = field[:maxFieldLength] + "..."
 		}

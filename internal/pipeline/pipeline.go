@@ -54,7 +54,7 @@ func New(options Options) (*Pipeline, error) {
 	options.FetchBytes = cmp.Or(options.FetchBytes, 4<<20)
 
 	p := &Pipeline{
-		Options: options, topics: router, lanes: map[string]*lane{},
+		Options: options, topics: router, goal: options.Goal, lanes: map[string]*lane{},
 		progressed: make(chan struct{}, 1), rebuilds: make(chan struct{}, 2),
 	}
 
@@ -73,6 +73,10 @@ var errCaughtUp = errors.New("caught up")
 // abort ends first. It outlasts every outage, and fails only under
 // UntilCaughtUp, when something is blocked.
 func (p *Pipeline) Run(drain, abort context.Context) error {
+	if p.Config.Paused {
+		return p.runPaused(drain)
+	}
+
 	var former string
 	var delay backoff
 	for drain.Err() == nil && abort.Err() == nil {

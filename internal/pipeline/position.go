@@ -177,7 +177,7 @@ func (pub *publisher) readable(ctx context.Context, s *survey) (map[records.Part
 
 	for _, p := range sortedPartitions(s.starts) {
 		entry := pub.committed[p]
-		if err := pub.checkOffset(p, entry.Offset, s.starts[p], ends[p]); err != nil {
+		if err := pub.checkOffset(p, entry, s.starts[p], ends[p]); err != nil {
 			pub.stalls.set(p.String(), "", err)
 			continue
 		}
@@ -200,7 +200,15 @@ func (pub *publisher) readable(ctx context.Context, s *survey) (map[records.Part
 }
 
 // checkOffset fails if a partition that holds [start, end) must not be read from its committed offset on.
-func (l *lane) checkOffset(p records.Partition, offset, start, end int64) error {
+func (l *lane) checkOffset(p records.Partition, entry ledger.Entry, start, end int64) error {
+	if entry.Replacing {
+		return &sink.BlockedError{
+			Reason: "rewind", Remedy: "pause the pipeline, and repeat sinkd rewind with --replace",
+			Err: fmt.Errorf("a rewind of %s has not finished removing rows", p),
+		}
+	}
+
+	offset := entry.Offset
 	if offset > end {
 		return &sink.BlockedError{
 			Reason: "offset_ahead", Remedy: "Kafka has lost records; stop sinkd and reset the group's offset to where the new ones start",

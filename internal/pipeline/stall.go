@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
@@ -61,7 +62,7 @@ func classify(reason string, err error) Stall {
 		err = kafka.Explain(err)
 	}
 
-	stall.Cause = strings.Join(strings.Fields(err.Error()), " ")
+	stall.Cause = display.Shorten(strings.Join(strings.Fields(err.Error()), " "))
 
 	return stall
 }

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
@@ -17,7 +18,9 @@ import (
 type Status struct {
 	Name string `json:"name"`
 	// Joined is set while the instance is a member of the group.
-	Joined bool          `json:"joined"`
+	Joined bool `json:"joined"`
+	// Paused is set if the configuration says so. Lag is then that of all partitions.
+	Paused bool          `json:"paused,omitempty"`
 	Stalls []Stall       `json:"stalls,omitempty"`
 	Tables []TableStatus `json:"tables"`
 }
@@ -37,6 +40,11 @@ type TableStatus struct {
 	// Overflowed counts the values that went to the overflow column, and OverflowedFields names the commonest.
 	Overflowed       int64        `json:"overflowed,omitempty"`
 	OverflowedFields []FieldCount `json:"overflowed_fields,omitempty"`
+	// Lately covers the last TrendSpan, and CommonestRefusal is the reason for most of its dead letters.
+	Lately           Outcomes `json:"lately"`
+	CommonestRefusal string   `json:"commonest_refusal,omitempty"`
+	// Trend is only for this instance's own page.
+	Trend []Point `json:"-"`
 	// The last few, oldest first.
 	RecentChanges     []Event `json:"recent_changes,omitempty"`
 	RecentDeadLetters []Event `json:"recent_dead_letters,omitempty"`
@@ -57,10 +65,13 @@ type progress struct {
 	// positioned is set once the committed offsets have been checked against Kafka's.
 	positioned bool
 	// read is how far this run has put each partition into units.
-	read             map[records.Partition]int64
-	lag              lagSample
-	movements        map[records.Partition]movement
-	overflowedFields map[string]int64
+	read              map[records.Partition]int64
+	lag               lagSample
+	movements         map[records.Partition]movement
+	overflowedFields  map[string]int64
+	overflowedRecords int64
+	trend             trend
+	refusals          refusalReasons
 }
 
 // offsetOf returns a partition's committed offset, as the lane knows it or else as the lag watcher does.
@@ -74,15 +85,9 @@ func (p *progress) offsetOf(partition records.Partition) int64 {
 
 // Status is safe to call at any time.
 func (p *Pipeline) Status() Status {
-	status := Status{Name: p.Config.Name, Stalls: p.stalls.list(), Tables: []TableStatus{}}
+	status := Status{Name: p.Config.Name, Paused: p.Config.Paused, Stalls: p.stalls.list(), Tables: []TableStatus{}}
 	for _, l := range p.allLanes() {
-		l.mu.Lock()
-		table := l.progress.TableStatus
-		table.Partitions = len(l.progress.owned)
-		table.OverflowedFields = commonest(l.progress.overflowedFields, maxShownFields)
-		l.mu.Unlock()
-		table.Name, table.Stalls = l.name, l.stalls.list()
-		status.Tables = append(status.Tables, table)
+		status.Tables = append(status.Tables, l.status())
 	}
 
 	p.mu.Lock()
@@ -91,6 +96,26 @@ func (p *Pipeline) Status() Status {
 	status.Joined = p.joined
 
 	return status
+}
+
+func (l *lane) status() TableStatus {
+	stalls := l.stalls.list()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	p := &l.progress
+	table := p.TableStatus
+	table.Name, table.Stalls, table.Partitions = l.name, stalls, len(p.owned)
+	table.OverflowedFields = commonest(p.overflowedFields, maxShownFields)
+
+	table.Trend, table.Lately = p.trend.points, p.totals().minus(p.trend.before)
+
+	if table.Lately.Refused > 0 {
+		table.CommonestRefusal = p.refusals.commonest()
+	}
+
+	return table
 }
 
 // own notes the lane's partitions. If they have moved, so have their stalls.
@@ -166,7 +191,7 @@ const recentEvents = 5
 
 // remember returns a new slice, as readers of the status keep the old one.
 func remember(events []Event, text string) []Event {
-	return slices.Concat(events[max(len(events)-recentEvents+1, 0):], []Event{{At: time.Now(), Text: text}})
+	return slices.Concat(events[max(len(events)-recentEvents+1, 0):], []Event{{At: time.Now(), Text: display.Shorten(text)}})
 }
 
 func (l *lane) noteChange(kind, text string) {
@@ -180,8 +205,20 @@ func (l *lane) noteChange(kind, text string) {
 // noteLetters logs one line a unit, however many records were bad.
 func (l *lane) noteLetters(letters []deadletter.Letter) {
 	l.Warn("records sent to the dead-letter topic", zap.Int("count", len(letters)), zap.Stringer("first", letters[0]))
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
+	l.progress.refusals.add(letters, time.Now())
+
+	byColumn := map[string]int64{}
+	for _, letter := range letters {
+		byColumn[l.progress.refusals.label(letter.Column())]++
+	}
+
+	for column, count := range byColumn {
+		l.metrics.DeadLetters(column, count)
+	}
 
 	for _, letter := range letters[max(len(letters)-recentEvents, 0):] {
 		l.progress.RecentDeadLetters = remember(l.progress.RecentDeadLetters, letter.String())

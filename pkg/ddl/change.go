@@ -4,6 +4,7 @@ package ddl
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -39,8 +40,41 @@ func (c Change) String() string {
 	case Drop:
 		return "drop " + c.From.Name
 	default:
-		return fmt.Sprintf("%s %s from %s to %s", c.Kind, c.From.Name, c.From.Type, c.To.Type)
+		return strings.Join(c.differences(c.From.Name, c.From.Type, c.To.Type), ", ")
 	}
+}
+
+// differences names only the members that a change touches, as a nested type can run to pages.
+func (c Change) differences(path string, from, to schema.Type) (list []string) {
+	whole := []string{fmt.Sprintf("%s %s from %s to %s", c.Kind, path, from, to)}
+
+	switch {
+	case from.Kind != to.Kind || from.Nullable != to.Nullable:
+		return whole
+	case from.Kind == schema.Array && from.Fields[0].Type.Kind == schema.Tuple:
+		return c.differences(path+"[]", from.Fields[0].Type, to.Fields[0].Type)
+	case from.Kind != schema.Tuple:
+		return whole
+	}
+
+	for _, member := range to.Fields {
+		name := path + "." + member.Name
+
+		switch i := slices.IndexFunc(from.Fields, func(f schema.Field) bool { return f.Name == member.Name }); {
+		case member.Name == "":
+			return whole
+		case i < 0:
+			list = append(list, fmt.Sprintf("add %s %s", name, member.Type))
+		case from.Fields[i].Type.String() != member.Type.String():
+			list = append(list, c.differences(name, from.Fields[i].Type, member.Type)...)
+		}
+	}
+
+	if list == nil {
+		return whole
+	}
+
+	return list
 }
 
 // Dialect is what a destination can store. Its methods are pure and safe for concurrent use.

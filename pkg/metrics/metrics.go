@@ -36,6 +36,7 @@ type Pipeline struct {
 	missing, truncated, ignored, clamped, adjusted, overflowed *prometheus.CounterVec
 	storageOperations, storageBytes, storageSeconds            *prometheus.CounterVec
 	lagRecords, lagSeconds, blocked, stuck, lastCommit         *prometheus.GaugeVec
+	overflowedRecords, deadLetters                             *prometheus.CounterVec
 	stages                                                     *prometheus.HistogramVec
 }
 
@@ -67,6 +68,8 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 	p.clamped = counter("sinkd_clamped_values_total", "Values stored as the nearest that their column holds.")
 	p.adjusted = counter("sinkd_adjusted_values_total", "Values that a setting rounded, made null or mended.", "setting")
 	p.overflowed = counter("sinkd_overflowed_values_total", "Values stored in the overflow column.")
+	p.overflowedRecords = counter("sinkd_overflowed_records_total", "Records that put a value in the overflow column.")
+	p.deadLetters = counter("sinkd_dead_letters_total", "Dead letters sent, by the column that refused their record.", "column")
 	p.storageOperations = counter("sinkd_storage_operations_total", "Storage operations attempted.", "op", "kind")
 	p.storageBytes = counter("sinkd_storage_bytes_total", "Bytes moved by storage operations.", "op", "kind")
 	p.storageSeconds = counter("sinkd_storage_seconds_total", "Time spent in storage operations.", "op", "kind")
@@ -118,7 +121,7 @@ func (p *Pipeline) Table(name string) Table {
 		t.Records(outcome, 0)
 	}
 
-	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.truncated, p.ignored, p.clamped, p.overflowed} {
+	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.truncated, p.ignored, p.clamped, p.overflowed, p.overflowedRecords} {
 		vec.WithLabelValues(name)
 	}
 
@@ -126,6 +129,7 @@ func (p *Pipeline) Table(name string) Table {
 		p.adjusted.WithLabelValues(string(how), name)
 	}
 
+	p.deadLetters.WithLabelValues("", name)
 	p.schemaChanges.WithLabelValues("add", name)
 	p.blocked.WithLabelValues("bad_record", name)
 	p.stuck.WithLabelValues(name)
@@ -176,8 +180,16 @@ func (t Table) Adjusted(how Adjustment, n int64) {
 	}
 }
 
-// Overflowed counts values that went to the overflow column.
-func (t Table) Overflowed(n int64) { t.p.overflowed.WithLabelValues(t.name).Add(float64(n)) }
+// Overflowed counts values that went to the overflow column, and the records that they are from.
+func (t Table) Overflowed(values, records int64) {
+	t.p.overflowed.WithLabelValues(t.name).Add(float64(values))
+	t.p.overflowedRecords.WithLabelValues(t.name).Add(float64(records))
+}
+
+// DeadLetters counts those that a column refused. The caller keeps the columns few.
+func (t Table) DeadLetters(column string, n int64) {
+	t.p.deadLetters.WithLabelValues(column, t.name).Add(float64(n))
+}
 
 // Lag sets how far the table is behind.
 func (t Table) Lag(records int64, age time.Duration) {

@@ -158,8 +158,13 @@ func (r *rig) mutate(change string) {
 
 // interceptInserts returns a DSN whose inserts go to a function, which may pass them on whenever it likes.
 func (r *rig) interceptInserts(intercept func(forward func())) string {
+	return r.intercept("INSERT", intercept)
+}
+
+// intercept is interceptInserts for the statements that start with a word.
+func (r *rig) intercept(word string, intercept func(forward func())) string {
 	return r.db.Intercept(func(body string, forward func()) (errorCode int) {
-		if strings.HasPrefix(body, "INSERT") {
+		if strings.HasPrefix(body, word) {
 			intercept(forward)
 		} else {
 			forward()

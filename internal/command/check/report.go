@@ -28,7 +28,7 @@ const (
 type Findings []Finding
 
 func (f *Findings) add(level Level, format string, args ...any) {
-	*f = append(*f, Finding{Level: level, Text: strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")})
+	*f = append(*f, Finding{Level: level, Text: display.Shorten(strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " "))})
 }
 
 // Report is all that a check found.

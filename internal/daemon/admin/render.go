@@ -10,6 +10,8 @@ import (
 	"sync"
 	"text/tabwriter"
 	"time"
+
+	"github.com/sinkd/sinkd/internal/display"
 )
 
 // Print writes the report for a terminal.
@@ -27,10 +29,15 @@ func (r Report) Print(out io.Writer, now time.Time) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.Pipeline, row.Table, row.State, strings.Join(row.Figures, "\t"))
 	}
 
-	for _, section := range v.Sections {
+	for _, section := range append([]section{v.Attention}, v.Sections...) {
+		if len(section.Notes) == 0 {
+			continue
+		}
+
 		fmt.Fprintf(table, "\n%s\n", section.Title)
+
 		for _, note := range section.Notes {
-			fmt.Fprintf(table, "  %s %s: %s\n", note.Subject, strings.TrimSpace(note.Kind+" "+note.When), note.Text)
+			fmt.Fprintf(table, "  %s %s: %s\n", note.Subject, strings.TrimSpace(note.Kind+" "+note.When), display.Shorten(note.Text))
 		}
 	}
 

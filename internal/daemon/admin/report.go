@@ -55,7 +55,13 @@ func Merge(reports []Report) Report {
 }
 
 func mergePipeline(into *pipeline.Status, status pipeline.Status) {
+	// Every paused instance has measured the same partitions.
+	if into.Paused && status.Paused {
+		return
+	}
+
 	into.Joined = into.Joined || status.Joined
+	into.Paused = into.Paused || status.Paused
 	into.Stalls = mergeStalls(into.Stalls, status.Stalls)
 
 	byName := func(t pipeline.TableStatus, name string) int { return strings.Compare(t.Name, name) }
@@ -76,6 +82,12 @@ func mergeTable(into *pipeline.TableStatus, table pipeline.TableStatus) {
 	into.Rate += table.Rate
 	into.Committed += table.Committed
 	into.DeadLetters += table.DeadLetters
+
+	if table.Lately.Refused > into.Lately.Refused {
+		into.CommonestRefusal = table.CommonestRefusal
+	}
+
+	into.Lately = into.Lately.Add(table.Lately)
 	into.Overflowed += table.Overflowed
 	into.OverflowedFields = pipeline.CommonestFields(into.OverflowedFields, table.OverflowedFields)
 

@@ -65,7 +65,7 @@ func handler(cfg config.HTTP, version string, source Source) http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		for _, status := range source.Status() {
-			if !status.Joined {
+			if !status.Joined && !status.Paused {
 				http.Error(w, "pipeline "+status.Name+" has not joined its consumer group", http.StatusServiceUnavailable)
 				return
 			}

@@ -17,12 +17,15 @@ type view struct {
 	Instances []string
 	Headings  []string
 	Rows      []row
+	// Attention is what an operator should act on, and Sections are the other notes.
+	Attention section
 	Sections  []section
 }
 
 type row struct {
 	Pipeline, Table, State string
 	Figures                []string
+	Charts                 []chart
 }
 
 type section struct {
@@ -32,14 +35,17 @@ type section struct {
 
 type note struct{ Kind, Subject, When, Text string }
 
-// The states of a table, and the kinds of note that explain the first two.
+// The states of a table, and the kinds of note that explain the first four.
 const (
-	stateBlocked = "blocked"
-	stateWaiting = "waiting"
-	stateJoining = "joining"
-	stateStandby = "standby"
-	stateFlowing = "flowing"
-	stateIdle    = "idle"
+	stateBlocked     = "blocked"
+	stateWaiting     = "waiting"
+	stateRefusing    = "refusing"
+	stateOverflowing = "overflowing"
+	statePaused      = "paused"
+	stateJoining     = "joining"
+	stateStandby     = "standby"
+	stateFlowing     = "flowing"
+	stateIdle        = "idle"
 )
 
 // viewer builds a view. It gathers the notes of each section apart, as they come table by table.
@@ -69,8 +75,9 @@ func newView(report Report, now time.Time) view {
 		}
 	}
 
+	v.Attention = section{"Needs attention", v.stalls}
 	v.Sections = slices.DeleteFunc([]section{
-		{"Needs attention", v.stalls}, {"Commonest fields in the overflow", v.overflows},
+		{"Commonest fields in the overflow", v.overflows},
 		{"Recent schema changes", v.changes}, {"Recent dead letters", v.letters},
 	}, func(s section) bool { return len(s.Notes) == 0 })
 
@@ -96,6 +103,7 @@ func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
 	lagAge := time.Duration(table.LagSeconds * float64(time.Second))
 	v.Rows = append(v.Rows, row{
 		Pipeline: display.Text(status.Name), Table: display.Text(table.Name), State: stateOf(status, table),
+		Charts: chartsOf(table, v.now),
 		Figures: []string{
 			strconv.Itoa(table.Partitions), display.Count(table.LagRecords), display.Duration(lagAge),
 			rate(table.Rate), display.Count(table.Committed), display.Count(table.DeadLetters), v.ago(table.LastCommit),
@@ -104,6 +112,7 @@ func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
 
 	subject := display.Text(status.Name + "/" + table.Name)
 	v.noteStalls(subject, table.Stalls)
+	v.noteShares(subject, table)
 	v.noteOverflow(subject, table)
 
 	for _, event := range table.RecentChanges {
@@ -112,6 +121,24 @@ func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
 
 	for _, event := range table.RecentDeadLetters {
 		v.letters = append(v.letters, note{"", subject, v.ago(event.At), display.Text(event.Text)})
+	}
+}
+
+// noteShares calls attention to a table that flows, but stores many of its records badly or not at all.
+func (v *viewer) noteShares(subject string, table pipeline.TableStatus) {
+	lately := table.Lately
+	share := func(part, all int64) string {
+		return fmt.Sprintf("%s of %s records in the last %.0f minutes", display.Count(part), display.Count(all), pipeline.TrendSpan.Minutes())
+	}
+
+	if lately.IsRefusing() {
+		text := "the commonest reason is: " + display.Text(table.CommonestRefusal)
+		v.stalls = append(v.stalls, note{stateRefusing, subject, share(lately.Refused, lately.Stored+lately.Refused), text})
+	}
+
+	if lately.IsOverflowing() && len(table.OverflowedFields) > 0 {
+		text := "the commonest field is " + display.Text(table.OverflowedFields[0].Field) + "; give it a column that holds its values, or exclude it"
+		v.stalls = append(v.stalls, note{stateOverflowing, subject, share(min(lately.Overflowed, lately.Stored), lately.Stored), text})
 	}
 }
 
@@ -144,6 +171,12 @@ func stateOf(status pipeline.Status, table pipeline.TableStatus) string {
 		return stateBlocked
 	case len(stalls) > 0:
 		return stateWaiting
+	case status.Paused && !status.Joined:
+		return statePaused
+	case table.Lately.IsRefusing():
+		return stateRefusing
+	case table.Lately.IsOverflowing():
+		return stateOverflowing
 	case !status.Joined:
 		return stateJoining
 	case table.Partitions == 0:

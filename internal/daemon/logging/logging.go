@@ -31,7 +31,7 @@ func New(cfg config.Log, out io.Writer) (*zap.Logger, zap.AtomicLevel) {
 	level := zap.NewAtomicLevelAt(Level(cfg))
 	sink := zapcore.Lock(zapcore.AddSync(escaper{out}))
 
-	return zap.New(zapcore.NewCore(encoder, sink, level), zap.ErrorOutput(sink)), level
+	return zap.New(zapcore.NewCore(shortener{encoder}, sink, level), zap.ErrorOutput(sink)), level
 }
 
 // Level returns the configured level.

@@ -11,6 +11,8 @@ type Counts struct {
 	// Overflowed counts the values that went to the overflow, and OverflowedFields does so by path for up to maxCountedFields.
 	Overflowed       int
 	OverflowedFields map[string]int
+	// OverflowedRows counts the rows that have any such value.
+	OverflowedRows int
 }
 
 const maxCountedFields = 1024

@@ -38,6 +38,8 @@ type overflow struct {
 	detourAll bool
 	// rewalking is set from the second walk of a record on.
 	rewalking bool
+	// rows counts those that have spilled anything since takeCounts.
+	rows int
 }
 
 // loss is how far a value fell short of being stored, from least to worst.
@@ -148,6 +150,10 @@ func (o *overflow) finish() error {
 }
 
 func (o *overflow) countSpills() {
+	if len(o.spilled) > 0 {
+		o.rows++
+	}
+
 	for _, g := range o.spilled {
 		if g.spills == 0 {
 			o.counted = append(o.counted, g)
@@ -158,6 +164,9 @@ func (o *overflow) countSpills() {
 }
 
 func (o *overflow) takeCounts(into *Counts) {
+	into.OverflowedRows += o.rows
+	o.rows = 0
+
 	for _, g := range o.counted {
 		into.Overflowed += g.spills
 		into.countField(g.path, g.spills)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 )
@@ -14,6 +15,8 @@ type Retention struct {
 	Millis int64
 	// FromArrival is set if the age counts from the broker's own time, and not from the record's timestamp.
 	FromArrival bool
+	// Compacted is set if a record can go before older ones do.
+	Compacted bool
 }
 
 // Retentions leaves out the topics whose settings this user may not read.
@@ -31,7 +34,10 @@ func (c *Cluster) Retentions(ctx context.Context, topics ...string) (map[string]
 				millis = math.MaxInt64
 			}
 
-			retentions[topic.Name] = Retention{Millis: millis, FromArrival: settings["message.timestamp.type"] == "LogAppendTime"}
+			retentions[topic.Name] = Retention{
+				Millis: millis, FromArrival: settings["message.timestamp.type"] == "LogAppendTime",
+				Compacted: strings.Contains(settings["cleanup.policy"], "compact"),
+			}
 		}
 	}
 

@@ -24,7 +24,7 @@ func (f Filter) Matches(letter *Stored) bool {
 	case !f.Since.IsZero() && at.Before(f.Since), !f.Until.IsZero() && !at.Before(f.Until):
 		return false
 	default:
-		return f.Reason == "" || f.isIn(letter.Error) || f.isIn(generalize(letter.Error))
+		return f.Reason == "" || f.isIn(letter.Error) || f.isIn(Generalize(letter.Error))
 	}
 }
 

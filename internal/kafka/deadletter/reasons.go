@@ -28,7 +28,8 @@ var (
 	numberValue = regexp.MustCompile(`\([^()]*\)|\B-?\b\d[\w.+-]*|\b\d[\w.+-]*`)
 )
 
-func generalize(reason string) string {
+// Generalize takes out of a reason the values that it quotes.
+func Generalize(reason string) string {
 	return numberValue.ReplaceAllStringFunc(quotedValue.ReplaceAllString(reason, `"..."`), func(match string) string {
 		if match[0] == '(' {
 			return match
@@ -43,7 +44,7 @@ type Reasons struct{ groups map[Reason]*Reason }
 
 // Add counts a letter.
 func (r *Reasons) Add(letter *Stored, journal *Journal) {
-	key := Reason{Pipeline: letter.Pipeline, Reason: generalize(letter.Error), Column: letter.Column}
+	key := Reason{Pipeline: letter.Pipeline, Reason: Generalize(letter.Error), Column: letter.Column}
 	group := r.groups[key]
 	if group == nil {
 		group = new(key)

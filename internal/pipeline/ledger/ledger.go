@@ -41,6 +41,8 @@ type Entry struct {
 	Mark records.Mark `json:"mark,omitzero"`
 	// Moved is set if another program has changed the offset and kept the metadata.
 	Moved bool `json:"-"`
+	// Replacing is set while a rewind removes the rows from Offset on. The partition must not be read meanwhile.
+	Replacing bool `json:"replacing,omitempty"`
 	// Open is the unit that may be in the middle of being published.
 	Open *Intent `json:"open,omitempty"`
 	// Done lists published units that other partitions may still have open.

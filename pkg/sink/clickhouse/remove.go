@@ -1,0 +1,140 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sinkd/sinkd/internal/destination/feature"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+)
+
+// CountRemovable implements feature.RowRemover.
+func (t *table) CountRemovable(ctx context.Context, rows feature.Selection) (count int64, err error) {
+	err = t.withRemoval(ctx, rows, func(r removal) (err error) {
+		count, err = r.count(ctx)
+		return err
+	})
+
+	return count, err
+}
+
+// RemoveRows implements feature.RowRemover. A mutation touches only the parts that exist when it starts,
+// so one that outlives this process removes no row that is delivered later.
+func (t *table) RemoveRows(ctx context.Context, rows feature.Selection) error {
+	return t.withRemoval(ctx, rows, func(r removal) error {
+		statement := "ALTER TABLE " + r.now.storage().name.sql() + onCluster(t.ddlCluster(r.now)) + " DELETE WHERE " + r.where
+
+		left, err := r.count(ctx)
+		if err != nil || left == 0 {
+			return err
+		}
+
+		if err := r.runDDL(ctx, statement, wire.Settings{"mutations_sync": "2"}); err != nil {
+			return fmt.Errorf("remove rows from %s: %w", r.now.name, err)
+		}
+
+		if left, err = r.count(ctx); err == nil && left > 0 {
+			return fmt.Errorf("%s still has %d of the rows; see system.mutations", r.now.name, left)
+		}
+
+		return err
+	})
+}
+
+// removal is some rows of a table, on one server.
+type removal struct {
+	reading
+	now   *snapshot
+	where string
+}
+
+// withRemoval runs a job unless there is nothing to remove.
+func (t *table) withRemoval(ctx context.Context, rows feature.Selection, job func(removal) error) error {
+	return t.sink.withSession(ctx, func(session *wire.Session) error {
+		now, err := t.read(ctx, session)
+		if err != nil || now == nil {
+			return err
+		}
+
+		if err := now.allowsRemoval(); err != nil || len(rows) == 0 {
+			return err
+		}
+
+		server, err := t.sink.server(ctx, session)
+		if err != nil {
+			return err
+		}
+
+		return job(removal{reading: reading{session: session, server: server}, now: now, where: selectionSQL(now.columns.Fields(), rows)})
+	})
+}
+
+func (s *snapshot) allowsRemoval() error {
+	storage := s.storage()
+
+	switch {
+	case storage == nil:
+		return fmt.Errorf("%s is not visible on this server; connect to one of the shards", s.target)
+	case storage.family() == replacingEngine:
+		return errors.New("in a ReplacingMergeTree the rows that come again replace those of their keys, " +
+			"and removing them would not bring back what they replaced; rewind without --replace")
+	case storage.family() != "MergeTree":
+		return fmt.Errorf("rows cannot be told apart in a table of the engine %s; recreate the table, and rewind without --replace", storage.engine)
+	case s.feedsViews():
+		return errors.New("it feeds a materialized view, whose target would get the rows twice; " +
+			"drop the view and clear its target of those rows first, and create it again before the pipeline goes on")
+	case len(namesByRole(s.columns.Fields(), schema.RoleTopic, schema.RolePartition, schema.RoleOffset)) < 3:
+		return errors.New("it lacks _topic, _partition or _offset, so its rows do not say which records they came from; " +
+			"remove them yourself, and rewind without --replace")
+	default:
+		return nil
+	}
+}
+
+func selectionSQL(columns []schema.Field, rows feature.Selection) string {
+	named := func(role schema.Role) string { return columns[indexOfRole(columns, role)].Name }
+
+	var conditions []string
+	for _, span := range rows {
+		condition := withinSpans([]sink.Span{span.Span}, named(schema.RoleTopic), named(schema.RolePartition), named(schema.RoleOffset))
+
+		// A row has no time if its record's was beyond the column.
+		if seconds := secondsSQL(columns); seconds != "" {
+			condition += fmt.Sprintf(" AND (%[1]s >= %[2]d OR %[1]s <= 0)", seconds, span.Oldest/1000)
+		}
+
+		conditions = append(conditions, "("+condition+")")
+	}
+
+	return strings.Join(conditions, " OR ")
+}
+
+// secondsSQL gives a row's Kafka timestamp in Unix seconds. It is empty if the table has no such time.
+func secondsSQL(columns []schema.Field) string {
+	i := indexOfRole(columns, schema.RoleTimestamp)
+	if i < 0 || columns[i].Type.Kind != schema.DateTime && columns[i].Type.Kind != schema.DateTime64 {
+		return ""
+	}
+
+	return "ifNull(toInt64(" + schema.QuoteName(columns[i].Name) + "), 0)"
+}
+
+func (r removal) count(ctx context.Context) (int64, error) {
+	fresh, err := r.catchUp(ctx, r.now)
+	if err != nil {
+		return 0, err
+	}
+
+	query := fmt.Sprintf("SELECT toString(count()) FROM %s WHERE (%s) AND %s", r.now.name.sql(), r.where, fresh.condition)
+
+	rows, err := r.session.Query(ctx, query, r.server.settings(lookupSettings, fresh.settings))
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+
+	return parseCount(rows[0][0]), nil
+}
