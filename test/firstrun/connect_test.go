@@ -71,7 +71,8 @@ func TestTakingOverFromClickHousesSink(t *testing.T) {
 func TestTakingOverFromAltinitysSink(t *testing.T) {
 	t.Parallel()
 
-	const change = `{"before":null,"after":{"id":%d,"name":"n%[1]d"},"source":{"connector":"postgresql","table":"users","lsn":%[1]d,"ts_ms":1},"op":"c"}`
+	const change = `{"before":null,"after":{"id":%d,"name":"n%[1]d"},` +
+		`"source":{"connector":"postgresql","table":"users","lsn":%[1]d,"ts_ms":1},"op":"c"}`
 
 	u := newUser(t)
 	u.leaveOff("server.shop.users", fmt.Sprintf(change, 1), fmt.Sprintf(change, 2))

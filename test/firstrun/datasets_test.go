@@ -87,12 +87,15 @@ func TestDataSetOfFlights(t *testing.T) {
 	u.db.Exec("CREATE TABLE sent ("+flightColumns+") ENGINE = MergeTree ORDER BY ()",
 		"INSERT INTO sent SETTINGS date_time_input_format = 'best_effort' FORMAT JSONEachRow\n"+strings.Join(records, "\n"))
 
-	names := u.db.Value("SELECT arrayStringConcat(groupArray(name), ', ') FROM system.columns WHERE database = currentDatabase() AND table = 'sent'")
+	names := u.db.Value("SELECT arrayStringConcat(groupArray(name), ', ') FROM system.columns " +
+		"WHERE database = currentDatabase() AND table = 'sent'")
 	checksum := "SELECT sum(cityHash64(toString((" + strings.Replace(names, "time_hour", "toUnixTimestamp(time_hour)", 1) + ")))) FROM "
 	u.expectRows(checksum+"flights", u.db.Value(checksum+"sent"))
 
 	designed, best := u.size("flights"), 0.0
-	for _, key := range []string{"time_hour", "carrier, flight, time_hour", "origin, carrier, dest, time_hour", "origin, dest, carrier, flight, time_hour"} {
+	for _, key := range []string{
+		"time_hour", "carrier, flight, time_hour", "origin, carrier, dest, time_hour", "origin, dest, carrier, flight, time_hour",
+	} {
 		size := u.sizeByHand(flightColumns+positionColumns, names+", _topic, _partition, _offset, _timestamp", key)
 		t.Logf("by hand, ordered by %s: %.0f bytes, and %.0f with no position columns", key, size, u.sizeByHand(flightColumns, names, key))
 
@@ -108,7 +111,8 @@ func TestDataSetOfFlights(t *testing.T) {
 	}
 
 	for _, day := range []string{"2013-02-14", "2013-07-04", "2013-10-31"} {
-		estimate := u.db.Query(fmt.Sprintf("EXPLAIN ESTIMATE SELECT avg(dep_delay) FROM flights WHERE time_hour >= '%s' AND time_hour < toDate('%[1]s') + 1", day))
+		estimate := u.db.Query(fmt.Sprintf("EXPLAIN ESTIMATE SELECT avg(dep_delay) FROM flights "+
+			"WHERE time_hour >= '%s' AND time_hour < toDate('%[1]s') + 1", day))
 		read, err := strconv.Atoi(estimate[0][3])
 		harness.Must(t, err)
 		t.Logf("a query for %s reads %d rows, %.1f%%", day, read, 100*float64(read)/float64(len(records)))

@@ -49,7 +49,8 @@ func TestInitDesignsATableAndWrongGuessesLoseNothing(t *testing.T) {
 	u.run()
 
 	u.expectEveryValue("clicks", append(records, unforeseen...), nil)
-	u.expectRows("SELECT trim(BOTH '()' FROM sorting_key), partition_key FROM system.tables WHERE database = currentDatabase()", "at|toYYYYMM(at)")
+	u.expectRows("SELECT trim(BOTH '()' FROM sorting_key), partition_key FROM system.tables WHERE database = currentDatabase()",
+		"at|toYYYYMM(at)")
 	u.expectRows("SELECT name, type FROM system.columns WHERE database = currentDatabase() "+
 		"AND name IN ('by_user', 'country', 'status', 'trace') AND compression_codec LIKE '%ZSTD%' ORDER BY name",
 		"by_user|Map(String, Nullable(Int64))", "country|LowCardinality(Nullable(String))", "status|Nullable(String)", "trace|Nullable(UUID)")

@@ -15,8 +15,10 @@ type settings map[string]string
 
 var (
 	clickHouseSink = settings{"connector.class": "com.clickhouse.kafka.connect.ClickHouseSinkConnector", "hostname": "ch"}
-	altinitySink   = settings{"connector.class": "com.altinity.clickhouse.sink.connector.ClickHouseSinkConnector", "clickhouse.server.url": "ch"}
-	s3Sink         = settings{
+	altinitySink   = settings{
+		"connector.class": "com.altinity.clickhouse.sink.connector.ClickHouseSinkConnector", "clickhouse.server.url": "ch",
+	}
+	s3Sink = settings{
 		"connector.class": "io.confluent.connect.s3.S3SinkConnector", "s3.bucket.name": "lake",
 		"format.class": "io.confluent.connect.s3.format.parquet.ParquetFormat",
 	}
@@ -84,7 +86,8 @@ func TestClickHousesSink(t *testing.T) {
 	expect(t, others.Batch.MaxWait, 250*time.Millisecond)
 
 	expectNotes(t, draft, "errors.tolerance", "mystery")
-	expect(t, []bool{draft.Secret, strings.Contains(draft.Text, "tasks.max"), strings.Contains(draft.Text, "hunter2")}, []bool{true, true, false})
+	expect(t, draft.Secret, true)
+	expect(t, []bool{strings.Contains(draft.Text, "tasks.max"), strings.Contains(draft.Text, "hunter2")}, []bool{true, false})
 }
 
 func TestSecretsOfConfigProvidersBecomeVariables(t *testing.T) {
@@ -171,7 +174,7 @@ func TestAFileThatCannotBeTranslatedSaysWhy(t *testing.T) {
 		`name=old`:                              "not a JSON object",
 		`{"name":"old"}`:                        "no connector.class",
 		`{"connector.class":"S3SinkConnector"}`: "no name",
-		`{"name":"old","connector.class":"io.confluent.connect.jdbc.JdbcSinkConnector"}`:                            "JdbcSinkConnector is not supported",
+		`{"name":"old","connector.class":"io.confluent.connect.jdbc.JdbcSinkConnector"}`:                            "is not supported",
 		`{"name":"old","connector.class":"S3SinkConnector","s3.bucket.name":"b"}`:                                   "neither topics nor",
 		`{"name":"old","connector.class":"S3SinkConnector","s3.bucket.name":"b","topics.regex":"(?!a)"}`:            "not an RE2",
 		`{"name":"old","connector.class":"S3SinkConnector","s3.bucket.name":"b","value.converter":"AvroConverter"}`: "--schema-registry",

@@ -112,7 +112,8 @@ func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegis
 	}
 
 	f.format = config.Format(strings.ToLower(string(schema.Type)))
-	f.debezium = strings.Contains(schema.Text, "Envelope") && strings.Contains(schema.Text, "before") && strings.Contains(schema.Text, "source")
+	f.debezium = strings.Contains(schema.Text, "Envelope") && strings.Contains(schema.Text, "before") &&
+		strings.Contains(schema.Text, "source")
 
 	return nil
 }

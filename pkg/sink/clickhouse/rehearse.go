@@ -49,7 +49,8 @@ func (t *table) rehearse(ctx context.Context, session *wire.Session, plan featur
 
 	// A refusal says something of the DDL only if the simplest table is taken.
 	if err := t.tryTemporary(ctx, session, "(n UInt8) ENGINE = MergeTree ORDER BY n"); err != nil {
-		return []feature.Finding{feature.Findingf(feature.Warning, "the DDL could not be judged, which takes a temporary table: %v", err)}, ctx.Err()
+		warning := feature.Findingf(feature.Warning, "the DDL could not be judged, which takes a temporary table: %v", err)
+		return []feature.Finding{warning}, ctx.Err()
 	}
 
 	for _, definition := range definitions {

@@ -183,7 +183,7 @@ func newAltinitySink(c *Connector, site Site) (sink, error) {
 	s.server.readJDBC(c, "clickhouse.jdbc.params", ",")
 
 	if s.server.database == "" {
-		c.note(prefix+"database", "the database is taken from the topic's name; from PostgreSQL that gives the schema, so set clickhouse.database")
+		c.note(prefix+"database", "it is taken from the topic's name; from PostgreSQL that gives the schema, so set clickhouse.database")
 	}
 
 	c.noteIfSet("store.kafka.metadata", "only columns named _topic, _partition, _offset and _timestamp are filled")

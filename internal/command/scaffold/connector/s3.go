@@ -165,7 +165,7 @@ func (s *s3Sink) timeColumn() string {
 	}
 
 	if extractor != "Record" {
-		s.note("timestamp.extractor", "folders go by Kafka's timestamp and not by the clock, so that a record's folder never depends on when it is read")
+		s.note("timestamp.extractor", "folders go by Kafka's timestamp and not by the clock, so that a retry picks the same folder")
 	}
 
 	return "_timestamp"
