@@ -140,7 +140,10 @@ func (c *tableCheck) lackingRights(ctx context.Context) (lacking []right, err er
 			return nil, err
 		}
 
-		if !has {
+		// A database is also out of sight for a user with no grant in it, which is then the thing to mend.
+		mayBeHidden := r.privilege == "CREATE DATABASE" && len(lacking) > 0
+
+		if !has && !mayBeHidden {
 			lacking = append(lacking, r)
 		}
 	}

@@ -66,6 +66,19 @@ func TestCheckNamesEachDocumentedGrant(t *testing.T) {
 	})
 }
 
+func TestCheckNamesTheGrantThatADefaultTakesOnOlderServers(t *testing.T) {
+	f := newClusterFixture(t, harness.Replicas)
+	f.db.Exec("CREATE TABLE t (id UInt32, n UInt32 DEFAULT id + 1)" + plain)
+
+	user := f.db.CreateUser([]string{"INSERT, SELECT ON " + f.db.Name + ".*"})
+	limited := f.with(Options{DSN: strings.Replace(f.on[0].DSN, "default@", user+"@", 1)})
+	f.expectPhrases(limited.report(), "failed user "+user+" lacks CREATE TEMPORARY TABLE")
+
+	f.db.Exec("GRANT CREATE TEMPORARY TABLE ON *.* TO " + user)
+	f.must(limited.publish("a", lines(`{"id":1}`, `{"id":2,"n":7}`)))
+	f.expect("SELECT n FROM t ORDER BY id", "2", "7")
+}
+
 func TestCheckReportsTheTopology(t *testing.T) {
 	want := map[string][]string{
 		"replicas":            {"in cluster main of 1 shard and 2 replicas of each", "the table is replicated", "2 replicas: r1, r2"},
