@@ -128,6 +128,12 @@ func allowedBy(rules []grantRule, groups map[string]string, privilege string, on
 		return narrower != ""
 	}
 
+	// The right to create any table implies this one.
+	createsTables := func(rule grantRule) bool { return !rule.revoke && includes(rule.privilege, "CREATE TABLE") }
+	if privilege == "CREATE TEMPORARY TABLE" && slices.ContainsFunc(rules, createsTables) {
+		return true
+	}
+
 	for _, rule := range rules {
 		if rule.on.database != "*" && rule.on.database != on.database || rule.on.name != "*" && rule.on.name != on.name {
 			continue

@@ -109,6 +109,7 @@ func TestShownGrantsAreWorkedOut(t *testing.T) {
 		"GRANT INSERT(id, `a b`) ON other.t TO app",
 		"GRANT TABLE ENGINE ON * TO app",
 		"GRANT writers TO app",
+		"GRANT CREATE TABLE ON other.t TO app",
 	} {
 		rules = append(rules, parseGrant(line)...)
 	}
@@ -121,6 +122,7 @@ func TestShownGrantsAreWorkedOut(t *testing.T) {
 	}{
 		{"REMOTE", everywhere, nil, true},
 		{"SELECT", everywhere, nil, false},
+		{"CREATE TEMPORARY TABLE", everywhere, nil, true},
 		{"ALTER ADD COLUMN", tableName{"my shop", "t"}, nil, true},
 		{"ALTER ADD COLUMN", tableName{"my shop", "frozen"}, nil, false},
 		{"SELECT", tableName{"my shop", "t"}, nil, false},
