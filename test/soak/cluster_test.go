@@ -57,7 +57,10 @@ func TestClusterSoak(t *testing.T) {
 	running.Go(func() { s.produce(ctx, producer, s.event) })
 	running.Go(func() { s.produce(ctx, producer, source.change) })
 
-	harness.Eventually(t, func() error { return s.db.Server.Exec(s.db.Name, "SELECT 1 FROM plain, durable, mirror LIMIT 0") })
+	for _, table := range []string{"plain", "durable", "mirror"} {
+		harness.Eventually(t, func() error { return s.db.Server.Exec(s.db.Name, "DESCRIBE TABLE "+table) })
+	}
+
 	s.injectFaults(ctx, s.clusterDeck())
 	running.Wait()
 
