@@ -73,7 +73,8 @@ type segmentDecoder struct {
 	size int
 }
 
-// maxResultBytes ends a result early. Records are compressed, and absent values take room in columns, so a small segment can make a very large one.
+// maxResultBytes ends a result early. Records are compressed, and absent values take room in columns,
+// so a small segment can make a very large one.
 const maxResultBytes = 8 << 20
 
 var errNoLayout = errors.New("the record's table has no layout")

@@ -28,7 +28,9 @@ func (p *Pipeline) badRecord(partition records.Partition, bad *decode.Bad) error
 		remedy = "the partition waits until then"
 	}
 
-	return &sink.BlockedError{Reason: reason, Remedy: remedy, Err: &records.Error{Partition: partition, Offset: bad.Record.Offset, Err: bad.Err}}
+	cause := &records.Error{Partition: partition, Offset: bad.Record.Offset, Err: bad.Err}
+
+	return &sink.BlockedError{Reason: reason, Remedy: remedy, Err: cause}
 }
 
 func (f *filler) blockOrSkip(ctx context.Context, p records.Partition, bad *decode.Bad) {

@@ -138,7 +138,7 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures cons
 	var wanted []position
 	var furthest position
 
-	var most int64
+	var maxLag int64
 	for _, p := range l.progress.owned {
 		offset, known := l.progress.committed[p]
 		if !known {
@@ -159,12 +159,12 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures cons
 			sample.oldest[p] = oldest
 		} else if last, ok := before.offsets[p]; ok && last == offset && before.ends[p] > offset {
 			wanted = append(wanted, position{p, offset})
-		} else if ends[p]-offset > most {
-			furthest, most = position{p, offset}, ends[p]-offset
+		} else if ends[p]-offset > maxLag {
+			furthest, maxLag = position{p, offset}, ends[p]-offset
 		}
 	}
 
-	if most > 0 {
+	if maxLag > 0 {
 		wanted = append(wanted, furthest)
 	}
 

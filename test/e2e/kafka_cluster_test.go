@@ -109,7 +109,7 @@ func restartEachBroker(t *testing.T, cluster *harness.KafkaCluster) {
 
 // electUncleanly truncates a partition of two pipelines: one that runs throughout, and one that starts again once the offsets are reused.
 func electUncleanly(t *testing.T, cluster *harness.KafkaCluster) {
-	running, stopped := newClusterRig(t, cluster, []int32{2, 3}, []int32{1}), newClusterRig(t, cluster, []int32{2, 3})
+	running, stopped := newClusterRig(t, cluster, []int32{2, 3}, []int32{1, 3}), newClusterRig(t, cluster, []int32{2, 3})
 	rigs := []*rig{running, stopped}
 	produce := func(from, to int) {
 		for _, r := range rigs {

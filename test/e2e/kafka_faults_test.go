@@ -19,19 +19,14 @@ import (
 	"github.com/sinkd/sinkd/test/harness"
 )
 
-// succeed runs another command than run on the rig's configuration, and returns all that it prints.
+// succeed runs another command than run on the rig's configuration, and returns what it prints.
 func (r *rig) succeed(args ...string) string {
 	r.t.Helper()
 
 	listen := r.listen
-	p := harness.StartSinkd(r.t, append(args, "-c", r.config())...)
-	r.listen = listen
+	defer func() { r.listen = listen }()
 
-	if status := p.Wait(); status != 0 {
-		r.t.Fatalf("%s: exit status %d\n%s%s", args[0], status, p.Stdout(), p.Logs())
-	}
-
-	return p.Stdout() + p.Logs()
+	return r.command(0, append(args, "-c", r.config())...)
 }
 
 func (r *rig) waitCommitted(partition int32, offset int64) {

@@ -22,7 +22,7 @@ type KafkaCluster struct {
 
 const kafkaClusterProperties = `offsets.topic.replication.factor=3
 replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector
-broker.heartbeat.interval.ms=500
+broker.session.timeout.ms=60000
 auto.leader.rebalance.enable=false
 `
 

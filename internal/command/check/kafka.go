@@ -103,7 +103,9 @@ func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partiti
 }
 
 // nextOffsets returns where the pipeline would begin. It leaves out the partitions that it would read from their start.
-func (p *pipelineCheck) nextOffsets(ctx context.Context, found *Findings, partitions []records.Partition) (map[records.Partition]int64, error) {
+func (p *pipelineCheck) nextOffsets(
+	ctx context.Context, found *Findings, partitions []records.Partition,
+) (map[records.Partition]int64, error) {
 	commits, err := p.cluster.GroupCommits(ctx, p.cfg.Group)
 	if err != nil || len(partitions) == 0 {
 		return nil, err

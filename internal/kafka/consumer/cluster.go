@@ -122,7 +122,9 @@ func (c *Cluster) metadata(ctx context.Context, topics []string) ([]kmsg.Metadat
 
 // Partitions lists the partitions of the named topics or, if there are none,
 // of those that match. It also says what is wrong with each named topic that cannot be read.
-func (c *Cluster) Partitions(ctx context.Context, named []string, match func(topic string) bool) ([]records.Partition, map[string]error, error) {
+func (c *Cluster) Partitions(
+	ctx context.Context, named []string, match func(topic string) bool,
+) ([]records.Partition, map[string]error, error) {
 	topics, err := c.metadata(ctx, named)
 	var partitions []records.Partition
 

@@ -98,7 +98,9 @@ func (c *Cluster) askEpochEnds(
 
 type epochEnd = kmsg.OffsetForLeaderEpochResponseTopicPartition
 
-func (c *Cluster) epochEnds(ctx context.Context, broker int32, targets map[records.Partition]fetchTarget) (map[records.Partition]epochEnd, error) {
+func (c *Cluster) epochEnds(
+	ctx context.Context, broker int32, targets map[records.Partition]fetchTarget,
+) (map[records.Partition]epochEnd, error) {
 	if broker < 0 {
 		return nil, errNoLeader
 	}

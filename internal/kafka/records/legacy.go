@@ -10,7 +10,8 @@ import (
 // maxLegacyBytes is the most that a compressed message of format 0 or 1 may expand to. It is converted at once.
 const maxLegacyBytes = 16 << 20
 
-// addLegacy converts a message of the formats before Kafka 0.11, which may hold many compressed ones. They are rare, so franz-go reads them.
+// addLegacy converts a message of the formats before Kafka 0.11, which may hold many compressed ones.
+// They are rare, so franz-go reads them.
 func (s *splitter) addLegacy(message []byte) error {
 	scratch := takeScratch()
 	defer scratch.release()
