@@ -7,6 +7,8 @@ import (
 	"testing"
 )
 
+const mirrorMakerVersion = "4.3.1"
+
 const mirrorMakerProperties = `clusters=primary,standby
 primary.bootstrap.servers=%s
 standby.bootstrap.servers=%s
@@ -42,7 +44,7 @@ func StartMirrorMaker(t testing.TB, primary, standby *Broker, topic string) *Ser
 		s.ready = func() error { return nil }
 
 		jars, err := mavenJars("mirrormaker",
-			"org.apache.kafka:connect-mirror:"+kafkaVersion, "org.apache.kafka:connect-runtime:"+kafkaVersion, jvmLogger)
+			"org.apache.kafka:connect-mirror:"+mirrorMakerVersion, "org.apache.kafka:connect-runtime:"+mirrorMakerVersion, jvmLogger)
 		s.command = func() *exec.Cmd {
 			return java(jars)(nil, "org.apache.kafka.connect.mirror.MirrorMaker", s.path("mm2.properties"))
 		}
