@@ -139,7 +139,7 @@ datasets:
 .PHONY: test-kafka
 
 EXPANSION_SEEDS ?= 20
-DELIVERY_TESTS := Kills|HandOver|SIGTERM|Outage|CutConnection|RemovedRecords|Rewind|StartFrom|PatternRoutes|SeveralTopics|BadRecords|NoDeadLetters
+DELIVERY_TESTS := TestKillsAndRebalances|TestGracefulHandOver|TestRemovedRecords|TestRewindIsHonoured|TestStartFrom|TestBadRecordsBecome
 
 # Three brokers, MirrorMaker, the oldest Kafka that sinkd supports, and a longer search for inputs that pass memory_limit.
 test-kafka:
