@@ -62,6 +62,21 @@ func TestReplaceIsRefusedWhereItWouldNotBeExact(t *testing.T) {
 	}
 }
 
+func TestReplaceKeepsRowsWhoseOffsetsHaveGoneToOtherRecords(t *testing.T) {
+	t.Parallel()
+
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.produceOnDays(1, numbered(`{"id":%d}`, 0, 3)...)
+	r.deliver()
+
+	for _, offset := range []string{"1", "7"} {
+		r.db.Exec("INSERT INTO t (id, _topic, _partition, _offset, _timestamp) VALUES (99, '" + r.topic + "', 0, " + offset + ", '2026-01-20 00:00:00')")
+		contains(t, r.sinkd(1, "rewind", "--to", "earliest", "--replace", "--yes").Logs(), "truncation or a failover")
+		r.expect("SELECT id FROM t ORDER BY id", "0", "1", "2", "99")
+		r.mutate("DELETE WHERE id = 99")
+	}
+}
+
 func TestAReplaceThatIsKilledBlocksThePipelineUntilItIsRepeated(t *testing.T) {
 	for name, takesEffect := range map[string]bool{"before the rows go": false, "after the rows go": true} {
 		t.Run(name, func(t *testing.T) {

@@ -20,6 +20,7 @@ const (
 	hurryFor, pollEvery = time.Second, 10 * time.Millisecond
 	// A partition that fails is left out for a time that doubles.
 	firstRetry, longestRetry = 100 * time.Millisecond, 2 * time.Second
+	promptRetries            = 3
 	// rackPause is how long a leader is told no rack after a replica that it named has failed, so that it serves the records itself.
 	rackPause = 30 * time.Second
 	// fullFetches is how many brokers may each be asked for all the room that an inbox has. More must share it.
@@ -85,6 +86,12 @@ func (s *source) nextRound() *round {
 	}
 
 	for p, c := range f.cursors {
+		// A lease that has run out hands the partition back to its leader's source, which may be asleep.
+		if !c.replicaUntil.IsZero() && !now.Before(c.replicaUntil) {
+			c.replicaUntil = time.Time{}
+			m.wakeSource(p)
+		}
+
 		current := m.leaderOf(p)
 		if c.broker(current, now) == s.broker {
 			r.consider(p, c, current, now)
@@ -106,7 +113,9 @@ func (s *source) nextRound() *round {
 // consider adds a cursor to the round, if it is ready.
 func (r *round) consider(p records.Partition, c *cursor, current leader, now time.Time) {
 	if c.fetching || now.Before(c.notBefore) {
-		r.waiting = true
+		// The others' long wait must not put off a partition's first retries.
+		r.waiting, r.hurried = true, r.hurried || !c.fetching && c.failures <= promptRetries
+
 		return
 	}
 

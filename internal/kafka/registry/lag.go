@@ -34,6 +34,13 @@ func (m *misses) add(id ID) {
 	}
 
 	m.ids[id] = true
+}
+
+// noteWait records that a wait has run to its end.
+func (m *misses) noteWait() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+
 	m.latest = time.Now()
 }
 
@@ -61,13 +68,20 @@ func (c *Client) fetchPatiently(ctx context.Context, wanted lookup, from *format
 	pause := firstPause
 
 	for attempt := 1; ; attempt++ {
-		// Without its subject the id may be another context's, so one "not found" is no reason to leave that out.
-		s, err := c.fetch(ctx, wanted, attempt > 1)
+		// Without its subject the id may be another context's, so that is left out only once no lag can explain the miss.
+		isLast := attempt >= minAttempts && !time.Now().Before(deadline)
+
+		s, err := c.fetch(ctx, wanted, isLast)
+
+		if isLast {
+			c.misses.noteWait()
+		}
+
 		if _, notFound := errors.AsType[notFoundError](err); !notFound {
 			return s, err
 		}
 
-		if attempt >= minAttempts && !time.Now().Before(deadline) {
+		if isLast {
 			c.misses.add(wanted.id)
 			return nil, err
 		}

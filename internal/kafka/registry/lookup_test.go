@@ -83,6 +83,27 @@ func TestASubjectThatTheRegistryRefusesIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestALaggingNodeDoesNotGiveAnotherContextsSchema(t *testing.T) {
+	server := registrytest.Start(t)
+	server.Register("payments-value", registry.Avro, "of the default context")
+
+	var asked atomic.Int32
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case !r.URL.Query().Has("subject"):
+			return false
+		case asked.Add(1) <= 2:
+			registrytest.NoSuchSchema(w)
+		default:
+			_, _ = w.Write([]byte(`{"schema":"of the topic's context"}`))
+		}
+
+		return true
+	})
+
+	formattest.Equal(t, texts(t, server.Client(t), short(1), format.Origin{Topic: "orders"}), "of the topic's context")
+}
+
 func TestALaggingNodeIsAskedAgain(t *testing.T) {
 	server := registrytest.Start(t)
 	server.Register("common", registry.Avro, "common")

@@ -17,7 +17,7 @@ type Topic struct{ ClusterID, TopicID string }
 
 // WrittenFor reports whether nothing in the entry says that it is another topic's.
 func (e Entry) WrittenFor(topic Topic) bool {
-	if e.TopicID != "" {
+	if e.TopicID != "" && topic.TopicID != "" {
 		return e.TopicID == topic.TopicID
 	}
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
@@ -15,7 +17,12 @@ import (
 // CountRemovable implements feature.RowRemover.
 func (t *table) CountRemovable(ctx context.Context, rows feature.Selection) (count int64, err error) {
 	err = t.withRemoval(ctx, rows, func(r removal) (err error) {
+		if err := r.checkOneLog(ctx, rows); err != nil {
+			return err
+		}
+
 		count, err = r.count(ctx)
+
 		return err
 	})
 
@@ -123,13 +130,46 @@ func secondsSQL(columns []schema.Field) string {
 	return "ifNull(toInt64(" + schema.QuoteName(columns[i].Name) + "), 0)"
 }
 
-func (r removal) count(ctx context.Context) (int64, error) {
+// checkOneLog fails if the rows show that the offsets have named other records, as before a truncation or a failover.
+// Such a row may be its record's only copy.
+func (r removal) checkOneLog(ctx context.Context, rows feature.Selection) error {
+	columns := r.now.columns.Fields()
+	if secondsSQL(columns) == "" {
+		return nil
+	}
+
+	place := commas(namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset))
+	timestamp := namesByRole(columns, schema.RoleTimestamp)[0]
+
+	reused, err := r.ask(ctx, fmt.Sprintf("uniqExact(tuple(%[1]s, %[2]s)) - uniqExact(tuple(%[1]s))", place, timestamp), r.where)
+	if err != nil {
+		return err
+	}
+
+	pastEnds := slices.Clone(rows)
+	for i := range pastEnds {
+		pastEnds[i].From, pastEnds[i].To = pastEnds[i].To, math.MaxInt64
+	}
+
+	beyond, err := r.ask(ctx, "count()", selectionSQL(columns, pastEnds))
+	if err == nil && reused+beyond > 0 {
+		return fmt.Errorf("%d of its rows are of records that Kafka no longer has at their offsets, as after a truncation or a failover; "+
+			"rewind to a later time, or remove the rows yourself and rewind without --replace", reused+beyond)
+	}
+
+	return err
+}
+
+func (r removal) count(ctx context.Context) (int64, error) { return r.ask(ctx, "count()", r.where) }
+
+// ask works out a number on replicas that hold every row.
+func (r removal) ask(ctx context.Context, number, where string) (int64, error) {
 	fresh, err := r.catchUp(ctx, r.now)
 	if err != nil {
 		return 0, err
 	}
 
-	query := fmt.Sprintf("SELECT toString(count()) FROM %s WHERE (%s) AND %s", r.now.name.sql(), r.where, fresh.condition)
+	query := fmt.Sprintf("SELECT toString(%s) FROM %s WHERE (%s) AND %s", number, r.now.name.sql(), where, fresh.condition)
 
 	rows, err := r.session.Query(ctx, query, r.server.settings(lookupSettings, fresh.settings))
 	if err != nil || len(rows) == 0 {
