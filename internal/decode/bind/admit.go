@@ -14,6 +14,8 @@ type admission struct {
 	// after are the columns as the changes admitted so far leave them, and room is how many more leaves they may have.
 	after []schema.Field
 	room  int
+	// named are the new columns that the settings name, which have the first claim to their names.
+	named []schema.Field
 }
 
 func (t *Target) admit(changes []ddl.Change) (admitted []ddl.Change) {
@@ -29,12 +31,17 @@ func (t *Target) admit(changes []ddl.Change) (admitted []ddl.Change) {
 	for _, change := range changes {
 		if isNamed(change) {
 			a.room -= leavesOf(change.To.Type)
+			a.named = append(a.named, change.To)
 		}
 	}
 
 	for _, change := range changes {
 		// A name stays taken if its column cannot be renamed, as one of the table's key cannot.
-		if change.Kind == ddl.Rename && change.From.Key || change.Kind == ddl.Add && hasName(a.after, change.To.Name) {
+		if change.Kind == ddl.Rename && change.From.Key || change.Kind == ddl.Add && a.isTaken(change.To.Name) {
+			continue
+		}
+
+		if isNamed(change) && t.requirement(change.To.Name) < 0 && collides(change.To, a.after) {
 			continue
 		}
 
@@ -58,7 +65,7 @@ func (a *admission) trim(change ddl.Change) schema.Type {
 
 	return grow(change.From.Type, change.To.Type, maxLeaves, func(candidate schema.Type) bool {
 		change.To.Type = candidate
-		return a.dialect.Allows(change) == nil && !a.collides(change.To)
+		return a.dialect.Allows(change) == nil && !collides(change.To, a.after) && !collides(change.To, a.named)
 	})
 }
 
@@ -106,9 +113,16 @@ func withMember(tuple schema.Type, members []schema.Field, name string, t schema
 	return tuple
 }
 
-// collides reports whether a column named a.b and a part b of a column a would meet, which ClickHouse cannot store.
-func (a *admission) collides(column schema.Field) bool {
+// isTaken reports whether no column can be added under a name. ClickHouse adds no a to a table that has a.b.
+func (a *admission) isTaken(name string) bool {
 	return slices.ContainsFunc(a.after, func(other schema.Field) bool {
+		return other.Name == name || a.Exists && strings.HasPrefix(other.Name, name+".")
+	})
+}
+
+// collides reports whether a column named a.b and a part b of a column a would meet, which ClickHouse cannot store.
+func collides(column schema.Field, others []schema.Field) bool {
+	return slices.ContainsFunc(others, func(other schema.Field) bool {
 		return hasPart(column, other.Name) || hasPart(other, column.Name)
 	})
 }
@@ -125,9 +139,23 @@ func hasPart(field schema.Field, name string) bool {
 		t = t.Fields[0].Type
 	}
 
-	return rest == ".null" || slices.ContainsFunc(t.Fields, func(member schema.Field) bool {
+	return isBuiltInPart(field.Type.Kind, rest) || isBuiltInPart(t.Kind, rest) || slices.ContainsFunc(t.Fields, func(member schema.Field) bool {
 		return member.Name == rest[1:] || hasPart(member, rest[1:])
 	})
+}
+
+// isBuiltInPart reports whether ClickHouse reads a suffix as a subcolumn of every column of a kind.
+func isBuiltInPart(kind schema.Kind, suffix string) bool {
+	switch strings.TrimRight(suffix, "0123456789") {
+	case ".null":
+		return true
+	case ".size":
+		return kind == schema.Array || kind == schema.Map || kind == schema.String
+	case ".keys", ".values":
+		return kind == schema.Map
+	default:
+		return false
+	}
 }
 
 func leavesOf(t schema.Type) int {

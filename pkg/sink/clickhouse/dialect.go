@@ -1,9 +1,11 @@
 package clickhouse
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sinkd/sinkd/pkg/ddl"
@@ -97,7 +99,37 @@ func (t *table) Allows(change ddl.Change) error {
 		return fmt.Errorf("ClickHouse takes an array named %s for a part of a Nested column, whose arrays must be of one length; %s", to.Name, otherName)
 	}
 
+	if path := repeatedPath(to.Name, to.Type, map[string]bool{}); path != "" {
+		return fmt.Errorf("ClickHouse cannot store two members that are both called %s; make %s a String in schema.columns", path, to.Name)
+	}
+
 	return allowsMembers(to.Name, to.Type)
+}
+
+// repeatedPath finds a member a.b beside a member b of a. An ALTER accepts them, and no part written after it can be read.
+func repeatedPath(path string, t schema.Type, seen map[string]bool) string {
+	for t.Kind == schema.Array {
+		t = t.Fields[0].Type
+	}
+
+	if t.Kind != schema.Tuple {
+		if seen[path] {
+			return path
+		}
+
+		seen[path] = true
+
+		return ""
+	}
+
+	for i, member := range t.Fields {
+		name := cmp.Or(member.Name, strconv.Itoa(i+1))
+		if repeated := repeatedPath(path+"."+name, member.Type, seen); repeated != "" {
+			return repeated
+		}
+	}
+
+	return ""
 }
 
 // wideToDecimal reports whether a widening needs the one cast among numbers that the server lacks.

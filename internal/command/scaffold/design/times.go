@@ -78,13 +78,17 @@ func (t *times) add(nanos int64) {
 	}
 }
 
-var fourDigits = regexp.MustCompile(`\d{4}`)
+var (
+	fourDigits = regexp.MustCompile(`\d{4}`)
+	version    = regexp.MustCompile(`^\d{4}\.\d+\.\d+$`)
+)
 
-// mayBeTime leaves out a number in quotes, which a time column would take, and text that has no year.
+// mayBeTime leaves out text that has no year, and what a time column would take though it is as likely
+// something else: a number in quotes, and a version such as 2024.1.3.
 func mayBeTime(text string) bool {
 	const maxLength = 64
 
-	if len(text) > maxLength || !fourDigits.MatchString(text) {
+	if len(text) > maxLength || !fourDigits.MatchString(text) || version.MatchString(text) {
 		return false
 	}
 
