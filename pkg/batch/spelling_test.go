@@ -64,6 +64,13 @@ func TestSpellingsOfTimesAreReadRightlyOrRefused(t *testing.T) {
 	})
 }
 
+func TestAZoneInBracketsCounts(t *testing.T) {
+	expectTimes(t, "DateTime", batch.Rules{}, map[string][]string{
+		"2026-01-31 12:00:00": {`"2026-01-31 21:00:00 (Asia/Tokyo)"`, `"31 Jan 2026 13:00 (CET)"`, `"31 Jan 2026 12:00 (UTC)"`},
+		"!schema.timezone":    {`"31 Jan 2026 12:00 (PST)"`},
+	})
+}
+
 func TestTimeFormatsComeFirst(t *testing.T) {
 	var rules batch.Rules
 	for _, pattern := range []string{"%d/%m/%Y", "%Y%m%d", "%y%m%d %I.%M%p %z", "%Y-%d-%m", "%Y/%j %T.%f %Z", "%a %e %B %Y"} {

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,7 +41,7 @@ func beyondCalendar(text []byte) (seconds int64, ok bool) {
 
 var (
 	// Notes that follow a zone: JavaScript's long name, and the monotonic clock of Go.
-	trailingNote = regexp.MustCompile(` \([^()]*\)$| m=[+-][\d.]+$`)
+	trailingNote = regexp.MustCompile(` \(([^()]*)\)$| m=[+-][\d.]+$`)
 	basicClock   = regexp.MustCompile(`^(\d{8}[T _-]|\d{4}-\d\d-\d\d[T _])(\d\d)(\d\d)(\d\d)?`)
 	// The groups are what precedes the clock, its four numbers, AM or PM, and what follows.
 	dateAndClock = regexp.MustCompile(`(?i)^(.*?)(?:,? at |[T ,:_]) *(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?(?: ?([ap])\.?m\b\.?)?(.*)$`)
@@ -65,7 +66,11 @@ func readRareTime(spelled []byte) (p timeParts, ok bool) {
 		return partsOf(time.UnixMilli(millis).UTC()), err == nil
 	}
 
-	text = trailingNote.ReplaceAllString(text, "")
+	var note string
+	if m := trailingNote.FindStringSubmatch(text); m != nil {
+		text, note = strings.TrimSuffix(text, m[0]), m[1]
+	}
+
 	if m := basicClock.FindStringSubmatch(text); m != nil {
 		text = strings.TrimSuffix(m[1][:len(m[1])-1]+"T"+m[2]+":"+m[3]+":"+m[4], ":") + text[len(m[0]):]
 	}
@@ -83,7 +88,10 @@ func readRareTime(spelled []byte) (p timeParts, ok bool) {
 
 	p.hasClock, p.hour, p.minute, p.second = true, number(m[2]), number(m[3]), number(m[4])
 	p.nanos, _ = parseNanos([]byte(m[5]))
-	ok = p.readMeridiem(m[6]) && p.readZone(after[1], after[2]) && p.readDate(strings.TrimSpace(m[1]+" "+after[3]))
+
+	// With no zone before it, the note is all that says where the clock was.
+	zone := cmp.Or(after[2], note)
+	ok = p.readMeridiem(m[6]) && p.readZone(after[1], zone) && p.readDate(strings.TrimSpace(m[1]+" "+after[3]))
 
 	return p, ok
 }
