@@ -114,6 +114,12 @@ simulate:
 soak:
 	CI=true go test -count 1 -timeout 0 -v -run '^Test($(SOAKS))$$' ./test/soak $(SOAK)
 
+.PHONY: test-shaped-kills
+
+# Kills a pipeline that splits, explodes and routes into ten tables, in both sinks.
+test-shaped-kills:
+	CI=true go test -count 1 -timeout 30m -v -run EachShapedRow ./test/e2e -shaped-kills
+
 .PHONY: clickhouse-matrix
 
 # Each cell is a release, or a release and a topology. 26.7 is only to be had as an engine that cannot replicate.

@@ -57,7 +57,7 @@ func TestDefaults(t *testing.T) {
 			Name: "orders", Topics: []string{"orders"}, Group: "sinkd-orders",
 			StartFrom:        StartFrom{Kind: StartEarliest},
 			OnMissingOffsets: MissingOffsetsResume, Delivery: DeliveryAuto,
-			Format: FormatJSON, Envelope: EnvelopeNone, Mode: ModeMirror,
+			Format: FormatJSON, Envelope: EnvelopeNone, Mode: ModeMirror, CSV: CSV{Delimiter: ","}, MaxTables: 100,
 			Batch:      Batch{MaxRows: 100000, MaxBytes: 64 * MiB, MaxWait: time.Second},
 			Limits:     Limits{MaxRecordBytes: 16 * MiB, MaxRowBytes: 16 * MiB, MaxDepth: 64},
 			Debezium:   Debezium{UnavailableValue: "__debezium_unavailable_value"},

@@ -28,6 +28,8 @@ const (
 	FormatJSON     Format = "json"
 	FormatAvro     Format = "avro"
 	FormatProtobuf Format = "protobuf"
+	FormatCSV      Format = "csv"
+	FormatText     Format = "text"
 
 	EnvelopeNone     Envelope = "none"
 	EnvelopeDebezium Envelope = "debezium"
@@ -61,7 +63,12 @@ type Pipeline struct {
 	StartFrom        StartFrom      `yaml:"start_from" default:"earliest" doc:"Where a new group starts: earliest, latest, a time with its zone, a date (UTC), or {group: NAME} for another group's offsets."`
 	OnMissingOffsets MissingOffsets `yaml:"on_missing_offsets" default:"resume" enum:"resume,block" doc:"When retention removed records unread: report them and resume at the oldest left, or block the partition."`
 	Delivery         Delivery       `yaml:"delivery" default:"auto" enum:"auto,exactly_once" doc:"A table that cannot deduplicate gets a warning with auto, and is refused with exactly_once."`
-	Format           Format         `yaml:"format" default:"json" enum:"json,avro,protobuf" doc:"The encoding of record values."`
+	Format           Format         `yaml:"format" default:"json" enum:"json,avro,protobuf,csv,text" doc:"The encoding of record values."`
+	Split            bool           `yaml:"split" doc:"A record holds any number of documents: a JSON list, JSON lines, lines of text, CSV rows, or Protobuf messages after their lengths."`
+	CSV              CSV            `yaml:"csv" doc:"Options for format csv."`
+	Transform        Transform      `yaml:"transform" doc:"Changes each document, by these steps in this order."`
+	Routes           []Route        `yaml:"routes" doc:"A row goes to the table of the first route that takes it, and with none to the sink's own."`
+	MaxTables        int            `yaml:"max_tables" default:"100" min:"1" doc:"table_from creates no table once there are this many whose names start as its own do."`
 	Envelope         Envelope       `yaml:"envelope" default:"none" enum:"none,debezium" doc:"With debezium, records are change events."`
 	Mode             Mode           `yaml:"mode" default:"mirror" enum:"mirror,history" doc:"With envelope debezium: keep each key's latest row, or every change."`
 	Batch            Batch          `yaml:"batch" doc:"A ClickHouse insert is sent when any of these is reached."`
@@ -74,7 +81,10 @@ type Pipeline struct {
 }
 
 // UsesRegistry reports whether the pipeline's schemas come from the schema registry.
-func (p Pipeline) UsesRegistry() bool { return p.Format != FormatJSON && p.Schema.File == "" }
+func (p Pipeline) UsesRegistry() bool { return p.Format.NeedsSchema() && p.Schema.File == "" }
+
+// NeedsSchema reports whether records cannot be read without one.
+func (f Format) NeedsSchema() bool { return f == FormatAvro || f == FormatProtobuf }
 
 // CanMirror reports whether the sink can replace a row, and not only add one.
 func (p Pipeline) CanMirror() bool { return p.ClickHouse != nil }

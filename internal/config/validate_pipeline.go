@@ -39,6 +39,7 @@ func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 	}
 
 	d.validateFormat(p, path, hasRegistry)
+	d.validateShaping(p, path)
 	d.validateSchema(p.Schema, path+".schema", p.ClickHouse != nil)
 
 	router := d.validateTopics(p, path)
@@ -104,9 +105,9 @@ func (d *decoder) validateTopicName(topic, path string) {
 
 func (d *decoder) validateFormat(p *Pipeline, path string, hasRegistry bool) {
 	switch {
-	case p.Format == FormatJSON && p.Schema.File != "":
-		d.add(path+".schema.file", "is not used by format json", "set format to avro or protobuf, or remove it")
-	case p.Format != FormatJSON && !hasRegistry && p.Schema.File == "":
+	case !p.Format.NeedsSchema() && p.Schema.File != "":
+		d.add(path+".schema.file", "is not used by format "+string(p.Format), "set format to avro or protobuf, or remove it")
+	case p.Format.NeedsSchema() && !hasRegistry && p.Schema.File == "":
 		d.add(path+".format", string(p.Format)+" needs a schema", "add schema_registry at the top level, or schema.file to this pipeline")
 	}
 

@@ -2,7 +2,9 @@
 package decode
 
 import (
+	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/sinkd/sinkd/internal/cdc"
@@ -10,6 +12,8 @@ import (
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/connect"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/shape"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/template"
@@ -25,6 +29,12 @@ type Codec struct {
 	events   *cdc.Settings
 	jsonKeys format.Format
 
+	// Shaping is nil unless the pipeline splits, transforms or routes its records.
+	Shaping *shape.Program
+	// routes has the codec for each of cfg.Routes.
+	routes []*Codec
+	cfg    config.Pipeline
+
 	types          recordTypes
 	format         format.Format
 	mapping        *bind.Mapping
@@ -38,26 +48,78 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 		cfg.Schema.NewFields = config.NewFieldsAdd
 	}
 
-	mapping, err := bind.NewMapping(cfg.Schema)
-	if err != nil {
-		return nil, err
-	}
-
-	mapping.Untyped = cfg.Format != config.FormatAvro && cfg.Format != config.FormatProtobuf
-	mapping.LimitRows(int(cfg.Limits.MaxRowBytes))
-
 	f, err := newFormat(cfg, registry)
 	if err != nil {
 		return nil, err
 	}
 
-	c := &Codec{format: f, mapping: mapping, plans: template.NewMemo[*bind.Plan](maxPlans), maxRecordBytes: cfg.Limits.MaxRecordBytes}
+	c := &Codec{cfg: cfg, format: f, maxRecordBytes: cfg.Limits.MaxRecordBytes}
+	if err := c.compileSchema(cfg.Schema, func(r config.Route) bool { return cfg.NamesOwnTable(r.Table) }); err != nil {
+		return nil, err
+	}
+
+	if cfg.Shapes() {
+		return c, c.compileShaping()
+	}
+
 	if cfg.Envelope == config.EnvelopeDebezium {
 		c.events, c.jsonKeys = cdc.NewSettings(cfg), connect.New(cfg.Limits.MaxDepth)
 		c.History, err = cdc.NewHistory(cfg, f)
 	}
 
 	return c, err
+}
+
+// compileSchema takes the settings of some tables, and a test of whether a route can lead to those.
+func (c *Codec) compileSchema(settings config.Schema, leadsHere func(config.Route) bool) (err error) {
+	if c.mapping, err = bind.NewMapping(settings); err != nil {
+		return err
+	}
+
+	c.plans = template.NewMemo[*bind.Plan](maxPlans)
+	c.mapping.Untyped = !c.cfg.Format.NeedsSchema()
+	c.mapping.LimitRows(int(c.cfg.Limits.MaxRowBytes))
+
+	explodesHere := func(r config.Route) bool { return r.Transform.Explode != "" && (r.TableFrom != "" || leadsHere(r)) }
+	if c.cfg.Split || c.cfg.Transform.Explode != "" || slices.ContainsFunc(c.cfg.Routes, explodesHere) {
+		c.mapping.NumberRows()
+	}
+
+	return nil
+}
+
+func (c *Codec) compileShaping() (err error) {
+	if c.Shaping, err = shape.Compile(c.cfg, c.format); err != nil {
+		return err
+	}
+
+	for _, route := range c.cfg.Routes {
+		own := &Codec{cfg: c.cfg, format: c.format, maxRecordBytes: c.maxRecordBytes, Shaping: c.Shaping}
+		if err := own.compileSchema(c.cfg.Along(route).Schema, func(r config.Route) bool { return r.Table == route.Table }); err != nil {
+			return err
+		}
+
+		c.routes = append(c.routes, own)
+	}
+
+	return nil
+}
+
+// For returns the codec that has the schema settings of a route's table.
+func (c *Codec) For(route string) *Codec {
+	if i := c.cfg.RouteOf(route); route != DefaultRoute && i >= 0 {
+		return c.routes[i]
+	}
+
+	return c
+}
+
+func (c *Codec) checkSize(r *records.Record) error {
+	if limit := c.maxRecordBytes; len(r.Value) > int(limit) {
+		return fmt.Errorf("the record has %d bytes, more than limits.max_record_bytes (%s); raise that to accept it", len(r.Value), limit)
+	}
+
+	return nil
 }
 
 // HasChangeData reports whether the records are change events.

@@ -88,11 +88,11 @@ func (d *decoder) seal(part *Part, result *Result) {
 }
 
 // completeChanges turns the changes that stopped a segment into all that are worth making at once.
-func (d *decoder) completeChanges(ctx context.Context, segment records.Segment, result *Result, belongs func(*records.Record) bool) {
+func (d *decoder) completeChanges(ctx context.Context, segment records.Segment, result *Result, rows rowSource) {
 	segment.From = result.To
 
 	if d.last.shape.Schema() == nil {
-		result.Changes = d.lookAhead(ctx, segment, result.Changes, belongs)
+		result.Changes = d.lookAhead(ctx, segment, result.Changes, rows)
 	}
 
 	if d.events != nil {
@@ -119,7 +119,7 @@ func (d *decoder) store(body []byte, r *records.Record) (err error) {
 	if plan := d.last.plan; plan.Refusal != nil {
 		return plan.Refusal
 	} else if len(plan.Changes) > 0 {
-		return changesNeededError(plan.Changes)
+		return changesNeededError(d.withUntypedFields(body, plan.Changes))
 	}
 
 	err = d.row.Walk(d.last.walker, body)
@@ -174,8 +174,8 @@ func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err
 		return nil, bind.ErrNoRow
 	}
 
-	if limit := d.codec.maxRecordBytes; len(r.Value) > int(limit) {
-		return nil, fmt.Errorf("the record has %d bytes, more than limits.max_record_bytes (%s); raise that to accept it", len(r.Value), limit)
+	if len(r.Value) > int(d.codec.maxRecordBytes) {
+		return nil, d.codec.checkSize(r)
 	}
 
 	var shape format.Shape
@@ -194,11 +194,25 @@ func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err
 		return nil, err
 	}
 
+	d.use(shape)
+
+	return body, nil
+}
+
+func (d *decoder) use(shape format.Shape) {
 	if shape != d.last.shape {
 		d.last = d.bind(shape)
 	}
+}
 
-	return body, nil
+// rowSource calls visit for each row that a record has for a decoder's table, with that row open in the decoder.
+type rowSource func(ctx context.Context, r *records.Record, visit func(body []byte))
+
+// onlyRow is the rowSource of a pipeline that does no shaping.
+func (d *decoder) onlyRow(ctx context.Context, r *records.Record, visit func(body []byte)) {
+	if body, err := d.open(ctx, r); err == nil {
+		visit(body)
+	}
 }
 
 func (d *decoder) bind(shape format.Shape) *boundShape {

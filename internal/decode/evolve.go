@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
 
 	"github.com/sinkd/sinkd/internal/decode/infer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/shape"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 )
@@ -55,7 +57,7 @@ func (d *decoder) evolve(body []byte) error {
 // extension returns the changes that give a record's new fields columns.
 func (d *decoder) extension(body []byte) ([]ddl.Change, error) {
 	// A plan has already given a schema's fields all the columns that they can have.
-	if d.target.Overflows() && d.Exists && d.last.shape.Schema() != nil {
+	if d.target.Overflows() && d.Exists && !shape.HasUntypedFields(d.last.shape) {
 		return nil, nil
 	}
 
@@ -67,10 +69,27 @@ func (d *decoder) extension(body []byte) ([]ddl.Change, error) {
 	return d.target.Extend(values)
 }
 
+// withUntypedFields adds to the columns of a new table those of the fields that a transform has computed, as its key may need them.
+func (d *decoder) withUntypedFields(body []byte, planned []ddl.Change) []ddl.Change {
+	if d.Exists || !shape.HasUntypedFields(d.last.shape) {
+		return planned
+	}
+
+	// A row that cannot have its columns is refused once the table exists.
+	inferred, _ := d.extension(body)
+
+	return slices.Concat(planned, slices.DeleteFunc(inferred, func(change ddl.Change) bool {
+		return slices.ContainsFunc(planned, func(other ddl.Change) bool { return other.To.Name == change.To.Name })
+	}))
+}
+
 // widening returns the change, if any, that lets the table take a value that it refused.
 func (d *decoder) widening(body []byte, refused *batch.ValueError) ([]ddl.Change, error) {
 	if d.last.shape.Schema() != nil {
-		return d.last.plan.Mend(refused), nil
+		changes := d.last.plan.Mend(refused)
+		if changes != nil || !shape.HasUntypedFields(d.last.shape) {
+			return changes, nil
+		}
 	}
 
 	values := new(infer.Value)
@@ -123,8 +142,8 @@ const sampleSize = 256
 
 // lookAhead widens the changes that a segment's first record needs to those
 // that follow it. That saves barriers, and types a column from more than one value.
-func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first []ddl.Change, belongs func(*records.Record) bool) []ddl.Change {
-	values, sampled := d.sample(ctx, segment, sampleSize, belongs)
+func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first []ddl.Change, rows rowSource) []ddl.Change {
+	values, sampled := d.sample(ctx, segment, sampleSize, rows)
 	if sampled == 0 {
 		return first
 	}
@@ -133,13 +152,13 @@ func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first 
 	if err != nil {
 		// The table cannot take them all, so it gets those of as many leading records as it can.
 		fitting := sort.Search(sampled, func(n int) bool {
-			values, _ = d.sample(ctx, segment, n+1, belongs)
+			values, _ = d.sample(ctx, segment, n+1, rows)
 			_, err := d.target.Extend(values)
 
 			return err != nil
 		})
 
-		values, _ = d.sample(ctx, segment, max(fitting, 1), belongs)
+		values, _ = d.sample(ctx, segment, max(fitting, 1), rows)
 		changes, _ = d.target.Extend(values)
 	}
 
@@ -151,22 +170,21 @@ func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first 
 }
 
 // sample infers from the leading records that have new fields, up to a number of them.
-func (d *decoder) sample(ctx context.Context, segment records.Segment, size int, belongs func(*records.Record) bool) (*infer.Value, int) {
+func (d *decoder) sample(ctx context.Context, segment records.Segment, size int, rows rowSource) (*infer.Value, int) {
 	values, sampled := new(infer.Value), 0
 	_ = segment.Each(func(r *records.Record) bool {
-		if !belongs(r) {
-			return true
-		}
+		rows(ctx, r, func(body []byte) {
+			if sampled == size || d.last.shape.Schema() != nil {
+				return
+			}
 
-		body, err := d.open(ctx, r)
-		if err == nil && d.last.shape.Schema() == nil {
-			err = d.row.Walk(d.last.walker, body)
+			err := d.row.Walk(d.last.walker, body)
 			if err == nil && (d.row.Seen.HasNew || !d.Exists) && d.infer(body, values) == nil {
 				sampled++
 			}
 
 			d.row.Builder.Rollback()
-		}
+		})
 
 		// If the first record needs no new field, it needs something that this search would not find.
 		return sampled > 0 && sampled < size

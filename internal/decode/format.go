@@ -7,12 +7,32 @@ import (
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/avro"
 	"github.com/sinkd/sinkd/internal/format/connect"
+	"github.com/sinkd/sinkd/internal/format/csv"
 	"github.com/sinkd/sinkd/internal/format/protobuf"
+	"github.com/sinkd/sinkd/internal/format/text"
 	"github.com/sinkd/sinkd/internal/kafka/registry"
 )
 
-// newFormat returns the format of a pipeline's records. A schema file means that they are not framed for a registry.
+// newFormat returns the format of a pipeline's records.
 func newFormat(cfg config.Pipeline, settings *config.SchemaRegistry) (format.Format, error) {
+	switch cfg.Format {
+	case config.FormatText:
+		return text.Plain{}, nil
+	case config.FormatCSV:
+		return csv.New(cfg.CSV.Columns, cfg.CSV.Delimiter[0]), nil
+	default:
+	}
+
+	f, err := newStructuredFormat(cfg, settings)
+	if err == nil && cfg.Format == config.FormatProtobuf && cfg.Split {
+		f = protobuf.Delimited(f)
+	}
+
+	return f, err
+}
+
+// newStructuredFormat returns JSON, Avro or Protobuf. A schema file means that records are not framed for a registry.
+func newStructuredFormat(cfg config.Pipeline, settings *config.SchemaRegistry) (format.Format, error) {
 	depth, file, isAvro := cfg.Limits.MaxDepth, cfg.Schema.File, cfg.Format == config.FormatAvro
 	switch {
 	case !isAvro && cfg.Format != config.FormatProtobuf:

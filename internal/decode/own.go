@@ -15,6 +15,8 @@ type ownColumns struct {
 	columns   []ownColumn
 	topic     []byte
 	partition int64
+	// index is the row's place in its record.
+	index int64
 	// shadowed is set once a record's own field has filled one of them.
 	shadowed bool
 }
@@ -30,6 +32,7 @@ var fillers = map[schema.Role]func(*ownColumns, *records.Record, batch.Appender)
 	schema.RolePartition: func(o *ownColumns, _ *records.Record, a batch.Appender) error { return a.Int(o.partition) },
 	schema.RoleOffset:    func(_ *ownColumns, r *records.Record, a batch.Appender) error { return a.Int(r.Offset) },
 	schema.RoleTimestamp: fillTimestamp,
+	schema.RoleIndex:     func(o *ownColumns, _ *records.Record, a batch.Appender) error { return a.Int(o.index) },
 	bind.RoleKey:         func(_ *ownColumns, r *records.Record, a batch.Appender) error { return bytesOrNull(r.Key, a) },
 	bind.RoleHeaders:     fillHeaders,
 }

@@ -21,6 +21,12 @@ type Result struct {
 	Parts   []Part
 	Bad     []Bad
 	Skipped []int64
+	// Filtered are the records of which a transform left no row.
+	Filtered []int64
+	// Multiples are the records that gave more than one row.
+	Multiples []Multiple
+	// Elsewhere is filled under Options.NoteOtherTables. A record that has no other rows counts as skipped.
+	Elsewhere []Placement
 
 	Ignored, Clamped int
 
@@ -58,6 +64,18 @@ type Part struct {
 	decoder *decoder
 }
 
+// Multiple is a record that has several rows, in one table or more.
+type Multiple struct {
+	Offset       int64
+	Rows, Tables int
+}
+
+// Placement says that a record has a row in a table.
+type Placement struct {
+	Offset int64
+	Route  string
+}
+
 // Bad is a record that cannot be stored.
 type Bad struct {
 	Record records.Record
@@ -82,6 +100,22 @@ func (b *Bad) Size() int { return b.Record.Size() + badOverhead }
 // Failed returns the result for a segment of which nothing was decoded.
 func Failed(segment records.Segment, err error) *Result {
 	return &Result{Partition: segment.Partition, From: segment.From, To: segment.From, Err: err}
+}
+
+// NeedsAdapting reports whether the table of Route must be opened or changed before decoding can go on.
+func (r *Result) NeedsAdapting() bool { return r.Changes != nil || r.NeedsLayout }
+
+// Stored returns the number of records that gave rows.
+func (r *Result) Stored() (stored int) {
+	for _, part := range r.Parts {
+		stored += part.Rows.Len()
+	}
+
+	for _, record := range r.Multiples {
+		stored -= record.Rows - 1
+	}
+
+	return stored
 }
 
 // Rows returns those of a result that was decoded for one table.
@@ -117,6 +151,11 @@ func (r *Result) Release() {
 func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) bool {
 	if errors.Is(err, bind.ErrNoRow) {
 		r.Skipped = append(r.Skipped, record.Offset)
+		return true
+	}
+
+	if errors.Is(err, errFiltered) {
+		r.Filtered = append(r.Filtered, record.Offset)
 		return true
 	}
 

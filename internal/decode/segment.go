@@ -7,6 +7,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/shape"
 )
 
 // DefaultRoute leads to the table that the sink's own settings name.
@@ -14,11 +15,15 @@ const DefaultRoute = ""
 
 // Layouts are the tables that some records go to. They are immutable.
 type Layouts struct {
+	// Codec is the pipeline's own.
+	Codec   *Codec
 	Default *Layout
 	// Routed has the other tables, by route.
 	Routed map[string]*Layout
-	// Route picks a record's table, or makes the record bad by failing. If it is nil, all take DefaultRoute.
-	Route func(*records.Record) (string, error)
+	// OwnName is the one by which a route leads to the default table.
+	OwnName string
+	// Admitted is nil until max_tables is reached. Then it has all the names that table_from may give.
+	Admitted map[string]bool
 }
 
 // Options vary from one segment to the next.
@@ -29,13 +34,15 @@ type Options struct {
 	Rejected map[int64]error
 	// StopAtEarlyTruncate ends the result with cdc.ErrNoTable, where otherwise that record is skipped.
 	StopAtEarlyTruncate bool
+	// NoteOtherTables leaves out the rows of tables that have no layout, and lists them in Result.Elsewhere.
+	NoteOtherTables bool
 	// MaxBytes, unless it is zero, lowers the size at which a result is Full.
 	MaxBytes int
 }
 
 // Decode decodes a segment for this table alone, as far as it can.
 func (l *Layout) Decode(ctx context.Context, segment records.Segment, options Options) *Result {
-	return Layouts{Default: l}.Decode(ctx, segment, options)
+	return Layouts{Codec: l.codec, Default: l}.Decode(ctx, segment, options)
 }
 
 // Decode decodes a segment, as far as it can. It is safe for concurrent use.
@@ -44,31 +51,47 @@ func (ls Layouts) Decode(ctx context.Context, segment records.Segment, options O
 
 	s := &segmentDecoder{
 		layouts: ls, options: options,
-		result: &Result{Partition: segment.Partition, From: segment.From, To: segment.To, Mark: segment.Mark},
+		result: Result{Partition: segment.Partition, From: segment.From, To: segment.To, Mark: segment.Mark},
 	}
 	defer s.returnDecoders()
+
+	if program := ls.Codec.Shaping; program != nil {
+		s.shaper = program.Borrow()
+		defer s.shaper.Release()
+	}
 
 	s.takeAll(ctx, segment)
 
 	for i := range s.result.Parts {
 		part := &s.result.Parts[i]
-		part.decoder.seal(part, s.result)
+		part.decoder.seal(part, &s.result)
 	}
 
 	if s.result.Changes != nil {
-		s.current.completeChanges(ctx, segment, s.result, s.sharesRoute)
+		rows := s.current.onlyRow
+		if s.shaper != nil {
+			rows = s.shapedRows
+		}
+
+		s.current.completeChanges(ctx, segment, &s.result, rows)
 	}
 
-	return s.result
+	return &s.result
 }
 
 // segmentDecoder hands each record of one segment to its table's decoder.
 type segmentDecoder struct {
 	layouts Layouts
 	options Options
-	result  *Result
+	// result shares the decoder's allocation.
+	result Result
 	// current is the decoder of result.Route.
 	current *decoder
+
+	// shaper is nil unless the pipeline shapes its records.
+	shaper *shape.Shaper
+	// touched has the tables that the record at hand has rows in.
+	touched []savepoint
 	// size estimates the result's memory.
 	size int
 }
@@ -117,8 +140,12 @@ func (s *segmentDecoder) take(ctx context.Context, r *records.Record) bool {
 
 	s.size += r.Size()
 
-	if err := s.choose(r); err != nil {
-		return s.result.setAside(r, err, s.options.StopAtBad)
+	if s.shaper != nil {
+		return s.takeShaped(ctx, r)
+	}
+
+	if s.current == nil {
+		s.begin(DefaultRoute, s.layouts.Default)
 	}
 
 	d := s.current
@@ -160,16 +187,8 @@ func (s *segmentDecoder) rejection(r *records.Record) error {
 	return reason
 }
 
-// choose makes the decoder of the record's table the current one.
-func (s *segmentDecoder) choose(r *records.Record) (err error) {
-	route := DefaultRoute
-	if s.layouts.Route != nil {
-		if route, err = s.layouts.Route(r); err != nil {
-			// An operator's skip must pass a record that cannot be routed, too.
-			return cmp.Or(s.rejection(r), err)
-		}
-	}
-
+// choose makes the decoder of a route's table the current one.
+func (s *segmentDecoder) choose(route string) error {
 	if s.current != nil && route == s.result.Route {
 		return nil
 	}
@@ -188,26 +207,24 @@ func (s *segmentDecoder) choose(r *records.Record) (err error) {
 		layout = s.layouts.Routed[route]
 	}
 
-	if layout == nil {
+	program, admitted := s.layouts.Codec.Shaping, s.layouts.Admitted
+
+	switch {
+	case layout != nil:
+		s.begin(route, layout)
+		return nil
+	case admitted != nil && !admitted[route] && program.MayDerive(route):
+		return tooManyTables(program.MaxTables)
+	default:
 		return errNoLayout
 	}
+}
 
+// begin adds a part to the result, and makes its decoder the current one.
+func (s *segmentDecoder) begin(route string, layout *Layout) {
 	s.current = layout.borrowDecoder()
 	s.current.begin(s.result.Partition, s.options)
 	s.result.Parts = append(s.result.Parts, Part{Route: route, Layout: layout, decoder: s.current})
-
-	return nil
-}
-
-// sharesRoute reports whether a record goes to the current table.
-func (s *segmentDecoder) sharesRoute(r *records.Record) bool {
-	if s.layouts.Route == nil {
-		return true
-	}
-
-	route, err := s.layouts.Route(r)
-
-	return err == nil && route == s.result.Route
 }
 
 func (s *segmentDecoder) returnDecoders() {

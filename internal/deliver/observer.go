@@ -44,13 +44,16 @@ func (l *Log) FieldIgnored(path, why string) {
 
 // TableChanged implements Observer.
 func (l *Log) TableChanged(before sink.Description, changes []ddl.Change) {
+	// The logger names the lane's own table, and routes lead to others.
+	name := zap.String("name", before.Columns.Identity())
+
 	if !before.Exists {
-		l.Info("table created", zap.Stringers("changes", changes))
+		l.Info("table created", name, zap.Stringers("changes", changes))
 		return
 	}
 
 	for _, change := range changes {
-		l.Info("table changed", zap.Stringer("change", change))
+		l.Info("table changed", name, zap.Stringer("change", change))
 	}
 }
 

@@ -20,7 +20,6 @@ import (
 	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -119,33 +118,6 @@ func (s *Session) Confirm(ctx context.Context, layout *decode.Layout) error {
 	return err
 }
 
-// Decode lends visit the results for all of a segment, passing over any blocker.
-// After a result that has Changes it makes those, so visit must then leave no unit open.
-func (s *Session) Decode(ctx context.Context, segment records.Segment, visit func(*decode.Result) error) error {
-	for segment.From < segment.To {
-		layout := s.Layout()
-		result := layout.Decode(ctx, segment, decode.Options{})
-
-		err := visit(result)
-		result.Release()
-
-		switch {
-		case err != nil || result.Err != nil:
-			return errors.Join(err, result.Err)
-		case result.Blocker != nil:
-			result.To = result.Blocker.End()
-		case result.Changes != nil:
-			if err := s.Alter(ctx, layout, result.Changes); err != nil {
-				return err
-			}
-		}
-
-		segment.From = result.To
-	}
-
-	return nil
-}
-
 func (s *Session) describe(ctx context.Context) (described sink.Description, err error) {
 	err = s.observer.Step("describe", func() (err error) {
 		described, err = s.Table.Describe(ctx)
@@ -183,8 +155,8 @@ func (s *Session) refresh(ctx context.Context) error {
 
 // admit applies the policy.
 func (s *Session) admit(described sink.Description) error {
-	// Among change data are topics, such as that of heartbeats, that never need their table.
-	if s.policy.MustExist && !described.Exists && !s.codec.HasChangeData() {
+	// Among change data are topics, such as that of heartbeats, that never need their table. Routes may take every row.
+	if s.policy.MustExist && !described.Exists && !s.codec.HasChangeData() && !s.codec.Shaping.HasRoutes() {
 		return errMissingTable
 	}
 

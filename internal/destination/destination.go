@@ -51,6 +51,10 @@ func Tables(d Destination, topics []string) (tables [][]string) {
 
 // Open contacts nothing, so its errors are those of the configuration.
 func Open(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
+	if len(cfg.Routes) > 0 {
+		return openRouted(cfg, instruments, log)
+	}
+
 	router, err := cfg.Router()
 	if err != nil {
 		return nil, err

@@ -75,7 +75,7 @@ func (f *filler) retryBlocked(ctx context.Context) error {
 	}
 
 	isStale := func(s *deliver.Session) bool { return errors.Is(s.Confirm(ctx, s.Layout()), sink.ErrStale) }
-	if slices.ContainsFunc(f.allTables(), isStale) {
+	if slices.ContainsFunc(f.tables.Sessions(), isStale) {
 		if err := f.describeAgain(ctx); err != nil {
 			return err
 		}

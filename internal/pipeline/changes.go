@@ -224,7 +224,7 @@ func (f *filler) createForTruncate(ctx context.Context, truncate position) error
 	var found *decode.Result
 
 	findRow := func(segment records.Segment) error {
-		found = f.pipeline.decode(ctx, f.layouts(), segment, decode.Options{}, always)
+		found = f.pipeline.decode(ctx, f.tables.Layouts(), segment, decode.Options{}, always)
 		found.Release()
 
 		if found.Changes != nil {
@@ -237,7 +237,7 @@ func (f *filler) createForTruncate(ctx context.Context, truncate position) error
 	for _, held := range extents {
 		err := f.member.Read(ctx, held.Partition, held.From, held.To, findRow)
 		if errors.Is(err, errFoundRow) {
-			return f.barrier(ctx, func() error { return f.adapt(ctx, found) })
+			return f.barrier(ctx, func() error { return f.tables.Adapt(ctx, found) })
 		}
 
 		if err != nil {

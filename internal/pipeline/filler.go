@@ -56,7 +56,7 @@ func (f *filler) run(ctx context.Context, drain <-chan struct{}) error {
 		return err
 	}
 
-	f.publisher.rules = f.rules()
+	f.publisher.rules = f.tables.Rules()
 
 	starts, err := f.recover(ctx)
 	if err != nil {
@@ -221,7 +221,7 @@ func (f *filler) finishJob(ctx context.Context) error {
 		return cmp.Or(f.flush(ctx), error(&stageError{"decode", result.Err}))
 	case result.Blocker != nil:
 		f.blockOrSkip(ctx, p, result.Blocker)
-	case result.Changes != nil || result.NeedsLayout:
+	case result.NeedsAdapting():
 		f.requeueRest(j)
 		return f.changeTable(ctx, result)
 	case result.Full:
@@ -247,7 +247,7 @@ func (f *filler) changeTable(ctx context.Context, result *decode.Result) error {
 		}
 	}
 
-	if err := f.barrier(ctx, func() error { return f.adapt(ctx, result) }); err != nil {
+	if err := f.barrier(ctx, func() error { return f.tables.Adapt(ctx, result) }); err != nil {
 		return err
 	}
 

@@ -64,7 +64,7 @@ func (f *filler) startJob(ctx context.Context, it item) *job {
 		return j
 	}
 
-	layouts, options := f.layouts(), f.decodeOptions(it.segment.Partition)
+	layouts, options := f.tables.Layouts(), f.decodeOptions(it.segment.Partition)
 	options.StopAtEarlyTruncate = true
 	go func() {
 		defer close(j.done)

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sinkd/sinkd/internal/deliver"
@@ -49,7 +50,10 @@ func (j commitJournal) Fence(ctx context.Context) error {
 }
 
 func (j commitJournal) SetAside(ctx context.Context, refused *sink.RefusedError) error {
-	if j.pipeline.DeadLetters == nil {
+	// Another table may have the rest of such a record already, and a dead letter must have no rows.
+	isSpread := func(row sink.Refusal) bool { return j.unit.spread[positionOf(row)] }
+
+	if j.pipeline.DeadLetters == nil || slices.ContainsFunc(refused.Rows, isSpread) {
 		return j.blockOnRefusal(ctx, j.unit, refused)
 	}
 

@@ -49,8 +49,7 @@ type lane struct {
 
 	// The filler owns these.
 
-	// sessions has the tables by route.
-	sessions map[string]*deliver.Session
+	tables *deliver.Tables
 
 	// The publisher owns these. While a run recovers, the filler's goroutine plays its part.
 
@@ -71,9 +70,10 @@ type position struct {
 func newLane(p *Pipeline, id, name, topic string) *lane {
 	l := &lane{
 		Log: deliver.NewLog(p.Log.With(zap.String("table", name))), pipeline: p, id: id, name: name, topic: topic,
-		metrics: p.Metrics.Table(name), cutEarly: make(chan struct{}, 1), sessions: map[string]*deliver.Session{},
+		metrics: p.Metrics.Table(name), cutEarly: make(chan struct{}, 1),
 	}
 
+	l.tables = deliver.NewTables(p.Destination, topic, p.Codec, deliver.PolicyOf(p.Config), l)
 	l.stalls = stalls{log: l.Logger, gauge: l.metrics.Blocked}
 
 	return l

@@ -35,9 +35,7 @@ type Options struct {
 	// NewMember is called for each membership of the group.
 	NewMember   func() (Member, error)
 	Destination Destination
-	// Router is nil if all of a lane's records go to one table.
-	Router Router
-	Codec  *decode.Codec
+	Codec       *decode.Codec
 	// DeadLetters is nil if the pipeline has none.
 	DeadLetters DeadLetters
 
@@ -60,18 +58,6 @@ type Destination interface {
 	Name(topic string) string
 	// Open returns a topic's table, contacting nothing.
 	Open(topic string) (sink.Table, error)
-}
-
-// Router spreads a lane's records over several tables.
-type Router interface {
-	// Rules is a text that changes whenever Route might answer otherwise.
-	Rules() string
-	// Route picks a record's table by the record alone, so that a rebuild picks the same. An error makes the record bad.
-	Route(record *records.Record) (route string, err error)
-	// Routes lists those of a topic's tables in which something may be staged. Route may give others.
-	Routes(ctx context.Context, topic string) ([]string, error)
-	// Open returns a table other than that of decode.DefaultRoute, contacting nothing.
-	Open(topic, route string) (sink.Table, error)
 }
 
 // DeadLetters keeps refused records.

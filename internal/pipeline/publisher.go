@@ -90,7 +90,7 @@ func (pub *publisher) deliver(ctx context.Context, u *kafkaUnit) error {
 	for p, span := range u.spans {
 		span.Partitions, span.At, span.Rules = len(u.spans), time.Now().UnixMilli(), pub.rules
 
-		if pub.pipeline.Router != nil {
+		if pub.pipeline.Codec.Shaping != nil {
 			span.Parts = len(u.FilledParts())
 		}
 
@@ -133,7 +133,7 @@ func (pub *publisher) stageRows(ctx context.Context, u *kafkaUnit) error {
 
 	tooLarge := errors.Is(err, sink.ErrTooLarge) || err == nil && u.filledIn() > int(pub.pipeline.Config.Batch.MaxBytes)
 
-	if tooLarge && rows > 1 && !u.rebuilt {
+	if tooLarge && u.storedRecords() > 1 && !u.rebuilt {
 		pub.rowLimit.halve(rows)
 		return pub.restartAtOnce()
 	}

@@ -32,7 +32,7 @@ func (f *filler) republish(ctx context.Context, judged ledger.Group, u *kafkaUni
 	// What is staged has its rows and its table already, so finishing it is exact under any rules.
 	parts := u.spans[sortedPartitions(u.spans)[0]].Parts
 
-	err := deliver.Resume(ctx, u.ID, parts, f.allTables())
+	err := deliver.Resume(ctx, u.ID, parts, f.tables.Sessions())
 	if err == nil {
 		f.published = u.ID
 		return nil
@@ -69,8 +69,8 @@ func (f *filler) hasRulesOf(u *kafkaUnit) bool {
 			return false
 		}
 
-		// An intent that has no rules is from a release that had no routes.
-		if intent.Rules != f.publisher.rules && (intent.Rules != "" || f.pipeline.Router != nil) {
+		// An intent that has no rules is from a release that did no shaping.
+		if intent.Rules != f.publisher.rules && (intent.Rules != "" || f.pipeline.Codec.Shaping != nil) {
 			return false
 		}
 	}
@@ -83,7 +83,7 @@ func rulesChanged(u *kafkaUnit) error {
 
 	return &sink.BlockedError{
 		Reason: "rules_changed",
-		Err:    fmt.Errorf("unit %s of %s may be stored already, under a configuration that sent its records elsewhere", u.ID, topics),
+		Err:    fmt.Errorf("unit %s of %s may be stored already, under a configuration that made other rows of its records or sent them elsewhere", u.ID, topics),
 		Remedy: "run the earlier configuration until it has finished the unit, stop it with SIGTERM, and then make the change; " +
 			"or stop sinkd and accept that these records may be in both places (kafka-consumer-groups --reset-offsets --to-current --execute)",
 	}
@@ -155,7 +155,7 @@ func (f *filler) rebuild(ctx context.Context, u *kafkaUnit) error {
 
 func (f *filler) refill(ctx context.Context, u *kafkaUnit, segment records.Segment) error {
 	for segment.From < segment.To {
-		result := f.pipeline.decode(ctx, f.layouts(), segment, f.decodeOptions(segment.Partition), always)
+		result := f.pipeline.decode(ctx, f.tables.Layouts(), segment, f.decodeOptions(segment.Partition), always)
 		err := f.refillFrom(ctx, u, result)
 		result.Release()
 
@@ -175,10 +175,10 @@ func (f *filler) refillFrom(ctx context.Context, u *kafkaUnit, result *decode.Re
 		return &stageError{"decode", result.Err}
 	case result.Blocker != nil:
 		return f.pipeline.badRecord(result.Partition, result.Blocker)
-	case result.Changes != nil || result.NeedsLayout:
+	case result.NeedsAdapting():
 		u.close()
 
-		if err := f.adapt(ctx, result); err != nil {
+		if err := f.tables.Adapt(ctx, result); err != nil {
 			return err
 		}
 

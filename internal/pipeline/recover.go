@@ -40,7 +40,7 @@ func (f *filler) recover(ctx context.Context) (map[records.Partition]records.Pos
 		}
 	}
 
-	if err := f.Step("sweep", func() error { return pub.sweep(ctx, f.allTables()) }); err != nil {
+	if err := f.Step("sweep", func() error { return pub.sweep(ctx, f.tables.Sessions()) }); err != nil {
 		return nil, err
 	}
 

@@ -59,9 +59,16 @@ func (pub *publisher) letterRefusals(ctx context.Context, u *kafkaUnit, refusals
 		return err
 	}
 
+	counted := map[position]bool{}
+
 	for _, row := range refusals {
 		at := positionOf(row)
-		pub.lettered.rows[at] = true
+		if counted[at] {
+			u.spans[at.partition].ExtraRows--
+			continue
+		}
+
+		pub.lettered.rows[at], counted[at] = true, true
 
 		// The checksum stays that of what decoding refuses, which is what a rebuild compares.
 		span := u.spans[at.partition]
@@ -101,7 +108,12 @@ func (pub *publisher) blockOnRefusal(ctx context.Context, u *kafkaUnit, refused 
 		at := positionOf(refused.Rows[0])
 		cause := &records.Error{Partition: at.partition, Offset: at.offset, Err: refused}
 
-		return &sink.BlockedError{Reason: "bad_record", Remedy: badRecordRemedy, Err: cause}
+		remedy := badRecordRemedy
+		if pub.pipeline.DeadLetters != nil {
+			remedy = "a refused record may have rows in another table already, so change the table to take it, or pass it with sinkd skip"
+		}
+
+		return &sink.BlockedError{Reason: "bad_record", Remedy: remedy, Err: cause}
 	}
 
 	withdrawn := ledger.Group{}

@@ -35,6 +35,7 @@ type TableStatus struct {
 	Rate        float64   `json:"rate"`
 	Committed   int64     `json:"committed"`
 	DeadLetters int64     `json:"dead_letters"`
+	Filtered    int64     `json:"filtered,omitempty"`
 	LastCommit  time.Time `json:"last_commit,omitzero"`
 	Stalls      []Stall   `json:"stalls,omitempty"`
 	// Overflowed counts the values that went to the overflow column, and OverflowedFields names the commonest.
@@ -175,14 +176,18 @@ func (l *lane) noteCommits(spans map[records.Partition]*ledger.Intent) {
 	for p, span := range spans {
 		l.progress.committed[p] = span.To
 		total.Rows, total.Dead, total.Skipped = total.Rows+span.Rows, total.Dead+span.Dead, total.Skipped+span.Skipped
+		total.Filtered, total.ExtraRows = total.Filtered+span.Filtered, total.ExtraRows+span.ExtraRows
 	}
 
 	l.progress.LastCommit = time.Now()
 	l.progress.Committed += total.Rows
 	l.progress.DeadLetters += total.Dead
+	l.progress.Filtered += total.Filtered
 	l.metrics.Records(metrics.Committed, total.Rows)
 	l.metrics.Records(metrics.DeadLetter, total.Dead)
 	l.metrics.Records(metrics.Skipped, total.Skipped)
+	l.metrics.Records(metrics.Filtered, total.Filtered)
+	l.metrics.Rows(total.Rows + total.ExtraRows)
 	l.metrics.CommittedAt(l.progress.LastCommit)
 	l.updateLag()
 }

@@ -28,6 +28,8 @@ type kafkaUnit struct {
 	letters []deadletter.Letter
 	// unsure has the tables of which a newer description might have taken more, and the layouts that were used.
 	unsure map[*deliver.Session]*decode.Layout
+	// spread has the records whose rows are in more than one part.
+	spread map[position]bool
 	// clocks is nil unless the records are change data.
 	clocks cdc.Clocks
 	// rebuilt is set if the unit was intended by an earlier run, and so can no longer be given up.
@@ -44,7 +46,7 @@ func (p *Pipeline) newID() string { return fmt.Sprintf("%016x%016x", p.Random(),
 func (l *lane) newUnit(id string, use memory.Use) *kafkaUnit {
 	return &kafkaUnit{
 		Unit: deliver.Unit{ID: id}, lane: l, opened: time.Now(), heldFor: use,
-		spans: map[records.Partition]*ledger.Intent{}, unsure: map[*deliver.Session]*decode.Layout{},
+		spans: map[records.Partition]*ledger.Intent{}, unsure: map[*deliver.Session]*decode.Layout{}, spread: map[position]bool{},
 	}
 }
 
@@ -57,7 +59,7 @@ func rowsWithin(b *batch.Batch, from, to int64) batch.Rows {
 }
 
 func (u *kafkaUnit) partFor(decoded decode.Part) *deliver.Part {
-	return u.PartFor(u.lane.sessions[decoded.Route], decoded.Layout, decoded.Rows)
+	return u.PartFor(u.lane.tables.Session(decoded.Route), decoded.Layout, decoded.Rows)
 }
 
 // roomUntil returns the offset up to which every part has room for a result's rows.
@@ -73,6 +75,11 @@ func (u *kafkaUnit) roomUntil(result *decode.Result, from int64) (to int64) {
 		part := u.partFor(decoded)
 		if room := min(part.Room(rows), u.lane.rowLimit.room(part.Rows)); room < rows.Len() {
 			to = decoded.Rows.Offsets[rows.From+room]
+
+			// A record never spans two units, so an empty part takes its first one whatever its size.
+			if part.Rows == 0 && to == decoded.Rows.Offsets[rows.From] {
+				to++
+			}
 		}
 	}
 
@@ -104,11 +111,9 @@ func (u *kafkaUnit) add(ctx context.Context, result *decode.Result, from, to int
 	span := u.spans[p]
 	span.To, span.Mark = to, result.Mark
 
-	for _, offset := range result.Skipped {
-		if offset >= from && offset < to {
-			span.Skipped++
-		}
-	}
+	span.Skipped += countWithin(result.Skipped, from, to)
+	span.Filtered += countWithin(result.Filtered, from, to)
+	u.addMultiples(result, from, to)
 
 	letters := u.addLetters(result, from, to)
 	if u.clocks != nil {
@@ -117,7 +122,7 @@ func (u *kafkaUnit) add(ctx context.Context, result *decode.Result, from, to int
 
 	for _, decoded := range result.Parts {
 		if decoded.Unsure {
-			u.unsure[u.lane.sessions[decoded.Route]] = decoded.Layout
+			u.unsure[u.lane.tables.Session(decoded.Route)] = decoded.Layout
 		}
 
 		rows := rowsWithin(decoded.Rows, from, to)
@@ -133,6 +138,40 @@ func (u *kafkaUnit) add(ctx context.Context, result *decode.Result, from, to int
 	}
 
 	return nil
+}
+
+func countWithin(offsets []int64, from, to int64) int64 {
+	first, _ := slices.BinarySearch(offsets, from)
+	end, _ := slices.BinarySearch(offsets, to)
+
+	return int64(end - first)
+}
+
+// addMultiples keeps a span's tally one of records, although add counts each row.
+func (u *kafkaUnit) addMultiples(result *decode.Result, from, to int64) {
+	span := u.spans[result.Partition]
+
+	for _, record := range result.Multiples {
+		if record.Offset < from || record.Offset >= to {
+			continue
+		}
+
+		span.Rows -= int64(record.Rows - 1)
+		span.ExtraRows += int64(record.Rows - 1)
+
+		if record.Tables > 1 {
+			u.spread[position{result.Partition, record.Offset}] = true
+		}
+	}
+}
+
+// storedRecords returns how many have rows.
+func (u *kafkaUnit) storedRecords() (count int64) {
+	for _, span := range u.spans {
+		count += span.Rows
+	}
+
+	return count
 }
 
 // addLetters returns those that it added.

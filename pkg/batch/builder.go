@@ -119,6 +119,12 @@ func (b *Builder) Rollback() {
 	b.clampedInRow, b.room = 0, b.rules.MaxRowBytes
 }
 
+// RollbackTo is Rollback that also removes the complete rows after the first n.
+func (b *Builder) RollbackTo(n int) {
+	b.offsets, b.timestamps = b.offsets[:n], b.timestamps[:n]
+	b.Rollback()
+}
+
 // Seal moves the complete rows into a batch, which the caller must release,
 // and says how many values in them were clamped.
 func (b *Builder) Seal() (sealed *Batch, clamped int) {

@@ -15,6 +15,7 @@ const (
 	Committed  Outcome = "committed"
 	DeadLetter Outcome = "dead_letter"
 	Skipped    Outcome = "skipped"
+	Filtered   Outcome = "filtered"
 )
 
 // Adjustment names the setting that has changed a value.
@@ -32,7 +33,7 @@ type Pipeline struct {
 	registry   prometheus.Registerer
 	collectors []prometheus.Collector
 
-	records, planBuilds, schemaChanges, retries                *prometheus.CounterVec
+	records, rows, planBuilds, schemaChanges, retries          *prometheus.CounterVec
 	missing, truncated, ignored, clamped, adjusted, overflowed *prometheus.CounterVec
 	storageOperations, storageBytes, storageSeconds            *prometheus.CounterVec
 	lagRecords, lagSeconds, blocked, stuck, lastCommit         *prometheus.GaugeVec
@@ -59,6 +60,7 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 	}
 
 	p.records = counter("sinkd_records_total", "Records whose offsets were committed, by what became of them.", "outcome")
+	p.rows = counter("sinkd_rows_total", "Rows that the committed records gave, in this table and in those that its routes name.")
 	p.planBuilds = counter("sinkd_plan_builds_total", "Plans built: one for each pair of record schema and table columns.")
 	p.schemaChanges = counter("sinkd_schema_changes_total", "Changes applied to the table.", "kind")
 	p.retries = counter("sinkd_retries_total", "Failures after which delivery started again from the last commit.", "stage")
@@ -117,11 +119,13 @@ type Table struct {
 // Table starts the named table's series, or returns them if they have started.
 func (p *Pipeline) Table(name string) Table {
 	t := Table{p: p, name: name}
-	for _, outcome := range []Outcome{Committed, DeadLetter, Skipped} {
+	for _, outcome := range []Outcome{Committed, DeadLetter, Skipped, Filtered} {
 		t.Records(outcome, 0)
 	}
 
-	for _, vec := range []*prometheus.CounterVec{p.planBuilds, p.missing, p.truncated, p.ignored, p.clamped, p.overflowed, p.overflowedRecords} {
+	for _, vec := range []*prometheus.CounterVec{
+		p.rows, p.planBuilds, p.missing, p.truncated, p.ignored, p.clamped, p.overflowed, p.overflowedRecords,
+	} {
 		vec.WithLabelValues(name)
 	}
 
@@ -143,6 +147,9 @@ func (p *Pipeline) Table(name string) Table {
 func (t Table) Records(outcome Outcome, n int64) {
 	t.p.records.WithLabelValues(string(outcome), t.name).Add(float64(n))
 }
+
+// Rows counts the rows of committed records.
+func (t Table) Rows(n int64) { t.p.rows.WithLabelValues(t.name).Add(float64(n)) }
 
 // CommittedAt records when offsets last advanced.
 func (t Table) CommittedAt(at time.Time) {

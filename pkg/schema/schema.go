@@ -32,6 +32,9 @@ const (
 	RoleTimestamp Role = "timestamp"
 )
 
+// RoleIndex is that of a row's place in its record, where one record can give several.
+const RoleIndex Role = "index"
+
 // The roles of the columns that change data adds.
 const (
 	RoleVersion        Role = "version"

@@ -62,6 +62,8 @@ type stream struct {
 	// keys are further keys of sinkd's pipeline, and engineSettings those of the engine's table.
 	keys           []string
 	engineSettings string
+	// tables, if it is more than topics, is how many the routes need.
+	tables int
 }
 
 func load(kafka *harness.KafkaServer, w workload.Workload, rows uint64, partitions int) (*stream, error) {
@@ -97,7 +99,7 @@ func (b *bench) freshTables(s *stream) error {
 		create = s.MirrorDDL
 	}
 
-	for i := 0; i < s.topics && err == nil; i++ {
+	for i := 0; i < max(s.topics, s.tables) && err == nil; i++ {
 		table := "t_" + strconv.Itoa(i)
 		err = b.exec(create(table)+" SETTINGS non_replicated_deduplication_window = 1000", "SYSTEM STOP MERGES "+table)
 	}

@@ -147,6 +147,29 @@ func (b *bench) ragged() error {
 	return err
 }
 
+// shaped filters, computes and routes in ways that leave the rows as they are, so that its checksum must be that of orders.
+func (b *bench) shaped() error {
+	plain, err := b.plainOrders()
+	if err != nil {
+		return err
+	}
+
+	shaped := *plain
+	shaped.tables = 5
+	shaped.keys = []string{
+		`transform: {where: "id >= 0 AND country != 'test'", set: {sku: "concat(sku, '')"}}`,
+		`routes: [{where: "status = 'paid'", table: t_1}, {where: "status = 'packed'", table: t_2}, ` +
+			`{where: "status = 'shipped'", table: t_3}, {where: "status = 'delivered'", table: t_4}]`,
+	}
+
+	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("shaped", &shaped))
+	if err == nil {
+		atMost("shaped's own CPU a row, in orders'", m["shaped"].own/m["orders"].own, 1.3)
+	}
+
+	return err
+}
+
 func (s *stream) meanBytes() float64 {
 	const sampled = 1000
 

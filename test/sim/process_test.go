@@ -86,6 +86,8 @@ func (w *world) newProcess(name string, cfg config.Pipeline) (p *process, run fu
 		core = zapcore.NewTee(core, zapcore.NewCore(encoder, zapcore.AddSync(p), zap.DebugLevel))
 	}
 
+	cfg.Routes = w.configuredRoutes()
+
 	options := pipeline.Options{
 		Config: cfg, SessionTimeout: sessionTimeout, NewMember: p.newMember, Destination: p, Codec: must(decode.NewCodec(cfg, nil)),
 		Memory: p.budget.NewShare(), Decoders: make(chan struct{}, 2), Log: zap.New(core),
@@ -98,10 +100,6 @@ func (w *world) newProcess(name string, cfg config.Pipeline) (p *process, run fu
 
 	if w.hasDeadLetters {
 		options.DeadLetters = p
-	}
-
-	if w.routes > 0 {
-		options.Router = router{p, w.rules}
 	}
 
 	p.pipeline = must(pipeline.New(options))

@@ -3,13 +3,11 @@ package sim
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
-	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -42,31 +40,23 @@ func (w *world) createTables(topic string) {
 	}
 }
 
-// router is one process's pipeline.Router.
-type router struct {
-	*process
-	rules string
-}
-
-var idField = regexp.MustCompile(`"id":(\d+)`)
-
-func (r router) Rules() string { return r.rules }
-
-func (r router) Route(record *records.Record) (string, error) {
-	found := idField.FindSubmatch(record.Value)
-	if found == nil {
-		return decode.DefaultRoute, nil
+// configuredRoutes do what routeOf does. Other rules only spell them otherwise.
+func (w *world) configuredRoutes() []config.Route {
+	if w.routes == 0 {
+		return nil
 	}
 
-	return r.routeOf(must(strconv.Atoi(string(found[1])))), nil
+	return []config.Route{{
+		Where: fmt.Sprintf("id %% %d > 0 -- %s", w.routes+1, w.rules), TableFrom: fmt.Sprintf("concat('r', id %% %d)", w.routes+1),
+	}}
 }
 
-// Routes lists only the tables that exist, and none where nothing is staged, so that lanes must find the others in the records.
-func (r router) Routes(_ context.Context, topic string) (routes []string, _ error) {
-	r.locked(func() {
-		for id, table := range r.tablesOf(topic) {
-			if r.destination == staged && len(table.columns.Fields()) > 0 {
-				routes = append(routes, r.routeOf(id))
+// Routes lists only the tables that exist, so that lanes must find the others in the records.
+func (p *process) Routes(_ context.Context, topic string) (routes []string, _ error) {
+	p.locked(func() {
+		for id, table := range p.tablesOf(topic) {
+			if id > 0 && len(table.columns.Fields()) > 0 {
+				routes = append(routes, p.routeOf(id))
 			}
 		}
 	})
@@ -74,9 +64,12 @@ func (r router) Routes(_ context.Context, topic string) (routes []string, _ erro
 	return routes, nil
 }
 
-func (r router) Open(topic, route string) (sink.Table, error) {
-	return &tableClient{r.process, r.routedTable(topic, route)}, nil
+func (p *process) OpenRoute(topic, route string) (sink.Table, error) {
+	return &tableClient{p, p.routedTable(topic, route)}, nil
 }
+
+func (p *process) OwnName(string) string { return "" }
+func (p *process) Stages() bool          { return p.destination == staged }
 
 // noteParts counts the intents of units that have several parts.
 func (w *world) noteParts(id string) {

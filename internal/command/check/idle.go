@@ -8,7 +8,7 @@ func noteIdleSettings(report *Pipeline) {
 
 	isFirst := true
 	for _, table := range report.Tables {
-		if table.Rows == 0 {
+		if table.Rows == 0 || !table.layout.Exists {
 			continue
 		}
 

@@ -53,11 +53,14 @@ type TableReport struct {
 	Topics   []string `json:"topics"`
 	Exists   bool     `json:"exists"`
 	Findings Findings `json:"findings"`
-	// Sampled records are the sum of Rows, Refused and Skipped.
-	Sampled int `json:"sampled"`
-	Rows    int `json:"rows"`
-	Refused int `json:"refused"`
-	Skipped int `json:"skipped"`
+	// Sampled records are the sum of Rows, Refused, Skipped and Filtered.
+	Sampled  int `json:"sampled"`
+	Rows     int `json:"rows"`
+	Refused  int `json:"refused"`
+	Skipped  int `json:"skipped"`
+	Filtered int `json:"filtered,omitempty"`
+	// Shares is empty unless the pipeline shapes its records.
+	Shares []*Share `json:"shares,omitempty"`
 	// Statements are what the sampled records would make sinkd run.
 	Statements []string `json:"statements"`
 	// Guarantee is empty if the table could not be read.

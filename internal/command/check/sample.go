@@ -24,9 +24,15 @@ type trial struct {
 	*pipelineCheck
 	*deliver.Log
 	report   *TableReport
-	session  *deliver.Session
+	tables   *deliver.Tables
 	ignored  map[string]string
 	refusals Findings
+
+	// These are by route.
+
+	dryRuns map[string]*deliver.DryRun
+	before  map[string]sink.Description
+	shares  map[string]*Share
 }
 
 // window is the offsets [from, to) of a partition; pending if the pipeline would read them.
@@ -58,38 +64,51 @@ func windows(extents []extent, size int) []window {
 // sample fills in the report's figures and statements, and returns what the pipeline would do to the table.
 func (p *pipelineCheck) sample(ctx context.Context, report *TableReport, table sink.Table, now sink.Description) feature.Plan {
 	dryRun := &deliver.DryRun{Table: table, Now: now}
-	t := &trial{pipelineCheck: p, Log: deliver.NewLog(zap.NewNop()), report: report, ignored: map[string]string{}}
-	t.session = deliver.NewSession(dryRun, p.codec, deliver.Policy{}, t)
+	t := &trial{
+		pipelineCheck: p, Log: deliver.NewLog(zap.NewNop()), report: report, ignored: map[string]string{}, shares: map[string]*Share{},
+		dryRuns: map[string]*deliver.DryRun{decode.DefaultRoute: dryRun}, before: map[string]sink.Description{decode.DefaultRoute: now},
+	}
 
-	// Nothing is contacted until the session has topics, so this cannot fail.
-	_ = t.session.Refresh(ctx)
+	t.tables = deliver.NewTables(p.destination, report.Topics[0], p.codec, deliver.Policy{}, t)
+	t.tables.Wrap = t.dryRun
+
+	// The table has been opened before, and nothing is contacted until the session has topics, so these cannot fail.
+	own, _ := t.tables.Open(ctx, decode.DefaultRoute)
+	_ = own.Refresh(ctx)
 
 	extents := slices.DeleteFunc(slices.Clone(p.extents), func(e extent) bool { return !slices.Contains(report.Topics, e.partition.Topic) })
 	if len(extents) > 0 && !(p.registryDown && p.cfg.UsesRegistry()) {
 		t.run(ctx, extents)
 	}
 
-	report.Statements, report.layout = append(report.Statements, dryRun.Planned...), t.session.Layout()
+	report.Statements, report.layout = append(report.Statements, dryRun.Planned...), own.Layout()
+	t.checkRouted(ctx)
+
+	return t.plan(decode.DefaultRoute)
+}
+
+func (t *trial) plan(route string) feature.Plan {
+	dryRun, share := t.dryRuns[route], t.shares[route]
 
 	return feature.Plan{
-		Before: now, After: dryRun.Now, Alterations: dryRun.Alterations,
-		Evolves: t.session.Layout().Evolves(), HasRows: report.Rows > 0,
-		Mirrors: p.cfg.Envelope != config.EnvelopeNone && p.cfg.Mode == config.ModeMirror,
+		Before: t.before[route], After: dryRun.Now, Alterations: dryRun.Alterations,
+		Evolves: t.tables.Session(route).Layout().Evolves(), HasRows: share != nil && share.Rows > 0,
+		Mirrors: t.cfg.Envelope != config.EnvelopeNone && t.cfg.Mode == config.ModeMirror,
 	}
 }
 
 func (t *trial) run(ctx context.Context, extents []extent) {
 	r := t.report
 
-	t.session.ReadFrom(t.cluster, r.Topics)
+	t.tables.ReadFrom(t.cluster, r.Topics)
 
-	complete := t.askKafka(ctx, &r.Findings, t.session.Prepare)
+	complete := t.askKafka(ctx, &r.Findings, t.tables.Prepare)
 
 	for _, w := range windows(extents, t.Sample) {
 		complete = complete && t.askKafka(ctx, &r.Findings, func(ctx context.Context) error { return t.read(ctx, w) })
 	}
 
-	r.Sampled = r.Rows + r.Refused + r.Skipped
+	r.Sampled = r.Rows + r.Refused + r.Skipped + r.Filtered
 	if complete || r.Sampled > 0 {
 		t.summarize()
 	}
@@ -97,7 +116,9 @@ func (t *trial) run(ctx context.Context, extents []extent) {
 
 func (t *trial) read(ctx context.Context, w window) error {
 	count := func(result *decode.Result) error {
-		t.report.Rows += result.Rows().Len()
+		t.report.Rows += result.Stored()
+		t.report.Filtered += len(result.Filtered)
+		t.countShares(result)
 		t.report.Skipped += len(result.Skipped)
 
 		for _, bad := range result.Bad {
@@ -112,7 +133,7 @@ func (t *trial) read(ctx context.Context, w window) error {
 	}
 
 	return t.cluster.Read(ctx, w.partition, w.from, w.to, func(segment records.Segment) error {
-		return t.session.Decode(ctx, segment, count)
+		return t.tables.Decode(ctx, segment, count)
 	})
 }
 
@@ -150,6 +171,10 @@ func (t *trial) summarize() {
 
 		r.Findings.add(level, "of %s, %s would be stored, %s refused and %s skipped", display.Plural(r.Sampled, "sampled record"),
 			display.Count(int64(r.Rows)), display.Count(int64(r.Refused)), display.Count(int64(r.Skipped)))
+	}
+
+	if t.cfg.Shapes() {
+		t.reportShares()
 	}
 
 	r.Findings = append(r.Findings, t.refusals...)

@@ -27,21 +27,34 @@ func (p *pipelineCheck) checkTable(ctx context.Context, report *TableReport) {
 	}
 
 	report.Exists = now.Exists
+
+	// Routes may take every row.
+	if len(p.cfg.Routes) > 0 || p.isAvailable(report, now) {
+		p.checkPlan(ctx, report, table, p.sample(ctx, report, table, now))
+	}
+}
+
+func (p *pipelineCheck) isAvailable(report *TableReport, now sink.Description) bool {
 	if !now.Exists && !p.cfg.CreatesTables() {
-		found.add(Failed, "%s does not exist, or this user has no grant on it; create it, or set clickhouse.create_tables to true",
+		report.Findings.add(Failed, "%s does not exist, or this user has no grant on it; create it, or set clickhouse.create_tables to true",
 			now.Columns.Identity())
 
-		return
+		return false
 	}
 
-	plan := p.sample(ctx, report, table, now)
+	return true
+}
+
+// checkPlan has the table say what would stop the pipeline.
+func (p *pipelineCheck) checkPlan(ctx context.Context, report *TableReport, table sink.Table, plan feature.Plan) {
+	key, found := p.cfg.AddressKey(), &report.Findings
 
 	checker, ok := table.(feature.Checker)
 	if !ok {
 		return
 	}
 
-	err = p.within(ctx, key, func(ctx context.Context) error {
+	err := p.within(ctx, key, func(ctx context.Context) error {
 		findings, err := checker.Check(ctx, plan)
 		if rehearser, ok := table.(feature.Rehearser); ok && err == nil {
 			var verdict []feature.Finding
@@ -59,7 +72,7 @@ func (p *pipelineCheck) checkTable(ctx context.Context, report *TableReport) {
 		found.add(Failed, "%v", err)
 	}
 
-	p.stateGuarantee(report, checker.Guarantee(now))
+	p.stateGuarantee(report, checker.Guarantee(plan.Before))
 }
 
 func (p *pipelineCheck) stateGuarantee(report *TableReport, guarantee feature.Guarantee) {

@@ -8,6 +8,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode"
@@ -33,6 +37,10 @@ type claim struct {
 	ids    []deadletter.ID
 	spans  []sink.Span
 	failed []failure
+	// spread has the letters whose rows are in more than one part.
+	spread map[position]bool
+	// adapted is set once a table has been opened or changed, after which all is built again.
+	adapted bool
 }
 
 type failure struct {
@@ -41,9 +49,23 @@ type failure struct {
 }
 
 var (
-	errLostClaim = errors.New("another replay is at work on the same letters; run one at a time")
-	errNoRow     = errors.New("the record gives no row")
+	errLostClaim  = errors.New("another replay is at work on the same letters; run one at a time")
+	errNoRow      = errors.New("the record gives no row")
+	errFiltered   = errors.New("the record is filtered out")
+	errOtherRules = errors.New("an interrupted replay may have stored rows under another split, transform or routes; finish it with that configuration")
 )
+
+// rules is a hash of the pipeline's shaping, or empty if it does none.
+func (r *replayer) rules() string {
+	if r.codec.Shaping == nil {
+		return ""
+	}
+
+	return strconv.FormatUint(xxhash.Sum64String(r.codec.Shaping.Rules()), 36)
+}
+
+// newUnitID ends in the rules, so that the unit is never built again under others.
+func (r *replayer) newUnitID() string { return strings.TrimSuffix(newID()+"-"+r.rules(), "-") }
 
 func newID() string {
 	var id [16]byte
@@ -59,7 +81,7 @@ func (t *target) newClaim(id string, letters map[position]*deadletter.Stored) *c
 // reset forgets all that was built.
 func (c *claim) reset() {
 	c.Close()
-	c.ids, c.spans, c.failed = nil, nil, nil
+	c.ids, c.spans, c.failed, c.spread = nil, nil, nil, map[position]bool{}
 }
 
 func (c *claim) refuse(at position, reason error) {
@@ -117,24 +139,23 @@ func (c *claim) republish(ctx context.Context) (err error) {
 
 // build decodes the letters, changing the table as they need, until it has decoded all for one layout.
 func (c *claim) build(ctx context.Context) error {
-	if err := c.session.Prepare(ctx); err != nil {
+	if err := c.tables.Prepare(ctx); err != nil {
 		return err
 	}
 
 	for {
-		layout := c.session.Layout()
+		c.reset()
+		c.adapted = false
 
 		for _, segment := range c.segments() {
-			if err := c.session.Decode(ctx, segment, func(result *decode.Result) error { return c.add(ctx, result) }); err != nil {
+			if err := c.tables.Decode(ctx, segment, func(result *decode.Result) error { return c.add(ctx, result) }); err != nil {
 				return err
 			}
 		}
 
-		if c.session.Layout() == layout {
+		if !c.adapted {
 			return nil
 		}
-
-		c.reset()
 	}
 }
 
@@ -153,8 +174,10 @@ func (c *claim) segments() (segments []records.Segment) {
 }
 
 func (c *claim) add(ctx context.Context, result *decode.Result) error {
-	if result.Changes != nil {
+	if result.NeedsAdapting() {
 		c.reset()
+		c.adapted = true
+
 		return nil
 	}
 
@@ -171,22 +194,47 @@ func (c *claim) add(ctx context.Context, result *decode.Result) error {
 		c.refuse(position{p, offset}, errNoRow)
 	}
 
-	rows := result.Rows()
+	for _, offset := range result.Filtered {
+		c.refuse(position{p, offset}, errFiltered)
+	}
+
+	for _, record := range result.Multiples {
+		c.spread[position{p, record.Offset}] = record.Tables > 1
+	}
+
+	var stored []int64
+
+	for _, part := range result.Parts {
+		if err := c.addPart(ctx, p, part); err != nil {
+			return err
+		}
+
+		stored = append(stored, part.Rows.Offsets...)
+	}
+
+	slices.Sort(stored)
+
+	for _, offset := range slices.Compact(stored) {
+		c.ids = append(c.ids, c.letters[position{p, offset}].ID())
+		c.extendSpans(p, offset)
+	}
+
+	return nil
+}
+
+func (c *claim) addPart(ctx context.Context, p records.Partition, part decode.Part) error {
+	rows := part.Rows
 	if rows.Len() == 0 {
 		return nil
 	}
 
-	for row, offset := range rows.Offsets {
-		letter := c.letters[position{p, offset}]
-		c.ids = append(c.ids, letter.ID())
-		c.extendSpans(p, offset)
-
-		if rows.Changes != nil {
-			cdc.SetVersion(rows, row, c.versionOf(letter))
+	if rows.Changes != nil {
+		for row, offset := range rows.Offsets {
+			cdc.SetVersion(rows, row, c.versionOf(c.letters[position{p, offset}]))
 		}
 	}
 
-	return c.PartFor(c.session, result.Parts[0].Layout, rows).Append(ctx, batch.Rows{Batch: rows, To: rows.Len()})
+	return c.PartFor(c.tables.Session(part.Route), part.Layout, rows).Append(ctx, batch.Rows{Batch: rows, To: rows.Len()})
 }
 
 func (c *claim) extendSpans(p records.Partition, offset int64) {
@@ -211,7 +259,12 @@ func (c *claim) Intend(ctx context.Context) error {
 		return err
 	}
 
-	return errors.Join(errLostClaim, c.session.Table.Discard(ctx, c.Parts[0].ID))
+	err = errLostClaim
+	for _, part := range c.Parts {
+		err = errors.Join(err, part.Session.Table.Discard(ctx, part.ID))
+	}
+
+	return err
 }
 
 // Fence implements deliver.Journal. A process that was frozen must not write what another has long finished.
@@ -225,8 +278,19 @@ func (c *claim) Fence(ctx context.Context) error {
 
 // SetAside implements deliver.Journal. The rows stay dead letters.
 func (c *claim) SetAside(_ context.Context, refused *sink.RefusedError) error {
+	seen := map[position]bool{}
+
 	for _, row := range refused.Rows {
-		c.refuse(position{records.Partition{Topic: row.Topic, Index: row.Partition}, row.Offset}, errors.New(row.Reason))
+		at := position{records.Partition{Topic: row.Topic, Index: row.Partition}, row.Offset}
+		if c.spread[at] {
+			return fmt.Errorf("%s offset %d has rows in several tables, and one refuses its share: %s; change that table to take it, and replay again",
+				at.partition, at.offset, row.Reason)
+		}
+
+		if !seen[at] {
+			seen[at] = true
+			c.refuse(at, errors.New(row.Reason))
+		}
 	}
 
 	return nil

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
@@ -70,7 +71,49 @@ func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) er
 		return nil
 	}
 
-	rows, err := t.readBack(ctx)
+	routes, err := t.routesOf(ctx, due)
+	if err != nil {
+		return err
+	}
+
+	for _, route := range routes {
+		if err := t.dropPresentIn(ctx, route, ranges, timestamps, due); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// routesOf returns the tables that some letters have rows for.
+func (t *target) routesOf(ctx context.Context, ids map[deadletter.ID]bool) ([]string, error) {
+	if !t.codec.Shaping.HasRoutes() {
+		return []string{decode.DefaultRoute}, nil
+	}
+
+	routes := map[string]bool{}
+	layouts := decode.Layouts{Codec: t.codec, OwnName: t.tables.Layouts().OwnName}
+
+	err := t.readLetters(ctx, func(letter *deadletter.Stored) error {
+		if !ids[letter.ID()] || !slices.Contains(t.topics, letter.Partition.Topic) {
+			return nil
+		}
+
+		result := layouts.Decode(ctx, records.NewSegment(letter.Partition, letter.Record), decode.Options{NoteOtherTables: true})
+		for _, row := range result.Elsewhere {
+			routes[row.Route] = true
+		}
+
+		return result.Err
+	})
+
+	return slices.Sorted(maps.Keys(routes)), err
+}
+
+func (t *target) dropPresentIn(
+	ctx context.Context, route string, ranges map[records.Partition]readback.Range, timestamps map[position][]int64, due map[deadletter.ID]bool,
+) error {
+	rows, err := t.readBack(ctx, route)
 	if err != nil || !rows.Positioned() {
 		return err
 	}
@@ -91,7 +134,7 @@ func (t *target) dropPresent(ctx context.Context, due map[deadletter.ID]bool) er
 }
 
 // readBack names all topics that go to the table, with letters or without, as its rows may not say which they came from.
-func (t *target) readBack(ctx context.Context) (*readback.Reader, error) {
+func (t *target) readBack(ctx context.Context, route string) (*readback.Reader, error) {
 	partitions, _, err := t.kafka.Partitions(ctx, t.Config.Topics, t.router.Matches)
 	if err != nil {
 		return nil, err
@@ -104,10 +147,15 @@ func (t *target) readBack(ctx context.Context) (*readback.Reader, error) {
 		}
 	}
 
-	described, err := t.session.Table.Describe(ctx)
+	table, err := t.tables.OpenTable(route)
 	if err != nil {
 		return nil, err
 	}
 
-	return readback.Open(ctx, t.session.Table, described, topics)
+	described, err := table.Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	return readback.Open(ctx, table, described, topics)
 }

@@ -5,20 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// target is one table, and the letters that wait for its next unit.
+// target is one table with those that its routes name, and the letters that wait for its next unit.
 type target struct {
 	*replayer
 	id, name string
 	topics   []string
-	session  *deliver.Session
+	tables   *deliver.Tables
 	pending  map[position]*deadletter.Stored
 }
 
@@ -27,19 +29,14 @@ func (r *replayer) target(topic string) (*target, error) {
 
 	t := r.targets[id]
 	if t == nil {
-		table, err := r.destination.Open(topic)
-		if err != nil {
-			return nil, err
-		}
-
 		t = &target{replayer: r, id: id, name: r.destination.Name(topic), pending: map[position]*deadletter.Stored{}}
-		t.session = deliver.NewSession(table, r.codec, deliver.PolicyOf(r.Config), deliver.NewLog(r.Log.With(zap.String("table", t.name))))
+		t.tables = deliver.NewTables(r.destination, topic, r.codec, deliver.PolicyOf(r.Config), deliver.NewLog(r.Log.With(zap.String("table", t.name))))
 		r.targets[id] = t
 	}
 
 	if !slices.Contains(t.topics, topic) {
 		t.topics = append(t.topics, topic)
-		t.session.ReadFrom(r.kafka, t.topics)
+		t.tables.ReadFrom(r.kafka, t.topics)
 	}
 
 	return t, nil
@@ -63,7 +60,7 @@ func (t *target) flush(ctx context.Context) (err error) {
 			return nil
 		}
 
-		c := t.newClaim(newID(), t.pending)
+		c := t.newClaim(t.newUnitID(), t.pending)
 		err = c.deliver(ctx)
 
 		// Once it is claimed, the unit must be finished under its own id.
@@ -96,7 +93,7 @@ func (t *target) dropTaken() {
 
 // finish publishes a unit that is claimed, and of which any part may be stored.
 func (t *target) finish(ctx context.Context, unitID string, ids []deadletter.ID) error {
-	err := deliver.Resume(ctx, unitID, 1, []*deliver.Session{t.session})
+	err := t.resume(ctx, unitID)
 	if errors.Is(err, sink.ErrRebuild) {
 		return t.rebuild(ctx, unitID, ids)
 	}
@@ -114,7 +111,42 @@ func (t *target) finish(ctx context.Context, unitID string, ids []deadletter.ID)
 	return nil
 }
 
+// resume goes through all tables, as a claim does not say how many have a part. All parts were staged before it was made.
+func (t *target) resume(ctx context.Context, unitID string) error {
+	if err := t.tables.OpenStaged(ctx); err != nil {
+		return err
+	}
+
+	var missing error
+
+	found := false
+
+	for _, session := range t.tables.Sessions() {
+		err := deliver.Resume(ctx, unitID, 1, []*deliver.Session{session})
+		if blocked, ok := errors.AsType[*sink.BlockedError](err); ok && blocked.Reason == "lost_files" {
+			missing = err
+			continue
+		}
+
+		if err != nil {
+			return err
+		}
+
+		found = true
+	}
+
+	if found {
+		return nil
+	}
+
+	return missing
+}
+
 func (t *target) rebuild(ctx context.Context, unitID string, ids []deadletter.ID) error {
+	if _, rules, _ := strings.Cut(unitID, "-"); rules != t.rules() {
+		return errOtherRules
+	}
+
 	c, claimed := t.newClaim(unitID, map[position]*deadletter.Stored{}), setOf(ids)
 
 	err := t.readLetters(ctx, func(letter *deadletter.Stored) error {
@@ -128,12 +160,12 @@ func (t *target) rebuild(ctx context.Context, unitID string, ids []deadletter.ID
 		return err
 	}
 
-	rows, err := t.readBack(ctx)
+	rows, err := t.readBack(ctx, decode.DefaultRoute)
 	if err != nil {
 		return err
 	}
 
-	c.indivisible = !rows.Positioned()
+	c.indivisible = !rows.Positioned() || t.codec.Shaping != nil
 
 	return c.republish(ctx)
 }
@@ -149,7 +181,21 @@ func setOf(ids []deadletter.ID) map[deadletter.ID]bool {
 
 // sweep discards what replays staged but never claimed. One that is still at work then loses its claim, and starts again.
 func (t *target) sweep(ctx context.Context) error {
-	staged, err := t.session.Table.Staged(ctx)
+	if err := t.tables.OpenStaged(ctx); err != nil {
+		return err
+	}
+
+	for _, session := range t.tables.Sessions() {
+		if err := t.sweepTable(ctx, session.Table); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (t *target) sweepTable(ctx context.Context, table sink.Table) error {
+	staged, err := table.Staged(ctx)
 	if err != nil {
 		return err
 	}
@@ -166,7 +212,7 @@ func (t *target) sweep(ctx context.Context) error {
 			continue
 		}
 
-		if err := t.session.Table.Discard(ctx, id); err != nil {
+		if err := table.Discard(ctx, id); err != nil {
 			return err
 		}
 	}

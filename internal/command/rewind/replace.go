@@ -22,6 +22,10 @@ func (p *Plan) findRemovals(ctx context.Context, o Options) error {
 		topics = append(topics, move.Topic)
 	}
 
+	if len(o.Config.Routes) > 0 {
+		return errors.New("--replace cannot find the rows that routes sent to other tables; delete those by their positions, and rewind without it")
+	}
+
 	topics = slices.Compact(topics)
 	if err := refuseCompacted(ctx, o.Kafka, topics); err != nil {
 		return err

@@ -21,6 +21,8 @@ type findings struct {
 	sampled  int
 	format   config.Format
 	debezium bool
+	split    bool
+	csv      config.CSV
 	// plan is empty for change events, whose table follows the source's.
 	plan design.Plan
 	// sharded is set if ClickHouse has several shards.
@@ -44,7 +46,9 @@ type object map[string]json.RawMessage
 func examine(ctx context.Context, sampled []format.Origin, settings *config.SchemaRegistry) (*findings, error) {
 	found := &findings{sampled: len(sampled), format: config.FormatJSON}
 
-	var objects, changes, binary int
+	var objects, bundles, changes, binary int
+	var texts [][]byte
+
 	var lastBinary *format.Origin
 
 	for i := range sampled {
@@ -58,9 +62,14 @@ func examine(ctx context.Context, sampled []format.Origin, settings *config.Sche
 		var record object
 		if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &record) == nil && record != nil {
 			objects++
+		} else if isBundle(body) {
+			objects++
+			bundles++
 		} else if err == nil || errors.Is(err, registry.ErrGlue) {
 			binary++
 			lastBinary = &sampled[i]
+		} else if isText(body) {
+			texts = append(texts, body)
 		}
 
 		if record.isChange() {
@@ -71,12 +80,15 @@ func examine(ctx context.Context, sampled []format.Origin, settings *config.Sche
 	switch {
 	case binary > objects:
 		return found, found.askRegistry(ctx, settings, lastBinary)
+	case objects == 0 && 2*len(texts) > len(sampled):
+		found.examineText(texts)
 	case objects == 0 && len(sampled) > 0:
-		return nil, errors.New("the records are neither JSON objects nor framed for a schema registry; " +
+		return nil, errors.New("the records are neither JSON, text nor framed for a schema registry; " +
 			"for plain Avro or Protobuf, write a configuration with format and schema.file")
 	}
 
 	found.debezium = 2*changes > objects
+	found.split = found.split || 20*bundles > objects && !found.debezium
 
 	return found, nil
 }
@@ -119,18 +131,29 @@ func (f *findings) askRegistry(ctx context.Context, settings *config.SchemaRegis
 }
 
 // profile reads the records as the pipeline would, and leaves out those that it would refuse.
-func profile(ctx context.Context, sampled []format.Origin, codec *decode.Codec) (*design.Profile, error) {
+func profile(ctx context.Context, sampled []format.Origin, codec *decode.Codec, split bool) (*design.Profile, error) {
 	values := new(design.Profile)
 	reader := codec.NewReader()
 
 	for i := range sampled {
-		shape, body, err := reader.Open(ctx, sampled[i].Record.Value, &sampled[i])
-		if _, outage := errors.AsType[*format.OutageError](err); outage {
-			return nil, err
+		add := func(document []byte) error {
+			shape, body, err := reader.Open(ctx, document, &sampled[i])
+			if err == nil {
+				values.Add(shape, body)
+			}
+
+			return err
 		}
 
-		if err == nil {
-			values.Add(shape, body)
+		var err error
+		if splitter, ok := reader.(format.Splitter); ok && split {
+			err = splitter.Split(sampled[i].Record.Value, add)
+		} else {
+			err = add(sampled[i].Record.Value)
+		}
+
+		if _, outage := errors.AsType[*format.OutageError](err); outage {
+			return nil, err
 		}
 	}
 

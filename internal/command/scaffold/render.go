@@ -63,6 +63,7 @@ func render(o Options, found *findings) string {
 	pipeline.SetList("topics", o.Topic)
 	pipeline.Set("start_from", "earliest").Because("for a new group; or latest, or a time")
 	pipeline.Set("format", string(found.format))
+	writePacking(pipeline, found)
 
 	if found.debezium {
 		pipeline.Set("envelope", string(config.EnvelopeDebezium))

@@ -87,14 +87,14 @@ func study(ctx context.Context, sampled []format.Origin, cfg *config.Config) (*f
 	}
 
 	pipeline := cfg.Pipelines[0]
-	pipeline.Format = found.format
+	pipeline.Format, pipeline.Split, pipeline.CSV = found.format, found.split, found.csv
 
 	codec, err := decode.NewCodec(pipeline, cfg.SchemaRegistry)
 	if err != nil {
 		return nil, err
 	}
 
-	values, err := profile(ctx, sampled, codec)
+	values, err := profile(ctx, sampled, codec, pipeline.Shapes())
 	if err != nil {
 		return nil, err
 	}

@@ -74,6 +74,8 @@ type item struct {
 	note      string
 	// plainKey is the digest of a change's record key, or 0 if that is not plain.
 	plainKey uint64
+	// routes are the other tables that a record has rows in. A queue does not keep them.
+	routes []string
 }
 
 func (f flags) has(some flags) bool { return f&some != 0 }

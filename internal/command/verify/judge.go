@@ -31,7 +31,12 @@ func (c *comparison) judge(ctx context.Context, both sides) error {
 			clear(j.history)
 		}
 
-		j.judgePosition(first.position, both)
+		if c.Config.Shapes() {
+			j.judgeRows(first.position, both)
+		} else {
+			j.judgePosition(first.position, both)
+		}
+
 		return nil
 	})
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -90,8 +89,15 @@ func (c *comparison) readRecords(ctx context.Context, ranges []readback.Range, v
 		total += offsets.To - offsets.From
 	}
 
+	var last item
+
 	for i, offsets := range ranges {
 		err := c.decodeRange(ctx, i, offsets, func(record *item) error {
+			// A record's further rows have the excuses of its first.
+			if record.position == last.position {
+				record.flags |= last.flags
+			}
+
 			for next := excuses.peek(); next != nil && next.compare(record.position) <= 0; next = excuses.peek() {
 				excuses.pop()
 				if next.position == record.position && readback.SameTime(next.timestamp, record.timestamp) {
@@ -99,7 +105,16 @@ func (c *comparison) readRecords(ctx context.Context, ranges []readback.Range, v
 				}
 			}
 
+			last.position, last.flags = record.position, record.flags&(deadLettered|skipRequested|replayed)
+
+			if !record.has(deadLettered|skipRequested) || record.has(replayed) {
+				for _, route := range record.routes {
+					c.otherRoutes[route] = true
+				}
+			}
+
 			c.progress("reading records", done+record.offset-offsets.From+1, total)
+
 			return visit(record)
 		})
 		if err != nil {
@@ -156,8 +171,6 @@ func (c *comparison) decodeRange(ctx context.Context, partition int, offsets rea
 				return err
 			}
 
-			slices.SortFunc(items, func(a, b item) int { return cmp.Compare(a.offset, b.offset) })
-
 			for i := range items {
 				items[i].partition = uint32(partition)
 				if err := visit(&items[i]); err != nil {
@@ -170,15 +183,15 @@ func (c *comparison) decodeRange(ctx context.Context, partition int, offsets rea
 	})
 }
 
-// decode appends the leading records of a segment, and returns the offset after them.
+// decode appends the leading records of a segment in order, and returns the offset after them.
 func (c *comparison) decode(ctx context.Context, segment records.Segment, items []item) (_ []item, next int64, err error) {
 	refuse := func(r *records.Record, why error) {
 		items = append(items, item{position: position{offset: r.Offset}, timestamp: r.Timestamp, flags: refused, note: why.Error()})
 	}
 
 	// With no table, records are not decoded and all count as missing. Change data is decoded until a record needs the table,
-	// because some of its topics, such as that of heartbeats, never do.
-	if !c.table.Exists && (c.changes == nil || c.needsTable) {
+	// because some of its topics, such as that of heartbeats, never do. Shaped records are always decoded, as they may give no row.
+	if !c.table.Exists && (c.changes == nil || c.needsTable) && !c.Config.Shapes() {
 		err = segment.Each(func(r *records.Record) bool {
 			items = append(items, item{position: position{offset: r.Offset}, timestamp: r.Timestamp})
 			if r.Value == nil {
@@ -191,13 +204,16 @@ func (c *comparison) decode(ctx context.Context, segment records.Segment, items 
 		return items, segment.To, err
 	}
 
-	result := c.layout.Decode(ctx, segment, decode.Options{})
+	result := c.decodeForTable(ctx, segment)
 	defer result.Release()
 
 	next = result.To
 	switch {
 	case result.Err != nil:
 		return nil, 0, result.Err
+	case result.Changes != nil && !c.table.Exists && c.Config.Shapes():
+		items = append(items, item{position: position{offset: next}, timestamp: timestampAt(segment, next)})
+		next++
 	case result.Changes != nil && !c.table.Exists:
 		c.needsTable = true
 	case result.Changes != nil:
@@ -212,9 +228,7 @@ func (c *comparison) decode(ctx context.Context, segment records.Segment, items 
 		refuse(&result.Bad[i].Record, result.Bad[i].Err)
 	}
 
-	for _, offset := range result.Skipped {
-		items = append(items, item{position: position{offset: offset}, flags: givesNoRow})
-	}
+	items = c.appendRowless(items, segment, slices.Concat(result.Skipped, result.Filtered))
 
 	cells, err := c.table.Cells(ctx, result.Rows())
 	if err != nil {
@@ -244,6 +258,9 @@ func (c *comparison) decode(ctx context.Context, segment records.Segment, items 
 	if c.changes != nil && c.changes.mirror {
 		err = notePlainKeys(segment, items[first:])
 	}
+
+	slices.SortFunc(items, func(a, b item) int { return cmp.Compare(a.offset, b.offset) })
+	noteRoutes(items, result.Elsewhere)
 
 	return items, next, err
 }

@@ -82,6 +82,14 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 	lenient := o.Config
 	lenient.Schema.NewFields = config.NewFieldsIgnore
 
+	lenient.Routes = slices.Clone(lenient.Routes)
+
+	for i, route := range lenient.Routes {
+		settings := o.Config.Along(route).Schema
+		settings.NewFields = config.NewFieldsIgnore
+		lenient.Routes[i].Schema = &settings
+	}
+
 	codec, err := decode.NewCodec(lenient, o.Registry)
 	if err != nil {
 		return err
@@ -93,18 +101,19 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 			continue
 		}
 
-		name := o.Destination.Name(topics[0])
-		c := &comparison{Options: o, Log: deliver.NewLog(zap.NewNop()), partitions: own, ignored: map[string]bool{}}
+		// The records tell which other tables there must be.
+		for routes := []string{decode.DefaultRoute}; len(routes) > 0 && ctx.Err() == nil; routes = routes[1:] {
+			c := newComparison(o, own, routes[0])
 
-		c.report = Report{Pipeline: o.Config.Name, Table: name, Equal: true, Ranges: []Range{}, Differences: []Difference{}, Notes: []string{}}
+			if err := c.run(ctx, codec); err != nil {
+				failures = append(failures, fmt.Errorf("table %s: %w", c.report.Table, err))
+			} else if err := done(&c.report); err != nil {
+				return err
+			}
 
-		if err := c.run(ctx, codec); err != nil {
-			failures = append(failures, fmt.Errorf("table %s: %w", name, err))
-			continue
-		}
-
-		if err := done(&c.report); err != nil {
-			return err
+			if c.route == decode.DefaultRoute {
+				routes = append(routes, slices.Sorted(maps.Keys(c.otherRoutes))...)
+			}
 		}
 	}
 
@@ -113,6 +122,20 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 	}
 
 	return errors.Join(failures...)
+}
+
+func newComparison(o Options, partitions []records.Partition, route string) *comparison {
+	name := route
+	if route == decode.DefaultRoute {
+		name = o.Destination.Name(partitions[0].Topic)
+	} else {
+		o.Config = o.Config.Along(o.Config.Routes[o.Config.RouteOf(route)])
+	}
+
+	return &comparison{
+		Options: o, Log: deliver.NewLog(zap.NewNop()), partitions: partitions, ignored: map[string]bool{}, route: route, otherRoutes: map[string]bool{},
+		report: Report{Pipeline: o.Config.Name, Table: name, Equal: true, Ranges: []Range{}, Differences: []Difference{}, Notes: []string{}},
+	}
 }
 
 func (s Selection) selects(p records.Partition) bool {
@@ -132,11 +155,16 @@ type comparison struct {
 	committed  []int64
 	// started is set if the group has a commit for any of the partitions.
 	started bool
+	// route leads to the table, and otherRoutes to those that the records have rows in besides.
+	route       string
+	otherRoutes map[string]bool
 
 	table  *readback.Reader
 	layout *decode.Layout
-	report Report
-	queues []*sortedQueue
+	// layouts has only that one.
+	layouts decode.Layouts
+	report  Report
+	queues  []*sortedQueue
 	// changes is nil unless the records are change data.
 	changes *changeColumns
 	// needsTable is set once a record has shown that a table which does not exist should.
@@ -188,21 +216,21 @@ func (c *comparison) run(ctx context.Context, codec *decode.Codec) (err error) {
 func (c *comparison) open(ctx context.Context, codec *decode.Codec) error {
 	topics := records.Topics(c.partitions)
 
-	table, err := c.Destination.Open(topics[0])
+	tables := deliver.NewTables(c.Destination, topics[0], codec, deliver.Policy{}, c)
+	tables.ReadFrom(c.Kafka, topics)
+
+	session, err := tables.Open(ctx, c.route)
 	if err != nil {
 		return err
 	}
-
-	session := deliver.NewSession(table, codec, deliver.Policy{}, c)
-	session.ReadFrom(c.Kafka, topics)
 
 	if err := session.Refresh(ctx); err != nil {
 		return err
 	}
 
-	c.layout = session.Layout()
+	c.layout, c.layouts = session.Layout(), tables.Layouts()
 
-	if c.table, err = readback.Open(ctx, table, c.layout.Description, topics); err != nil {
+	if c.table, err = readback.Open(ctx, session.Table, c.layout.Description, topics); err != nil {
 		return err
 	}
 

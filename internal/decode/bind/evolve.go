@@ -206,6 +206,10 @@ func (t *Target) ownColumns(columns []schema.Field) []ddl.Change {
 		due = slices.Concat(due, t.mapping.Positions)
 	}
 
+	if !t.Exists || t.Managed {
+		due = slices.Concat(due, t.mapping.numbering)
+	}
+
 	var changes []ddl.Change
 	for _, own := range due {
 		if t.Portable {

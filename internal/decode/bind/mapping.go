@@ -28,6 +28,8 @@ type Mapping struct {
 	Positions []schema.Field
 	// Required are sinkd's columns that every table must have.
 	Required []schema.Field
+	// numbering is the column for a row's place in its record, or nothing. Only a table that sinkd created is given it.
+	numbering []schema.Field
 
 	// Untyped is set if records need not have a schema, so that a column's type may be a guess from a few values.
 	Untyped bool
@@ -60,6 +62,12 @@ var epochUnits = map[string]batch.Unit{"s": batch.Seconds, "ms": batch.Millis, "
 
 // LimitRows bounds the bytes that the lists of one record may take as columns.
 func (m *Mapping) LimitRows(maxBytes int) { m.conversion.MaxRowBytes = maxBytes }
+
+// NumberRows is for a table in which one record can have several rows.
+func (m *Mapping) NumberRows() {
+	m.numbering = []schema.Field{{Name: "_index", Role: schema.RoleIndex, Type: schema.Type{Kind: schema.UInt, Size: 4}}}
+	m.settings += "numbered"
+}
 
 // NewMapping compiles the settings.
 func NewMapping(cfg config.Schema) (*Mapping, error) {

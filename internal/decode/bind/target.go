@@ -37,7 +37,7 @@ func NewTarget(table sink.Description, dialect ddl.Dialect, mapping *Mapping) *T
 		t.newFields = config.NewFieldsIgnore
 	}
 
-	for _, own := range mapping.Required {
+	for _, own := range slices.Concat(mapping.Required, mapping.numbering) {
 		if i := t.named(own.Name); i >= 0 && t.columns[i].Role == "" && t.WithRole(own.Role) < 0 {
 			t.columns[i].Role = own.Role
 		}
@@ -167,7 +167,7 @@ func (t *Target) typedBySinkd(path string) bool {
 // givesWay reports whether a column of sinkd's must be renamed before a record's field can have its name.
 func (t *Target) givesWay(column schema.Field) bool {
 	isPosition := slices.ContainsFunc(t.mapping.Positions, func(f schema.Field) bool { return f.Role == column.Role })
-	return column.Role != "" && (!isPosition || t.Managed)
+	return column.Role != "" && (!isPosition && column.Role != schema.RoleIndex || t.Managed)
 }
 
 // under returns the columns whose names continue a path with a dot.

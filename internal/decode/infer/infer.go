@@ -16,13 +16,16 @@ import (
 // only values that share a list are reconciled, as text.
 type Value struct {
 	batch.Refuser
-	kind schema.Kind // Nothing, Bool, Int for any number, String, Array or Tuple
+	kind schema.Kind // Nothing, Bool, Int for any number, String, Date32, DateTime64, Array or Tuple
 
 	// What numbers needed.
 	spelledAsFloat bool
 	bits           int // with the sign
 	wholeDigits    int
 	scale          int
+
+	// timeScale is the digits that times needed after the second.
+	timeScale int
 
 	name    string
 	members []*Value
@@ -51,12 +54,21 @@ func (v *Value) Null() error                   { return nil }
 func (v *Value) Bool(bool) error               { return v.saw(schema.Bool) }
 func (v *Value) Text([]byte) error             { return v.saw(schema.String) }
 func (v *Value) Bytes([]byte) error            { return v.saw(schema.String) }
-func (v *Value) Time(int64, batch.Unit) error  { return v.saw(schema.String) }
 func (v *Value) Clock(int64, batch.Unit) error { return v.saw(schema.String) }
 func (v *Value) BeginList() error              { return v.saw(schema.Array) }
 func (v *Value) EndList() error                { return nil }
 func (v *Value) EndObject() error              { return nil }
 func (v *Value) Int(n int64) error             { return v.Number(strconv.AppendInt(nil, n, 10)) }
+
+func (v *Value) Time(_ int64, unit batch.Unit) error {
+	if unit == batch.Days {
+		return v.saw(schema.Date32)
+	}
+
+	v.timeScale = max(v.timeScale, 3*(int(unit)-int(batch.Seconds)))
+
+	return v.saw(schema.DateTime64)
+}
 
 func (v *Value) Float(f float64, bits int) error {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
@@ -154,6 +166,8 @@ func (v *Value) typeWith(number func(*Value) schema.Type) schema.Type {
 	switch v.kind {
 	case schema.Int:
 		t = number(v)
+	case schema.DateTime64:
+		t.Scale, t.Zone = v.timeScale, "UTC"
 	case schema.Array:
 		t.Kind = schema.Nothing
 		if v.element != nil {

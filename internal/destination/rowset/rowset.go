@@ -3,6 +3,7 @@ package rowset
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -17,6 +18,15 @@ type Row struct {
 // Refusal names the row's record.
 func (r Row) Refusal(reason string) sink.Refusal {
 	return sink.Refusal{Topic: r.Batch.Topic, Partition: r.Batch.Partition, Offset: r.Batch.Offsets[r.Index], Reason: reason}
+}
+
+// FirstOfRecord returns the first row of the batch that came from the same record.
+func (r Row) FirstOfRecord() Row {
+	if offsets := r.Batch.Offsets; r.Index > 0 && offsets[r.Index-1] == offsets[r.Index] {
+		r.Index, _ = slices.BinarySearch(offsets, offsets[r.Index])
+	}
+
+	return r
 }
 
 // All yields each row, in order.

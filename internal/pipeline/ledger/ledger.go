@@ -64,7 +64,7 @@ type Intent struct {
 	At int64 `json:"at"`
 	// Rules is a hash of all that decided which tables the rows go to.
 	Rules string `json:"rules,omitempty"`
-	// Parts is the number of tables that a routed unit has rows for, and 0 if it was not routed.
+	// Parts is the number of tables that a unit has rows for, and 0 unless its pipeline shapes records.
 	Parts int `json:"parts,omitempty"`
 	Tally
 	Clock Clock `json:"clock,omitzero"`
@@ -102,9 +102,12 @@ type Clock struct {
 
 // Tally is what became of a span's records.
 type Tally struct {
-	Rows    int64 `json:"rows,omitempty"`
-	Dead    int64 `json:"dead,omitempty"`
-	Skipped int64 `json:"skipped,omitempty"`
+	Rows     int64 `json:"rows,omitempty"`
+	Dead     int64 `json:"dead,omitempty"`
+	Skipped  int64 `json:"skipped,omitempty"`
+	Filtered int64 `json:"filtered,omitempty"`
+	// ExtraRows are those besides one for each record, which is what Rows counts.
+	ExtraRows int64 `json:"extra_rows,omitempty"`
 	// DeadSum is a checksum of the dead letters' offsets. A rebuild that finds the same need not send them again.
 	DeadSum uint32 `json:"dead_sum,omitempty"`
 }

@@ -22,13 +22,15 @@ type lookup struct {
 	*publication
 	// The indexes of the position columns. The topic and the timestamp are -1 if they are of no use.
 	topic, partition, offset, timestamp int
+	// index is -1 unless a record has several rows, of which an insert that failed may have stored some.
+	index int
 }
 
 // position has zero for what the table does not hold.
 type position struct {
 	topic             string
 	partition, offset int64
-	timestamp         uint64
+	timestamp, index  uint64
 }
 
 // sighting is what a lookup saw.
@@ -58,12 +60,36 @@ func (p *publication) newLookup() *lookup {
 		return nil
 	}
 
+	l.index = -1
+
+	if slices.ContainsFunc(p.rows, repeatsOffset) {
+		l.index = p.usableColumn(schema.RoleIndex, 1, schema.Int, schema.UInt)
+		if l.index < 0 {
+			return nil
+		}
+	}
+
 	return l
+}
+
+func repeatsOffset(rows batch.Rows) bool {
+	offsets := rows.Batch.Offsets[rows.From:rows.To]
+	for i := 1; i < len(offsets); i++ {
+		if offsets[i] == offsets[i-1] {
+			return true
+		}
+	}
+
+	return false
 }
 
 // usableColumn returns the column with the role if it is stored, is of a fit type, and has a value in every row.
 func (p *publication) usableColumn(role schema.Role, minWidth int, kinds ...schema.Kind) int {
 	i := indexOfRole(p.columns.Fields(), role)
+	if i < 0 && role == schema.RoleIndex {
+		i = slices.IndexFunc(p.columns.Fields(), func(f schema.Field) bool { return f.Name == "_index" })
+	}
+
 	if i < 0 {
 		return -1
 	}
@@ -97,16 +123,24 @@ func (l *lookup) positionOf(b *batch.Batch, i int) position {
 	}
 
 	if l.timestamp >= 0 {
-		// The column's own bytes, so that its precision need not be known.
-		data := b.Columns[l.timestamp].Data
-		if l.columns.Fields()[l.timestamp].Type.Width() == 4 {
-			at.timestamp = uint64(binary.LittleEndian.Uint32(data[4*i:]))
-		} else {
-			at.timestamp = binary.LittleEndian.Uint64(data[8*i:])
-		}
+		at.timestamp = l.rawValue(b, l.timestamp, i)
+	}
+
+	if l.index >= 0 {
+		at.index = l.rawValue(b, l.index, i)
 	}
 
 	return at
+}
+
+// rawValue returns a column's own bytes as a number, so that its precision need not be known.
+func (l *lookup) rawValue(b *batch.Batch, column, row int) uint64 {
+	var raw [8]byte
+
+	width := l.columns.Fields()[column].Type.Width()
+	copy(raw[:width], b.Columns[column].Data[width*row:])
+
+	return binary.LittleEndian.Uint64(raw[:])
 }
 
 // run waits for replicas only if it must, because the rows that one shows are stored however far it lags.
@@ -148,6 +182,7 @@ func (l *lookup) look(ctx context.Context, rows []batch.Rows, fresh freshness) (
 		at.partition, _ = strconv.ParseInt(row[1], 10, 64)
 		at.offset, _ = strconv.ParseInt(row[2], 10, 64)
 		at.timestamp, _ = strconv.ParseUint(row[3], 10, 64)
+		at.index, _ = strconv.ParseUint(row[5], 10, 64)
 		block, _ := strconv.ParseInt(row[4], 10, 64)
 		blocks[at] = max(blocks[at], block)
 	}})
@@ -179,13 +214,21 @@ func (l *lookup) query(rows []batch.Rows) string {
 
 	where := withinSpans(spansOf(rows), topic, l.columns.Fields()[l.partition].Name, l.columns.Fields()[l.offset].Name)
 
-	list := []string{"''", name(l.partition), name(l.offset), "0", "0"}
+	list := []string{"''", name(l.partition), name(l.offset), "0", "0", "0"}
 	if l.topic >= 0 {
 		list[0] = name(l.topic)
 	}
 
+	raw := func(i int) string {
+		return fmt.Sprintf("reinterpretAsUInt%d(assumeNotNull(%s))", 8*l.columns.Fields()[i].Type.Width(), name(i))
+	}
+
 	if l.timestamp >= 0 {
-		list[3] = fmt.Sprintf("reinterpretAsUInt%d(assumeNotNull(%s))", 8*l.columns.Fields()[l.timestamp].Type.Width(), name(l.timestamp))
+		list[3] = raw(l.timestamp)
+	}
+
+	if l.index >= 0 {
+		list[5] = raw(l.index)
 	}
 
 	if l.now.countsBlocks() {

@@ -254,8 +254,15 @@ func (p *publication) tryViews(ctx context.Context, insert *plan, rows []batch.R
 // leaveOut refuses rows, and keeps them from later attempts.
 func (p *publication) leaveOut(reasons map[rowset.Row]string) error {
 	refused := &sink.RefusedError{Written: p.written}
+
+	// A record is stored whole or not at all.
+	byRecord := map[rowset.Row]string{}
+	for row, reason := range reasons {
+		byRecord[row.FirstOfRecord()] = reason
+	}
+
 	p.rows = rowset.Keep(p.rows, func(row rowset.Row) bool {
-		reason, bad := reasons[row]
+		reason, bad := byRecord[row.FirstOfRecord()]
 		if bad {
 			refused.Rows = append(refused.Rows, row.Refusal(reason))
 		}

@@ -1,0 +1,43 @@
+package scaffold
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/kafka/records"
+)
+
+func TestListsLinesTextAndCSVAreNoticed(t *testing.T) {
+	options := Options{Topic: "t", URL: "/lake"}
+
+	for record, want := range map[string]string{
+		`{"a":1}`:              `json false [] ","`,
+		`[{"a":1},{"a":2}]`:    `json true [] ","`,
+		"{\"a\":1}\n{\"a\":2}": `json true [] ","`,
+		"started, at last":     `text false [] ","`,
+		"one\ntwo\n":           `text true [] ","`,
+		"a;b\r\n1,5;x\r\n":     `csv true [] ";"`,
+		"1\tx\ty":              `csv false [c1 c2 c3] "\t"`,
+	} {
+		cfg, err := load(render(options, &findings{format: config.FormatJSON}))
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		found, err := study(t.Context(), []format.Origin{{Topic: "t", Record: &records.Record{Value: []byte(record)}}}, cfg)
+		if err != nil {
+			t.Fatalf("%q: %v", record, err)
+		}
+
+		if cfg, err = load(render(options, found)); err != nil {
+			t.Fatalf("%q: %v", record, err)
+		}
+
+		p := cfg.Pipelines[0]
+		if got := fmt.Sprintf("%s %t %v %q", p.Format, p.Split, p.CSV.Columns, p.CSV.Delimiter); got != want {
+			t.Errorf("%q: got %s, want %s", record, got, want)
+		}
+	}
+}

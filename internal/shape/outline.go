@@ -1,0 +1,109 @@
+package shape
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/shape/value"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+)
+
+// outline is the shape of the rows that one route makes of one of the format's shapes. It belongs to its shaper's goroutine.
+type outline struct {
+	shaper *Shaper
+	name   string
+	// schema lacks the fields that are parsed or set, whose types only their values can tell.
+	schema  *schema.Schema
+	partial bool
+}
+
+// HasUntypedFields reports whether a shape's rows can have fields that its schema, if it has one, lacks.
+func HasUntypedFields(shape format.Shape) bool {
+	o, ok := shape.(*outline)
+	return shape.Schema() == nil || ok && o.partial
+}
+
+func (s *Shaper) newOutline(from format.Shape, by *route) *outline {
+	o := &outline{shaper: s, name: format.NameOf(from), schema: from.Schema()}
+
+	o.follow(s.program.transform)
+
+	if by != nil {
+		o.follow(by.transform)
+	}
+
+	return o
+}
+
+// follow does to the schema what a transform does to rows.
+func (o *outline) follow(t *transform) {
+	if o.schema == nil {
+		return
+	}
+
+	fields := o.schema.Fields()
+
+	forget := func(schema.Field) []schema.Field { return nil }
+
+	for _, path := range t.parse {
+		fields = replace(fields, path.String(), forget)
+	}
+
+	if t.explode != nil {
+		fields = replace(fields, t.explode.String(), oneElement)
+	}
+
+	for _, a := range t.set {
+		fields = replace(fields, a.field.String(), forget)
+	}
+
+	o.schema = schema.New(o.schema.Identity(), fields)
+	o.partial = o.partial || len(t.parse) > 0 || len(t.set) > 0
+}
+
+func oneElement(list schema.Field) []schema.Field {
+	if list.Type.Kind != schema.Array {
+		return []schema.Field{list}
+	}
+
+	element := schema.Field{Name: list.Name, Aliases: list.Aliases, Type: list.Type.Fields[0].Type}
+	element.Type.Nullable = true
+
+	return []schema.Field{element}
+}
+
+// replace returns fields in which the one at a path has given way to what by makes of it.
+func replace(fields []schema.Field, path string, by func(schema.Field) []schema.Field) (replaced []schema.Field) {
+	for _, field := range fields {
+		if field.Name == path {
+			replaced = append(replaced, by(field)...)
+			continue
+		}
+
+		if rest, within := strings.CutPrefix(path, field.Name+"."); within && field.Type.Kind == schema.Tuple {
+			field.Type.Fields = slices.Clip(replace(field.Type.Fields, rest, by))
+			field.DefaultKind, field.Default = schema.NoDefault, ""
+
+			if len(field.Type.Fields) == 0 {
+				continue
+			}
+		}
+
+		replaced = append(replaced, field)
+	}
+
+	return replaced
+}
+
+func (o *outline) Name() string             { return o.name }
+func (o *outline) Schema() *schema.Schema   { return o.schema }
+func (o *outline) NewWalker() format.Walker { return &rowWalker{row: &o.shaper.row} }
+
+type rowWalker struct {
+	row    *value.Value
+	player value.Player
+}
+
+func (w *rowWalker) Walk(_ []byte, into batch.Appender) error { return w.player.Play(w.row, into) }

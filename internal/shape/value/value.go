@@ -1,0 +1,112 @@
+// Package value holds a record as a tree, between the format that reads it and the table that takes it.
+package value
+
+import (
+	"math"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+)
+
+// Kind says which method of batch.Appender a value came through.
+type Kind uint8
+
+// The kinds.
+const (
+	Null Kind = iota
+	Bool
+	Int
+	Decimal
+	// Number is one that Int and Decimal cannot hold, in JSON's spelling.
+	Number
+	Float
+	Text
+	Bytes
+	Time
+	Clock
+	List
+	Object
+)
+
+var kindNames = [...]string{
+	Null: "null", Bool: "a boolean", Int: "an integer", Decimal: "a decimal", Number: "a number", Float: "a float", Text: "text",
+	Bytes: "bytes", Time: "a time", Clock: "a time of day", List: "a list", Object: "an object",
+}
+
+// String is all that an error may say of a value, which may be one that must not be shown.
+func (k Kind) String() string { return kindNames[k] }
+
+// Value is one node of a tree. Its slices are shared, and never changed. The zero value is null.
+type Value struct {
+	Kind Kind
+	// Scale is a Decimal's scale, a Float's bits, or the batch.Unit of a Time or a Clock.
+	Scale uint8
+	// Int is an Int, a Bool's 0 or 1, a Decimal unscaled, a Float's bit pattern, or ticks.
+	Int  int64
+	Text []byte
+	// Items are a List's elements or an Object's members.
+	Items []Value
+	// Name is set on a member.
+	Name *Name
+}
+
+// Name is that of a member at one place in records.
+type Name struct {
+	text string
+	// number lets a Player find what it knows of the name without hashing. It is 0 for a name that has none.
+	number int
+	// fleeting is set on a name that will not be seen again.
+	fleeting bool
+}
+
+// OfInt returns an Int.
+func OfInt(n int64) Value { return Value{Kind: Int, Int: n} }
+
+// OfText returns a Text that shares the bytes.
+func OfText(text []byte) Value { return Value{Kind: Text, Text: text} }
+
+// OfFloat returns a Float of 64 bits.
+func OfFloat(f float64) Value { return Value{Kind: Float, Scale: 64, Int: int64(math.Float64bits(f))} }
+
+// OfTime returns a Time.
+func OfTime(ticks int64, unit batch.Unit) Value {
+	return Value{Kind: Time, Scale: uint8(unit), Int: ticks}
+}
+
+// OfBool returns a Bool.
+func OfBool(b bool) Value {
+	if b {
+		return Value{Kind: Bool, Int: 1}
+	}
+
+	return Value{Kind: Bool}
+}
+
+// Float64 returns a Float's value.
+func (v *Value) Float64() float64 { return math.Float64frombits(uint64(v.Int)) }
+
+// IsText reports whether Text holds the value.
+func (v *Value) IsText() bool { return v.Kind == Text || v.Kind == Bytes }
+
+// IsNumber counts a Bool as a number, as ClickHouse does.
+func (v *Value) IsNumber() bool { return v.Kind >= Bool && v.Kind <= Float }
+
+// Member returns an object's first member of a name, or nil.
+func (v *Value) Member(name string) *Value {
+	for i := range v.Items {
+		if v.Items[i].Name.text == name {
+			return &v.Items[i]
+		}
+	}
+
+	return nil
+}
+
+// Size estimates the bytes that the value takes in columns.
+func (v *Value) Size() int {
+	size := 8 + len(v.Text)
+	for i := range v.Items {
+		size += v.Items[i].Size()
+	}
+
+	return size
+}
