@@ -15,7 +15,6 @@ import (
 	"github.com/sinkd/sinkd/internal/destination"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
-	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/storage/listing"
 )
@@ -102,9 +101,12 @@ func (a *app) rewind(ctx context.Context, cfg *config.Config, o rewind.Options, 
 	}
 
 	if o.Config.DeadLetter.Topic != "" {
-		o.Reopen = func(ctx context.Context, isRemoved func(deadletter.ID) bool) error {
-			return reopenLetters(ctx, cfg, isRemoved)
+		client, err := kafka.Options(cfg.Kafka)
+		if err != nil {
+			return err
 		}
+
+		o.Replays = replay.Reopener{Options: replay.Options{Config: o.Config, Client: client}, Note: operatorNote("sinkd rewind --replace")}
 	}
 
 	plan, err := rewind.NewPlan(ctx, o)
@@ -133,13 +135,4 @@ func (a *app) rewind(ctx context.Context, cfg *config.Config, o rewind.Options, 
 	}
 
 	return err
-}
-
-func reopenLetters(ctx context.Context, cfg *config.Config, isRemoved func(deadletter.ID) bool) error {
-	client, err := kafka.Options(cfg.Kafka)
-	if err != nil {
-		return err
-	}
-
-	return replay.Reopen(ctx, replay.Options{Config: cfg.Pipelines[0], Client: client}, operatorNote("sinkd rewind --replace"), isRemoved)
 }

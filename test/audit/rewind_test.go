@@ -99,6 +99,52 @@ func TestAReplaceThatIsKilledBlocksThePipelineUntilItIsRepeated(t *testing.T) {
 	}
 }
 
+func TestAnInterruptedReplaceCanBeRepeatedAfterRetention(t *testing.T) {
+	t.Parallel()
+
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.produceOnDays(1, numbered(`{"id":%d}`, 0, 4)...)
+	r.deliver()
+
+	r.killAt("ALTER", false, "rewind", "--to", "earliest", "--replace", "--yes")
+	r.kafka.DeleteRecords(r.topic, 0, 1)
+
+	contains(t, r.sinkd(0, "rewind", "--to", "earliest", "--replace", "--yes").Stdout(), "retention has removed offsets 0 to 0")
+	r.deliver()
+	r.expect("SELECT id FROM t ORDER BY id", "0", "1", "2", "3")
+}
+
+func TestReplaceWaitsForAnUnfinishedReplay(t *testing.T) {
+	t.Parallel()
+
+	r := newRig(t, harness.FakeKafka(t), 1).withDeadLetters()
+	r.keys["limits"] = "{max_record_bytes: 10}"
+	r.produceOnDays(10, `{"id":1}`, `{"id":   2}`)
+	r.deliver()
+
+	delete(r.keys, "limits")
+	r.killAt("INSERT", false, "dead-letter", "replay")
+	contains(t, r.sinkd(1, "rewind", "--to", "earliest", "--replace", "--yes").Logs(), "run sinkd dead-letter replay")
+
+	r.sinkd(0, "dead-letter", "replay")
+	r.sinkd(0, "rewind", "--to", "earliest", "--replace", "--yes")
+	r.deliver()
+	r.expect("SELECT id FROM t ORDER BY id", "1", "2")
+}
+
+func TestReplaceTrustsNoRepeatedOffsetWithoutTimestamps(t *testing.T) {
+	t.Parallel()
+
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.db.Exec("CREATE TABLE t (id UInt8, _topic String, _partition Int32, _offset Int64) ENGINE = MergeTree ORDER BY id")
+	r.db.Exec("INSERT INTO t VALUES (99, '" + r.topic + "', 0, 0)")
+	r.produce(0, `{"id":1}`)
+	r.deliver()
+
+	contains(t, r.sinkd(1, "rewind", "--to", "earliest", "--replace", "--yes").Logs(), "truncation or a failover")
+	r.expect("SELECT id FROM t ORDER BY id", "1", "99")
+}
+
 // killAt runs a command, and kills it at its first statement that starts with a word.
 func (r *rig) killAt(word string, takesEffect bool, args ...string) {
 	reached, killed := make(chan struct{}, 1), make(chan struct{})

@@ -47,23 +47,3 @@ func Discard(ctx context.Context, o Options, note deadletter.Note) (counts Disca
 
 	return counts, nil
 }
-
-// Reopen lets the replayed letters whose rows are being removed be replayed again.
-func Reopen(ctx context.Context, o Options, note deadletter.Note, isRemoved func(deadletter.ID) bool) error {
-	j, err := openJournal(ctx, o)
-	if err != nil {
-		return err
-	}
-	defer j.close()
-
-	removed := slices.DeleteFunc(slices.Collect(j.AllReplayed()), func(id deadletter.ID) bool { return !isRemoved(id) })
-	slices.SortFunc(removed, func(a, b deadletter.ID) int { return a.Partition.Compare(b.Partition) })
-
-	for ids := range slices.Chunk(removed, maxLetters) {
-		if err := j.write(ctx, j.NotedEntry(newID(), deadletter.Reopen, ids, note)); err != nil {
-			return err
-		}
-	}
-
-	return nil
-}

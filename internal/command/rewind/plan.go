@@ -32,8 +32,16 @@ type Options struct {
 
 	// Settle runs the pipeline until its group has reached some offsets.
 	Settle func(ctx context.Context, goal map[records.Partition]int64) error
-	// Reopen frees the replayed dead letters whose rows are removed. It is nil if the pipeline has none.
-	Reopen func(ctx context.Context, isRemoved func(deadletter.ID) bool) error
+	// Replays is nil if the pipeline has no dead letters.
+	Replays Replays
+}
+
+// Replays is the journal of the dead letters that were replayed.
+type Replays interface {
+	// CheckSettled fails if a replay may yet store one of the letters.
+	CheckSettled(ctx context.Context, chosen func(deadletter.ID) bool) error
+	// Reopen lets the letters be replayed again. It checks that they are settled.
+	Reopen(ctx context.Context, chosen func(deadletter.ID) bool) error
 }
 
 // Plan is what a rewind would do now.
@@ -44,7 +52,8 @@ type Plan struct {
 	// OpenUnits are finished before anything moves.
 	OpenUnits int `json:"open_units"`
 
-	group ledger.Group
+	commits map[records.Partition]ledger.Commit
+	group   ledger.Group
 }
 
 // Move is one partition's.
@@ -54,6 +63,9 @@ type Move struct {
 	// From is -1 if the group has no offset yet.
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
+
+	// Expired counts the offsets whose rows an interrupted rewind may have removed, and whose records retention has taken since.
+	Expired int64 `json:"expired,omitempty"`
 
 	// end is the partition's.
 	end int64
@@ -94,7 +106,7 @@ func NewPlan(ctx context.Context, o Options) (*Plan, error) {
 		return nil, err
 	}
 
-	plan := &Plan{Pipeline: o.Config.Name, Removals: []Removal{}}
+	plan := &Plan{Pipeline: o.Config.Name, Removals: []Removal{}, commits: commits}
 	if plan.group, err = ledger.Decode(commits); err != nil {
 		return nil, err
 	}
@@ -112,6 +124,11 @@ func NewPlan(ctx context.Context, o Options) (*Plan, error) {
 
 func (p *Plan) findMoves(ctx context.Context, o Options) error {
 	partitions, err := readPartitions(ctx, o)
+	if err != nil {
+		return err
+	}
+
+	starts, err := o.Kafka.Edges(ctx, partitions, consumer.Start)
 	if err != nil {
 		return err
 	}
@@ -147,7 +164,8 @@ func (p *Plan) findMoves(ctx context.Context, o Options) error {
 
 		// Rows may be gone from where the interrupted rewind put the offset.
 		if entry.Replacing {
-			move.To = min(move.To, entry.Offset)
+			move.To = max(min(move.To, entry.Offset), starts[partition])
+			move.Expired = max(move.To-entry.Offset, 0)
 		}
 
 		if entry.Open != nil {
@@ -202,6 +220,9 @@ func (p *Plan) Print(w io.Writer) error {
 
 func (m Move) describe() string {
 	switch {
+	case m.Expired > 0:
+		return fmt.Sprintf("start at offset %d; retention has removed offsets %d to %d since the interrupted rewind, "+
+			"so any of their rows that it removed are lost", m.To, m.From, m.To-1)
 	case m.From < 0:
 		return fmt.Sprintf("start at offset %d", m.To)
 	case m.To < m.From:

@@ -38,7 +38,11 @@ func (p *Plan) findRemovals(ctx context.Context, o Options) error {
 		}
 	}
 
-	return nil
+	if o.Replays == nil {
+		return nil
+	}
+
+	return o.Replays.CheckSettled(ctx, p.isRemoved)
 }
 
 // refuseCompacted keeps the rows of records that compaction has removed, and that would never come again.
@@ -111,8 +115,8 @@ func oldestTimestamp(ctx context.Context, kafka *consumer.Cluster, move Move) (i
 
 // removeRows may be repeated.
 func (p *Plan) removeRows(ctx context.Context, o Options) error {
-	if o.Reopen != nil {
-		if err := o.Reopen(ctx, p.isRemoved); err != nil {
+	if o.Replays != nil {
+		if err := o.Replays.Reopen(ctx, p.isRemoved); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -19,6 +20,10 @@ func (p *Plan) Run(ctx context.Context, o Options) error {
 		return p.settleAndRun(ctx, o)
 	}
 
+	if err := p.checkCurrent(ctx, o); err != nil {
+		return err
+	}
+
 	if o.Replace {
 		if err := p.commit(ctx, o, true); err != nil {
 			return err
@@ -30,6 +35,16 @@ func (p *Plan) Run(ctx context.Context, o Options) error {
 	}
 
 	return p.commit(ctx, o, false)
+}
+
+// checkCurrent fails if an instance has come and gone during the planning, which can take minutes.
+func (p *Plan) checkCurrent(ctx context.Context, o Options) error {
+	commits, err := o.Kafka.GroupCommits(ctx, o.Config.Group)
+	if err == nil && !maps.Equal(commits, p.commits) {
+		return errors.New("the pipeline has run since this plan was made, so nothing was changed; keep it paused and repeat the command")
+	}
+
+	return err
 }
 
 // settleAndRun plans again once the open units are finished, since they add rows and move offsets.

@@ -15,8 +15,8 @@ import (
 // The versions are stored. An entry has the lowest that is read rightly, so that releases can share a group.
 const (
 	plainVersion = 1
-	// routedVersion is for an intent with Parts, which an earlier release would publish to one table.
-	routedVersion = 2
+	// guardedVersion stops an earlier release, which would publish an intent with Parts to one table, or read on while Replacing.
+	guardedVersion = 2
 )
 
 // ErrNewer is metadata that this release must not guess at.
@@ -172,8 +172,8 @@ func (e Entry) TruncatedAt(cut records.Position) Entry {
 // Commit encodes the entry.
 func (e Entry) Commit() Commit {
 	e.Version = plainVersion
-	if e.Open != nil && e.Open.Parts > 0 {
-		e.Version = routedVersion
+	if e.Replacing || e.Open != nil && e.Open.Parts > 0 {
+		e.Version = guardedVersion
 	}
 
 	// Doubt ends once the offset has passed it.
@@ -206,7 +206,7 @@ func Decode(commits map[records.Partition]Commit) (Group, error) {
 
 		e := metadata.Entry
 
-		if e.Version > routedVersion {
+		if e.Version > guardedVersion {
 			return nil, fmt.Errorf("%s has commit metadata of version %d: %w", p, e.Version, ErrNewer)
 		}
 

@@ -29,22 +29,21 @@ func (t *table) CountRemovable(ctx context.Context, rows feature.Selection) (cou
 	return count, err
 }
 
-// RemoveRows implements feature.RowRemover. A mutation touches only the parts that exist when it starts,
-// so one that outlives this process removes no row that is delivered later.
+// removalSettings wait for every server, as a DELETE that stays queued would remove the rows that come again.
+var removalSettings = wire.Settings{"mutations_sync": "2", "distributed_ddl_output_mode": "none", "distributed_ddl_task_timeout": "3600"}
+
+// RemoveRows implements feature.RowRemover. A mutation touches only the parts that exist when it starts. The statement
+// is sent even if no row is left: once it has run, so has any that an interrupted attempt queued before it.
 func (t *table) RemoveRows(ctx context.Context, rows feature.Selection) error {
 	return t.withRemoval(ctx, rows, func(r removal) error {
 		statement := "ALTER TABLE " + r.now.storage().name.sql() + onCluster(t.ddlCluster(r.now)) + " DELETE WHERE " + r.where
 
-		left, err := r.count(ctx)
-		if err != nil || left == 0 {
-			return err
-		}
-
-		if err := r.runDDL(ctx, statement, wire.Settings{"mutations_sync": "2"}); err != nil {
+		if err := r.runDDL(ctx, statement, removalSettings); err != nil {
 			return fmt.Errorf("remove rows from %s: %w", r.now.name, err)
 		}
 
-		if left, err = r.count(ctx); err == nil && left > 0 {
+		left, err := r.count(ctx)
+		if err == nil && left > 0 {
 			return fmt.Errorf("%s still has %d of the rows; see system.mutations", r.now.name, left)
 		}
 
@@ -134,14 +133,15 @@ func secondsSQL(columns []schema.Field) string {
 // Such a row may be its record's only copy.
 func (r removal) checkOneLog(ctx context.Context, rows feature.Selection) error {
 	columns := r.now.columns.Fields()
-	if secondsSQL(columns) == "" {
-		return nil
+	place := commas(namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset))
+
+	// Without timestamps, any two rows at one place may be of different records.
+	records := "count()"
+	if secondsSQL(columns) != "" {
+		records = fmt.Sprintf("uniqExact(tuple(%s, %s))", place, namesByRole(columns, schema.RoleTimestamp)[0])
 	}
 
-	place := commas(namesByRole(columns, schema.RoleTopic, schema.RolePartition, schema.RoleOffset))
-	timestamp := namesByRole(columns, schema.RoleTimestamp)[0]
-
-	reused, err := r.ask(ctx, fmt.Sprintf("uniqExact(tuple(%[1]s, %[2]s)) - uniqExact(tuple(%[1]s))", place, timestamp), r.where)
+	reused, err := r.ask(ctx, fmt.Sprintf("%s - uniqExact(tuple(%s))", records, place), r.where)
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (r removal) checkOneLog(ctx context.Context, rows feature.Selection) error 
 
 	beyond, err := r.ask(ctx, "count()", selectionSQL(columns, pastEnds))
 	if err == nil && reused+beyond > 0 {
-		return fmt.Errorf("%d of its rows are of records that Kafka no longer has at their offsets, as after a truncation or a failover; "+
+		return fmt.Errorf("%d of its rows may be of records that Kafka no longer has at their offsets, as after a truncation or a failover; "+
 			"rewind to a later time, or remove the rows yourself and rewind without --replace", reused+beyond)
 	}
 
