@@ -65,7 +65,7 @@ func (s *source) change(position int64) *kgo.Record {
 func (s *source) lines() (lines []string) {
 	for id, row := range s.rows {
 		lines = append(lines, line(map[string]string{
-			"id": strconv.Itoa(id), "counter": strconv.FormatInt(row.counter, 10), "body": row.body,
+			"id": strconv.Itoa(id), "counter": strconv.FormatInt(row.counter, 10), "body": row.body, "is_deleted": "0",
 		}, ""))
 	}
 
