@@ -157,7 +157,7 @@ func (t *Target) ownColumns(columns []schema.Field, fields []string, mirror bool
 			continue
 		}
 
-		column := *own
+		column := t.inTableForm(*own)
 		for indexOf(columns, column.Name) >= 0 || slices.Contains(fields, column.Name) {
 			column.Name = "_" + column.Name
 		}

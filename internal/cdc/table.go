@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -82,6 +83,7 @@ func (s *Settings) Target(table sink.Description, dialect ddl.Dialect, lineage L
 	t.position, t.time = t.withRole(schema.RoleSourcePosition), t.withRole(schema.RoleSourceTime)
 
 	for _, own := range []schema.Field{versionColumn, positionColumn, timeColumn} {
+		own = t.inTableForm(own)
 		if i := t.withRole(own.Role); i >= 0 && t.fault == nil && !t.suits(t.columns[i], own) {
 			t.fault = blocked(fmt.Errorf("column %s is %s", t.columns[i].Name, t.columns[i].Type), "make it a plain %s", own.Type)
 		}
@@ -103,6 +105,15 @@ func (s *Settings) Target(table sink.Description, dialect ddl.Dialect, lineage L
 func canBeReadBack(field schema.Field) bool {
 	hasOpaquePart := slices.ContainsFunc(field.Type.Fields, func(part schema.Field) bool { return !canBeReadBack(part) })
 	return field.Type.Kind != schema.Unsupported && field.Type.Kind != schema.Dynamic && !hasOpaquePart
+}
+
+// inTableForm returns one of sinkd's columns as this table would have it.
+func (t *Target) inTableForm(own schema.Field) schema.Field {
+	if t.Portable {
+		return lake.PortableOwn(own)
+	}
+
+	return own
 }
 
 func (t *Target) suits(column, own schema.Field) bool {
@@ -208,7 +219,7 @@ func (s *Settings) columnsOf(columns []schema.Field, field string) (found []int)
 
 // VersionColumn returns the name of the column that holds versions, or "".
 func (t *Target) VersionColumn() string {
-	if t.version < 0 || t.columns[t.version].Type.Kind != schema.UInt {
+	if t.version < 0 || t.columns[t.version].Type.Kind != t.inTableForm(versionColumn).Type.Kind {
 		return ""
 	}
 

@@ -202,6 +202,9 @@ func (s *source) parseOne(column batch.Appender, value []byte) error {
 	switch {
 	case s.typ.Kind == schema.Int && s.width <= 8:
 		return column.Int(lake.Signed(value))
+	case s.typ.Kind == schema.Float: // as text, 1.7e+09 could be the start of a date
+		s.text = lake.AppendText(s.text[:0], &s.typ, value)
+		return column.Number(s.text)
 	case s.typ.Kind == schema.JSON:
 		value = bytes.Trim(value, `"`)
 	case s.typ.Kind != schema.String:
