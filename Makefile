@@ -99,7 +99,13 @@ bench: build
 
 # Reads Parquet folders and Iceberg tables with Spark 3.5, which it fetches.
 test-spark:
-	go test -count 1 -timeout 30m -run Spark ./pkg/sink/parquet -spark
+	go test -count 1 -timeout 30m -run Spark ./pkg/sink/parquet ./internal/lake/iceberg -spark
+
+.PHONY: test-iceberg-age
+
+# Makes 2,000 small commits, and compares the table and the time of a commit with those at the start.
+test-iceberg-age:
+	go test -count 1 -timeout 30m -v -run DoesNotGrow ./internal/lake/iceberg -commits 2000
 
 .PHONY: simulate soak
 

@@ -18,7 +18,7 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init TOPIC | --from-connect FILE",
 		Short: "Write a configuration, from a topic's records or from a Kafka Connect sink's settings",
 		Long: `Sample a topic, design its table, and write a configuration that gives the reason for each choice.
-With neither --dsn nor --url, Parquet files go to lake/TOPIC.
+With none of --dsn, --url and --iceberg, Parquet files go to lake/TOPIC.
 
 With --from-connect, translate a Kafka Connect sink instead, and list each setting that could not be carried over.
 The other flags then fill in what the worker's settings held, and replace the connector's addresses.
@@ -40,6 +40,7 @@ file as '${VARIABLE}'.`,
 	flags.StringSliceVar(&options.Brokers, "brokers", nil, "Kafka's brokers, as `HOST:PORT` (default localhost:9092)")
 	flags.StringVar(&options.DSN, "dsn", "", "deliver to the ClickHouse at `DSN`")
 	flags.StringVar(&options.URL, "url", "", "deliver to Parquet files under `URL`")
+	flags.StringVar(&options.Catalog, "iceberg", "", "deliver to an Iceberg table in `CATALOG`, a REST catalog's URL or a local folder")
 	flags.StringVar(&options.Registry, "schema-registry", "", "the schema registry's `URL`, for Avro and Protobuf")
 	flags.BoolVar(&options.TLS, "tls", false, "use TLS to Kafka")
 	flags.StringVar(&options.CAFile, "tls-ca-file", "", "use TLS to Kafka, and trust the certificates in `FILE`")
@@ -49,7 +50,8 @@ file as '${VARIABLE}'.`,
 	flags.StringVar(&options.Username, "sasl-username", "", "the user for Kafka")
 	flags.StringVar(&options.Password, "sasl-password", "", "the password for Kafka")
 	flags.StringVar(&options.PasswordFile, "sasl-password-file", "", "a `FILE` that holds the password for Kafka")
-	cmd.MarkFlagsMutuallyExclusive("dsn", "url")
+	cmd.MarkFlagsMutuallyExclusive("dsn", "url", "iceberg")
+	cmd.MarkFlagsMutuallyExclusive("from-connect", "iceberg")
 
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if *connector == "" {

@@ -24,6 +24,7 @@ func (a *app) commands() []*cobra.Command {
 		a.demoCommand(),
 		a.filesCommand(),
 		a.initCommand(),
+		a.maintainCommand(),
 		a.rewindCommand(),
 		a.runCommand(),
 		a.skipCommand(),
@@ -49,7 +50,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 func (a *app) executeCommands(ctx context.Context, commands []*cobra.Command, args []string) int {
 	root := &cobra.Command{
 		Use:           "sinkd",
-		Short:         "Move Kafka topics into ClickHouse tables and Parquet files",
+		Short:         "Move Kafka topics into ClickHouse tables, Iceberg tables and Parquet files",
 		Version:       currentBuild().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,

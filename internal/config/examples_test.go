@@ -161,9 +161,12 @@ func completePipeline(p object, i int) {
 		p["topics"] = "example"
 	}
 
-	if p["parquet"] != nil {
+	switch {
+	case p["iceberg"] != nil:
+		fill(p, "iceberg", "catalog", "lake")
+	case p["parquet"] != nil:
 		fill(p, "parquet", "url", "lake")
-	} else {
+	default:
 		fill(p, "clickhouse", "dsn", "clickhouse://localhost")
 	}
 }

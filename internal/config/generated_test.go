@@ -85,8 +85,13 @@ func sectionSchema(section reflect.Type) *jsonSchema {
 	}
 
 	if section == reflect.TypeFor[Pipeline]() {
-		for _, pair := range [][]string{{"topics", "topic_pattern"}, {"clickhouse", "parquet"}} {
-			s.AllOf = append(s.AllOf, &jsonSchema{OneOf: []*jsonSchema{{Required: pair[:1]}, {Required: pair[1:]}}})
+		for _, choices := range [][]string{{"topics", "topic_pattern"}, {"clickhouse", "parquet", "iceberg"}} {
+			choice := new(jsonSchema)
+			for _, name := range choices {
+				choice.OneOf = append(choice.OneOf, &jsonSchema{Required: []string{name}})
+			}
+
+			s.AllOf = append(s.AllOf, choice)
 		}
 	}
 

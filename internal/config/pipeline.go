@@ -52,7 +52,7 @@ const (
 	OutOfRangeClamp  OutOfRange = "clamp"
 )
 
-// Pipeline moves topics into one sink. Exactly one of ClickHouse and Parquet is set, and one of
+// Pipeline moves topics into one sink. Exactly one of ClickHouse, Parquet and Iceberg is set, and one of
 // Topics and TopicPattern. Group is always filled in.
 type Pipeline struct {
 	Name             string         `yaml:"name" is:"required" doc:"Names the pipeline in logs and metrics: letters, digits, dots, dashes and underscores."`
@@ -76,8 +76,9 @@ type Pipeline struct {
 	DeadLetter       DeadLetter     `yaml:"dead_letter" doc:"Where refused records go. Without it, a refused record blocks its partition."`
 	Debezium         Debezium       `yaml:"debezium" doc:"Options for envelope debezium."`
 	Schema           Schema         `yaml:"schema" doc:"How fields become columns."`
-	ClickHouse       *ClickHouse    `yaml:"clickhouse" doc:"Deliver to ClickHouse. Give this or parquet."`
-	Parquet          *Parquet       `yaml:"parquet" doc:"Deliver to Parquet files. Give this or clickhouse."`
+	ClickHouse       *ClickHouse    `yaml:"clickhouse" doc:"Deliver to ClickHouse. Give this, parquet or iceberg."`
+	Parquet          *Parquet       `yaml:"parquet" doc:"Deliver to Parquet files. Give this, clickhouse or iceberg."`
+	Iceberg          *Iceberg       `yaml:"iceberg" doc:"Deliver to Iceberg tables. Give this, clickhouse or parquet."`
 }
 
 // UsesRegistry reports whether the pipeline's schemas come from the schema registry.
@@ -89,6 +90,9 @@ func (f Format) NeedsSchema() bool { return f == FormatAvro || f == FormatProtob
 // CanMirror reports whether the sink can replace a row, and not only add one.
 func (p Pipeline) CanMirror() bool { return p.ClickHouse != nil }
 
+// NeedsMaintenance reports whether sinkd compacts the sink's tables itself.
+func (p Pipeline) NeedsMaintenance() bool { return p.Iceberg != nil }
+
 // CreatesTables reports whether a missing table may be created.
 func (p Pipeline) CreatesTables() bool { return p.ClickHouse == nil || p.ClickHouse.CreateTables }
 
@@ -99,11 +103,14 @@ func (p Pipeline) NamesTablesAfterTopics() bool {
 
 // AddressKey returns the key that says where the sink is.
 func (p Pipeline) AddressKey() string {
-	if p.ClickHouse != nil {
+	switch {
+	case p.ClickHouse != nil:
 		return "clickhouse.dsn"
+	case p.Iceberg != nil:
+		return "iceberg.catalog"
+	default:
+		return "parquet.url"
 	}
-
-	return "parquet.url"
 }
 
 // Batch bounds a ClickHouse insert.

@@ -46,12 +46,16 @@ func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 	switch {
 	case p.ClickHouse != nil && p.Parquet != nil:
 		d.add(path+".parquet", "the pipeline has two sinks, clickhouse and parquet", "keep one, and give the other a pipeline of its own on the same topics")
+	case p.Iceberg != nil && (p.ClickHouse != nil || p.Parquet != nil):
+		d.add(path+".iceberg", "the pipeline has another sink too", "keep one, and give the other a pipeline of its own on the same topics")
+	case p.Iceberg != nil:
+		d.validateIceberg(p, path, router)
 	case p.ClickHouse != nil:
 		d.validateClickHouse(p.ClickHouse, path+".clickhouse", router)
 	case p.Parquet != nil:
 		d.validateParquet(p.Parquet, path+".parquet", router)
 	default:
-		d.add(path, "has no sink", "add clickhouse with a dsn, or parquet with a url")
+		d.add(path, "has no sink", "add clickhouse with a dsn, parquet with a url, or iceberg with a catalog")
 	}
 }
 

@@ -33,9 +33,13 @@ func inputsOf(all *config.Config, cfg config.Pipeline) inputs {
 		paths = append(paths, caFile(all.SchemaRegistry.TLS))
 	}
 
-	if cfg.ClickHouse != nil {
+	switch {
+	case cfg.ClickHouse != nil:
 		paths = append(paths, caFile(cfg.ClickHouse.TLS))
-	} else if dir := cfg.Parquet.HadoopConfDir; dir != "" {
+	case cfg.Iceberg != nil:
+		paths = append(paths, caFile(cfg.Iceberg.TLS))
+	case cfg.Parquet.HadoopConfDir != "":
+		dir := cfg.Parquet.HadoopConfDir
 		paths = append(paths, filepath.Join(dir, "core-site.xml"), filepath.Join(dir, "hdfs-site.xml"))
 	}
 

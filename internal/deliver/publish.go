@@ -19,6 +19,12 @@ type Journal interface {
 	Finish(ctx context.Context) error
 }
 
+// Confirmer is a Journal whose Fence may rely on a recent answer.
+type Confirmer interface {
+	// Confirm is Fence with a new request each time.
+	Confirm(ctx context.Context) error
+}
+
 // ErrFinished is for Intend or Fence to return if somebody else has published the whole unit.
 var ErrFinished = errors.New("another has finished the unit")
 
@@ -49,6 +55,9 @@ func (u *Unit) intendAndWrite(ctx context.Context, journal Journal) error {
 // write publishes one part, again and again while the table refuses some of its rows.
 func (u *Unit) write(ctx context.Context, part *Part, journal Journal) error {
 	attempt := sink.Attempt{InDoubt: u.InDoubt, Fence: func() error { return journal.Fence(ctx) }}
+	if confirmer, ok := journal.(Confirmer); ok {
+		attempt.Confirm = func() error { return confirmer.Confirm(ctx) }
+	}
 
 	for {
 		err := part.Session.observer.Step("publish", func() error { return part.Publish(ctx, attempt) })

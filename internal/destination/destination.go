@@ -60,11 +60,14 @@ func Open(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (
 		return nil, err
 	}
 
-	if cfg.ClickHouse != nil {
+	switch {
+	case cfg.ClickHouse != nil:
 		return openClickHouse(cfg, router, log)
+	case cfg.Iceberg != nil:
+		return openIceberg(cfg, router, instruments, log)
+	default:
+		return openParquet(cfg, router, instruments, log)
 	}
-
-	return openParquet(cfg, router, instruments, log)
 }
 
 type clickHouseTables struct {

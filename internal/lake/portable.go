@@ -27,9 +27,19 @@ var (
 )
 
 // Portable returns the type that a column made as t has in the portable form.
-func Portable(t schema.Type) schema.Type { return Storable(portable(t)) }
+func Portable(t schema.Type) schema.Type { return Storable(portable(Storable(t))) }
+
+// Keep marks a type that a table already has and that is not portable, so that Portable leaves it as it is.
+func Keep(t schema.Type) schema.Type {
+	t.Spelling = t.String()
+	return t
+}
 
 func portable(t schema.Type) schema.Type {
+	if t.Spelling != "" && (t.Kind == schema.UUID || t.Kind == schema.FixedString) {
+		return t
+	}
+
 	switch t.Kind {
 	case schema.Int, schema.UInt:
 		return portableInteger(t)

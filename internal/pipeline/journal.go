@@ -49,6 +49,9 @@ func (j commitJournal) Fence(ctx context.Context) error {
 	return nil
 }
 
+// Confirm implements deliver.Confirmer. Kafka takes a commit only from the partitions' owner.
+func (j commitJournal) Confirm(ctx context.Context) error { return j.commit(ctx, j.unit) }
+
 func (j commitJournal) SetAside(ctx context.Context, refused *sink.RefusedError) error {
 	// Another table may have the rest of such a record already, and a dead letter must have no rows.
 	isSpread := func(row sink.Refusal) bool { return j.unit.spread[positionOf(row)] }

@@ -33,7 +33,7 @@ type Kind uint8
 const (
 	// Data is everything outside MetaDir, and the files in it that end in StagedSuffix.
 	Data Kind = iota
-	// Meta is the rest of MetaDir.
+	// Meta is the rest of MetaDir, and an Iceberg table's metadata folder.
 	Meta
 	// NumKinds bounds Kind.
 	NumKinds
@@ -46,6 +46,11 @@ func (k Kind) String() string { return kindNames[k] }
 // KindOf returns the kind of a file or folder.
 func KindOf(name string) Kind {
 	if InMetaDir(name) && !strings.HasSuffix(name, StagedSuffix) {
+		return Meta
+	}
+
+	dir, base := Split(name)
+	if _, folder := Split(dir); folder == "metadata" && !strings.HasSuffix(base, ".parquet") {
 		return Meta
 	}
 

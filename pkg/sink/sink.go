@@ -126,6 +126,8 @@ type Attempt struct {
 	InDoubt bool
 	// Fence, if not nil, is called as late as the write can still be abandoned, and abandons it by failing.
 	Fence func() error
+	// Confirm, if not nil, is a Fence that trusts no earlier answer: success proves that the unit was still the caller's during the call.
+	Confirm func() error
 }
 
 var (

@@ -46,7 +46,7 @@ func (r *rig) config(keys ...string) string {
 	} {
 		given := false
 		for _, key := range keys {
-			given = given || key[:5] == fallback[:5] || strings.HasPrefix(key, "parquet") && fallback[0] == 'c'
+			given = given || key[:5] == fallback[:5] || (strings.HasPrefix(key, "parquet") || strings.HasPrefix(key, "iceberg")) && fallback[0] == 'c'
 		}
 
 		if !given {

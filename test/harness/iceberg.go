@@ -3,6 +3,7 @@ package harness
 import (
 	_ "embed" // for the launcher's source
 	"flag"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -81,13 +82,24 @@ func newIceberg() (*IcebergServer, error) {
 				"io-impl=org.apache.iceberg.aws.s3.S3FileIO", "s3.endpoint="+s3.Endpoint, "s3.path-style-access=true")
 		}
 
-		s.ready = func() error {
-			_, err := httpDo("GET", server.URL+"/v1/config", "", "")
-			return err
-		}
+		s.ready = server.createsTables
 
 		return nil
 	})
+}
+
+// createsTables also has the server load its classes, which on a busy machine takes longer than a client waits.
+func (s *IcebergServer) createsTables() error {
+	namespace := UniqueName("ready")
+	if _, err := httpDo(http.MethodPost, s.URL+"/v1/namespaces", "application/json", `{"namespace":["`+namespace+`"]}`); err != nil {
+		return err
+	}
+
+	const table = `{"name":"t","schema":{"type":"struct","fields":[{"id":1,"name":"n","required":false,"type":"int"}]}}`
+
+	_, err := httpDo(http.MethodPost, s.URL+"/v1/namespaces/"+namespace+"/tables", "application/json", table)
+
+	return err
 }
 
 // RunPyIceberg is RunPython with pyiceberg, and with further variables as NAME=value.
@@ -130,4 +142,15 @@ spark = SparkSession.builder.master("local[1]").config(map={
 	variables := []string{"SPARK_LOCAL_IP=" + loopback, "PYSPARK_PYTHON=" + python, "PATH=" + filepath.Dir(python) + ":" + os.Getenv("PATH")}
 
 	return runScript(t, python, variables, strings.Replace(session, "JARS", jars, 1)+script, args)
+}
+
+// ReadableDir returns a folder that ends with the test, and in which the server's icebergLocal() may read.
+func (c *ClickHouseServer) ReadableDir(t testing.TB) string {
+	t.Helper()
+
+	dir, err := os.MkdirTemp(c.Dir, "lake-")
+	Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+
+	return dir
 }

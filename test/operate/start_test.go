@@ -175,9 +175,12 @@ func TestInitKeepsSecretsAndFiles(t *testing.T) {
 
 func TestDemoFromAnEmptyFolder(t *testing.T) {
 	t.Parallel()
-	db, dir := harness.ClickHouse(t), t.TempDir()
+	db := harness.ClickHouse(t)
+	dir := db.Server.ReadableDir(t)
+
 	expectAll(t, inFolder(t, dir, 0, "demo"), "dead letter: ", "coupon", "That is exactly what the 200,000 good orders add up to")
-	expectAll(t, inFolder(t, dir, 0, "demo", "--dsn", db.DSN), "ClickHouse gives the same totals")
+	expectAll(t, inFolder(t, dir, 0, "demo", "--dsn", db.DSN), "ClickHouse gives the same totals", "icebergLocal(")
+	expectRows(t, db, "SELECT count(), uniqExact(id) FROM icebergLocal('"+dir+"/sinkd-demo/iceberg/orders_2')", "200000|200000")
 
 	// The second run took new names and new ids, and left the first one's files.
 	expectRows(t, db, "SELECT count(), uniqExact(id), min(id), max(id) FROM sinkd_demo_orders_2", "200000|200000|200000|399999")

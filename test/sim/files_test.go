@@ -99,6 +99,8 @@ func (c *tableClient) Resume(ctx context.Context, id string) error {
 		return nil
 	case c.destination == staged:
 		return c.moveFiles(ctx, id)
+	case c.destination == snapshotted:
+		return c.findSnapshot(ctx, id)
 	default:
 		return sink.ErrRebuild
 	}

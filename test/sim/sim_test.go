@@ -197,13 +197,14 @@ func expectCoverage(t *testing.T, total outcome) {
 	wanted := []string{
 		"partial commit", "unit split between owners", "expired token", "used-up token", "deduplicated insert", "refused rows",
 		"stale insert", "insert too large", "aborted transaction", "rewind", "unit of several parts published again",
+		"conflicting commit", "file removed before its commit",
 	}
 
 	for _, e := range events {
 		wanted = append(wanted, e.name)
 	}
 
-	for _, step := range []string{"write file", "write manifest", "intend", "insert", "move file", "move manifest", "commit"} {
+	for _, step := range []string{"write file", "write manifest", "intend", "insert", "move file", "move manifest", "add snapshot", "commit"} {
 		for _, f := range faults {
 			wanted = append(wanted, string(f)+": "+step)
 		}
@@ -232,6 +233,7 @@ func TestCheckerFailsWithoutEachMechanism(t *testing.T) {
 	for off, want := range map[sabotage]string{
 		noTokens: "repeated", noLookup: "lost", noFence: "repeated", noGenerations: "repeated", noIntents: "repeated",
 		noResume: "lost", noDeadLetters: "lost", noReadCommitted: "repeated", noLastingWindow: "repeated",
+		noConfirm: "repeated", noCondition: "repeated",
 	} {
 		t.Run(string(off), func(t *testing.T) {
 			t.Parallel()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -24,10 +25,15 @@ type modelTable struct {
 
 	folders   map[string]*folder
 	published map[string]bool
+
+	snapshots snapshots
 }
 
 func newTable(name string) *modelTable {
-	return &modelTable{name: name, columns: schema.New(name, nil), inFlight: map[string]int{}, folders: map[string]*folder{}, published: map[string]bool{}}
+	return &modelTable{
+		name: name, columns: schema.New(name, nil), inFlight: map[string]int{}, folders: map[string]*folder{}, published: map[string]bool{},
+		snapshots: snapshots{lastUnit: map[records.Partition]string{}},
+	}
 }
 
 func (t *modelTable) alter(changes ...ddl.Change) {
@@ -90,6 +96,7 @@ type modelUnit struct {
 	count   int
 	size    int
 	rows    []row
+	spans   []sink.Span
 }
 
 func (u *modelUnit) Append(_ context.Context, rows batch.Rows) error {
@@ -130,6 +137,8 @@ func (u *modelUnit) Stage(ctx context.Context, spans []sink.Span) error {
 		}
 	}
 
+	u.spans = spans
+
 	if u.destination == staged {
 		return u.writeFiles(ctx)
 	}
@@ -144,6 +153,10 @@ func (r row) within(s sink.Span) bool {
 func (u *modelUnit) Publish(ctx context.Context, attempt sink.Attempt) error {
 	if u.off == noFence {
 		attempt.Fence = func() error { return nil }
+	}
+
+	if u.destination == snapshotted {
+		return u.addSnapshot(ctx, attempt)
 	}
 
 	if u.destination != staged {

@@ -30,6 +30,8 @@ const (
 	tokenOnly
 	// staged moves files into place by a manifest.
 	staged
+	// snapshotted takes a commit only on top of the snapshot that its writer loaded, and notes the unit with it.
+	snapshotted
 )
 
 // sabotage switches off something that the guarantee rests on.
@@ -42,6 +44,8 @@ const (
 	noGenerations   sabotage = "generations"
 	noIntents       sabotage = "intents"
 	noResume        sabotage = "resume"
+	noConfirm       sabotage = "confirmation after the load"
+	noCondition     sabotage = "conditional commits"
 	noDeadLetters   sabotage = "durable dead letters"
 	noReadCommitted sabotage = "read committed"
 	// noLastingWindow lets a token expire while its insert is on the way, which is where the guarantee ends.
@@ -70,7 +74,7 @@ func between(r *rand.Rand, least, most time.Duration) time.Duration {
 
 func newSetup(r *rand.Rand) setup {
 	return setup{
-		destination: choose(r, positioned, positioned, tokenOnly, staged, staged),
+		destination: choose(r, positioned, positioned, tokenOnly, staged, staged, snapshotted, snapshotted),
 		instances:   choose(r, 1, 2, 3, 3), topicCount: choose(r, 1, 2), width: choose(r, 1, 2, 3, 4),
 		sharedTable: r.IntN(3) > 0, hasDeadLetters: r.IntN(4) > 0,
 		maxRows: choose(r, 3, 10, 1000), window: choose(r, 1, 3, 1000),

@@ -24,7 +24,7 @@ import (
 // Options say where the demo writes.
 type Options struct {
 	Dir string
-	// DSN is empty for Parquet alone.
+	// DSN is empty for Parquet and Iceberg alone.
 	DSN string
 	Out io.Writer
 }
@@ -32,9 +32,11 @@ type Options struct {
 const (
 	topic      = "orders"
 	partitions = 4
+
+	icebergNamespace = "iceberg"
 )
 
-const parquetConfig = `
+const lakeConfig = `
 kafka: {brokers: [%q]}
 memory_limit: 256MiB
 shutdown_timeout: 10s
@@ -54,8 +56,19 @@ pipelines:
         ship_date: Date32
     parquet:
       url: orders
+      types: portable
       partition_by: [dt=day(created_at)]
       rotate: {max_age: 500ms}
+  - name: iceberg
+    topics: [orders]
+    dead_letter: {topic: orders.dead}
+    schema: *schema
+    iceberg:
+      catalog: lake
+      table: iceberg.orders
+      partition_by: [day(created_at)]
+      rotate: {max_age: 1s}
+      maintenance: {enabled: false} # so that the table's folder holds each order once, to be read back
 `
 
 const clickHouseConfig = `
@@ -82,7 +95,7 @@ func Run(ctx context.Context, options Options) error {
 
 	var table *clickHouseTable
 	if options.DSN != "" {
-		if table, err = connect(ctx, cfg.Pipelines[1]); err != nil {
+		if table, err = connect(ctx, cfg.Pipelines[2]); err != nil {
 			return err
 		}
 
@@ -95,12 +108,15 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	cfg.Pipelines[0].Parquet.URL = folder
+	cfg.Pipelines[1].Iceberg.Catalog = config.URL(filepath.Dir(folder))
+	cfg.Pipelines[1].Iceberg.Table = icebergNamespace + "." + filepath.Base(folder)
 
 	fmt.Fprintf(options.Out, "Streaming %s JSON orders through an embedded broker into\n", display.Count(orderCount))
 	fmt.Fprintf(options.Out, "  Parquet files in %s\n", folder)
+	fmt.Fprintf(options.Out, "  an Iceberg table in %s\n", icebergBeside(folder))
 
 	if table != nil {
-		cfg.Pipelines[1].ClickHouse.Table = table.name
+		cfg.Pipelines[2].ClickHouse.Table = table.name
 		fmt.Fprintf(options.Out, "  the ClickHouse table %s\n", table.name)
 	}
 
@@ -114,8 +130,13 @@ func Run(ctx context.Context, options Options) error {
 	return checkTotals(ctx, options.Out, sent, folder, table)
 }
 
+// icebergBeside returns the location of the Iceberg table that goes with a run's Parquet folder.
+func icebergBeside(folder string) string {
+	return filepath.Join(filepath.Dir(folder), icebergNamespace, filepath.Base(folder))
+}
+
 func configure(broker, dsn string) (*config.Config, error) {
-	text := fmt.Sprintf(parquetConfig, broker)
+	text := fmt.Sprintf(lakeConfig, broker)
 	if dsn != "" {
 		text += fmt.Sprintf(clickHouseConfig, strings.ReplaceAll(dsn, "$", "$$"))
 	}
@@ -162,6 +183,9 @@ func reserveNames(ctx context.Context, dir string, table *clickHouseTable) (run 
 		}
 
 		folder = filepath.Join(dir, name)
+		if _, err := os.Lstat(icebergBeside(folder)); err == nil {
+			continue
+		}
 
 		err := os.Mkdir(folder, 0o777)
 		if err == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/sinkd/sinkd/internal/display"
+	"github.com/sinkd/sinkd/pkg/schema"
 )
 
 // totals are by country.
@@ -64,6 +65,10 @@ func checkTotals(ctx context.Context, out io.Writer, sent totals, folder string,
 	fmt.Fprintf(out, "\nThat is exactly what the %s good orders add up to. The malformed one became a dead letter.\n",
 		display.Count(orderCount))
 
+	if err := checkIceberg(out, sent, icebergBeside(folder)); err != nil {
+		return err
+	}
+
 	if table != nil {
 		if stored, err = table.totals(ctx); err != nil {
 			return fmt.Errorf("read the table back: %w", err)
@@ -78,6 +83,23 @@ func checkTotals(ctx context.Context, out io.Writer, sent totals, folder string,
 	}
 
 	fmt.Fprintf(out, "\nNext:\n  sinkd files ls '%s'\n  sinkd init TOPIC --brokers HOST:9092\n", strings.ReplaceAll(folder, "'", `'\''`))
+
+	return nil
+}
+
+func checkIceberg(out io.Writer, sent totals, location string) error {
+	stored, _, err := readFiles(location)
+	if err != nil {
+		return fmt.Errorf("read the Iceberg table's files back: %w", err)
+	}
+
+	if !maps.Equal(stored, sent) {
+		return fmt.Errorf("the Iceberg table's files add up to %v, but the orders sent to %v", stored, sent)
+	}
+
+	fmt.Fprintf(out, "The Iceberg table's files give the same totals. To query it:\n")
+	fmt.Fprintf(out, "  ClickHouse  SELECT country, sum(qty * price) FROM icebergLocal(%s) GROUP BY country\n", schema.QuoteText(location))
+	fmt.Fprintf(out, "  pyiceberg   StaticTable.from_metadata(%q).scan().to_arrow()\n", location)
 
 	return nil
 }

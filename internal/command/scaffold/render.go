@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sinkd/sinkd/internal/command/scaffold/design"
 	"github.com/sinkd/sinkd/internal/command/scaffold/outline"
@@ -72,9 +73,12 @@ func render(o Options, found *findings) string {
 	pipeline.Section("dead_letter").Set("topic", o.Topic[:min(len(o.Topic), maxTopic)]+".dead").
 		Because("a record that cannot be stored goes here with the reason, and so does not stop its partition")
 
-	if o.DSN != "" {
+	switch {
+	case o.DSN != "":
 		writeClickHouse(pipeline, o.DSN, found)
-	} else {
+	case o.Catalog != "":
+		writeIceberg(pipeline, o, found)
+	default:
 		writeParquet(pipeline, o.URL, found.plan)
 	}
 
@@ -155,6 +159,27 @@ func writeParquet(pipeline *outline.Node, url string, plan design.Plan) {
 	sink.SetList("partition_by", fmt.Sprintf("%s=day(%s)", folder, column)).Because(reason)
 	sink.Section("rotate").Set("max_age", "1m").Because("files appear this often; a longer age makes fewer and larger ones")
 	pipeline.Suggest("clickhouse", `{dsn: "clickhouse://default@localhost:9000/default"}`).Because("in place of parquet; or run init with --dsn")
+}
+
+var notInTableName = regexp.MustCompile(`\W`)
+
+func writeIceberg(pipeline *outline.Node, o Options, found *findings) {
+	if found.debezium {
+		pipeline.Set("mode", string(config.ModeHistory)).Because("an Iceberg table keeps every change, and is no mirror")
+	}
+
+	sink := pipeline.Section("iceberg")
+	sink.Set("catalog", o.Catalog).Because("a REST catalog's address, or a local folder")
+	sink.Set("table", "default."+strings.ToLower(notInTableName.ReplaceAllString(o.Topic, "_"))).
+		Because("a namespace and a table; missing ones are created")
+
+	column, reason := "_timestamp", "by Kafka's timestamp; any column will do"
+	if key := found.plan.Key; key.Column != "" && !strings.ContainsAny(key.Column, "(),=") {
+		column, reason = key.Column, key.Column+" is "+key.Reason
+	}
+
+	sink.SetList("partition_by", "day("+column+")").Because(reason)
+	sink.Section("rotate").Set("max_age", "1m").Because("rows appear this often; sinkd merges the small files as it goes")
 }
 
 func writeSchema(section *outline.Node, plan design.Plan) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,8 +29,8 @@ type Options struct {
 	Mechanism, Username, Password, PasswordFile string
 
 	Registry string
-	// DSN and URL are the sink. With neither, files go to a folder.
-	DSN, URL string
+	// One of DSN, URL and Catalog is the sink. With none, files go to a folder.
+	DSN, URL, Catalog string
 }
 
 // timeout bounds all that is asked of one server.
@@ -48,7 +49,7 @@ type Draft struct {
 
 // Write samples the topic, and designs its table. A mistake in the options is a *config.Error.
 func Write(ctx context.Context, options Options) (Draft, error) {
-	if options.DSN == "" && options.URL == "" {
+	if options.DSN == "" && options.URL == "" && options.Catalog == "" {
 		options.URL = filepath.Join("lake", options.Topic)
 	}
 
@@ -141,7 +142,7 @@ func explainKafka(err error) error {
 
 // anchorPaths makes the file mean the same wherever it is kept and run.
 func (o *Options) anchorPaths() {
-	for _, path := range []*string{&o.CAFile, &o.CertFile, &o.KeyFile, &o.PasswordFile, &o.URL} {
+	for _, path := range []*string{&o.CAFile, &o.CertFile, &o.KeyFile, &o.PasswordFile, &o.URL, &o.Catalog} {
 		if *path == "" || strings.Contains(*path, ":/") || strings.HasPrefix(*path, "$") {
 			continue
 		}
@@ -153,7 +154,8 @@ func (o *Options) anchorPaths() {
 }
 
 func (o *Options) holdSecret() bool {
-	return o.Password != "" || config.Redact(o.DSN) != o.DSN || config.Redact(o.Registry) != o.Registry || config.Redact(o.URL) != o.URL
+	hasSecret := func(address string) bool { return config.Redact(address) != address }
+	return o.Password != "" || slices.ContainsFunc([]string{o.DSN, o.Registry, o.URL, o.Catalog}, hasSecret)
 }
 
 func load(text string) (*config.Config, error) {

@@ -151,7 +151,7 @@ func (f *File) Signature() string {
 		text = append(binary.AppendUvarint(text, uint64(len(e.Name))), e.Name...)
 		for _, n := range [...]int32{
 			int32(e.Type.V), e.TypeLength.V, int32(e.RepetitionType.V), e.NumChildren.V,
-			int32(kind.kind), kind.size, kind.scale, int32(kind.unit),
+			int32(kind.kind), kind.size, kind.scale, int32(kind.unit), e.FieldID,
 		} {
 			text = binary.AppendVarint(text, int64(n))
 		}

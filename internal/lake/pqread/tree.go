@@ -19,6 +19,8 @@ const maxDepth = 250
 type node struct {
 	field  schema.Field
 	binder batch.Binder
+	// id is 0 unless the file belongs to a table format that numbers its fields.
+	id int
 	// floor is the definition level of the node's parent, and definition its own when it is not null.
 	floor, definition uint8
 	// repetition is the level of a list's or a map's entries after the first.
@@ -83,7 +85,7 @@ func (w *Walker) field(e element, at place) (n *node, err error) {
 	}
 
 	n.floor, n.field.Name, n.binder.Name = floor, strings.Clone(e.Name), []byte(e.Name)
-	n.field.Type.Nullable = floor < n.definition
+	n.id, n.field.Type.Nullable = int(e.FieldID), floor < n.definition
 
 	return n, nil
 }

@@ -201,10 +201,28 @@ func (s *store) statObject(ctx context.Context, name string) (storage.Entry, err
 
 	attrs, err := s.bucket.Attributes(ctx, s.key(name))
 	if err != nil {
-		return storage.Entry{}, s.fail(storage.OpStat, name, err)
+		return storage.Entry{}, s.explainStat(ctx, name, s.fail(storage.OpStat, name, err))
 	}
 
 	return storage.Entry{Path: name, Size: attrs.Size, ModTime: attrs.ModTime}, nil
+}
+
+// explainStat tells a missing object from a denied one. Where a policy allows listing
+// only under a prefix, as is usual with Ceph, a server answers 403 for both.
+func (s *store) explainStat(ctx context.Context, name string, failure error) error {
+	if !storage.IsDenied(failure) {
+		return failure
+	}
+
+	// If the key exists, it is the first that starts with itself.
+	page, next, err := s.bucket.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: s.key(name)})
+	if err != nil || len(page) > 0 && page[0].Key == s.key(name) || len(page) == 0 && len(next) > 0 {
+		return failure
+	}
+
+	return &storage.Error{
+		Op: storage.OpStat, URL: storage.FileURL(s, name), Class: storage.ErrNotFound, Cause: storage.ErrNotFound, Remedy: "check the path",
+	}
 }
 
 func (s *store) Mkdir(ctx context.Context, dir string) error {

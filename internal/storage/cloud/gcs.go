@@ -17,6 +17,9 @@ import (
 	"github.com/sinkd/sinkd/internal/storage/blobstore"
 )
 
+// maxGCSAttempts rides out a passing failure, and lets an outage be reported.
+const maxGCSAttempts = 4
+
 // OpenGCS resolves Google's application default credentials, and returns the store.
 func OpenGCS(ctx context.Context, loc storage.Location) (storage.Store, error) {
 	if err := loc.AllowParams("anonymous"); err != nil {
@@ -45,6 +48,12 @@ func OpenGCS(ctx context.Context, loc storage.Location) (storage.Store, error) {
 	bucket, err := gcsblob.OpenBucket(ctx, client, loc.Host, nil)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", loc, err)
+	}
+
+	// By default the client repeats a write only if it has a precondition. All of sinkd's can be repeated.
+	var service *gcs.Client
+	if bucket.As(&service) {
+		service.SetRetry(gcs.WithPolicy(gcs.RetryAlways), gcs.WithMaxAttempts(maxGCSAttempts))
 	}
 
 	return blobstore.New(bucket, loc, blobstore.Provider{Explain: explainGCS}), nil

@@ -36,6 +36,11 @@ var (
 
 // OpenS3 resolves the endpoint and the AWS credential chain, and returns the store.
 func OpenS3(ctx context.Context, loc storage.Location) (storage.Store, error) {
+	return OpenS3As(ctx, loc, nil)
+}
+
+// OpenS3As is OpenS3 with other credentials than the chain's, unless they are nil. They are asked for at each request.
+func OpenS3As(ctx context.Context, loc storage.Location, credentials aws.CredentialsProvider) (storage.Store, error) {
 	if err := loc.AllowParams(slices.Concat(s3Params, awsParams)...); err != nil {
 		return nil, err
 	}
@@ -45,7 +50,7 @@ func OpenS3(ctx context.Context, loc storage.Location) (storage.Store, error) {
 		return nil, fmt.Errorf("%w: ssetype must be one of %v", storage.ErrBadURL, encryption.Values())
 	}
 
-	client, transport, err := newS3Client(ctx, loc)
+	client, transport, err := newS3Client(ctx, loc, credentials)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +79,7 @@ func spellCopySource(as func(any) bool) error {
 	return nil
 }
 
-func newS3Client(ctx context.Context, loc storage.Location) (*s3.Client, *http.Transport, error) {
+func newS3Client(ctx context.Context, loc storage.Location, credentials aws.CredentialsProvider) (*s3.Client, *http.Transport, error) {
 	endpoint, err := s3Endpoint(loc)
 	if err != nil {
 		return nil, nil, err
@@ -103,6 +108,10 @@ func newS3Client(ctx context.Context, loc storage.Location) (*s3.Client, *http.T
 
 		o.Logger = logging.Nop{}
 		o.Region = cmp.Or(o.Region, "us-east-1")
+
+		if credentials != nil {
+			o.Credentials = credentials
+		}
 
 		if endpoint != "" {
 			o.BaseEndpoint = &endpoint

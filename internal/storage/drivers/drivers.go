@@ -53,6 +53,8 @@ func TraitsOf(scheme string) Traits {
 		return Traits{HasFolders: true}
 	case "hdfs":
 		return Traits{StreamBuffer: 1 << 20, HasFolders: true}
+	case "azblob": // an account with a hierarchical namespace has real folders
+		return Traits{StreamBuffer: blobstore.PartSize, HasFolders: true}
 	default:
 		return Traits{StreamBuffer: blobstore.PartSize}
 	}

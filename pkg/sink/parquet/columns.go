@@ -183,8 +183,15 @@ func (t *folder) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name
 			return "", nil, &sink.BlockedError{Reason: "schema_change", Err: err, Remedy: "the table is unchanged"}
 		}
 
-		if columns, err = t.applyChange(columns, change); err != nil {
+		change.From.Type, change.To = t.Storable(change.From.Type), t.outcome(change)
+
+		needed, err := lake.Needed(columns, change)
+		if err != nil {
 			return "", nil, err
+		}
+
+		if needed {
+			columns = ddl.Apply(columns, []ddl.Change{change})
 		}
 	}
 
@@ -201,37 +208,6 @@ func (t *folder) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name
 	sum := sha256.Sum256(data)
 
 	return fmt.Sprintf("%s/%08d-%x.json", lake.SchemaDir, len(names), sum[:8]), data, nil
-}
-
-// applyChange makes a change, or finds it made, unless another instance has done something else to its column.
-func (d *dialect) applyChange(columns []schema.Field, change ddl.Change) ([]schema.Field, error) {
-	change.To = d.outcome(change)
-	has := func(f schema.Field) bool {
-		i := indexOf(columns, f.Name)
-		return i >= 0 && columns[i].Type.String() == d.Storable(f.Type).String()
-	}
-
-	var applies, made bool
-	switch change.Kind {
-	case ddl.Add:
-		applies, made = indexOf(columns, change.To.Name) < 0, has(change.To)
-	case ddl.Drop:
-		applies, made = has(change.From), indexOf(columns, change.From.Name) < 0
-	case ddl.Rename:
-		applies = has(change.From) && indexOf(columns, change.To.Name) < 0
-		made = has(change.To) && indexOf(columns, change.From.Name) < 0
-	default:
-		applies, made = has(change.From), has(change.To)
-	}
-
-	switch {
-	case applies:
-		return ddl.Apply(columns, []ddl.Change{change}), nil
-	case made:
-		return columns, nil
-	default:
-		return nil, fmt.Errorf("%s: %w", change, sink.ErrStale)
-	}
 }
 
 // confirm fails if another instance made one of the layout's columns with a conflicting type, and won.

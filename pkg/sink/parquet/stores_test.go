@@ -142,3 +142,21 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// A disk stands in for an account with a hierarchical namespace, whose folders also outlast their files.
+func TestAzureKeepsNoFolderOfAPublishedUnit(t *testing.T) {
+	t.Parallel()
+	dir, s := t.TempDir(), openSink(t, Options{}, nil)
+	s.openStore = func(context.Context, string) (storage.Store, error) { return storage.NewLocal(dir) }
+
+	table, err := s.Table("azblob://container/events", "events")
+	must(t, err)
+
+	f := &fixture{Table: table, t: t}
+	f.add("id Int64")
+	f.deliver("a", `{"id":1}`)
+
+	if _, err := os.Stat(dir + "/events/" + table.(*folder).unitDir(unitID("a"))); !os.IsNotExist(err) {
+		t.Errorf("the unit's folder is left: %v", err)
+	}
+}

@@ -39,7 +39,7 @@ func createsWhatItDescribes(f *fixture) {
 	list := schema.ArrayOf(pair)
 	list.Nullable = true
 
-	changes := additions(table, append(startingColumns(),
+	changes := f.additions(table, append(startingColumns(),
 		schema.Field{Name: "list", Type: list},
 		schema.Field{Name: "map", Type: schema.MapOf(schema.Type{Kind: schema.String}, schema.Type{Kind: schema.Date32})},
 		schema.Field{Name: "price", Type: schema.Type{Kind: schema.Decimal, Precision: 12, Scale: 2}, Aliases: []string{"cost"}},
@@ -204,7 +204,7 @@ func addedColumnsCommute(f *fixture) {
 	old := f.describe(b)
 	city, town := schema.Field{Name: "city", Type: optionalText}, schema.Field{Name: "town", Type: optionalText}
 	f.add(a, city)
-	f.must(b.Apply(f.Context(), old, additions(b, town, city)))
+	f.must(b.Apply(f.Context(), old, f.additions(b, town, city)))
 	f.deliver(a, newID(), span(0, 1, 2))
 	f.equal(f.rows("id", "city", "town"), []string{"0|<nil>|<nil>", "1|city '1' é|town '1' é"})
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -59,6 +60,7 @@ func startingColumns() []schema.Field {
 type fixture struct {
 	*testing.T
 	Destination
+	portable bool
 }
 
 func (f *fixture) must(err error) {
@@ -79,8 +81,15 @@ func (f *fixture) describe(table sink.Table) sink.Description {
 	return description
 }
 
-func additions(table sink.Table, columns ...schema.Field) (changes []ddl.Change) {
+// additions names the position columns as the table would have a pipeline name them.
+func (f *fixture) additions(table sink.Table, columns ...schema.Field) (changes []ddl.Change) {
+	f.portable = f.describe(table).Portable
+
 	for _, column := range columns {
+		if f.portable && column.Role != "" {
+			column = lake.PortableOwn(column)
+		}
+
 		column.Type = table.Storable(column.Type)
 		changes = append(changes, ddl.Change{Kind: ddl.Add, To: column})
 	}
@@ -90,7 +99,7 @@ func additions(table sink.Table, columns ...schema.Field) (changes []ddl.Change)
 
 func (f *fixture) add(table sink.Table, columns ...schema.Field) sink.Table {
 	f.Helper()
-	f.must(table.Apply(f.Context(), f.describe(table), additions(table, columns...)))
+	f.must(table.Apply(f.Context(), f.describe(table), f.additions(table, columns...)))
 
 	return table
 }
@@ -255,7 +264,12 @@ func (f *fixture) expect(spans ...sink.Span) {
 		}
 	}
 
-	f.equal(f.rows("_topic", "_partition", "_offset", "id", "name"), want)
+	prefix := "_"
+	if f.portable {
+		prefix = "_kafka_"
+	}
+
+	f.equal(f.rows(prefix+"topic", prefix+"partition", prefix+"offset", "id", "name"), want)
 }
 
 func (f *fixture) equal(got, want []string) {

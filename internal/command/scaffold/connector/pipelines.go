@@ -51,9 +51,9 @@ func (c *Connector) newSink(site Site, changes *transforms) (sink, error) {
 	case simpleName(class) == "S3SinkConnector":
 		return newS3Sink(c, site)
 	case simpleName(class) == "IcebergSinkConnector":
-		return nil, errors.New("Iceberg's sink is not supported, as sinkd cannot write Iceberg tables; sinkd init TOPIC --url writes Parquet files")
+		return newIcebergSink(c, changes.debezium)
 	default:
-		return nil, fmt.Errorf("%s is not supported; sinkd takes over from ClickHouse's sink, Altinity's, and Confluent's S3 sink", class)
+		return nil, fmt.Errorf("%s is not supported; sinkd takes over from ClickHouse's sink, Altinity's, Iceberg's, and Confluent's S3 sink", class)
 	}
 }
 

@@ -1,0 +1,50 @@
+package destination
+
+import (
+	"fmt"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/lake/iceberg"
+	"github.com/sinkd/sinkd/pkg/metrics"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+type icebergTables struct {
+	*iceberg.Sink
+	router *config.Router
+	table  string
+}
+
+func openIceberg(cfg config.Pipeline, router *config.Router, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
+	opened, err := iceberg.Open(*cfg.Iceberg, cfg.Group, instruments, log)
+	if err != nil {
+		return nil, fmt.Errorf("iceberg: %w", err)
+	}
+
+	return &icebergTables{Sink: opened, router: router, table: cfg.Iceberg.Table}, nil
+}
+
+// identifier splits the name before it fills in the captures, so that a dot in a topic's name makes no namespace.
+func (d *icebergTables) identifier(topic string) []string {
+	parts := strings.Split(d.table, ".")
+	for i, part := range parts {
+		parts[i] = d.router.Expand(part, topic)
+	}
+
+	return parts
+}
+
+func (d *icebergTables) ID(topic string) string   { return strings.Join(d.identifier(topic), "/") }
+func (d *icebergTables) Name(topic string) string { return strings.Join(d.identifier(topic), ".") }
+
+func (d *icebergTables) Open(topic string) (sink.Table, error) {
+	table, err := d.Table(d.identifier(topic)...)
+	if err != nil {
+		return nil, err
+	}
+
+	return table, nil
+}

@@ -1,0 +1,40 @@
+package lake
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// Needed reports whether a change between storable types is still to be made.
+// It returns sink.ErrStale if another writer has done something else to the column.
+func Needed(columns []schema.Field, change ddl.Change) (bool, error) {
+	hasName := func(f schema.Field) bool {
+		return slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Name == f.Name })
+	}
+
+	has := func(f schema.Field) bool {
+		return slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Name == f.Name && c.Type.String() == f.Type.String() })
+	}
+
+	var applies, made bool
+	switch change.Kind {
+	case ddl.Add:
+		applies, made = !hasName(change.To), has(change.To)
+	case ddl.Drop:
+		applies, made = has(change.From), !hasName(change.From)
+	case ddl.Rename:
+		applies, made = has(change.From) && !hasName(change.To), has(change.To) && !hasName(change.From)
+	default:
+		applies, made = has(change.From), has(change.To)
+	}
+
+	if !applies && !made {
+		return false, fmt.Errorf("%s: %w", change, sink.ErrStale)
+	}
+
+	return applies, nil
+}

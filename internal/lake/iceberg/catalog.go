@@ -1,0 +1,34 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/sinkd/sinkd/internal/lake"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// A catalog knows each table's current metadata, and replaces it atomically.
+type catalog interface {
+	// load returns errNoTable if there is none.
+	load(ctx context.Context, t *Table) (table.Metadata, error)
+	// create makes the namespace too. It returns errConflict if the table exists.
+	create(ctx context.Context, t *Table, schema *ice.Schema, spec ice.PartitionSpec, properties ice.Properties) error
+	// commit returns errConflict if a requirement was not met. After any other error its outcome is unknown.
+	commit(ctx context.Context, t *Table, requirements []table.Requirement, updates []table.Update) error
+	close() error
+}
+
+var (
+	errNoTable  = errors.New("the table does not exist")
+	errConflict = errors.New("another writer changed the table first")
+)
+
+func blocked(reason string, cause error, remedy string) error {
+	return &sink.BlockedError{Reason: reason, Err: cause, Remedy: remedy}
+}
+
+func classify(err error) error { return lake.Classify(err, "the table's location") }

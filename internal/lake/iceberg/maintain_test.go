@@ -1,0 +1,210 @@
+package iceberg
+
+import (
+	"errors"
+	"flag"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/sinkd/sinkd/internal/destination/feature"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+var commits = flag.Int("commits", 200, "how many commits TestATableDoesNotGrowWithItsAge makes; from 2,000 on it also compares their times")
+
+// onDisk returns the paths of all of a local table's files.
+func (f *fixture) onDisk() (paths []string) {
+	must(f.t, filepath.WalkDir(f.now().Location(), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			paths = append(paths, path)
+		}
+
+		return err
+	}))
+
+	return paths
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+func TestATableDoesNotGrowWithItsAge(t *testing.T) {
+	cfg := inFolder(t)
+	cfg.Maintenance.Enabled = true
+	f := newFixture(t, cfg, "id Int64")
+
+	var times []time.Duration
+	for n := range *commits {
+		began := time.Now()
+		f.deliver(ids(n, n+1)...)
+		times = append(times, time.Since(began))
+
+		f.sink.maintaining.Wait()
+	}
+
+	equal(t, f.values("id"), numbered("%d", 0, *commits))
+
+	var metadataBytes int64
+	for _, path := range f.onDisk() {
+		info, err := os.Stat(path)
+		must(t, err)
+
+		if filepath.Ext(path) != ".parquet" {
+			metadataBytes += info.Size()
+		}
+	}
+
+	early, late := median(times[:commitsPerRound]), median(times[len(times)-commitsPerRound:])
+	t.Logf("%d data files, %d files in all, %d bytes of metadata; a commit took %s at first and %s at last",
+		len(f.dataFiles()), len(f.onDisk()), metadataBytes, early, late)
+
+	if len(f.dataFiles()) > commitsPerRound || len(f.onDisk()) > 5*commitsPerRound || metadataBytes > 1e6 || *commits >= 2000 && late > 2*early {
+		t.Error("the table has grown")
+	}
+}
+
+func TestExpiryKeepsWhatIsYoungOrTagged(t *testing.T) {
+	t.Parallel()
+	cfg := inFolder(t)
+	cfg.Maintenance.KeepSnapshots, cfg.Maintenance.MaxSnapshots = time.Hour, 3
+	f := newFixture(t, cfg, "id Int64")
+	f.deliver(ids(0, 1)...)
+
+	tagged := f.now().CurrentSnapshot().SnapshotID
+	must(t, f.sink.catalog.commit(t.Context(), f.Table, nil, []table.Update{table.NewSetSnapshotRefUpdate("audit", tagged, table.TagRef, 0, 0, 0)}))
+
+	for n := 1; n < 8; n++ {
+		f.deliver(ids(n, n+1)...)
+	}
+
+	f.makeOld()
+	f.maintainNow()
+
+	equal(t, len(f.now().Snapshots()), 4)
+	equal(t, f.now().SnapshotByName("audit").SnapshotID, tagged)
+	f.wantEverySnapshotWhole()
+}
+
+func (f *fixture) wantEverySnapshotWhole() {
+	f.t.Helper()
+
+	var inUse []string
+	must(f.t, f.eachFileInUse(f.t.Context(), f.now(), func(location string) { inUse = append(inUse, location) }))
+	must(f.t, f.files.checkPresent(f.t.Context(), inUse))
+}
+
+func TestExpiryRemovesOnlyWhatNoSnapshotHas(t *testing.T) {
+	t.Parallel()
+	cfg := inFolder(t)
+	cfg.Maintenance.KeepSnapshots, cfg.Maintenance.MaxSnapshots = time.Hour, 5
+
+	f := newFixture(t, cfg, "id Int64")
+
+	for n := range 24 {
+		f.deliver(ids(n, n+1)...)
+
+		if n%3 == 2 {
+			f.maintainNow()
+			f.wantEverySnapshotWhole()
+		}
+	}
+
+	// Nothing is left for the search for abandoned files.
+	f.makeOld()
+
+	var done feature.Maintained
+	must(t, f.removeAbandoned(t.Context(), &done))
+	equal(t, done.RemovedFiles, 0)
+}
+
+func (f *fixture) makeOld() {
+	old := time.Now().Add(-abandonedAfter - time.Hour)
+	for _, path := range f.onDisk() {
+		must(f.t, os.Chtimes(path, old, old))
+	}
+}
+
+func TestOnlySinkdsOwnOldFilesAreTakenForAbandoned(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, inFolder(t), "id Int64")
+	f.deliver(ids(0, 1)...)
+
+	data := f.now().layout.dataDir()
+	others := []string{data + "/spark.parquet", data + "/sinkd-of-another-table-0.parquet"}
+
+	for _, path := range others {
+		must(t, os.WriteFile(path, nil, 0o600))
+	}
+
+	abandoned := f.stage("abandoned", ids(5, 6)...).(*appendUnit).files[0].FilePath()
+	f.makeOld()
+
+	waiting := f.stage("waiting", ids(1, 2)...)
+	f.maintainNow()
+
+	must(t, waiting.Publish(t.Context(), sink.Attempt{}))
+	must(t, f.files.checkPresent(t.Context(), others))
+	equal(t, slices.Contains(f.onDisk(), abandoned), false)
+	equal(t, f.values("id"), []string{"0", "1"})
+}
+
+func TestOfTwoCompactionsOfTheSameFilesOneGivesWay(t *testing.T) {
+	t.Parallel()
+	cfg := inFolder(t)
+
+	f := newFixture(t, cfg, "id Int64")
+
+	for n := range 3 {
+		f.deliver(ids(n, n+1)...)
+	}
+
+	slow, err := f.beginRewrite(t.Context())
+	must(t, err)
+
+	_, err = slow.mergeFiles(t.Context(), true)
+	must(t, err)
+
+	var done feature.Maintained
+	must(t, newFixture(t, cfg, "").compact(t.Context(), true, &done))
+
+	equal(t, errors.Is(slow.finish(t.Context(), &done), errOvertaken), true)
+	equal(t, f.values("id"), numbered("%d", 0, 3))
+}
+
+func TestRoutineCompactionRewritesARowFewTimes(t *testing.T) {
+	t.Parallel()
+	const fileBytes, rounds, target = 100 << 10, 500, 256 << 20
+
+	var files []smallFile
+	var rewritten int64
+
+	for range rounds {
+		files = append(files, slices.Repeat([]smallFile{{bytes: fileBytes}}, commitsPerRound)...)
+
+		for _, merge := range chooseMerges(slices.Clone(files), target, false) {
+			var output smallFile
+			for _, merged := range merge {
+				i := slices.Index(files, merged)
+				files = slices.Delete(files, i, i+1)
+				output.bytes += merged.bytes
+			}
+
+			rewritten += output.bytes
+
+			if output.bytes < target/2 {
+				files = append(files, output)
+			}
+		}
+	}
+
+	if times := rewritten / (fileBytes * commitsPerRound * rounds); times > 5 || len(files) > 10 {
+		t.Errorf("each row was rewritten %d times, and %d small files are left", times, len(files))
+	}
+}

@@ -1,0 +1,72 @@
+package iceberg
+
+import (
+	"context"
+	"fmt"
+
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/sinkd/sinkd/internal/lake/pqread"
+	"github.com/sinkd/sinkd/pkg/batch"
+	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+// maxScanMemory is the most that reading one file of any writer's may hold.
+const maxScanMemory = 512 << 20
+
+// newReader finds a file's fields by their ids, whatever they were called when it was written.
+func (l *layout) newReader(columns *schema.Schema, wanted func(column int) bool, maxMemory int) *pqread.BatchReader {
+	reader := pqread.NewBatchReader(columns, wanted, maxMemory)
+	reader.NameOf = func(id int) (string, bool) {
+		field, exists := l.schema.FindFieldByID(id)
+		return field.Name, exists
+	}
+
+	return reader
+}
+
+func (t *Table) readDataFile(ctx context.Context, reader *pqread.BatchReader, location string, visit func(*batch.Batch) error) error {
+	store, name, err := t.files.locate(location)
+	if err != nil {
+		return err
+	}
+
+	return reader.Read(ctx, store, name, visit)
+}
+
+// ScanRows implements feature.RowScanner. It reads the current snapshot.
+func (t *Table) ScanRows(ctx context.Context, columns *schema.Schema, wanted func(int) bool, visit func(*batch.Batch) error) error {
+	now, err := t.load(ctx)
+	if err != nil {
+		return err
+	}
+
+	l := t.layoutFor(columns)
+	if l == nil {
+		return sink.ErrStale
+	}
+
+	manifests, err := t.readManifestList(ctx, now.CurrentSnapshot())
+	if err != nil {
+		return err
+	}
+
+	reader := l.newReader(columns, wanted, maxScanMemory)
+	for _, manifest := range manifests {
+		err := t.eachLiveEntry(ctx, manifest, func(entry ice.ManifestEntry) error {
+			file := entry.DataFile()
+			if file.ContentType() != ice.EntryContentData || file.FileFormat() != ice.ParquetFile {
+				return fmt.Errorf("%s has delete files or data files that are not Parquet, which sinkd cannot read; "+
+					"rewrite them with another engine first", t.name)
+			}
+
+			return t.readDataFile(ctx, reader, file.FilePath(), visit)
+		})
+		if err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
