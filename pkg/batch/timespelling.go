@@ -311,13 +311,14 @@ func offsetCalled(abbreviation string, wall int64, zones ...*time.Location) (int
 }
 
 // mayBeDigitsOfDate reports whether a number also reads as YYYYMMDD, alone or followed by hhmm, hhmmss or hhmmssSSS.
-// YYYYMMDDhh is left out, because the epoch seconds of the 2030s look like it.
+// YYYYMMDDhh is left out, because the epoch seconds of the 2030s look like it. So is a whole quarter of an hour in the
+// epoch milliseconds of 1976, as a date of birth is.
 func mayBeDigitsOfDate(v int64) bool {
 	var layout string
 	switch {
 	case v >= 19e6 && v < 22e6:
 		layout = "20060102"
-	case v >= 19e10 && v < 22e10:
+	case v >= 19e10 && v < 22e10 && v%(15*60*1000) != 0:
 		layout = "200601021504"
 	case v >= 19e12 && v < 22e12:
 		layout = "20060102150405"
