@@ -1,0 +1,35 @@
+package clickhouse
+
+import (
+	"testing"
+
+	"github.com/sinkd/sinkd/internal/destination/feature"
+	"github.com/sinkd/sinkd/pkg/sink"
+)
+
+func TestRemovedRowsLeaveEveryServerAndCanComeAgain(t *testing.T) {
+	onEachTopology(t, func(f *clusterFixture) {
+		f.create()
+		f.must(f.publish("a", ids(0, 100)))
+
+		remover, ok := f.via(1, "").table.(feature.RowRemover)
+		if !ok {
+			f.Fatal("the table removes no rows")
+		}
+
+		rows := feature.Selection{{Span: sink.Span{Topic: "events", From: 40, To: 100}}}
+
+		count, err := remover.CountRemovable(f.Context(), rows)
+		if err != nil || count != 60 {
+			f.Fatalf("counted %d rows: %v", count, err)
+		}
+
+		for range 2 {
+			f.must(remover.RemoveRows(f.Context(), rows))
+			f.expectIDsEverywhere(40)
+		}
+
+		f.must(f.publish("b", ids(40, 100)))
+		f.expectIDsEverywhere(100)
+	})
+}
