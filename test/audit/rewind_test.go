@@ -107,7 +107,7 @@ func TestAnInterruptedReplaceCanBeRepeatedAfterRetention(t *testing.T) {
 	r.deliver()
 
 	r.killAt("ALTER", false, "rewind", "--to", "earliest", "--replace", "--yes")
-	r.kafka.DeleteRecords(r.topic, 0, 1)
+	r.expire(0, 1)
 
 	contains(t, r.sinkd(0, "rewind", "--to", "earliest", "--replace", "--yes").Stdout(), "retention has removed offsets 0 to 0")
 	r.deliver()

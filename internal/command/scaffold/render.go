@@ -141,10 +141,7 @@ func writeClickHouse(pipeline *outline.Node, dsn string, found *findings) {
 func writeParquet(pipeline *outline.Node, url string, plan design.Plan) {
 	sink := pipeline.Section("parquet")
 	sink.Set("url", url).Because("a path, s3://, gs://, azblob:// or hdfs://")
-
-	if plan.Overflow != "" {
-		sink.Set("types", config.TypesPortable).Because("only the types and names that Spark, Trino and BigQuery all read")
-	}
+	sink.Set("types", config.TypesPortable).Because("only the types and names that Spark, Trino and BigQuery all read")
 
 	column, reason := "_timestamp", "by Kafka's timestamp; any column will do"
 	if plan.Key.Column != "" {
