@@ -94,7 +94,7 @@ func (f *filler) retryBlocked(ctx context.Context) error {
 const unavailableReason = "unavailable"
 
 // leaveOut reports the partitions that gave no answer. The run goes on as if another instance owned them.
-func (f *filler) leaveOut(unavailable consumer.PartitionErrors) {
+func (f *filler) leaveOut(unavailable consumer.PartitionsError) {
 	f.unavailable = sortedPartitions(unavailable)
 
 	for _, p := range f.partitions {

@@ -22,7 +22,7 @@ type lagSample struct {
 	ends      map[records.Partition]int64
 	offsets   map[records.Partition]int64
 	// failures has the partitions that gave no answer.
-	failures consumer.PartitionErrors
+	failures consumer.PartitionsError
 	// oldest is an uncommitted record of each partition that was looked at.
 	oldest map[records.Partition]stampedOffset
 }
@@ -74,7 +74,7 @@ func (p *Pipeline) measureLag(ctx context.Context, member Member) error {
 	}
 
 	ends, err := member.Edges(ctx, owned, consumer.End)
-	failures, _ := errors.AsType[consumer.PartitionErrors](err)
+	failures, _ := errors.AsType[consumer.PartitionsError](err)
 
 	if len(ends) == 0 && err != nil {
 		for _, l := range lanes {
@@ -116,7 +116,7 @@ func storedOffsets(ctx context.Context, member Member, partitions []records.Part
 }
 
 // noteNoAnswer leaves the lag as it was last known.
-func (l *lane) noteNoAnswer(failures consumer.PartitionErrors) {
+func (l *lane) noteNoAnswer(failures consumer.PartitionsError) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
@@ -125,7 +125,7 @@ func (l *lane) noteNoAnswer(failures consumer.PartitionErrors) {
 
 // sampleLag takes in new ends, and returns the records whose times it needs:
 // the next of the partition furthest behind, and of each that is not moving.
-func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures consumer.PartitionErrors) []position {
+func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures consumer.PartitionsError) []position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 

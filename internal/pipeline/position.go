@@ -19,7 +19,7 @@ import (
 type survey struct {
 	// starts has the oldest offset of each partition that answered. unavailable says why the others did not.
 	starts      map[records.Partition]int64
-	unavailable consumer.PartitionErrors
+	unavailable consumer.PartitionsError
 	origins     map[records.Partition]ledger.Origin
 	// cuts has, for each partition that lacks records which its entry covers, where the two logs part.
 	cuts map[records.Partition]records.Position
@@ -27,7 +27,7 @@ type survey struct {
 
 // tolerate notes the partitions that gave no answer, and returns any other error.
 func (s *survey) tolerate(err error) error {
-	failures, partial := errors.AsType[consumer.PartitionErrors](err)
+	failures, partial := errors.AsType[consumer.PartitionsError](err)
 	if !partial {
 		return err
 	}
@@ -42,7 +42,7 @@ func (s *survey) tolerate(err error) error {
 
 // takeSurvey fails if none of the partitions answers.
 func takeSurvey(ctx context.Context, member Member, group ledger.Group, partitions []records.Partition) (*survey, error) {
-	s := &survey{unavailable: consumer.PartitionErrors{}, origins: map[records.Partition]ledger.Origin{}}
+	s := &survey{unavailable: consumer.PartitionsError{}, origins: map[records.Partition]ledger.Origin{}}
 
 	var err error
 

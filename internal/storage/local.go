@@ -157,6 +157,7 @@ func (l *local) listLevel(ctx context.Context, dir string, visit func(Entry) boo
 	} else if err != nil {
 		return err
 	}
+
 	defer func() { _ = folder.Close() }()
 
 	for ctx.Err() == nil {

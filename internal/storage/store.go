@@ -110,6 +110,7 @@ func ReadFile(ctx context.Context, s Store, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	defer func() { _ = r.Close() }()
 
 	data := make([]byte, r.Size())

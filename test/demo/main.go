@@ -53,6 +53,7 @@ func run(ctx context.Context, orders int64, apache bool) error {
 	if err != nil {
 		return err
 	}
+
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	fmt.Println("Building sinkd")

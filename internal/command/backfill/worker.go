@@ -116,6 +116,7 @@ func (w *worker) loadFile(ctx context.Context, j job) error {
 	if w.reading.Acquire(w.stop, weight) != nil {
 		return nil
 	}
+
 	defer w.reading.Release(weight)
 
 	add := func(layout *decode.Layout, p feature.Piece, rows *batch.Batch) error {

@@ -263,7 +263,7 @@ func TestEdgesAnswersForThePartitionsThatItCan(t *testing.T) {
 	f.Server.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Partitions: []int32{0}, Err: kerr.LeaderNotAvailable, Count: -1})
 
 	ends, err := f.newMember().Edges(t.Context(), []records.Partition{f.partition(0), f.partition(1)}, consumer.End)
-	failures, _ := errors.AsType[consumer.PartitionErrors](err)
+	failures, _ := errors.AsType[consumer.PartitionsError](err)
 
 	if len(ends) != 1 || ends[f.partition(1)] != 1 || len(failures) != 1 || !errors.Is(failures[f.partition(0)], kerr.LeaderNotAvailable) {
 		t.Errorf("got %v, %v", ends, err)

@@ -14,10 +14,10 @@ import (
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
-// PartitionErrors says why a request has no answer for some partitions. The answers for the others are good.
-type PartitionErrors map[records.Partition]error
+// PartitionsError says why a request has no answer for some partitions. The answers for the others are good.
+type PartitionsError map[records.Partition]error
 
-func (e PartitionErrors) Error() string {
+func (e PartitionsError) Error() string {
 	if len(e) > 1 {
 		return fmt.Sprintf("%d partitions give no answer, among them: %v", len(e), e.Unwrap())
 	}
@@ -26,9 +26,9 @@ func (e PartitionErrors) Error() string {
 }
 
 // Unwrap returns the first partition's error.
-func (e PartitionErrors) Unwrap() error { return e[sortedPartitions(e)[0]] }
+func (e PartitionsError) Unwrap() error { return e[sortedPartitions(e)[0]] }
 
-func (e PartitionErrors) orNil() error {
+func (e PartitionsError) orNil() error {
 	if len(e) == 0 {
 		return nil
 	}
@@ -51,7 +51,7 @@ const (
 	HighWatermark Edge = -1 << 32
 )
 
-// Edges returns one offset of each partition. With a PartitionErrors, it returns those of the other partitions.
+// Edges returns one offset of each partition. With a PartitionsError, it returns those of the other partitions.
 func (c *Cluster) Edges(ctx context.Context, partitions []records.Partition, edge Edge) (map[records.Partition]int64, error) {
 	offsets := make(map[records.Partition]int64, len(partitions))
 	if len(partitions) == 0 {
@@ -80,7 +80,7 @@ func (c *Cluster) Edges(ctx context.Context, partitions []records.Partition, edg
 		}
 	}
 
-	failures := PartitionErrors{}
+	failures := PartitionsError{}
 	for _, p := range partitions {
 		if _, listed := offsets[p]; !listed {
 			failures[p] = fmt.Errorf("list the offsets of %s: %w", p, cmp.Or(refusals[p], unanswered, errLeftOut))

@@ -19,7 +19,7 @@ var ErrTruncated = errors.New("the partition was truncated")
 var errNoLeader = errors.New("the partition has no leader; bring back one of its in-sync replicas")
 
 // Truncations returns, for each position that its partition's leader no longer has, the position at which the two logs part (KIP-320).
-// With a PartitionErrors, it has looked at the other partitions. TopicID must have been called for each.
+// With a PartitionsError, it has looked at the other partitions. TopicID must have been called for each.
 func (c *Cluster) Truncations(
 	ctx context.Context, positions map[records.Partition]records.Position,
 ) (map[records.Partition]records.Position, error) {
@@ -35,7 +35,7 @@ func (c *Cluster) Truncations(
 
 func (c *Cluster) askLeaders(
 	ctx context.Context, positions map[records.Partition]records.Position,
-) (map[records.Partition]records.Position, PartitionErrors) {
+) (map[records.Partition]records.Position, PartitionsError) {
 	byBroker := map[int32]map[records.Partition]fetchTarget{}
 	for p, position := range positions {
 		current := c.leaderOf(p)
@@ -50,7 +50,7 @@ func (c *Cluster) askLeaders(
 		byBroker[current.broker][p] = fetchTarget{from: position, leaderEpoch: current.epoch}
 	}
 
-	truncated, failures := map[records.Partition]records.Position{}, PartitionErrors{}
+	truncated, failures := map[records.Partition]records.Position{}, PartitionsError{}
 	for broker, targets := range byBroker {
 		found, failed := c.askEpochEnds(ctx, broker, targets)
 		maps.Copy(truncated, found)
@@ -68,9 +68,9 @@ func hasEpochs(position records.Position, current leader) bool {
 // askEpochEnds asks a leader where its log ends the epoch of each target's position, and returns the ends that come before the position.
 func (c *Cluster) askEpochEnds(
 	ctx context.Context, broker int32, targets map[records.Partition]fetchTarget,
-) (map[records.Partition]records.Position, PartitionErrors) {
+) (map[records.Partition]records.Position, PartitionsError) {
 	answers, err := c.epochEnds(ctx, broker, targets)
-	truncated, failures := map[records.Partition]records.Position{}, PartitionErrors{}
+	truncated, failures := map[records.Partition]records.Position{}, PartitionsError{}
 
 	for p, target := range targets {
 		answer, answered := answers[p]

@@ -51,6 +51,7 @@ func (c *folderCatalog) versions(t *Table) ([]int, error) {
 	} else if err != nil {
 		return nil, err
 	}
+
 	defer dir.Close()
 
 	names, err := dir.Readdirnames(0)

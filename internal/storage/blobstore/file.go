@@ -149,6 +149,7 @@ func (r *reader) fill(p []byte, off int64) error {
 	if err != nil {
 		return err
 	}
+
 	defer func() { _ = body.Close() }()
 
 	if _, err = io.ReadFull(body, p); errors.Is(err, io.EOF) {

@@ -146,6 +146,7 @@ func (s *store) copy(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
+
 	defer func() { _ = source.Close() }()
 
 	upload, err := s.upload(ctx, to)
