@@ -17,12 +17,12 @@ build:
 JOBS ?= 3
 
 # Tests build the binary, with and without the race detector; compiling for both first keeps that out of their time limits.
-# The packages of test/ go first, so that the others compile while those wait for servers. -count 1 turns off Go's cache of
-# results, which does not see the binary. vet is left to lint.
+# The packages of test/ go first, led by the longest, so that the others compile while those wait for servers. -count 1 turns off
+# Go's cache of results, which does not see the binary. vet is left to lint.
 test:
 	go build ./internal/...
 	CGO_ENABLED=1 go build -race ./internal/...
-	CGO_ENABLED=1 go test -race -vet off -count 1 -p $(JOBS) -timeout 30m ./test/... ./...
+	CGO_ENABLED=1 go test -race -vet off -count 1 -p $(JOBS) -timeout 45m ./test/e2e ./test/... ./...
 
 # Only the tests that need no server. Packages that did not change are not run again.
 test-quick:

@@ -13,7 +13,10 @@ import (
 	"github.com/sinkd/sinkd/test/workload"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	harness.WithRaceDetector()
+	harness.Main(m)
+}
 
 // rig is one pipeline from a topic of its own into the table t of a database of its own.
 type rig struct {

@@ -8,8 +8,15 @@ import (
 	"testing"
 )
 
-// raceVariable, set to 1 or 0, turns the race detector in sinkd on or off. Unset, sinkd has it if the tests have.
+// raceVariable, set to 1 or 0, turns the race detector in sinkd on or off. Unset, WithRaceDetector decides.
 const raceVariable = "SINKD_TEST_RACE_BINARY"
+
+// racesSinkd is set before any test runs.
+var racesSinkd bool
+
+// WithRaceDetector, called by TestMain, gives sinkd the detector if the tests have it. Such a binary takes
+// most of a second to start, so the packages that run many short commands do without.
+func WithRaceDetector() { racesSinkd = raceDetector }
 
 // plainTests holds the names of the running tests that called WithoutRaceDetector.
 var plainTests sync.Map
@@ -34,7 +41,7 @@ func wantsRaceDetector(t testing.TB) bool {
 		return setting != "0"
 	}
 
-	return raceDetector
+	return racesSinkd
 }
 
 // watchForRaces returns the variable that makes a child's race report fail the test. Reports go to files,

@@ -12,8 +12,8 @@ import (
 // releaseVariable, set to 1, makes every test run the last release. A new test of a fault must fail that way.
 const releaseVariable = "SINKD_TEST_RELEASE"
 
-// SinkdCommand prepares the real binary for a test to adjust and Start. If the tests have the race detector,
-// so has the binary, and a report fails the test.
+// SinkdCommand prepares the real binary for a test to adjust and Start. If the binary has the race detector,
+// a report fails the test.
 func SinkdCommand(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 
