@@ -71,7 +71,7 @@ func (r *rig) startHeld(at step, nth int32, flags ...string) (p *harness.Process
 
 		var before, after step
 		switch isRecord := bytes.Contains(body, []byte("arrayJoin")); {
-		case request.URL.Query().Has("insert_deduplication_token"):
+		case strings.HasPrefix(request.URL.Query().Get("insert_deduplication_token"), "backfill-"):
 			before, after = beforeInsert, afterInsert
 		case isRecord && bytes.Contains(body, []byte("'intended'")):
 			before = beforeIntent
