@@ -81,7 +81,7 @@ func queryFinds(server, query, legend string) error {
 var (
 	legendLabel = regexp.MustCompile(`{{(\w+)}}`)
 	labelValues = regexp.MustCompile(`^label_values\((.*), (\w+)\)$`)
-	groupedBy   = regexp.MustCompile(`by \(([\w, ]+)\)`)
+	groupedBy   = regexp.MustCompile(`(?:by|on) \(([\w, ]+)\)`)
 	metricName  = regexp.MustCompile(`sinkd_\w+`)
 )
 
@@ -122,13 +122,15 @@ func TestDashboardAndAlertsQueryRealSeries(t *testing.T) {
 
 	// The rules' own tests make up their series, so would not notice a metric being renamed.
 	for _, rule := range alertRules(t) {
-		var labels string
-		if grouping := groupedBy.FindStringSubmatch(rule.Expr); grouping != nil {
-			labels = "{{" + strings.ReplaceAll(grouping[1], ", ", "}} {{") + "}}"
-		}
+		for clause := range strings.SplitSeq(rule.Expr, "unless") {
+			var labels string
+			if grouping := groupedBy.FindStringSubmatch(clause); grouping != nil {
+				labels = "{{" + strings.ReplaceAll(grouping[1], ", ", "}} {{") + "}}"
+			}
 
-		for _, name := range metricName.FindAllString(rule.Expr, -1) {
-			harness.Must(t, queryFinds(server, name, labels))
+			for _, name := range metricName.FindAllString(clause, -1) {
+				harness.Must(t, queryFinds(server, name, labels))
+			}
 		}
 	}
 
