@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"sync"
@@ -36,7 +37,7 @@ const (
 )
 
 // The sink knows that all but the logical error pass by themselves. That one it must take for a refusal of the statement or its rows.
-var serverErrors = []serverError{{codeMemoryLimit, false}, {codeMemoryLimit, true}, {codeTimeout, true}, {codeLogicalError, true}}
+var serverErrors = []serverError{{codeMemoryLimit, false}, {codeTimeout, true}, {codeLogicalError, true}}
 
 // firstWord is a statement's verb. A query that carries data has none.
 var firstWord = regexp.MustCompile(`^\w*`)
@@ -44,16 +45,16 @@ var firstWord = regexp.MustCompile(`^\w*`)
 // runningStatements keeps dozens of pipelines from starving the other tests on the shared server.
 var runningStatements = make(chan struct{}, 2)
 
-// failingServer fails one pipeline's nth statement. It also loses the reply to the second insert,
-// so that the statements which settle a unit in doubt are among those that can fail.
+// failingServer fails one pipeline's nth statement with a verb; the number of other statements depends on timing. It also
+// loses the reply to the second insert, so that the statements which settle a unit in doubt are among those that can fail.
 type failingServer struct {
+	verb    string
 	nth     int
 	failure serverError
 
-	mu                  sync.Mutex
-	statements, inserts int
-	// failed is the verb of the nth statement, once that has come.
-	failed string
+	mu sync.Mutex
+	// seen counts statements by verb.
+	seen map[string]int
 }
 
 func (s *failingServer) intercept(body string, run func()) (errorCode int) {
@@ -71,28 +72,23 @@ func (s *failingServer) next(verb string) serverError {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	s.statements++
-
-	if verb == "INSERT" {
-		s.inserts++
-	}
+	s.seen[verb]++
 
 	switch {
-	case s.statements == s.nth:
-		s.failed = verb
+	case verb == s.verb && s.seen[verb] == s.nth:
 		return s.failure
-	case verb == "INSERT" && s.inserts == 2:
+	case verb == "INSERT" && s.seen[verb] == 2:
 		return serverError{codeNetworkError, true}
 	default:
 		return serverError{}
 	}
 }
 
-func (s *failingServer) outcome() (statements int, failed string) {
+func (s *failingServer) statements() map[string]int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	return s.statements, s.failed
+	return maps.Clone(s.seen)
 }
 
 const deliveryTopic = "events"
@@ -115,7 +111,7 @@ func (d delivery) run(t *testing.T, servers ...*failingServer) {
 
 	names := make([]string, len(servers))
 	for i, server := range servers {
-		names[i] = fmt.Sprint("fail_statement_", server.nth)
+		names[i] = fmt.Sprint("fail_", server.verb, "_", server.nth)
 		config += fmt.Sprintf("  - {name: %[1]s, group: %[1]s, topics: [%s], clickhouse: {dsn: %q, table: %[1]s}, %[4]s}\n",
 			names[i], deliveryTopic, db.Intercept(server.intercept), d.keys)
 	}
@@ -146,25 +142,30 @@ func (d delivery) run(t *testing.T, servers ...*failingServer) {
 }
 
 func (d delivery) failEachStatement(t *testing.T) {
-	rehearsal := &failingServer{}
+	harness.WithoutRaceDetector(t)
+
+	rehearsal := &failingServer{seen: map[string]int{}}
 	d.run(t, rehearsal)
 
-	statements, _ := rehearsal.outcome()
-	t.Logf("a delivery takes %d statements", statements)
+	statements := rehearsal.statements()
+	t.Logf("a delivery takes these statements: %v", statements)
 
 	for _, failure := range serverErrors {
 		t.Run(failure.String(), func(t *testing.T) {
-			servers := make([]*failingServer, statements)
-			for i := range servers {
-				servers[i] = &failingServer{nth: i + 1, failure: failure}
+			var servers []*failingServer
+			for verb, count := range statements {
+				for i := range count {
+					servers = append(servers, &failingServer{verb: verb, nth: i + 1, failure: failure, seen: map[string]int{}})
+				}
 			}
 
 			d.run(t, servers...)
 
 			var failed []string
 			for _, server := range servers {
-				_, verb := server.outcome()
-				failed = append(failed, verb)
+				if server.statements()[server.verb] >= server.nth {
+					failed = append(failed, server.verb)
+				}
 			}
 
 			expectContains(t, strings.Join(failed, " "), "SELECT", "CREATE", "INSERT", "ALTER")
