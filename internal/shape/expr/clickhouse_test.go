@@ -43,7 +43,8 @@ var (
 
 // grammar lists the ways to write each type. A word in capitals after a $ stands for an expression of that type.
 var grammar = map[string][]string{
-	"INT": {"i", "j", "n", "toInt64(5)", "($INT + $INT)", "($INT - $INT)", "($INT * $INT)", "($INT % $INT)", "intDiv($INT, $INT)", "(- $INT)",
+	"INT": {"i", "j", "n", "toInt64(5)", "($INT + $INT)", "($INT - $INT)", "($INT * $INT)", "($INT % $INT)", "(- $INT)",
+		"intDiv($INT, ifNull(nullIf($INT, 0), 3))", // the server refuses even NULL divided by zero
 		"(i + j * n -1)", "toInt64(abs($INT))", "toInt64(length($TEXT))", "toInt64(lengthUTF8(s))", "toInt64(length(tags))", "toInt64(position($TEXT, $TEXT))",
 		"toInt64($TEXT)", "toInt64OrNull(s)", "toInt64($DECIMAL)", "toInt64($FLOAT)", "if($BOOL, $INT, $INT)", "coalesce($INT, $INT)", "nullIf($INT, $INT)",
 		"CASE WHEN $BOOL THEN $INT WHEN $BOOL THEN -1 END", "toInt64(toYear($TIME))", "toInt64(toYYYYMM($TIME))", "toInt64(toUnixTimestamp($TIME))"},
