@@ -24,6 +24,7 @@ func (r *rig) withKeys(status int, words string, keys ...string) string {
 
 func TestRecipes(t *testing.T) {
 	t.Parallel()
+	harness.WithoutRaceDetector(t)
 
 	recipes := map[string]struct {
 		records []string

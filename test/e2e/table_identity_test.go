@@ -154,6 +154,7 @@ func (r *splitRig) keys(table string) []string {
 
 func TestAnOpenUnitBlocksAConfigurationThatSplitsItsTable(t *testing.T) {
 	t.Parallel()
+	harness.WithoutRaceDetector(t)
 
 	for _, sink := range []string{"clickhouse", "parquet"} {
 		for _, writer := range []string{"today's binary", "the release"} {

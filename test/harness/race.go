@@ -22,7 +22,7 @@ func WithRaceDetector() { racesSinkd = raceDetector }
 var plainTests sync.Map
 
 // WithoutRaceDetector makes a test and its subtests run the binary that users run. It is for tests
-// that measure the process's memory or give it a great deal of work: the detector multiplies both.
+// that measure the process's memory, give it a great deal of work or start it often: the detector multiplies each.
 func WithoutRaceDetector(t testing.TB) {
 	plainTests.Store(t.Name(), true)
 	t.Cleanup(func() { plainTests.Delete(t.Name()) })
