@@ -102,3 +102,24 @@ func TestTakingOverFromTheS3Sink(t *testing.T) {
 	expectAll(t, u.sinkd(0, "files", "cat", "topics/orders/dt=2026-01-31"), `"id":2`)
 	u.sinkd(1, "files", "cat", "topics/orders/dt=2026-01-30")
 }
+
+func TestTakingOverFromIcebergsSink(t *testing.T) {
+	catalog := harness.Iceberg(t)
+	harness.Setenv(t, catalog.S3.Env())
+
+	u := &user{t: t, broker: harness.FakeKafka(t), dir: t.TempDir()}
+	u.leaveOff("events", `{"id":1,"kind":"a"}`, `{"id":2,"kind":"b"}`)
+
+	u.takeOver(fmt.Sprintf(`"connector.class": "org.apache.iceberg.connect.IcebergSinkConnector", "topics": "events",
+		"iceberg.tables": "shop.events", "iceberg.tables.default-partition-by": "kind", "iceberg.tables.auto-create-enabled": "true",
+		"iceberg.catalog.type": "rest", "iceberg.catalog.uri": %q`, catalog.URL))
+
+	const script = `
+import sys
+from pyiceberg.catalog.rest import RestCatalog
+table = RestCatalog("test", uri=sys.argv[1], **{"s3.endpoint": sys.argv[2]}).load_table("shop.events")
+print(table.scan(selected_fields=("id", "kind")).to_arrow().to_pylist())
+`
+
+	expectAll(t, harness.RunPyIceberg(t, catalog.S3.Env(), script, catalog.URL, catalog.S3.Endpoint), "[{'id': 2, 'kind': 'b'}]")
+}
