@@ -14,7 +14,7 @@ const raceVariable = "SINKD_TEST_RACE_BINARY"
 // racesSinkd is set before any test runs.
 var racesSinkd bool
 
-// WithRaceDetector, called by TestMain, gives sinkd the detector if the tests have it. Such a binary takes
+// WithRaceDetector gives sinkd the detector if the tests have it. TestMain calls it. Such a binary takes
 // most of a second to start, so the packages that run many short commands do without.
 func WithRaceDetector() { racesSinkd = raceDetector }
 
