@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -39,38 +40,56 @@ func peakResidentMiB(t *testing.T, p *harness.Process) int {
 	return kib >> 10
 }
 
+// No unit ends by its age, so memory alone decides the number of files, however slow the machine is.
 func TestParquetKeepsAThousandPartitionsWithinTheMemoryLimit(t *testing.T) {
-	const limitMiB, n = 128, 160_000
+	const (
+		limitMiB, partitions = 128, 1000
+		// These make two full units, of about 23,000 records each, and a part of a third.
+		records, fullUnits = 54_000, 2
+	)
 
 	harness.WithoutRaceDetector(t)
 	r := newLakeRig(t, t.TempDir(), 4)
 	r.top = fmt.Sprintf("memory_limit: %dMiB", limitMiB)
-	text := func(id int) string { return strings.Repeat(fmt.Sprint(id, " and so on, "), 60) }
-	load := func(from, to int) {
-		r.kafka.Load(r.topic, 4, func(yield func([]byte) bool) {
-			for id := from; id < to && yield(fmt.Appendf(nil, `{"id":%d,"key":%d,"text":%q}`, id, id*7%1000, text(id))); id++ {
-			}
-		})
+	sink := r.sink("partition_by: [key], compression: snappy, rotate: {max_age: 1h}")
 
-		r.waitCaughtUp()
-	}
-
-	p := r.start(r.sink("partition_by: [key], compression: snappy, rotate: {max_age: 5s}"))
+	p := r.start(sink)
 	r.waitUntil("it serves", func() bool { status, _ := r.get("/readyz"); return status == 200 })
 	idle := peakResidentMiB(t, p)
-	load(0, n)
+
+	r.kafka.Load(r.topic, 4, func(yield func([]byte) bool) {
+		for id := range records {
+			text := strings.Repeat(fmt.Sprint(id, " and so on, "), 60)
+			if !yield(fmt.Appendf(nil, `{"id":%d,"key":%d,"text":%q}`, id, id*7%partitions, text)) {
+				return
+			}
+		}
+	})
+
+	r.waitUntil("memory has ended the full units", func() bool {
+		return r.metric("sinkd_storage_operations_total", `op="create"`, `kind="data"`) >= fullUnits*partitions
+	})
+
 	grown := peakResidentMiB(t, p) - idle
+	t.Logf("%d MiB idle, and %d MiB more at the peak", idle, grown)
+
+	if grown > limitMiB {
+		t.Error("that is over the limit")
+	}
+
+	p.Signal(unix.SIGTERM)
+	p.Wait()
+	r.runOnce(0, sink)
 
 	r.db = harness.ClickHouse(t)
 	files := "file('" + r.url + "/*/*.parquet', Parquet, 'id Int64, _key Int64, text String')"
 	r.expect("SELECT count(), uniqExact(id), max(id) FROM "+files+
 		" WHERE _key = id * 7 % 1000 AND text = repeat(toString(id) || ' and so on, ', 60) AND _path LIKE '%/key=' || toString(_key) || '/%'"+
-		" SETTINGS use_hive_partitioning = 0", fmt.Sprintf("%d|%d|%d", n, n, n-1))
+		" SETTINGS use_hive_partitioning = 0", fmt.Sprintf("%d|%d|%d", records, records, records-1))
 
-	created := r.metric("sinkd_storage_operations_total", `op="create"`, `kind="data"`)
-	t.Logf("%d MiB idle, %d MiB more at the peak, %v files", idle, grown, created)
-
-	if created > n/10 || grown > limitMiB {
-		t.Fail()
+	// The stop may have cut the last unit in two.
+	paths, err := filepath.Glob(r.url + "/*/*.parquet")
+	if err != nil || len(paths) > (fullUnits+2)*partitions {
+		t.Errorf("%d files, so the units have become smaller (%v)", len(paths), err)
 	}
 }
