@@ -5,6 +5,7 @@ FROM --platform=$BUILDPLATFORM ${BUILDER} AS build
 ARG GOPROXY
 WORKDIR /src
 COPY go.mod go.sum ./
+COPY internal/lake/iceberg/nosubstrait internal/lake/iceberg/nosubstrait
 RUN go mod download
 COPY . .
 ARG TARGETARCH

@@ -200,3 +200,6 @@ require (
 	golang.org/x/xerrors v0.0.0-20240903120638-7835f813f4da // indirect
 	google.golang.org/grpc v1.84.0 // indirect
 )
+
+// Its package comment gives the reason.
+replace github.com/substrait-io/substrait => ./internal/lake/iceberg/nosubstrait

@@ -1,0 +1,2 @@
+# substrait-go needs at least one file.
+urn: extension:sinkd:none
