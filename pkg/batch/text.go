@@ -19,11 +19,13 @@ func (a *stringAppender) Text(v []byte) error {
 		return a.endMended(v)
 	}
 
-	// A copy of fixed size needs no call, and no branch on the length.
-	const short = 32
+	// Copies of 16 bytes need no call, and no branch on the length. One of 32 would be a call.
+	const short, half = 32, 16
 
 	if end := len(a.Data); len(v) <= short && cap(v) >= short && cap(a.Data)-end >= short {
-		*(*[short]byte)(a.Data[end : end+short]) = *(*[short]byte)(v[:short])
+		to, from := (*[short]byte)(a.Data[end:end+short]), (*[short]byte)(v[:short])
+		*(*[half]byte)(to[:half]) = [half]byte(from[:half])
+		*(*[half]byte)(to[half:]) = [half]byte(from[half:])
 		a.Data = a.Data[:end+len(v)]
 	} else {
 		a.Data = append(a.Data, v...)

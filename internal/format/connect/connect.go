@@ -154,8 +154,8 @@ func (r *reader) splitSchemaFirst(message []byte, i int) (envelope, bool) {
 	}
 
 	// If the rest ends in two closing braces, it is taken for the payload unread. The walker will find any fault in it.
-	rest, closed := bytes.CutSuffix(bytes.TrimRight(message[i:], " \t\r\n"), []byte{'}'})
-	parts.payload = bytes.TrimRight(rest, " \t\r\n")
+	rest, closed := bytes.CutSuffix(trimSpaceAtEnd(message[i:]), []byte{'}'})
+	parts.payload = trimSpaceAtEnd(rest)
 	if closed && parts.schema[0] == '{' && json.At(parts.payload, len(parts.payload)-1) == '}' {
 		return parts, true
 	}
@@ -163,6 +163,15 @@ func (r *reader) splitSchemaFirst(message []byte, i int) (envelope, bool) {
 	end, err := r.scanner.Skip(message, i, 0)
 
 	return parts, err == nil && closesAt(message, end)
+}
+
+// trimSpaceAtEnd looks first, since there is seldom any and TrimRight is slow to start.
+func trimSpaceAtEnd(text []byte) []byte {
+	if json.At(text, len(text)-1) > ' ' {
+		return text
+	}
+
+	return bytes.TrimRight(text, " \t\r\n")
 }
 
 func (r *reader) splitPayloadFirst(message []byte, start int) (parts envelope, ok bool) {

@@ -166,13 +166,14 @@ func writeStrings(w *wire.Writer, r run) {
 		value := data[start:end]
 		start = int(end)
 
-		// A copy of fixed size needs no call, and no branch on the length.
-		const short = 32
+		// Copies of 16 bytes need no call, and no branch on the length. One of 32 would be a call.
+		const short, half = 32, 16
 
 		if at := len(buf); len(value) <= short && cap(value) >= short && cap(buf)-at > short {
-			room := buf[at : at+1+short]
-			room[0] = byte(len(value))
-			*(*[short]byte)(room[1:]) = *(*[short]byte)(value[:short])
+			to, from := (*[1 + short]byte)(buf[at:at+1+short]), (*[short]byte)(value[:short])
+			to[0] = byte(len(value))
+			*(*[half]byte)(to[1:]) = [half]byte(from[:half])
+			*(*[half]byte)(to[1+half:]) = [half]byte(from[half:])
 			buf = buf[:at+1+len(value)]
 
 			continue
