@@ -26,6 +26,13 @@ groups:
         annotations:
           summary: "Records are waiting for {{ $labels.table }} and none is committed. sinkd status gives the cause."
 
+      - alert: SinkdStuck
+        expr: sum by (job, pipeline, table) (sinkd_stuck_partitions) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A partition of {{ $labels.table }} is behind and does not move. sinkd status gives its last error."
+
       - alert: SinkdWaiting
         # While Kafka is down, lag is unknown and nothing is retried, so no other rule fires.
         expr: max by (job, pipeline) (sinkd_waiting) > 0
@@ -89,6 +96,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Kafka removed records before they reached {{ $labels.table }}. Raise the topic's retention."
+
+      - alert: SinkdTruncated
+        expr: |
+          sum by (job, pipeline, table) (
+            increase(sinkd_truncated_offsets_total[1h]) > 0
+            or (sinkd_truncated_offsets_total > 0 unless sinkd_truncated_offsets_total offset 1h)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka lost records that {{ $labels.table }} already holds. The log names the offsets."
 
       - alert: SinkdIgnoredFields
         expr: sum by (job, pipeline, table) (increase(sinkd_ignored_fields_total[1h])) > 0

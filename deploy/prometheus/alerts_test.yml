@@ -125,6 +125,26 @@ tests:
       - {alertname: SinkdDeadLetters, eval_time: 30m}
       - {alertname: SinkdMissingRecords, eval_time: 80m}
 
+  - name: trouble in one partition
+    interval: 1m
+    input_series:
+      - {series: 'sinkd_stuck_partitions{table="orders"}', values: 1x10}
+      - {series: 'sinkd_stuck_partitions{table="fine"}', values: 1x2 0x8}
+      - {series: 'sinkd_truncated_offsets_total{table="orders"}', values: 0x4 7x90}
+      - {series: 'sinkd_truncated_offsets_total{table="fine"}', values: 0x90}
+    alert_rule_test:
+      - alertname: SinkdStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, table: orders}
+            exp_annotations: {summary: A partition of orders is behind and does not move. sinkd status gives its last error.}
+      - alertname: SinkdTruncated
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: orders}
+            exp_annotations: {summary: Kafka lost records that orders already holds. The log names the offsets.}
+      - {alertname: SinkdTruncated, eval_time: 80m}
+
   - name: a large share is refused or overflows
     interval: 1m
     input_series:
