@@ -16,13 +16,17 @@ build:
 # How many packages run at once. Most of them start servers.
 JOBS ?= 3
 
+# The race detector would make these ten times as long. It sees twenty seeds in the simulation's other tests.
+SEED_SEARCHES := ^TestSimulation$$|^TestCheckerFailsWithoutEachMechanism$$
+
 # Tests build the binary, with and without the race detector; compiling for both first keeps that out of their time limits.
 # The packages of test/ go first, led by the longest, so that the others compile while those wait for servers. -count 1 turns off
 # Go's cache of results, which does not see the binary. vet is left to lint.
 test:
 	go build ./internal/...
 	CGO_ENABLED=1 go build -race ./internal/...
-	CGO_ENABLED=1 go test -race -vet off -count 1 -p $(JOBS) -timeout 45m ./test/e2e ./test/... ./...
+	go test -vet off -count 1 -run '$(SEED_SEARCHES)' ./test/sim
+	CGO_ENABLED=1 go test -race -vet off -count 1 -p $(JOBS) -timeout 45m -skip '$(SEED_SEARCHES)' ./test/e2e ./test/... ./...
 
 # Only the tests that need no server. Packages that did not change are not run again.
 test-quick:

@@ -14,8 +14,8 @@ const raceVariable = "SINKD_TEST_RACE_BINARY"
 // racesSinkd is set before any test runs.
 var racesSinkd bool
 
-// WithRaceDetector gives sinkd the detector if the tests have it. TestMain calls it. Such a binary takes
-// most of a second to start, so the packages that run many short commands do without.
+// WithRaceDetector gives sinkd the detector if the tests have it. TestMain calls it. Such a binary is
+// slow to start, so the packages that run many short commands do without.
 func WithRaceDetector() { racesSinkd = raceDetector }
 
 // plainTests holds the names of the running tests that called WithoutRaceDetector.
