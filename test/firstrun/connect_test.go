@@ -54,17 +54,19 @@ func TestTakingOverFromClickHousesSink(t *testing.T) {
 	u := newUser(t)
 	u.leaveOff("shop.orders", `{"id":1}`, `{"id":2,"qty":5,"card":"4111"}`)
 	u.leaveOff("shop.clicks", `{"id":1}`, `{"id":2}`)
-	u.db.Exec("CREATE TABLE orders (id Int64, quantity Int32, card String) ENGINE = MergeTree ORDER BY id")
+	u.db.Exec("CREATE TABLE orders (id Int64, quantity Int32, card String, place Int64, origin String) ENGINE = MergeTree ORDER BY id")
 
 	host, port := u.httpAddress()
 	u.takeOver(fmt.Sprintf(`"connector.class": "com.clickhouse.kafka.connect.ClickHouseSinkConnector",
 		"hostname": %q, "port": %q, "ssl": "false", "database": %q, "username": "default", "password": "", "exactlyOnce": "false",
 		"topics.regex": "shop\\.(orders|clicks)", "topic2TableMap": "shop.orders=orders", "clickhouseSettings": "",
 		"errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dlq", "errors.retry.timeout": "60000",
-		"transforms": "tidy", "transforms.tidy.type": "org.apache.kafka.connect.transforms.ReplaceField$Value",
-		"transforms.tidy.renames": "qty:quantity", "transforms.tidy.exclude": "card"`, host, port, u.db.Name))
+		"transforms": "add,tidy", "transforms.add.type": "org.apache.kafka.connect.transforms.InsertField$Value",
+		"transforms.add.offset.field": "at!", "transforms.add.static.field": "origin", "transforms.add.static.value": "Jo's",
+		"transforms.tidy.type": "org.apache.kafka.connect.transforms.ReplaceField$Value",
+		"transforms.tidy.renames": "qty:quantity,at:place", "transforms.tidy.exclude": "card"`, host, port, u.db.Name))
 
-	u.expectRows("SELECT * FROM orders", "2|5|")
+	u.expectRows("SELECT * FROM orders", "2|5||1|Jo's")
 	u.expectRows("SELECT id FROM `shop.clicks`", "2")
 }
 

@@ -16,10 +16,12 @@ type transforms struct {
 	// sources maps a renamed column to its field in the record.
 	sources           map[string]string
 	types, epochUnits map[string]string
-	excluded          []string
-	keyColumn         string
-	debezium          bool
-	routers           []router
+	// inserted maps a field that the record lacks to the expression that gives it.
+	inserted  map[string]string
+	excluded  []string
+	keyColumn string
+	debezium  bool
+	routers   []router
 }
 
 // router renames the topics that it matches.
@@ -58,7 +60,7 @@ func (s step) giveUp(remedy string) {
 }
 
 func (c *Connector) readTransforms() *transforms {
-	t := &transforms{sources: map[string]string{}, types: map[string]string{}, epochUnits: map[string]string{}}
+	t := &transforms{sources: map[string]string{}, types: map[string]string{}, epochUnits: map[string]string{}, inserted: map[string]string{}}
 	for _, name := range c.takeList("transforms") {
 		t.apply(step{c, "transforms." + name})
 	}
@@ -101,7 +103,7 @@ func (t *transforms) apply(s step) {
 		s.note(s.key, "sinkd reads the change events itself, and keeps a mirror with a version and a delete column of its own; "+
 			"for a table of every change, set mode: history")
 	case "InsertField$Value":
-		s.giveUp("columns named _topic, _partition, _offset and _timestamp are filled from Kafka, and a constant can be a column's DEFAULT")
+		t.insertFields(s)
 	case "Flatten$Value":
 		s.giveUp("a column named user.id is filled from the nested field; for other names, write schema.fields: {user_id: user.id}")
 	default:
@@ -130,6 +132,22 @@ func (t *transforms) replaceFields(s step) {
 	}
 
 	t.types, t.epochUnits = renamed(t.types, renames), renamed(t.epochUnits, renames)
+}
+
+var sqlEscaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+
+func (t *transforms) insertFields(s step) {
+	expressions := map[string]string{
+		"topic": "_topic", "partition": "_partition", "offset": "_offset", "timestamp": "_timestamp",
+		"static": "'" + sqlEscaper.Replace(s.option("static.value")) + "'",
+	}
+
+	for kind, expression := range expressions {
+		// A last ! or ? says whether the field is required.
+		if name := strings.TrimRight(s.option(kind+".field"), "!?"); name != "" {
+			t.inserted[name] = expression
+		}
+	}
 }
 
 func renamed(values, renames map[string]string) map[string]string {
@@ -216,6 +234,8 @@ func (t *transforms) write(pipeline *outline.Node) {
 	if t.debezium {
 		pipeline.Set("envelope", string(config.EnvelopeDebezium))
 	}
+
+	setAll(pipeline.Section("transform").Section("set"), t.inserted)
 
 	section := pipeline.Section("schema")
 	section.Set("key_column", expandable(t.keyColumn))
