@@ -3,6 +3,7 @@ package audit
 import (
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -97,6 +98,41 @@ func TestAReplaceThatIsKilledBlocksThePipelineUntilItIsRepeated(t *testing.T) {
 			r.expect("SELECT id FROM t ORDER BY id", "0", "1", "2", "3")
 		})
 	}
+}
+
+func TestRewindChangesNothingIfThePipelineRanWhileItPlanned(t *testing.T) {
+	t.Parallel()
+
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.produceOnDays(1, numbered(`{"id":%d}`, 0, 3)...)
+	r.deliver()
+
+	planning, ran := make(chan struct{}), make(chan struct{})
+	nowPlanning := sync.OnceFunc(func() { close(planning) })
+
+	r.useDSN(r.intercept("SELECT toString(count()) FROM `", func(forward func()) {
+		nowPlanning()
+		<-ran
+		forward()
+	}))
+
+	rewind := r.start("rewind", "--to", "2026-01-02", "--replace", "--yes")
+
+	select {
+	case <-planning:
+	case <-rewind.Done():
+		t.Fatal("the plan counted no rows")
+	}
+
+	// A tombstone moves the offset, and leaves no row by which the plan could notice.
+	r.useDSN(r.db.DSN)
+	r.produceOnDays(4, `null`)
+	r.deliver()
+	close(ran)
+
+	rewind.Wait()
+	contains(t, rewind.Logs(), "has run since this plan was made")
+	r.expect("SELECT id FROM t ORDER BY id", "0", "1", "2")
 }
 
 func TestAnInterruptedReplaceCanBeRepeatedAfterRetention(t *testing.T) {

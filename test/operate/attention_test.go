@@ -38,6 +38,7 @@ func TestNoLineIsLongWhateverTheSchema(t *testing.T) {
 	hidden := strings.Repeat("\u200b", 3000)
 	broker.Produce(topic, 0, `{"payload":{`+members(0, 201)+`}}`, `{"payload":"`+hidden+`"}`, `{"`+hidden+`":`)
 	s.waitMetric(4, "sinkd_records_total")
+	s.waitMetric(1, "sinkd_dead_letters_total", `column="payload"`)
 
 	status := s.status()
 	expectAll(t, status, "add payload.member_with_a_long_name_200 ")

@@ -46,7 +46,12 @@ func TestStoredMetadataOpens(t *testing.T) {
 	ruled := ledger.Entry{Offset: 10, Version: 1, Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, Rules: "abc"}}
 	routed := ledger.Entry{Offset: 10, Version: 2, Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, Rules: "abc", Parts: 3}}
 
-	for file, want := range map[string]ledger.Entry{"v1.json": events, "v1-changes.json": changes, "v1-rules.json": ruled, "v2.json": routed} {
+	// So does a rewind under way, past which the first release would read on.
+	replacing := ledger.Entry{Offset: 10, Version: 2, Replacing: true}
+
+	for file, want := range map[string]ledger.Entry{
+		"v1.json": events, "v1-changes.json": changes, "v1-rules.json": ruled, "v2.json": routed, "v2-replacing.json": replacing,
+	} {
 		golden, err := os.ReadFile("testdata/" + file)
 		if err != nil {
 			t.Fatal(err)
