@@ -102,7 +102,7 @@ func (d *Daemon) Run(drain, abort context.Context) error {
 	stopWatching := context.AfterFunc(drain, func() { d.limitShutdown(abort, cutShort) })
 	defer stopWatching()
 
-	dropStartupCode()
+	dropStartupPages()
 	d.start(drain, abort, d.pipelines)
 
 	for slices.ContainsFunc(d.pipelines, (*assembled).isRunning) {

@@ -2,4 +2,4 @@
 
 package daemon
 
-func dropStartupCode() {}
+func dropStartupPages() {}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/sinkd/sinkd/pkg/batch"
 )
@@ -105,7 +106,7 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 		return w.Scalar(data, i, into)
 	}
 
-	if at.target != into {
+	if !isSame(at.target, into) {
 		at.retarget(into)
 	}
 
@@ -127,6 +128,12 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 	}
 
 	return w.list(data, i, into, at, depth)
+}
+
+// isSame compares the words of two interfaces, which saves the call that == makes.
+func isSame(a, b batch.Appender) bool {
+	type words struct{ table, data unsafe.Pointer }
+	return *(*words)(unsafe.Pointer(&a)) == *(*words)(unsafe.Pointer(&b))
 }
 
 func (p *place) retarget(into batch.Appender) {
