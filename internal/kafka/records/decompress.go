@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/pierrec/lz4/v4"
@@ -22,16 +22,19 @@ type scratch struct {
 	gzip         gzip.Reader
 }
 
-var scratchPool = sync.Pool{New: func() any {
-	s := new(scratch)
-	s.decompressor = kgo.DefaultDecompressor(s)
-
-	return s
-}}
+// idleScratch is no sync.Pool, which under load would lose a buffer to every other collection.
+var idleScratch = make(chan *scratch, runtime.GOMAXPROCS(0))
 
 func takeScratch() *scratch {
-	s, _ := scratchPool.Get().(*scratch)
-	return s
+	select {
+	case s := <-idleScratch:
+		return s
+	default:
+		s := new(scratch)
+		s.decompressor = kgo.DefaultDecompressor(s)
+
+		return s
+	}
 }
 
 func (s *scratch) release() {
@@ -43,7 +46,10 @@ func (s *scratch) release() {
 		s.buffer = nil
 	}
 
-	scratchPool.Put(s)
+	select {
+	case idleScratch <- s:
+	default:
+	}
 }
 
 // GetDecompressBytes implements kgo.PoolDecompressBytes.
