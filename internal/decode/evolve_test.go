@@ -155,3 +155,14 @@ func TestDeclaredTypesWidenAsTheTableAllows(t *testing.T) {
 	theirs.expect(connect("n:int32", `{"n":-1}`), "n=-1")
 	theirs.expectColumns("n Int32, u UUID")
 }
+
+func TestACodecForSinkdsColumnDoesNotTypeARecordsField(t *testing.T) {
+	m := newTable(t, "", `schema: {columns: {_offset: "UInt64 CODEC(Delta)", _partition: "UInt32 CODEC(T64)"}}`)
+	m.expect(`{"_partition":"mine"}`, "_partition='mine'")
+	m.expect(`{"_offset":-1}`, "_offset=-1")
+	m.expectColumns("_partition ?(String), _offset ?(Int64)")
+
+	if i := schema.Find(m.columns, "__partition"); i < 0 || m.columns[i].Codec != "T64" {
+		t.Errorf("sinkd's column lacks its codec in %v", m.columns)
+	}
+}

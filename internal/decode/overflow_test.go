@@ -112,3 +112,29 @@ func TestOnlyStoredValuesAreCounted(t *testing.T) {
 		t.Errorf("%+v", counts)
 	}
 }
+
+func TestAListedTypeConvertsAndKeepsWhatItWouldRespell(t *testing.T) {
+	newTable(t, "", `schema: {overflow: _rest, columns: {x: Float64, at: DateTime, ok: Bool}}`).expect(
+		`{"x":"1.1","ok":"true"}`, "x=1.1 ok=true",
+		`{"x":"1.10","ok":1}`, `x=1.1 ok=true _rest='{"x":"1.10","ok":1}'`,
+	)
+
+	// Whoever made a table knew what its columns would get.
+	newTable(t, "x Float64, ok Bool, _rest String", "schema: {overflow: _rest}").expect(`{"x":"1.10","ok":1}`, "x=1.1 ok=true")
+}
+
+func TestHalfASurrogatePairOverflowsAsItsEscape(t *testing.T) {
+	const columns = "s String, l Array(String), m Map(String, Int8), d Dynamic, t Tuple(s String), _rest String"
+
+	for _, record := range []string{
+		`{"s":"a\ud83d"}`, `{"s":["\ud83d"]}`, `{"l":["a","\ude00b"]}`, `{"m":{"\ud83d":1}}`, `{"d":"\ud83d"}`, `{"\ud83d":{"\ud83e":"\ud83f"}}`,
+	} {
+		newTable(t, columns, "schema: {overflow: _rest, new_fields: add}").expect(record, "_rest='"+strings.ReplaceAll(record, `\`, `\\`)+"'")
+	}
+
+	newTable(t, columns, "schema: {overflow: _rest, on_bad_text: replace}").expect(
+		`{"s":"\ud83d","n":"\ud83d"}`, "s='\ufffd' _rest='{\"n\":\"\ufffd\"}'")
+	newTable(t, columns, "schema: {overflow: _rest, required: [s]}").expect(`{"s":"\ud83d"}`, "!schema.on_bad_text")
+	newTable(t, columns, "schema: {new_fields: add}").expect(
+		`{"\ud83d":1}`, "!surrogate pair", `{"t":{"\ud83d":1}}`, "!schema.overflow", `{"d":["\ud83d"]}`, "!schema.on_bad_text")
+}

@@ -130,10 +130,15 @@ type Refuser struct {
 func (r *Refuser) refuser() *Refuser { return r }
 
 func (r *Refuser) fail(format string, args ...any) error {
-	return &ValueError{Column: r.Column, Reason: fmt.Sprintf(format, args...), Unsupported: r.unsupported}
+	return r.failWith(fmt.Sprintf(format, args...))
 }
 
-func (r *Refuser) refuse(what string) error { return r.fail("%s does not fit %s", what, r.Holds) }
+// failWith spares the common refusals the cost of formatting, as with an overflow column they are no rarity.
+func (r *Refuser) failWith(reason string) error {
+	return &ValueError{Column: r.Column, Reason: reason, Unsupported: r.unsupported}
+}
+
+func (r *Refuser) refuse(what string) error { return r.failWith(what + " does not fit " + r.Holds) }
 
 // excerpt quotes enough of a value to recognise it.
 func excerpt(v []byte) string {
@@ -210,7 +215,7 @@ type cell struct {
 func (c *cell) Bytes(v []byte) error { return c.Refuser.Bytes(v) }
 
 func (c *cell) Text(v []byte) error {
-	return c.fail("the text %s does not fit %s%s", excerpt(v), c.Holds, nullValueRemedy(v))
+	return c.failWith("the text " + excerpt(v) + " does not fit " + c.Holds + nullValueRemedy(v))
 }
 
 func (c *cell) Null() error {

@@ -18,12 +18,14 @@ type document struct {
 	inner *documentValue
 	// checksText is set if bytes that are not UTF-8 are refused or replaced.
 	checksText, replacesText bool
+	escapesSurrogates        bool
 }
 
 func newDocument(c cell) document {
 	d := document{cell: c, inner: &documentValue{c}}
 	d.replacesText = c.typ.Content != schema.Binary && picks(c.builder.rules.ReplaceBadText, c.Refuser.Column)
 	d.checksText = d.replacesText || c.typ.Content == schema.UTF8 || c.typ.Kind == schema.JSON
+	d.escapesSurrogates = !d.replacesText && picks(c.builder.rules.EscapeSurrogates, c.Refuser.Column)
 
 	return d
 }
@@ -52,6 +54,10 @@ func (d *document) EndList() error                             { return d.close(
 
 func (d *document) close(bracket byte) error {
 	start := d.Start(d.Len)
+	if d.escapesSurrogates {
+		d.Data = escapeSurrogates(d.Data, start)
+	}
+
 	if d.checksText && !utf8.Valid(d.Data[start:]) {
 		mended, err := d.mendText(d.Data[start:])
 		if err != nil {

@@ -122,16 +122,21 @@ func (a *exactAppender) Number(text []byte) error {
 func (a *exactAppender) Text(v []byte) error { return a.quotedNumber(v, a) }
 
 // quotedNumber gives text to the appender of a column of numbers.
-func (c *cell) quotedNumber(v []byte, numbers Appender) error {
-	v = bytes.TrimSpace(v)
-	if c.typ.Kind != schema.Float && mayBeCode(v) {
+func (c *cell) quotedNumber(text []byte, numbers Appender) error {
+	v := bytes.TrimSpace(text)
+	if (c.kind == schema.Int || c.kind == schema.UInt) && mayBeCode(v) {
 		return c.fail("%s may be a code or a number with an exponent; "+
 			"send a number without quotes, or make the column a String in schema.columns", excerpt(v))
 	}
 
 	err := numbers.Number(v)
-	if c.reportsInexact && err == nil && isOrnate(v) {
+
+	switch {
+	case err != nil || !c.reportsInexact:
+	case isOrnate(v):
 		c.inexact()
+	case !isPlain(text, c.typ.Scale):
+		c.respelled()
 	}
 
 	return err
@@ -141,7 +146,7 @@ func (c *cell) quotedNumber(v []byte, numbers Appender) error {
 func (c *cell) otherSpelling(text []byte, numbers Appender) error {
 	usual := respellNumber(text)
 	if usual == nil {
-		return c.fail("%s is not a number, which %s needs%s", excerpt(text), c.Holds, nullValueRemedy(text))
+		return c.failWith(excerpt(text) + " is not a number, which " + c.Holds + " needs" + nullValueRemedy(text))
 	}
 
 	err := numbers.Number(usual)
@@ -169,6 +174,8 @@ func (c *cell) flag(v bool, numbers Appender) error {
 	if c.reportsInexact && c.width >= 8 {
 		c.inexact()
 	}
+
+	c.respelled()
 
 	if v {
 		return numbers.Int(1)
@@ -325,6 +332,8 @@ func (a *boolAppender) Int(v int64) error {
 		return a.Refuser.Int(v)
 	}
 
+	a.respelled()
+
 	return a.Bool(v == 1)
 }
 
@@ -333,6 +342,8 @@ func (a *boolAppender) Decimal(unscaled int64, scale int) error {
 		return a.Refuser.Decimal(unscaled, scale)
 	}
 
+	a.respelled()
+
 	return a.Bool(unscaled != 0)
 }
 
@@ -340,6 +351,10 @@ func (a *boolAppender) Decimal(unscaled int64, scale int) error {
 var boolWords = [...]string{"false", "true", "0", "1", "f", "t", "no", "yes", "n", "y", "off", "on"}
 
 func (a *boolAppender) Text(v []byte) error {
+	if string(v) != "true" && string(v) != "false" {
+		a.respelled()
+	}
+
 	word := bytes.TrimSpace(v)
 	for i, known := range boolWords {
 		if bytes.EqualFold(word, []byte(known)) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -26,7 +27,7 @@ var hexNumber = regexp.MustCompile(`^0[xX][[:xdigit:]]+$`)
 // minus or the prefix 0x. It returns nil for other text, and for a number with two readings, such as 1,000.
 func respellNumber(text []byte) []byte {
 	const maxLength = 128
-	if len(text) > maxLength || !bytes.ContainsAny(text, "0123456789") {
+	if len(text) > maxLength || !slices.ContainsFunc(text, isDigit) {
 		return nil
 	}
 
@@ -57,6 +58,8 @@ func respellNumber(text []byte) []byte {
 	return reading
 }
 
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
 func ungroup(spelled, mark string) (plain []byte) {
 	for _, r := range spelled {
 		switch {
@@ -85,6 +88,20 @@ func mayBeCode(text []byte) bool {
 // isOrnate reports whether a quoted number has a plus sign, leading zeros or an exponent, which its column forgets.
 func isOrnate(text []byte) bool {
 	return len(text) > 1 && (text[0] == '+' || text[0] == '0' && text[1]-'0' <= 9 || bytes.ContainsAny(text, "eE"))
+}
+
+// isPlain reports whether a number that is not ornate is spelled as a column with that many digits after the point would spell it.
+func isPlain(text []byte, scale int) bool {
+	n, ok := parseNumeral(text)
+	if !ok || len(n.whole) == 0 || text[len(text)-1] == '.' {
+		return false
+	}
+
+	isPadded := bytes.HasSuffix(n.fraction, []byte("0")) && len(n.fraction) != scale
+	isNegativeZero := n.negative && len(bytes.Trim(text, "-0.")) == 0
+	hasLeadingZero := len(n.whole) > 1 && n.whole[0] == '0'
+
+	return !isPadded && !isNegativeZero && !hasLeadingZero
 }
 
 // sameDigits reports whether two spellings of nearly equal numbers have the same significant digits.

@@ -21,6 +21,8 @@ type Rules struct {
 	ReplaceBadText func(path string) bool
 	// OnAdjust, if not nil, hears of each value that one of the four settings above has changed.
 	OnAdjust func(Adjustment)
+	// EscapeSurrogates, if not nil, picks the String columns that take only objects, and keep half a surrogate pair as an escape.
+	EscapeSurrogates func(path string) bool
 
 	// Unknown returns the appender for a member that a Tuple lacks. If nil, such members are refused.
 	Unknown func(path string) Appender
@@ -32,6 +34,9 @@ type Rules struct {
 	// OnInexact, if not nil, hears of each stored value that its column will not give back as it came,
 	// such as a time that was cut or a number of which a float holds only the nearest.
 	OnInexact func()
+	// GuessedTypes is set if a column's type may be a guess. OnInexact then also hears of each converted value
+	// that its column would spell another way, such as the text "1.10" in a float or the number 2026 in a time.
+	GuessedTypes bool
 
 	// MaxRowBytes, unless zero, bounds what the entries of one row's lists, maps and documents may take.
 	MaxRowBytes int
@@ -66,5 +71,16 @@ func (c *cell) mayClamp() bool {
 	return c.builder.rules.Clamp
 }
 
-// inexact may be called only if reportsInexact is set, which also spares the work of finding out.
-func (c *cell) inexact() { c.builder.rules.OnInexact() }
+// inexact need be called only if reportsInexact is set, which spares the work of finding out.
+func (c *cell) inexact() {
+	if report := c.builder.rules.OnInexact; report != nil {
+		report()
+	}
+}
+
+// respelled reports a converted value that its column will spell another way, if the column's type may be a guess.
+func (c *cell) respelled() {
+	if c.builder.rules.GuessedTypes {
+		c.inexact()
+	}
+}

@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,8 +36,17 @@ func TestSpellingsOfTimesAreReadRightlyOrRefused(t *testing.T) {
 			`"20260131 12:00:00"`, `"20260131T1200Z"`, `"20260131_120000"`, `"2026-01-31_12:00:00"`, `"2026-W05-6T12:00Z"`,
 			`"/Date(1769860800000+0100)/"`, `"2026年1月31日 12:00:00"`, `"2026-01-31 15:00:00 +0300 +03"`, `1769860800`, `"1769860800000"`, `1.7698608e9`,
 		},
-		"2026-01-31 00:05:00":    {`"Jan 31, 2026 12:05 AM"`, `"2026-01-31 0:05"`},
-		"1976-01-23 00:00:00":    {`191203200000`},
+		"2026-01-31 00:05:00":   {`"Jan 31, 2026 12:05 AM"`, `"2026-01-31 0:05"`},
+		"1976-01-23 00:00:00":   {`191203200000`},
+		"1976-08-27 13:41:51.2": {`210001311200`},
+		"1970-01-01 01:00:00":   {`"3600"`, `"3600.0"`},
+		"1970-01-02 10:17:36":   {`"123456"`},
+		"1970-01-01 00:00:01.5": {`"1.5"`},
+		"2017-01-01 00:00:00":   {`"2016-12-31T23:59:60Z"`, `"2016-12-31 23:59:60"`, `"2017-01-01T05:29:60+05:30"`, `"31 Dec 2016 18:59:60 EST"`},
+		"2026-07-31 17:00:00": {
+			`"2026-07-31 12:00:00 EST"`, `"Fri, 31 Jul 2026 12:00:00 EST"`, `"2026-07-31T13:00:00EDT"`, `"Jul 31, 2026 1:00 PM EDT"`,
+			`"2026-08-01 01:00 SGT"`, `"2026-08-01 02:30 ACST"`, `"2026-07-31 20:00:00 MSK"`,
+		},
 		"2026-02-01 00:00:00":    {`"2026-01-31T24:00:00Z"`},
 		"2026-03-04 00:00:00":    {`"4 Mar 2026"`, `"March 4, 2026"`, `"2026-Mar-04"`, `"04Mar2026"`, `"4th of March 2026"`, `"Wed Mar  4 00:00:00 2026"`},
 		"2026-01-30 16:00:00":    {`"2026-01-31+08:00"`},
@@ -45,8 +55,9 @@ func TestSpellingsOfTimesAreReadRightlyOrRefused(t *testing.T) {
 			`"01/02/2026"`, `"1.2.2026"`, `"31/01/26"`, `"4 Mar 26"`, `"Jan 31 12:00:00"`, `"30 Feb 2026"`, `"13/13/2026"`, `"2026-01"`, `"12:00:00"`,
 			`"Jan 31, 2026 13:00 PM"`, `"2026-01-31-1200"`, `"2026-13-01"`, `"31 Jan 2026 and later"`, `"2026-01-31 12:00:00 Mars/Olympus"`,
 			`20260131`, `"20260131"`, `202601311200`, `20260131120000`, `20260131120000.5`, `20260131120000250`, `"2026"`, `"202601"`, `"31.01"`,
+			`"260131"`, `"310199"`, `"2026.01"`, `"2026-01-31 12:00:60"`,
 		},
-		"!schema.timezone":    {`"2026-01-31 12:00:00 IST"`, `"Sat Jan 31 12:00:00 CST 2026"`, `"2026-07-31 12:00:00 EST"`},
+		"!schema.timezone":    {`"2026-01-31 12:00:00 IST"`, `"Sat Jan 31 12:00:00 CST 2026"`, `"2026-07-31 12:00:00 CET"`},
 		"!schema.null_values": {`""`, `"-"`, `"N/A"`, `"null"`, `"NaT"`},
 	})
 
@@ -103,7 +114,7 @@ func TestSpellingsOfNumbersAreReadRightlyOrRefused(t *testing.T) {
 		"1234567.00":          {"1,234,567", "1.234.567", "1\u00a0234\u00a0567", "0x12D687", "001234567", "1234567."},
 		"-0.50":               {"−0.5", "-.5", "-0,500", "-5e-1"},
 		"!not a number":       {"1,000", "12,345", "1,2,3", "1 2", "192.168.100.200", "$5", "5%", "(5)", "1/2", "5k", "1.2.3"},
-		"!may be a code":      {"9E2", "12E3"},
+		"900.00":              {"9E2", "9e2"},
 		"!schema.null_values": {"", "-", "N/A", "null", "None", `\\N`, "NaN"},
 	} {
 		for _, text := range texts {
@@ -169,4 +180,61 @@ func TestARowIsChargedBeforeItsEntriesAreMade(t *testing.T) {
 		{"Array(Array(Int256))", "[" + strings.Repeat("[1],", 40) + "[]]", "!limits.max_row_bytes"},
 		{"Array(Int64)", "[1,2,3]", "[1,2,3]"},
 	}...)
+}
+
+func TestAGuessedTypeReportsWhatItWouldSpellAnotherWay(t *testing.T) {
+	const id = `123e4567-e89b-12d3-a456-42661417400a`
+
+	for typ, values := range map[string][2][]string{
+		"Float64":       {{`"1.1"`, `"-0.5"`, `"10"`, "1.10"}, {`"1.10"`, `"1."`, `".5"`, `" 1"`, `"-0"`, `"-01"`, `"Nan"`, `"infinity"`, "true"}},
+		"Decimal(9,2)":  {{`"1.10"`, `"1.1"`}, {`"1.100"`}},
+		"Int8":          {{`"42"`, `"0"`}, {`"1.0"`, "false"}},
+		"Bool":          {{"true", `"false"`}, {"1", "0.0", `"n"`, `"True"`}},
+		"UUID":          {{`"` + id + `"`}, {`"{` + id + `}"`, `"` + strings.ToUpper(id) + `"`, `"` + strings.ReplaceAll(id, "-", "") + `"`}},
+		"DateTime64(3)": {{"1769860800", "1769860800123", "1769860800.5"}, {"2026", "0", "-1", "2.5", `"12345"`, "5000000000"}},
+		"Date32":        {{`"2026-01-31"`}, {"20484"}},
+	} {
+		for group, spelled := range values {
+			for _, value := range spelled {
+				reported := false
+				_, err := store(parse(t, typ), value, batch.Rules{GuessedTypes: true, OnInexact: func() { reported = true }})
+
+				if err != nil || reported != (group == 1) {
+					t.Errorf("%s into %s: reported is %t, %v", value, typ, reported, err)
+				}
+			}
+		}
+	}
+}
+
+func TestAVariantPrefersTheAlternativeThatChangesNothing(t *testing.T) {
+	uses := 0
+	rules := batch.Rules{Round: true, Clamp: true, OnAdjust: func(batch.Adjustment) { uses++ }}
+
+	for _, c := range []struct{ typ, value, want string }{
+		{"Variant(Int8, Float64)", "2.5", "Float64"},
+		{"Variant(Int8, UInt16)", "300", "UInt16"},
+		{"Variant(Float32, Float64)", "0.123456789", "Float64"},
+		{"Variant(Float64, String)", "9007199254740993", "String"},
+		{"Variant(DateTime, String)", "2026", "String"},
+		{"Variant(Date, DateTime64(3))", `"2026-01-31T12:00:00.5Z"`, "DateTime64(3)"},
+		{"Variant(Array(Int8), Array(UInt16))", "[1,300]", "Array(UInt16)"},
+		{"Variant(Int8, Bool)", "300", "Int8"},
+	} {
+		typ := parse(t, c.typ)
+
+		column, err := store(typ, c.value, rules)
+		if err != nil {
+			t.Fatal(c, err)
+		}
+
+		chosen := slices.IndexFunc(column.Children, func(alternative batch.Column) bool { return alternative.Mark(0) == batch.Present })
+		if got := typ.Fields[chosen].Type.String(); got != c.want {
+			t.Errorf("%s into %s went to %s", c.value, c.typ, got)
+		}
+	}
+
+	if uses != 1 {
+		t.Errorf("%d values were changed, and only the last had to be", uses)
+	}
 }

@@ -129,6 +129,7 @@ func (a *uuidAppender) Text(v []byte) error {
 		words[1] = uint64(le.Uint32(v[9:])) | uint64(le.Uint32(v[14:]))<<32
 		words[2] = uint64(le.Uint32(v[19:])) | uint64(le.Uint32(v[24:]))<<32
 	case len(v) == 38 && v[0] == '{' && v[37] == '}':
+		a.respelled()
 		return a.Text(v[1:37])
 	case len(v) == 32:
 		words = [4]uint64{le.Uint64(v), le.Uint64(v[8:]), le.Uint64(v[16:]), le.Uint64(v[24:])}
@@ -149,6 +150,13 @@ func (a *uuidAppender) Text(v []byte) error {
 
 	a.Data = data
 	a.Len++
+
+	// Of the digits, only a capital letter lacks this bit.
+	const lowerCase = eachByte * 0x20
+
+	if a.reportsInexact && (len(v) != 36 || words[0]&words[1]&words[2]&words[3]&lowerCase != lowerCase) {
+		a.respelled()
+	}
 
 	return nil
 }

@@ -18,6 +18,12 @@ const (
 	endOf9999    = 253402300799
 )
 
+// Outside these years, a number is as likely anything else as a time.
+const (
+	startOf1990 = 631152000
+	startOf2100 = 4102444800
+)
+
 // timeAppender fills Date, Date32, DateTime and DateTime64 columns.
 type timeAppender struct {
 	cell
@@ -157,6 +163,10 @@ func (a *timeAppender) Text(v []byte) error {
 
 // civil stores the time that a text was read as.
 func (a *timeAppender) civil(t civilTime, text []byte) error {
+	if t.isLeapSecond {
+		a.inexact()
+	}
+
 	switch {
 	case a.isDate && t.dateOnly:
 		// A zone says where the day is meant, and does not make it another day.
@@ -186,10 +196,7 @@ func (a *timeAppender) otherText(v []byte) error {
 		return a.store(seconds, 0)
 	}
 
-	// In quotes, 2026 is far more likely a year than a moment in 1970, and 31.01 a day.
-	whole, rest := leadingDigits(v)
-	mayBePartOfDate := len(whole) == 4 || len(whole) == 6 || len(whole) <= 2 && len(rest) > 0 && rest[0] == '.'
-	if _, isNumber := parseNumeral(v); isNumber && mayBePartOfDate && a.epochUnit == 0 {
+	if a.epochUnit == 0 && mayBeShortDate(v) {
 		return a.ambiguous(string(v))
 	}
 
@@ -239,7 +246,20 @@ func (a *timeAppender) Int(v int64) error {
 		return a.ambiguous(strconv.FormatInt(v, 10))
 	}
 
-	return a.Time(v, a.unitOf(uint64(max(v, -v))))
+	unit := a.unitOf(uint64(max(v, -v)))
+	if a.reportsInexact {
+		a.checkEpoch(v, unit)
+	}
+
+	return a.Time(v, unit)
+}
+
+// checkEpoch reports a number that nothing but its column's type says is a time.
+func (a *timeAppender) checkEpoch(ticks int64, unit Unit) {
+	seconds, _ := splitTicks(ticks, unit)
+	if a.epochUnit == 0 && (unit == Days || seconds < startOf1990 || seconds >= startOf2100) {
+		a.respelled()
+	}
 }
 
 func (a *timeAppender) Number(text []byte) error {
@@ -267,6 +287,8 @@ func (a *timeAppender) Number(text []byte) error {
 		return a.ambiguous(string(text))
 	}
 
+	a.checkEpoch(sign*int64(whole[0]), unit)
+
 	// Only the fraction is left to scale, and it is less than one tick.
 	digits := 9 - unit.scale()
 	all, exact, _ := n.scaled(digits)
@@ -274,6 +296,10 @@ func (a *timeAppender) Number(text []byte) error {
 	fraction := int64(all[0] - whole[0]*uint64(powersOfTen[digits]))
 	if n.negative && !exact {
 		fraction++
+	}
+
+	if !exact {
+		a.inexact()
 	}
 
 	seconds, nanos := splitTicks(sign*int64(whole[0]), unit)

@@ -114,7 +114,7 @@ func (r *formatReader) directive(letter byte) {
 	case 'S':
 		r.second = r.digits(2, 2)
 	case 'f', 'L':
-		fraction := r.span(func(c byte) bool { return c-'0' <= 9 })
+		fraction := r.span(isDigit)
 		r.nanos, _ = parseNanos(fraction)
 	case 'p':
 		word := strings.ToLower(string(r.span(isLetter)))

@@ -237,15 +237,16 @@ func isWeekday(word string) bool {
 	return false
 }
 
-// zonesByAbbreviation leaves out those that zones with different offsets share, such as BST, CST, IST and PST.
-var zonesByAbbreviation = map[string]string{
-	"WET": "Europe/Lisbon", "WEST": "Europe/Lisbon", "CET": "Europe/Berlin", "CEST": "Europe/Berlin",
-	"EET": "Europe/Helsinki", "EEST": "Europe/Helsinki", "MSK": "Europe/Moscow", "SAST": "Africa/Johannesburg",
-	"EST": "America/New_York", "EDT": "America/New_York", "MST": "America/Phoenix", "MDT": "America/Denver",
-	"PDT": "America/Los_Angeles", "AKST": "America/Anchorage", "AKDT": "America/Anchorage", "HST": "Pacific/Honolulu",
-	"HKT": "Asia/Hong_Kong", "JST": "Asia/Tokyo", "KST": "Asia/Seoul", "AEST": "Australia/Brisbane", "AEDT": "Australia/Sydney",
-	"NZST": "Pacific/Auckland", "NZDT": "Pacific/Auckland",
+// hoursByAbbreviation leaves out those that zones with different offsets share, such as AST, BST, CST, IST and PST.
+var hoursByAbbreviation = map[string]float64{
+	"HST": -10, "AKST": -9, "AKDT": -8, "PDT": -7, "MST": -7, "MDT": -6, "EST": -5, "EDT": -4, "NST": -3.5, "NDT": -2.5, "BRT": -3, "ART": -3,
+	"WEST": 1, "CEST": 2, "EEST": 3, "IDT": 3, "WAT": 1, "CAT": 2, "SAST": 2, "EAT": 3,
+	"PKT": 5, "NPT": 5.75, "ICT": 7, "WIB": 7, "WITA": 8, "WIT": 9, "HKT": 8, "MYT": 8, "PHT": 8, "SGT": 8, "JST": 9, "KST": 9,
+	"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
 }
+
+// zonesByAbbreviation has those whose offset depends on the date. In summer, CET may name the zone or its winter time.
+var zonesByAbbreviation = map[string]string{"WET": "Europe/Lisbon", "CET": "Europe/Berlin", "EET": "Europe/Helsinki", "MSK": "Europe/Moscow"}
 
 // loadedZones keeps only zones that exist, so records cannot make it grow without end.
 var loadedZones sync.Map
@@ -271,54 +272,76 @@ func (p *timeParts) resolve(usual *time.Location) (t civilTime, ok bool) {
 	day := time.Date(p.year, time.Month(p.month), p.day, 0, 0, 0, 0, time.UTC)
 
 	endOfDay := p.hour == 24 && p.minute == 0 && p.second == 0 && p.nanos == 0
-	if int(day.Month()) != p.month || day.Day() != p.day || p.hour > 23 && !endOfDay || p.minute > 59 || p.second > 59 {
+	if int(day.Month()) != p.month || day.Day() != p.day || p.hour > 23 && !endOfDay || p.minute > 59 || p.second > 60 {
 		return t, false
 	}
 
 	wall := day.Unix() + int64(p.hour*3600+p.minute*60+p.second)
-	t = civilTime{seconds: wall, nanos: p.nanos, offset: p.offset, zoned: p.hasOffset, dateOnly: !p.hasClock}
+	t = civilTime{seconds: wall, nanos: p.nanos, offset: p.offset, zoned: p.hasOffset, dateOnly: !p.hasClock, isLeapSecond: p.second == 60}
+
+	ok = true
 
 	switch {
 	case p.zone != nil:
-		instant, exists := fromWallClock(wall, p.zone)
+		var instant int64
+		instant, ok = fromWallClock(wall, p.zone)
 		t.offset, t.zoned = wall-instant, true
-
-		return t, exists
 	case p.abbreviation != "":
-		t.offset, t.zoned = offsetCalled(p.abbreviation, wall, usual, zoneNamed(zonesByAbbreviation[p.abbreviation]))
-		return t, t.zoned
-	default:
-		return t, true
+		t.offset, ok = offsetCalled(p.abbreviation, wall, usual)
+		t.zoned = true
 	}
+
+	// A leap second ends a day of UTC.
+	return t, ok && (!t.isLeapSecond || (wall-t.offset)%secondsPerDay == 0)
 }
 
-// offsetCalled returns the offset of the first zone that went by the abbreviation when its clocks showed wall.
-func offsetCalled(abbreviation string, wall int64, zones ...*time.Location) (int64, bool) {
-	for _, zone := range zones {
+// offsetCalled returns the offset that an abbreviation stood for when clocks showed wall.
+func offsetCalled(abbreviation string, wall int64, usual *time.Location) (int64, bool) {
+	for _, zone := range [...]*time.Location{usual, zoneNamed(zonesByAbbreviation[abbreviation])} {
 		if zone == nil {
 			continue
 		}
 
 		for _, near := range [...]int64{wall - secondsPerDay, wall + secondsPerDay} {
 			offset := zoneOffset(near, zone)
-			if name, actual := time.Unix(wall-offset, 0).In(zone).Zone(); name == abbreviation && int64(actual) == offset {
+
+			name, actual := time.Unix(wall-offset, 0).In(zone).Zone()
+			if name == abbreviation && int64(actual) == offset {
 				return offset, true
 			}
 		}
 	}
 
-	return 0, false
+	hours, ok := hoursByAbbreviation[abbreviation]
+
+	return int64(hours * 3600), ok
+}
+
+// shortDates are the layouts in which a date, or a part of one, also reads as a moment in the first days of 1970.
+var shortDates = []string{"2006", "200601", "2006.01", "060102", "020106", "010206", "02.01", "01.02"}
+
+// mayBeShortDate reports whether text such as 2026, 260131 or 31.01 is more likely a date than an epoch number.
+func mayBeShortDate(text []byte) bool {
+	return slices.ContainsFunc(shortDates, func(layout string) bool {
+		if len(layout) != len(text) {
+			return false
+		}
+
+		day, err := time.Parse(layout, string(text))
+
+		return err == nil && (!strings.HasPrefix(layout, "2006") || day.Year() >= 1900 && day.Year() < 2200)
+	})
 }
 
 // mayBeDigitsOfDate reports whether a number also reads as YYYYMMDD, alone or followed by hhmm, hhmmss or hhmmssSSS.
-// YYYYMMDDhh is left out, because the epoch seconds of the 2030s look like it. So is a whole quarter of an hour in the
-// epoch milliseconds of 1976, as a date of birth is.
+// YYYYMMDDhh is left out, because the epoch seconds of the 2030s look like it. YYYYMMDDhhmm looks like the epoch milliseconds
+// of 1976, so it counts only from 1970 to 2049, and not where those are a whole quarter of an hour, as a date of birth is.
 func mayBeDigitsOfDate(v int64) bool {
 	var layout string
 	switch {
 	case v >= 19e6 && v < 22e6:
 		layout = "20060102"
-	case v >= 19e10 && v < 22e10 && v%(15*60*1000) != 0:
+	case v >= 1970e8 && v < 2050e8 && v%(15*60*1000) != 0:
 		layout = "200601021504"
 	case v >= 19e12 && v < 22e12:
 		layout = "20060102150405"

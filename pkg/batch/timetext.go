@@ -69,6 +69,8 @@ func appendClock(text []byte, ticks int64, unit Unit) []byte {
 type civilTime struct {
 	seconds, nanos, offset int64
 	zoned, dateOnly        bool
+	// isLeapSecond is set for 23:59:60, which Unix time counts as the second after it.
+	isLeapSecond bool
 }
 
 // calendar remembers the last date, since neighbouring records mostly share it.

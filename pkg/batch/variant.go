@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"unicode/utf8"
 
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -27,19 +28,34 @@ var (
 	}
 )
 
-// variantAppender gives a value to the first alternative that takes it. The others are Absent in that slot.
+// variantAppender gives a value to the first alternative that holds it exactly, or else to the first that takes it.
+// The others are Absent in that slot.
 type variantAppender struct {
 	cell
 	alternatives []Appender
+	// exactRules are those of a first attempt, under which a value that changes sets changed.
+	exactRules Rules
+	changed    bool
 	// pending spells a list or an object as JSON, since several alternatives may have to try it.
 	pending *stringAppender
 }
 
 func newVariantAppender(c cell) *variantAppender {
 	a := &variantAppender{cell: c}
+	rules := &c.builder.rules
+	usual := *rules
+
+	// The alternatives are made under these rules too, so that they look for inexact values.
+	rules.GuessedTypes = true
+	rules.OnInexact = func() { a.changed = true }
+	rules.OnAdjust = func(Adjustment) { a.changed = true }
+	a.exactRules = *rules
+
 	for _, part := range c.parts {
 		a.alternatives = append(a.alternatives, c.builder.newCell(c.Refuser.Column, part).plainAppender())
 	}
+
+	*rules = usual
 
 	text := c.builder.newCell(c.Refuser.Column, newBuffer(&schema.Type{Kind: schema.String, Content: schema.Binary}))
 	a.pending = &stringAppender{newDocument(text)}
@@ -48,14 +64,16 @@ func newVariantAppender(c cell) *variantAppender {
 }
 
 func (a *variantAppender) try(kinds []schema.Kind, give func(Appender) error) (err error) {
-	for _, kind := range kinds {
-		for i, part := range a.parts {
-			if part.typ.Kind != kind {
-				continue
-			}
+	for _, rules := range [...]*Rules{&a.exactRules, &a.builder.rules} {
+		for _, kind := range kinds {
+			for i, part := range a.parts {
+				if part.kind != kind {
+					continue
+				}
 
-			if err = a.attempt(i, give); err == nil {
-				return a.endVariant()
+				if err = a.attempt(i, rules, give); err == nil {
+					return a.endVariant()
+				}
 			}
 		}
 	}
@@ -67,17 +85,25 @@ func (a *variantAppender) try(kinds []schema.Kind, give func(Appender) error) (e
 	return give(&a.Refuser)
 }
 
+var errChanged = errors.New("the alternative would change the value")
+
 // attempt refuses an object with a member that a Tuple lacks, as another alternative may have room for all of it.
-func (a *variantAppender) attempt(i int, give func(Appender) error) error {
-	rules := &a.builder.rules
-	unknown, room := rules.Unknown, a.builder.room
-	rules.Unknown = nil
+func (a *variantAppender) attempt(i int, rules *Rules, give func(Appender) error) error {
+	b := a.builder
+	usual, room, clamped := b.rules, b.room, b.clampedInRow
+
+	b.rules, a.changed = *rules, false
+	b.rules.Unknown = nil
 	err := give(a.alternatives[i])
-	rules.Unknown = unknown
+	b.rules = usual
+
+	if err == nil && a.changed {
+		err = errChanged
+	}
 
 	if err != nil {
 		a.parts[i].truncate(a.Len)
-		a.builder.room = room
+		b.room, b.clampedInRow = room, clamped
 	}
 
 	return err

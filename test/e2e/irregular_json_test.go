@@ -22,11 +22,13 @@ func TestPythonsJSONMakesItsOwnColumns(t *testing.T) {
 	r.expect("SELECT id, toString(x), toString(y), ifNull(note, '') FROM t ORDER BY id", "1|1.5|nan|a\ufffd", "2|inf|2|")
 }
 
-func TestHalfASurrogatePairNeverReachesTheOverflow(t *testing.T) {
+func TestHalfASurrogatePairIsKeptInTheOverflow(t *testing.T) {
 	r := newFormatRig(t)
 	r.db.Exec("CREATE TABLE t (id Int32, note String, _rest String) ENGINE = MergeTree ORDER BY id")
-	r.produce(0, `{"id": 1, "note": "\ud83d"}`, `{"id": 2, "other": "\ud83d"}`, `{"id": 3, "other": ["\ud83d"]}`, `{"id": 4, "other": NaN}`)
-	r.runOnce(0, r.deadLetterKey(), "schema: {new_fields: ignore, overflow: _rest}")
-	r.expect("SELECT id, _rest FROM t", `4|{"other":"NaN"}`)
-	r.expectReasons("schema.on_bad_text", "schema.on_bad_text", "schema.on_bad_text")
+	r.produce(0, `{"id": 1, "note": "\ud83d"}`, `{"id": 2, "\ud83d": 1}`, `{"id": 3, "other": ["\ud83d"]}`, `{"id": 4, "other": NaN}`)
+
+	const keys = "schema: {new_fields: ignore, overflow: _rest}"
+
+	r.runOnce(0, keys)
+	r.expect("SELECT id, _rest FROM t ORDER BY id", `1|{"note":"\ud83d"}`, `2|{"\ud83d":1}`, `3|{"other":["\ud83d"]}`, `4|{"other":"NaN"}`)
 }

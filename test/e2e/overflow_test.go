@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/big"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,82 +12,8 @@ import (
 	"testing"
 
 	"github.com/sinkd/sinkd/test/harness"
+	"github.com/sinkd/sinkd/test/workload"
 )
-
-// arbitrary writes JSON in which a key's kind of value varies, and many keys never come again.
-type arbitrary struct {
-	*rand.Rand
-	freshKeys int
-}
-
-var (
-	commonKeys   = []string{"a", "b", "c", "d", "e", "f"}
-	awkwardKeys  = []string{"", "null", "x.y", "_rest", "_row_exists", "_offset", "é `'\"\\", "\x00"}
-	awkwardTexts = []string{"", "OK", "007", "9E2", "true", "1955-05-05", "a\"\\\n\x00é😀", `{"a":1}`}
-	awkwardNums  = []string{
-		"0", "-1", "3.0", "2.5", "1e3", "9007199254740993", "18446744073709551616", "0.1234567890123456789012", "1e400", "1e-99",
-		"1" + strings.Repeat("0", 80),
-	}
-)
-
-func (a *arbitrary) pick(from []string) string { return from[a.IntN(len(from))] }
-
-func quoted(text string) string {
-	spelled, _ := json.Marshal(text) // a string cannot fail
-	return string(spelled)
-}
-
-// value mostly has the kind that its key suggests, so that columns are made and used.
-func (a *arbitrary) value(key string, depth int) string {
-	kind := slices.Index(commonKeys, key)
-	if kind < 0 || a.IntN(4) == 0 {
-		kind = a.IntN(8)
-	}
-
-	switch {
-	case kind == 0:
-		return fmt.Sprint(a.IntN(1000))
-	case kind == 1:
-		return quoted(a.pick(awkwardTexts))
-	case kind == 2:
-		return fmt.Sprint(a.IntN(2) == 0)
-	case kind == 3 && depth > 0:
-		return a.object(depth - 1)
-	case kind == 4 && depth > 0:
-		elementKey := a.pick([]string{"a", "d"})
-
-		elements := make([]string, a.IntN(3))
-		for i := range elements {
-			elements[i] = a.value(elementKey, depth-1)
-		}
-
-		return "[" + strings.Join(elements, ",") + "]"
-	case kind == 7:
-		return "null"
-	default:
-		return a.pick(awkwardNums)
-	}
-}
-
-func (a *arbitrary) object(depth int, members ...string) string {
-	keys := map[string]bool{}
-	for range a.IntN(6) {
-		key := a.pick(commonKeys)
-		switch a.IntN(8) {
-		case 0:
-			key = a.pick(awkwardKeys)
-		case 1:
-			a.freshKeys++
-			key = fmt.Sprint("k", a.freshKeys)
-		}
-
-		if !keys[key] {
-			keys[key], members = true, append(members, quoted(key)+":"+a.value(key, depth))
-		}
-	}
-
-	return "{" + strings.Join(members, ",") + "}"
-}
 
 // leaves has a record's values by dotted path, with numbers exact. Null, [] and {} count as absent, as they do in a column.
 type leaves map[string]string
@@ -187,11 +112,11 @@ func TestColumnsAndOverflowGiveBackEveryValue(t *testing.T) {
 	for seed, sink := range []string{"clickhouse", "parquet", "portable"} {
 		t.Run(sink, func(t *testing.T) {
 			t.Parallel()
-			source := arbitrary{Rand: rand.New(rand.NewPCG(uint64(seed), 15))}
+			source := workload.NewArbitrary(uint64(seed))
 
 			records := make([]string, 600)
 			for id := range records {
-				records[id] = source.object(3, fmt.Sprintf(`"id":%d`, id))
+				records[id] = source.Object(fmt.Sprintf(`"id":%d`, id))
 			}
 
 			r, folder := newRig(t, harness.FakeKafka(t), 1), t.TempDir()

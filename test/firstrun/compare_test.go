@@ -14,12 +14,23 @@ import (
 // The records are in the order that load took them. lifted maps a nested field to the column that it was moved to.
 func (u *user) expectEveryValue(table string, records []string, lifted map[string]string) {
 	u.t.Helper()
+	u.expectValuesIn(u.rowsAsJSON(table, "_offset, _partition"), records, lifted)
+}
 
-	text, err := u.db.Server.Text(u.db.Name, "SELECT * FROM "+table+" ORDER BY _offset, _partition "+
-		"SETTINGS date_time_output_format = 'iso', output_format_json_quote_64bit_integers = 0 FORMAT JSONEachRow")
+func (u *user) rowsAsJSON(table, order string) []string {
+	u.t.Helper()
+
+	text, err := u.db.Server.Text(u.db.Name, "SELECT * FROM "+table+" ORDER BY "+order+
+		" SETTINGS date_time_output_format = 'iso', output_format_json_quote_64bit_integers = 0 FORMAT JSONEachRow")
 	harness.Must(u.t, err)
 
-	rows := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Split(strings.TrimSpace(text), "\n")
+}
+
+// expectValuesIn takes rows as JSON, in the order of their records.
+func (u *user) expectValuesIn(rows, records []string, lifted map[string]string) {
+	u.t.Helper()
+
 	if len(rows) != len(records) {
 		u.t.Fatalf("%d rows for %d records", len(rows), len(records))
 	}
@@ -102,7 +113,7 @@ func (c comparison) lost(path string, sent, stored, overflowed any) string {
 	return ""
 }
 
-// same takes two spellings of one number, or of one instant, for the same value.
+// same takes two spellings of one number, or of one instant, for the same value. Text must keep its spelling unless it is a time.
 func same(sent, stored any) bool {
 	a, b := fmt.Sprint(sent), fmt.Sprint(stored)
 	if a == b {
@@ -113,14 +124,21 @@ func same(sent, stored any) bool {
 	isTime := err == nil
 
 	if _, isNumber := sent.(json.Number); !isNumber {
+		if len(a) == len(time.DateOnly) {
+			a += "T00:00:00Z"
+		}
+
 		sentTime, err := time.Parse(time.RFC3339Nano, a)
+
 		return isTime && err == nil && sentTime.Equal(storedTime)
 	}
 
 	number, _ := new(big.Rat).SetString(a)
 	if isTime {
 		nanos := storedTime.UnixNano()
-		return number.Cmp(big.NewRat(nanos, 1e9)) == 0 || number.Cmp(big.NewRat(nanos, 1e6)) == 0
+		isEpoch := number.Cmp(big.NewRat(nanos, 1e9)) == 0 || number.Cmp(big.NewRat(nanos, 1e6)) == 0
+
+		return isEpoch && storedTime.Year() >= 1990
 	}
 
 	other, ok := new(big.Rat).SetString(b)

@@ -2,7 +2,6 @@ package bind
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -37,11 +36,11 @@ func (t *Target) admit(changes []ddl.Change) (admitted []ddl.Change) {
 
 	for _, change := range changes {
 		// A name stays taken if its column cannot be renamed, as one of the table's key cannot.
-		if change.Kind == ddl.Rename && change.From.Key || change.Kind == ddl.Add && a.isTaken(change.To.Name) {
+		if change.Kind == ddl.Rename && change.From.Key || change.Kind == ddl.Add && t.isTaken(change.To.Name, a.after) {
 			continue
 		}
 
-		if isNamed(change) && t.requirement(change.To.Name) < 0 && collides(change.To, a.after) {
+		if isNamed(change) && t.requirement(change.To.Name) < 0 && collides(change.To, a.after, isSubcolumn) {
 			continue
 		}
 
@@ -65,7 +64,9 @@ func (a *admission) trim(change ddl.Change) schema.Type {
 
 	return grow(change.From.Type, change.To.Type, maxLeaves, func(candidate schema.Type) bool {
 		change.To.Type = candidate
-		return a.dialect.Allows(change) == nil && !collides(change.To, a.after) && !collides(change.To, a.named)
+
+		return a.dialect.Allows(change) == nil && badName(change.To, isNotUTF8) == "" &&
+			!collides(change.To, a.after, isSubcolumn) && !collides(change.To, a.named, isSubcolumn)
 	})
 }
 
@@ -111,51 +112,6 @@ func withMember(tuple schema.Type, members []schema.Field, name string, t schema
 	}
 
 	return tuple
-}
-
-// isTaken reports whether no column can be added under a name. ClickHouse adds no a to a table that has a.b.
-func (a *admission) isTaken(name string) bool {
-	return slices.ContainsFunc(a.after, func(other schema.Field) bool {
-		return other.Name == name || a.Exists && strings.HasPrefix(other.Name, name+".")
-	})
-}
-
-// collides reports whether a column named a.b and a part b of a column a would meet, which ClickHouse cannot store.
-func collides(column schema.Field, others []schema.Field) bool {
-	return slices.ContainsFunc(others, func(other schema.Field) bool {
-		return hasPart(column, other.Name) || hasPart(other, column.Name)
-	})
-}
-
-// hasPart reports whether a dotted name leads into a field.
-func hasPart(field schema.Field, name string) bool {
-	rest, ok := strings.CutPrefix(name, field.Name)
-	if !ok || !strings.HasPrefix(rest, ".") {
-		return false
-	}
-
-	t := field.Type
-	for t.Kind == schema.Array {
-		t = t.Fields[0].Type
-	}
-
-	return isBuiltInPart(field.Type.Kind, rest) || isBuiltInPart(t.Kind, rest) || slices.ContainsFunc(t.Fields, func(member schema.Field) bool {
-		return member.Name == rest[1:] || hasPart(member, rest[1:])
-	})
-}
-
-// isBuiltInPart reports whether ClickHouse reads a suffix as a subcolumn of every column of a kind.
-func isBuiltInPart(kind schema.Kind, suffix string) bool {
-	switch strings.TrimRight(suffix, "0123456789") {
-	case ".null":
-		return true
-	case ".size":
-		return kind == schema.Array || kind == schema.Map || kind == schema.String
-	case ".keys", ".values":
-		return kind == schema.Map
-	default:
-		return false
-	}
 }
 
 func leavesOf(t schema.Type) int {

@@ -144,14 +144,14 @@ func (t *Target) changesFor(fields []schema.Field, growth func(schema.Field) ddl
 		return nil, t.tooManyColumns(changes[0].To.Name)
 	}
 
-	if err := t.checkNames(changes); err != nil {
-		return nil, err
-	}
-
 	for _, change := range changes {
 		if err := t.dialect.Allows(change); err != nil {
 			return nil, &batch.ValueError{Column: change.To.Name, Reason: err.Error()}
 		}
+	}
+
+	if err := t.checkNames(changes); err != nil {
+		return nil, err
 	}
 
 	return changes, nil

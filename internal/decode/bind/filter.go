@@ -108,6 +108,16 @@ func (t *tee) Clock(ticks int64, unit batch.Unit) error {
 	return cmp.Or(t.first.Clock(ticks, unit), t.second.Clock(ticks, unit))
 }
 
+// MendSurrogates lets either appender refuse half a surrogate pair.
+func (t *tee) MendSurrogates(text []byte) ([]byte, error) {
+	text, err := batch.MendSurrogates(t.first, text)
+	if err != nil {
+		return nil, err
+	}
+
+	return batch.MendSurrogates(t.second, text)
+}
+
 func (t *tee) Element() (batch.Appender, error) {
 	first, firstErr := t.first.Element()
 	second, secondErr := t.second.Element()

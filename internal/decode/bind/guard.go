@@ -18,8 +18,7 @@ type guard struct {
 	slot    *slot
 	ownSlot slot
 
-	// Appender is the column too. The guard has every method itself, and embeds it for batch.MendSurrogates.
-	batch.Appender
+	batch.Refuser
 	parent *guard
 	name   []byte
 	path   string
@@ -54,7 +53,7 @@ func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
 	}
 
 	t := g.row.target
-	member := &guard{Appender: column, overflow: g.overflow, column: column, parent: g}
+	member := &guard{overflow: g.overflow, column: column, parent: g}
 	member.name, member.path = slices.Clone(name), join(g.path, string(name))
 	member.rule = t.mapping.rule(member.path)
 	_, isUnbound := column.(*unboundField)
@@ -252,14 +251,19 @@ func (g *guard) Text(v []byte) error {
 		}
 	}
 
-	spill := g.spill()
+	return g.spill().Text(v)
+}
 
-	v, err := batch.MendSurrogates(spill, v)
-	if err != nil {
-		return err
+// MendSurrogates sends the whole value to the overflow if its column cannot hold half a surrogate pair.
+func (g *guard) MendSurrogates(text []byte) ([]byte, error) {
+	mended, err := batch.MendSurrogates(g.column, text)
+	if err == nil || !g.excuses(err) {
+		return mended, err
 	}
 
-	return spill.Text(v)
+	g.detour(g.path, toOverflow)
+
+	return text, nil
 }
 
 func (g *guard) Bytes(v []byte) error {

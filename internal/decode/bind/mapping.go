@@ -94,6 +94,8 @@ func NewMapping(cfg config.Schema) (*Mapping, error) {
 		}
 	}
 
+	m.takePositionCodecs()
+
 	for _, path := range cfg.Exclude {
 		m.ruleFor(path).excluded = true
 		m.eachAbove(path, func(r *rule) { r.excludesBelow = true })
@@ -119,6 +121,20 @@ func NewMapping(cfg config.Schema) (*Mapping, error) {
 	m.require(cfg.Overflow, RoleOverflow, schema.Type{Kind: schema.String})
 
 	return m, nil
+}
+
+// takePositionCodecs moves to sinkd's position columns the entries of schema.columns that only give them a codec.
+// A record's own field of such a name is then typed like any other.
+func (m *Mapping) takePositionCodecs() {
+	for i := range m.Positions {
+		position := &m.Positions[i]
+
+		pinned := m.pinned[position.Name]
+		if pinned.Codec != "" && pinned.Default == "" && sameType(pinned.Type, position.Type) {
+			position.Codec = pinned.Codec
+			delete(m.pinned, position.Name)
+		}
+	}
 }
 
 func conversionRules(cfg config.Schema) (rules batch.Rules, err error) {

@@ -32,8 +32,8 @@ func (t *Target) keepRanges(columns, wanted []schema.Field, growth func(schema.F
 	}
 }
 
-// checkNames refuses changes that would give a portable table two names that its readers take for one.
-func (t *Target) checkNames(changes []ddl.Change) error {
+// checkPortableNames refuses changes that would give a portable table two names that its readers take for one.
+func (t *Target) checkPortableNames(changes []ddl.Change) error {
 	if !t.Portable || lake.NameClash(t.columns) != nil {
 		return nil
 	}

@@ -84,6 +84,8 @@ func (t *Target) newRow(onIgnore func(path, why string), overflowColumn int) *Ro
 
 	if overflowColumn >= 0 {
 		rules.SameKindOnly = t.takesOneKind
+		rules.GuessedTypes = t.mapping.Untyped && t.Managed
+		rules.EscapeSurrogates = func(path string) bool { return path == t.columns[overflowColumn].Name }
 		rules.OnInexact = func() { r.overflow.note(inexact) }
 	}
 
