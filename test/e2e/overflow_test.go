@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/big"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -49,11 +50,7 @@ func (l leaves) add(path string, value any) leaves {
 		exact, _ := new(big.Rat).SetString(string(value))
 		l[path] = exact.RatString()
 	case string:
-		// Parquet has no integers this wide, so their digits are text there.
 		l[path] = fmt.Sprintf("%q", value)
-		if _, isInteger := new(big.Int).SetString(value, 10); isInteger && len(value) >= 20 {
-			l[path] = value
-		}
 	default:
 		l[path] = fmt.Sprintf("%#v", value)
 	}
@@ -61,8 +58,17 @@ func (l leaves) add(path string, value any) leaves {
 	return l
 }
 
+func identical(a, b string) bool { return a == b }
+
+var quotedInteger = regexp.MustCompile(`"(0|-?[1-9]\d*)"`)
+
+// alikeInFiles allows for Parquet's lack of integers of over 64 bits, whose columns hold their digits as text.
+func alikeInFiles(a, b string) bool {
+	return quotedInteger.ReplaceAllString(a, "$1") == quotedInteger.ReplaceAllString(b, "$1")
+}
+
 // expectRebuilt takes rows as JSON, and joins each one's columns to its overflow.
-func expectRebuilt(t *testing.T, records, rows []string) {
+func expectRebuilt(t *testing.T, records, rows []string, same func(a, b string) bool) {
 	t.Helper()
 
 	if len(rows) != len(records) {
@@ -98,7 +104,7 @@ func expectRebuilt(t *testing.T, records, rows []string) {
 			t.Fatalf("%s: %v", text, err)
 		}
 
-		if want := (leaves{}).add("", parseJSON(t, records[id])); !maps.Equal(got, want) {
+		if want := (leaves{}).add("", parseJSON(t, records[id])); !maps.EqualFunc(got, want, same) {
 			t.Fatalf("%s became %s\n got %v\nwant %v", records[id], text, got, want)
 		}
 	}
@@ -136,9 +142,9 @@ func TestColumnsAndOverflowGiveBackEveryValue(t *testing.T) {
 			}
 
 			if sink != "clickhouse" {
-				expectRebuilt(t, records, slices.Collect(strings.Lines(r.command(0, "files", "cat", folder))))
+				expectRebuilt(t, records, slices.Collect(strings.Lines(r.command(0, "files", "cat", folder))), alikeInFiles)
 			} else {
-				expectRebuilt(t, records, r.rowsAsJSON())
+				expectRebuilt(t, records, r.rowsAsJSON(), identical)
 			}
 
 			expectContains(t, r.command(0, "verify", "-c", r.config(keys...)), "600")

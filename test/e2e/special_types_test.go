@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,23 +41,34 @@ func TestEveryTypeOfPlainDataIsWritten(t *testing.T) {
 	t.Parallel()
 	columns := []string{"id UInt32", "state AggregateFunction(sum, Int8)"}
 
+	r := newRig(t, harness.FakeKafka(t), 1)
+	settings := r.db.Value(`SELECT arrayStringConcat(groupArray(name || ' = 1'), ', ') FROM system.settings WHERE NOT is_obsolete AND name IN (
+		'allow_suspicious_variant_types', 'allow_suspicious_low_cardinality_types', 'enable_time_time64_type',
+		'allow_experimental_variant_type', 'allow_experimental_dynamic_type')`)
+
+	// Older servers lack some types. To them Geometry is another name for String.
+	known := r.db.Value("SELECT groupArray(name) FROM system.data_type_families WHERE alias_to = ''")
+	types := slices.DeleteFunc(slices.Clone(specialTypes), func(typ []string) bool {
+		family, _, _ := strings.Cut(strings.TrimPrefix(typ[0], "Nullable("), "(")
+		return !strings.Contains(known, "'"+family+"'")
+	})
+	t.Logf("the server has %d of %d types", len(types), len(specialTypes))
+
 	var records []string
-	for i, typ := range specialTypes {
+	for i, typ := range types {
 		columns = append(columns, fmt.Sprintf("c%d %s", i, typ[0]))
 		for pair := 2; pair < len(typ); pair += 2 {
 			records = append(records, fmt.Sprintf(`{"id":%d,"c%d":%s}`, 100*i+pair, i, typ[pair]))
 		}
 	}
 
-	r := newRig(t, harness.FakeKafka(t), 1)
-	r.db.Exec("CREATE TABLE t (" + strings.Join(columns, ", ") + ") ORDER BY id" + deduplicating +
-		" SETTINGS allow_suspicious_variant_types = 1, allow_suspicious_low_cardinality_types = 1, enable_time_time64_type = 1")
+	r.db.Exec("CREATE TABLE t (" + strings.Join(columns, ", ") + ") ENGINE = MergeTree ORDER BY id" + deduplicating + " SETTINGS " + settings)
 	r.produce(0, `{"id":9999,"state":1}`)
 	r.produce(0, records...)
 	expectContains(t, r.runOnce(0, r.deadLetterKey()), "AggregateFunction(sum, Int8), which sinkd cannot write")
 	r.expect("SELECT count() FROM t", fmt.Sprint(len(records)))
 
-	for i, typ := range specialTypes {
+	for i, typ := range types {
 		var want []string
 		for pair := 3; pair < len(typ); pair += 2 {
 			want = append(want, typ[pair])
@@ -70,13 +82,21 @@ func TestConfiguredColumnsHaveTheirCodecsAndDefaults(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.FakeKafka(t), 1)
 	r.produce(0, `{"n":1,"v":1,"at":[1,2],"process.args":["a"],"process.env":["b","c"],"props":"{\"email\":\"a@b\",\"k\":1}"}`, `{"n":2,"v":"x"}`)
+
+	props := "JSON"
+	if r.lacksJSON() {
+		props = `"String DEFAULT '{}'"`
+	}
+
 	r.runOnce(0, `schema: {exclude: [props.email], columns: {n: "Int32 CODEC(Delta, ZSTD(3))", twice: "Int64 DEFAULT n * 2", `+
-		`v: "Variant(String, Int64)", at: Point, props: JSON}}`)
+		`v: "Variant(String, Int64)", at: Point, props: `+props+`}}`)
 
 	r.expect("SELECT n, twice, v, at, `process.args`, `process.env`, props FROM t ORDER BY n",
 		`1|2|1|(1,2)|["a"]|["b","c"]|{"k":1}`, "2|4|x|(0,0)|"+harness.Null+"|"+harness.Null+"|{}")
 	r.expect("SELECT compression_codec FROM system.columns WHERE database = currentDatabase() AND name = 'n'", "CODEC(Delta(4), ZSTD(3))")
 }
+
+func (r *rig) lacksJSON() bool { return strings.HasPrefix(r.db.Value("SELECT version()"), "24.8.") }
 
 func TestTextInAJSONColumnIsNeverTakenForATime(t *testing.T) {
 	t.Parallel()
@@ -84,6 +104,10 @@ func TestTextInAJSONColumnIsNeverTakenForATime(t *testing.T) {
 
 	for _, overHTTP := range []bool{false, true} {
 		r := newRig(t, harness.FakeKafka(t), 1)
+		if r.lacksJSON() {
+			t.Skip("the server has no JSON type")
+		}
+
 		if overHTTP {
 			r.dsn = r.db.HTTPDSN
 		}
