@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,7 +34,7 @@ func (r *Reader) check() error {
 		return nil
 	}
 
-	if err := r.checkKey(); err != nil {
+	if err := cmp.Or(r.checkTransform(), r.checkKey()); err != nil {
 		return err
 	}
 

@@ -177,6 +177,10 @@ func (t *Target) retypes(fields []schema.Field) []ddl.Change {
 			continue
 		}
 
+		if slices.Contains(t.rewritten, field.Name) {
+			continue
+		}
+
 		column := t.columns[i]
 		_, holds := ddl.Join(column.Type, field.Type, ddl.AnyGrowth)
 

@@ -35,6 +35,10 @@ type event struct {
 	moves bool
 	// isWrapped is set if the row came inside a CloudEvent.
 	isWrapped bool
+	// unchanged are the fields, by their present names, that keep their values from the change before.
+	unchanged []string
+	// keyOnly leaves out the fields that are not needed to find the row. Whatever its op, the event then deletes that.
+	keyOnly bool
 }
 
 func (e *event) isUpsert() bool { return e.op == opCreate || e.op == opRead || e.op == opUpdate }
@@ -172,7 +176,24 @@ func (r *Reader) Open(ctx context.Context, record *records.Record) (format.Shape
 		e.moves, e.image = true, nil
 	}
 
+	// The values of a deleted row mean nothing in a mirror, and may be those that a transform is there to keep out.
+	e.keyOnly = r.table.transforms && e.op == opDelete && r.goesToMirror()
+	r.noteUnchanged()
+
 	return e.view, body, err
+}
+
+func (r *Reader) noteUnchanged() {
+	e := &r.event
+	if e.image == nil {
+		return
+	}
+
+	for _, field := range e.image.unchanged {
+		if name, ok := e.view.name(field); ok {
+			e.unchanged = append(e.unchanged, name)
+		}
+	}
 }
 
 func (r *Reader) viewOf(f form) *view {
@@ -321,7 +342,7 @@ func (r *Reader) readEnvelope() error {
 // HasWholeRow reports whether the open event gives every field of its row.
 func (r *Reader) HasWholeRow() bool {
 	e := &r.event
-	return e.isUpsert() && (e.image == nil || len(e.image.unchanged) == 0)
+	return e.isUpsert() && !e.keyOnly && (e.image == nil || len(e.image.unchanged) == 0)
 }
 
 // KeyAlone drops all values but the key from the open event, if it is a mirror's delete that has
@@ -353,7 +374,7 @@ func (r *Reader) Fill() error {
 	}
 
 	deleted := int64(0)
-	if e.op == opDelete {
+	if e.op == opDelete || e.keyOnly {
 		deleted = 1
 	}
 
@@ -402,14 +423,12 @@ func (r *Reader) unchangedColumns() (columns []int) {
 		return r.table.large
 	}
 
-	if !r.event.isUpsert() || r.event.image == nil {
+	if !r.event.isUpsert() || r.event.keyOnly {
 		return nil
 	}
 
-	for _, field := range r.event.image.unchanged {
-		if name, ok := r.event.view.name(field); ok {
-			columns = append(columns, r.table.columnsOf(r.table.columns, name)...)
-		}
+	for _, name := range r.event.unchanged {
+		columns = append(columns, r.table.columnsOf(r.table.columns, name)...)
 	}
 
 	return columns
@@ -434,7 +453,7 @@ func (r *Reader) Stored() {
 		r.changes.Unchanged = append(r.changes.Unchanged, batch.Unchanged{Row: row, Columns: columns, Moved: e.op == opCreate})
 	}
 
-	if e.view.form == enveloped && e.isUpsert() && !e.isWrapped {
+	if e.view.form == enveloped && e.isUpsert() && !e.isWrapped && !t.transforms {
 		r.rememberForQuick()
 	}
 }

@@ -21,6 +21,9 @@ type Settings struct {
 	jsonValues  bool
 	placeholder *placeholder
 	mapping     config.Schema
+	// transforms is set if the pipeline has a transform, and rewritten are the fields that it parses, explodes or sets.
+	transforms bool
+	rewritten  []string
 }
 
 // NewSettings compiles the settings.
@@ -28,6 +31,7 @@ func NewSettings(cfg config.Pipeline) *Settings {
 	return &Settings{
 		history: cfg.Mode == config.ModeHistory || !cfg.CanMirror(), applyDrops: cfg.Debezium.ApplyDrops && cfg.CanMirror(),
 		placeholder: newPlaceholder(cfg.Debezium.UnavailableValue), mapping: cfg.Schema, jsonValues: cfg.Format == config.FormatJSON,
+		transforms: cfg.Transform.IsSet(), rewritten: cfg.Transform.Rewritten(),
 	}
 }
 
@@ -90,7 +94,9 @@ func (s *Settings) Target(table sink.Description, dialect ddl.Dialect, lineage L
 	}
 
 	for i, column := range t.columns {
-		if column.Role == "" && column.DefaultKind <= schema.Default && !column.Key && canBeReadBack(column) && mayBeLarge(column.Type) {
+		// What a transform computes of a large value is unchanged along with it.
+		isLarge := mayBeLarge(column.Type) || slices.Contains(s.rewritten, column.Name)
+		if column.Role == "" && column.DefaultKind <= schema.Default && !column.Key && canBeReadBack(column) && isLarge {
 			t.large = append(t.large, i)
 		}
 	}

@@ -206,6 +206,12 @@ func (i *rowImage) Member(field []byte) (batch.Appender, bool, error) {
 		return batch.Discard, false, nil
 	}
 
+	if r.event.keyOnly {
+		if name, _ := w.name(string(field)); !r.findsRow(name) {
+			return batch.Discard, false, nil
+		}
+	}
+
 	if slices.ContainsFunc(i.unchanged, func(name string) bool { return name == string(field) }) {
 		// A field that has no column yet is given the placeholder, which makes the table gain one.
 		name, _ := w.name(string(field))

@@ -33,16 +33,28 @@ func (t Transform) IsSet() bool {
 	return len(t.ParseJSON) > 0 || t.Explode != "" || t.Where != "" || len(t.Set) > 0
 }
 
+// Rewritten returns the outermost fields that the transform parses, explodes or sets, or that hold those.
+func (t Transform) Rewritten() (fields []string) {
+	for _, path := range slices.Concat(t.ParseJSON, []string{t.Explode}, slices.Sorted(maps.Keys(t.Set))) {
+		if outermost, _, _ := strings.Cut(path, "."); outermost != "" {
+			fields = append(fields, outermost)
+		}
+	}
+
+	return fields
+}
+
 // Route sends some rows to a table other than the sink's own.
 type Route struct {
 	Where     string    `yaml:"where" doc:"A condition. Without it, the route takes every row that reaches it."`
-	Table     string    `yaml:"table" doc:"The table, or for Parquet a folder under url. Give this or table_from."`
+	Table     string    `yaml:"table" doc:"The table: in the same database or namespace, or for Parquet a folder under url. Give this or table_from."`
 	TableFrom string    `yaml:"table_from" doc:"An expression that gives the table's name."`
 	Transform Transform `yaml:"transform" doc:"Applied to the route's rows, after the pipeline's own."`
 	// Load adds the pipeline's settings to Schema.
 	Schema     *Schema          `yaml:"schema" doc:"Added to the pipeline's schema settings, for the route's tables."`
 	ClickHouse *RouteClickHouse `yaml:"clickhouse" doc:"Replaces the pipeline's options for a table that sinkd creates."`
 	Parquet    *RouteParquet    `yaml:"parquet" doc:"Replaces the pipeline's options for a folder."`
+	Iceberg    *RouteIceberg    `yaml:"iceberg" doc:"Replaces the pipeline's options for an Iceberg table that sinkd creates."`
 }
 
 // RouteClickHouse is what a route can say of its ClickHouse tables.
@@ -57,6 +69,16 @@ type RouteClickHouse struct {
 // RouteParquet is what a route can say of its folders.
 type RouteParquet struct {
 	PartitionBy []string `yaml:"partition_by" doc:"Hive-style directories."`
+}
+
+// RouteIceberg is what a route can say of its Iceberg tables.
+type RouteIceberg struct {
+	PartitionBy []string `yaml:"partition_by" doc:"Columns, or transforms of them."`
+}
+
+// HasTableOptions reports whether the route's tables are made otherwise than the sink's own.
+func (r Route) HasTableOptions() bool {
+	return r.ClickHouse != nil || r.Parquet != nil || r.Iceberg != nil
 }
 
 // Shapes reports whether a record can give anything but one row of its own fields in the sink's own table.
@@ -95,6 +117,12 @@ func (p Pipeline) Along(r Route) Pipeline {
 		files := *p.Parquet
 		files.PartitionBy = r.Parquet.PartitionBy
 		p.Parquet = &files
+	}
+
+	if r.Iceberg != nil {
+		tables := *p.Iceberg
+		tables.PartitionBy = r.Iceberg.PartitionBy
+		p.Iceberg = &tables
 	}
 
 	return p

@@ -13,11 +13,7 @@ import (
 
 func (d *decoder) validateShaping(p *Pipeline, path string) {
 	if p.Envelope == EnvelopeDebezium {
-		d.refuse(path, "does not work with change events", "remove it, and use a view of the table", "split", "transform", "routes")
-
-		if p.Format == FormatCSV || p.Format == FormatText {
-			d.add(path+".format", string(p.Format)+" cannot hold change events", "set format to json, avro or protobuf")
-		}
+		d.validateShapingOfChanges(p, path)
 	}
 
 	if p.Split && p.Format == FormatAvro {
@@ -27,12 +23,25 @@ func (d *decoder) validateShaping(p *Pipeline, path string) {
 	d.validateCSV(p, path)
 	d.validateTransform(p.Transform, path+".transform")
 
-	if p.ClickHouse == nil && p.Parquet == nil {
-		d.refuse(path, "needs the sink clickhouse or parquet", "give each table a pipeline of its own, with transform.where", "routes")
-	}
-
 	for i := range p.Routes {
 		d.validateRoute(p, i, element(path+".routes", i))
+	}
+}
+
+func (d *decoder) validateShapingOfChanges(p *Pipeline, path string) {
+	d.refuse(path, "does not work with change events", "remove it", "split")
+	d.refuse(path, "does not work with change events", "give each table a pipeline of its own, with transform.where", "routes")
+
+	if p.Mode != ModeHistory && p.CanMirror() {
+		d.refuse(path+".transform", "does not work in a mirror, which has one row for each key", "set mode: history, or remove it", "explode")
+	}
+
+	if i := slices.Index(p.Transform.ParseJSON, WholeRecord); i >= 0 {
+		d.add(element(path+".transform.parse_json", i), "does not work with change events", "list the fields of the row that hold JSON")
+	}
+
+	if p.Format == FormatCSV || p.Format == FormatText {
+		d.add(path+".format", string(p.Format)+" cannot hold change events", "set format to json, avro or protobuf")
 	}
 }
 
@@ -48,6 +57,11 @@ func (d *decoder) validateCSV(p *Pipeline, path string) {
 
 	if len(p.CSV.Delimiter) != 1 || strings.ContainsAny(p.CSV.Delimiter, "\"\r\n") {
 		d.add(path+".csv.delimiter", fmt.Sprintf("%q cannot stand between values", p.CSV.Delimiter), `write one ASCII character, such as ";", or tab`)
+	}
+
+	// Some exports quote every value, also those that are missing.
+	if !slices.Contains(p.Schema.NullValues, "") {
+		p.Schema.NullValues = append(p.Schema.NullValues, "")
 	}
 
 	if len(p.CSV.Columns) == 0 && !p.Split {
@@ -135,6 +149,10 @@ func (d *decoder) validateRoute(p *Pipeline, i int, path string) {
 		d.refuse(path, "is not the pipeline's sink", "remove it", "parquet")
 	}
 
+	if p.Iceberg == nil {
+		d.refuse(path, "is not the pipeline's sink", "remove it", "iceberg")
+	}
+
 	if r.Schema != nil {
 		d.refuse(path+".schema", "says how records are read, which is before they are routed", "move it to the pipeline", "file", "message")
 		d.validateSchema(*r.Schema, path+".schema", p.ClickHouse != nil)
@@ -156,17 +174,25 @@ type routeSettings struct {
 	schema     *Schema
 	clickHouse *RouteClickHouse
 	parquet    *RouteParquet
+	iceberg    *RouteIceberg
 }
 
-func (r Route) settings() routeSettings { return routeSettings{r.Schema, r.ClickHouse, r.Parquet} }
+func (r Route) settings() routeSettings {
+	return routeSettings{r.Schema, r.ClickHouse, r.Parquet, r.Iceberg}
+}
 
 // NamesOwnTable reports whether the configuration shows a name to be that of the sink's own table.
 func (p Pipeline) NamesOwnTable(name string) bool {
-	if p.ClickHouse == nil || name == "" {
+	switch {
+	case name == "":
+		return false
+	case p.ClickHouse != nil:
+		return name == p.ClickHouse.Table || p.ClickHouse.Table == "" && slices.Contains(p.Topics, name)
+	case p.Iceberg != nil:
+		return name == p.Iceberg.Table[strings.LastIndex(p.Iceberg.Table, ".")+1:]
+	default:
 		return false
 	}
-
-	return name == p.ClickHouse.Table || p.ClickHouse.Table == "" && slices.Contains(p.Topics, name)
 }
 
 // addSchema appends lists and joins maps, so that a route cannot bring back by oversight a field that the pipeline excludes.

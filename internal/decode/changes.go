@@ -7,6 +7,7 @@ import (
 	"github.com/sinkd/sinkd/internal/cdc"
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/shape"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -39,17 +40,9 @@ func (d *decoder) event(ctx context.Context, r *records.Record) error {
 
 	d.row.Builder.Rollback()
 
-	body, err := d.open(ctx, r)
-
-	_, blocked := errors.AsType[*sink.BlockedError](err)
-	if blocked || errors.Is(err, cdc.ErrSourcesUnread) || d.stopAtEarlyTruncate && errors.Is(err, cdc.ErrNoTable) {
-		return halt{err}
-	} else if err != nil {
+	body, err := d.openEvent(ctx, r)
+	if err != nil {
 		return err
-	}
-
-	if due := d.events.Due(); due != nil {
-		return changesNeededError(due)
 	}
 
 	err = d.store(body, r)
@@ -59,6 +52,49 @@ func (d *decoder) event(ctx context.Context, r *records.Record) error {
 	}
 
 	return err
+}
+
+// openEvent is open for an event that is to be stored, and so needs a table that suits it.
+func (d *decoder) openEvent(ctx context.Context, r *records.Record) (body []byte, err error) {
+	body, err = d.open(ctx, r)
+
+	_, blocked := errors.AsType[*sink.BlockedError](err)
+	if blocked || errors.Is(err, cdc.ErrSourcesUnread) || d.stopAtEarlyTruncate && errors.Is(err, cdc.ErrNoTable) {
+		return nil, halt{err}
+	} else if err != nil {
+		return nil, err
+	}
+
+	if due := d.events.Due(); due != nil {
+		return nil, changesNeededError(due)
+	}
+
+	return body, nil
+}
+
+// eachEventRow is eachRow for change data, which is never routed.
+func (s *segmentDecoder) eachEventRow(ctx context.Context, r *records.Record, visit func(shape.Row) error) error {
+	if err := s.choose(DefaultRoute); err != nil {
+		return err
+	}
+
+	d := s.current
+
+	body, err := d.openEvent(ctx, r)
+	if err != nil {
+		return err
+	}
+
+	change := shape.Change{Shape: d.last.shape, Body: body, KeyOnly: d.events.IsKeyOnly(), Unchanged: d.events.Unchanged()}
+
+	err = s.shaper.EachOfChange(s.result.Partition, r, change, visit)
+	if err == nil || s.shaper.Visited() > 0 || !d.events.FallBackToKey(errors.Is(err, shape.ErrFiltered)) {
+		return err
+	}
+
+	change.KeyOnly = true
+
+	return s.shaper.EachOfChange(s.result.Partition, r, change, visit)
 }
 
 // completeEventChanges adds what change data needs besides columns for the fields of the segment's first record.

@@ -59,7 +59,9 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 	}
 
 	if cfg.Shapes() {
-		return c, c.compileShaping()
+		if err := c.compileShaping(); err != nil {
+			return nil, err
+		}
 	}
 
 	if cfg.Envelope == config.EnvelopeDebezium {

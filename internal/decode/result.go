@@ -7,6 +7,7 @@ import (
 	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/shape"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 )
@@ -154,7 +155,7 @@ func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) boo
 		return true
 	}
 
-	if errors.Is(err, errFiltered) {
+	if errors.Is(err, shape.ErrFiltered) {
 		r.Filtered = append(r.Filtered, record.Offset)
 		return true
 	}

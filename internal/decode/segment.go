@@ -56,7 +56,7 @@ func (ls Layouts) Decode(ctx context.Context, segment records.Segment, options O
 	defer s.returnDecoders()
 
 	if program := ls.Codec.Shaping; program != nil {
-		s.shaper = program.Borrow()
+		s.shaper, s.storeRow = program.Borrow(), s.storeShaped
 		defer s.shaper.Release()
 	}
 
@@ -90,8 +90,9 @@ type segmentDecoder struct {
 
 	// shaper is nil unless the pipeline shapes its records.
 	shaper *shape.Shaper
-	// touched has the tables that the record at hand has rows in.
-	touched []savepoint
+	shaped shapedRecord
+	// storeRow is storeShaped, bound once so that no record allocates.
+	storeRow func(shape.Row) error
 	// size estimates the result's memory.
 	size int
 }

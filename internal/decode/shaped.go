@@ -11,58 +11,50 @@ import (
 	"github.com/sinkd/sinkd/internal/shape"
 )
 
-var errFiltered = errors.New("the record is filtered out")
-
 // savepoint is how many rows a table had before the record at hand.
 type savepoint struct {
 	decoder *decoder
 	rows    int
 }
 
+// shapedRecord is what has become of the record at hand.
+type shapedRecord struct {
+	*records.Record
+	// touched has the tables that it has rows in.
+	touched       []savepoint
+	rows, ignored int
+}
+
 // takeShaped is take for a record that can give any number of rows, in any tables. It keeps all of them or none.
 func (s *segmentDecoder) takeShaped(ctx context.Context, r *records.Record) bool {
-	s.touched = s.touched[:0]
-	rows, ignored, elsewhere := 0, 0, len(s.result.Elsewhere)
+	shaped, elsewhere := &s.shaped, len(s.result.Elsewhere)
+	*shaped = shapedRecord{Record: r, touched: shaped.touched[:0]}
 
-	err := s.eachRow(ctx, r, func(route string, row shape.Row) error {
-		err := s.choose(route)
-		if errors.Is(err, errNoLayout) && s.options.NoteOtherTables {
-			s.result.Elsewhere = append(s.result.Elsewhere, Placement{r.Offset, route})
-			return nil
-		}
-
-		if err == nil {
-			err = s.storeShaped(row, r)
-		}
-
-		if err == nil {
-			rows++
-			ignored += s.current.row.Seen.Ignored
-		}
-
-		return err
-	})
-	if err != nil {
+	if err := s.eachRow(ctx, r, s.storeRow); err != nil {
 		s.result.Elsewhere = s.result.Elsewhere[:elsewhere]
 		return s.giveUp(r, err)
 	}
 
-	s.result.Ignored += ignored
+	s.result.Ignored += shaped.ignored
 
 	switch {
-	case rows == 0:
+	case shaped.rows == 0:
 		s.result.Skipped = append(s.result.Skipped, r.Offset)
-	case rows > 1:
-		s.result.Multiples = append(s.result.Multiples, Multiple{Offset: r.Offset, Rows: rows, Tables: len(s.touched)})
+	case shaped.rows > 1:
+		s.result.Multiples = append(s.result.Multiples, Multiple{Offset: r.Offset, Rows: shaped.rows, Tables: len(shaped.touched)})
 	}
 
 	return true
 }
 
-// eachRow returns errFiltered if no row is left of a record that had some.
-func (s *segmentDecoder) eachRow(ctx context.Context, r *records.Record, visit func(route string, row shape.Row) error) error {
+// eachRow returns shape.ErrFiltered if no row is left of a record that had some.
+func (s *segmentDecoder) eachRow(ctx context.Context, r *records.Record, visit func(shape.Row) error) error {
 	if err := s.rejection(r); err != nil {
 		return err
+	}
+
+	if s.layouts.Codec.HasChangeData() {
+		return s.eachEventRow(ctx, r, visit)
 	}
 
 	if r.Value == nil {
@@ -73,38 +65,49 @@ func (s *segmentDecoder) eachRow(ctx context.Context, r *records.Record, visit f
 		return err
 	}
 
-	visited := false
-
-	filtered, err := s.shaper.Each(ctx, s.result.Partition, r, func(row shape.Row) error {
-		visited = true
-
-		if row.Table == s.layouts.OwnName {
-			return visit(DefaultRoute, row)
-		}
-
-		return visit(row.Table, row)
-	})
-	if err == nil && filtered && !visited {
-		return errFiltered
-	}
-
-	return err
+	return s.shaper.Each(ctx, s.result.Partition, r, visit)
 }
 
-func (s *segmentDecoder) storeShaped(row shape.Row, r *records.Record) error {
+func (s *segmentDecoder) routeOf(row *shape.Row) string {
+	if row.Table == s.layouts.OwnName {
+		return DefaultRoute
+	}
+
+	return row.Table
+}
+
+func (s *segmentDecoder) storeShaped(row shape.Row) error {
+	shaped, route := &s.shaped, s.routeOf(&row)
+
+	if err := s.choose(route); err != nil {
+		if !errors.Is(err, errNoLayout) || !s.options.NoteOtherTables {
+			return err
+		}
+
+		s.result.Elsewhere = append(s.result.Elsewhere, Placement{shaped.Offset, route})
+
+		return nil
+	}
+
 	d := s.current
-	if !slices.ContainsFunc(s.touched, func(p savepoint) bool { return p.decoder == d }) {
-		s.touched = append(s.touched, savepoint{d, d.row.Builder.Len()})
+	if !slices.ContainsFunc(shaped.touched, func(p savepoint) bool { return p.decoder == d }) {
+		shaped.touched = append(shaped.touched, savepoint{d, d.row.Builder.Len()})
 	}
 
 	d.use(row.Shape)
 	d.own.index = int64(row.Index)
 
+	if d.events != nil {
+		d.events.SetUnchanged(row.Unchanged)
+	}
+
 	before := d.row.Builder.Footprint()
 
-	err := d.store(nil, r)
+	err := d.store(row.Body, shaped.Record)
 	s.size += d.row.Builder.Footprint() - before + row.RepeatedBytes
 	d.unsure = d.unsure || d.row.Seen.Unsure
+	shaped.rows++
+	shaped.ignored += d.row.Seen.Ignored
 
 	return err
 }
@@ -115,7 +118,7 @@ func (s *segmentDecoder) giveUp(r *records.Record, err error) bool {
 	badBefore := len(s.result.Bad)
 	goesOn := s.result.setAside(r, err, s.options.StopAtBad)
 
-	for _, p := range s.touched {
+	for _, p := range s.shaped.touched {
 		p.decoder.row.Builder.RollbackTo(p.rows)
 		p.decoder.unsure = p.decoder.unsure || len(s.result.Bad) > badBefore
 	}
@@ -125,10 +128,10 @@ func (s *segmentDecoder) giveUp(r *records.Record, err error) bool {
 
 // shapedRows is the rowSource of the current table.
 func (s *segmentDecoder) shapedRows(ctx context.Context, r *records.Record, visit func(body []byte)) {
-	_ = s.eachRow(ctx, r, func(route string, row shape.Row) error {
-		if route == s.result.Route {
+	_ = s.eachRow(ctx, r, func(row shape.Row) error {
+		if s.routeOf(&row) == s.result.Route {
 			s.current.use(row.Shape)
-			visit(nil)
+			visit(row.Body)
 		}
 
 		return nil

@@ -186,7 +186,8 @@ func TestShapingMistakes(t *testing.T) {
 		`routes: [{table: a, parquet: {partition_by: [b]}}]`:               "is not the pipeline's sink",
 		`routes: [{table: t, schema: {exclude: [a]}}]`:                     "the sink's own table",
 		`routes: [{where: a, table: a}, {table: a, clickhouse: {ttl: b}}]`: "has other settings",
-		`envelope: debezium, transform: {where: a}`:                        "does not work with change events",
+		`envelope: debezium, routes: [{table: a}]`:                         "does not work with change events",
+		`envelope: debezium, transform: {explode: a}`:                      "does not work in a mirror",
 		`format: csv`:         "add csv.columns",
 		`csv: {columns: [a]}`: "only used by format csv",
 	} {

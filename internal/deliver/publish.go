@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -71,8 +72,21 @@ func (u *Unit) write(ctx context.Context, part *Part, journal Journal) error {
 		u.written = u.written || refused.Written
 		attempt.InDoubt = attempt.InDoubt || refused.Written
 
+		part.noteRefusals(refused.Rows)
+
 		if err := journal.SetAside(ctx, refused); err != nil {
 			return err
+		}
+	}
+}
+
+// noteRefusals counts rows, and makes their reasons name a routed table as those of decoding do.
+func (p *Part) noteRefusals(rows []sink.Refusal) {
+	p.Refused += len(rows)
+
+	if route := p.Session.Route; route != decode.DefaultRoute {
+		for i := range rows {
+			rows[i].Reason = "table " + route + ": " + rows[i].Reason
 		}
 	}
 }

@@ -27,7 +27,10 @@ import (
 
 // Session is one table as one writer sees it. It is safe for concurrent use.
 type Session struct {
-	Table    sink.Table
+	Table sink.Table
+	// Route is the one that leads to the table.
+	Route string
+
 	codec    *decode.Codec
 	policy   Policy
 	observer Observer

@@ -27,6 +27,8 @@ type Destination interface {
 type Tables struct {
 	// Wrap, if not nil, stands something else in for each table that is opened.
 	Wrap func(ctx context.Context, route string, table sink.Table) (sink.Table, error)
+	// RoutedObserver, if not nil, gives the observer of each table but the sink's own.
+	RoutedObserver func(route string) Observer
 
 	destination Destination
 	// router is nil unless the pipeline has routes.
@@ -86,7 +88,13 @@ func (t *Tables) Open(ctx context.Context, route string) (*Session, error) {
 			return nil, err
 		}
 
-		t.sessions[route] = NewSession(table, t.codec.For(route), t.policy, t.observer)
+		observer := t.observer
+		if route != decode.DefaultRoute && t.RoutedObserver != nil {
+			observer = t.RoutedObserver(route)
+		}
+
+		t.sessions[route] = NewSession(table, t.codec.For(route), t.policy, observer)
+		t.sessions[route].Route = route
 	}
 
 	if t.kafka != nil {
@@ -104,6 +112,12 @@ func (t *Tables) OpenTable(route string) (sink.Table, error) {
 
 	return t.router.OpenRoute(t.topic, route)
 }
+
+// RoutedName is what people call a table other than the sink's own. It is safe for concurrent use.
+func (t *Tables) RoutedName(route string) string { return t.router.RoutedName(t.topic, route) }
+
+// OpensAllParts reports whether OpenStaged opens every table that an unfinished unit may have a part in.
+func (t *Tables) OpensAllParts() bool { return t.router == nil || t.router.Stages() }
 
 // OpenStaged opens every table in which something may be staged.
 func (t *Tables) OpenStaged(ctx context.Context) error {
@@ -162,7 +176,7 @@ func (t *Tables) Layouts() decode.Layouts {
 	return layouts
 }
 
-// Adapt does to a table what a result needs before decoding can go on. No unit may be open.
+// Adapt does to a table what a result needs before decoding can go on. No unit may have a part in that table.
 func (t *Tables) Adapt(ctx context.Context, result *decode.Result) error {
 	var from *decode.Layout
 	if !result.NeedsLayout {

@@ -26,8 +26,9 @@ type Part struct {
 	// Layout is what the rows were built for.
 	Layout *decode.Layout
 	// ID is the name under which the table knows the part.
-	ID   sink.UnitID
-	Rows int
+	ID sink.UnitID
+	// Rows counts all that were appended, and Refused those of them that the table has refused since.
+	Rows, Refused int
 }
 
 // PartFor returns the part for a session's table, and begins it for a batch if there is none.

@@ -115,13 +115,7 @@ func (d *clickHouseTables) ID(topic string) string {
 	return schema.QuoteName(d.router.Expand(d.database, topic)) + "." + schema.QuoteName(d.router.Table(topic))
 }
 
-func (d *clickHouseTables) Name(topic string) string {
-	if database := d.router.Expand(d.database, topic); database != d.database {
-		return database + "." + d.router.Table(topic)
-	}
-
-	return d.router.Table(topic)
-}
+func (d *clickHouseTables) Name(topic string) string { return d.RoutedName(topic, d.OwnName(topic)) }
 
 func (d *clickHouseTables) Open(topic string) (sink.Table, error) {
 	return d.Table(d.router.Expand(d.database, topic), d.router.Table(topic)), nil

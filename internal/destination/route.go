@@ -20,6 +20,7 @@ import (
 type routable interface {
 	Destination
 	openBeside(topic, name string) (sink.Table, error)
+	RoutedName(topic, name string) string
 	OwnName(topic string) string
 	Stages() bool
 }
@@ -56,7 +57,7 @@ func openRouted(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Log
 	d := &routed{routable: own, cfg: cfg, sinks: map[int]routable{}}
 
 	for i, route := range cfg.Routes {
-		if route.ClickHouse == nil && route.Parquet == nil {
+		if !route.HasTableOptions() {
 			continue
 		}
 
@@ -105,13 +106,21 @@ func (d *clickHouseTables) openBeside(topic, name string) (sink.Table, error) {
 	return d.Table(d.router.Expand(d.database, topic), name), nil
 }
 
+func (d *clickHouseTables) RoutedName(topic, name string) string {
+	if database := d.router.Expand(d.database, topic); database != d.database {
+		return database + "." + name
+	}
+
+	return name
+}
+
 func (d *clickHouseTables) OwnName(topic string) string { return d.router.Table(topic) }
 func (d *clickHouseTables) Stages() bool                { return false }
 
 func (d *parquetTables) openBeside(topic, name string) (sink.Table, error) {
 	address := d.router.Expand(d.url, topic)
 	if !strings.Contains(address, "://") {
-		return d.Table(filepath.Join(address, name), name)
+		return d.Table(filepath.Join(address, name), d.RoutedName(topic, name))
 	}
 
 	parsed, err := url.Parse(address)
@@ -119,8 +128,43 @@ func (d *parquetTables) openBeside(topic, name string) (sink.Table, error) {
 		return nil, errors.New("parquet.url is not a URL")
 	}
 
-	return d.Table(parsed.JoinPath(name).String(), name)
+	return d.Table(parsed.JoinPath(name).String(), d.RoutedName(topic, name))
+}
+
+func (d *parquetTables) RoutedName(topic, name string) string {
+	if captures := d.router.Captures(d.url, topic); captures != "" {
+		return captures + "/" + name
+	}
+
+	return name
 }
 
 func (d *parquetTables) OwnName(string) string { return "" }
 func (d *parquetTables) Stages() bool          { return true }
+
+func (d *icebergTables) beside(topic, name string) []string {
+	identifier := d.identifier(topic)
+	identifier[len(identifier)-1] = name
+
+	return identifier
+}
+
+func (d *icebergTables) openBeside(topic, name string) (sink.Table, error) {
+	table, err := d.Table(d.beside(topic, name)...)
+	if err != nil {
+		return nil, err
+	}
+
+	return table, nil
+}
+
+func (d *icebergTables) RoutedName(topic, name string) string {
+	return strings.Join(d.beside(topic, name), ".")
+}
+
+func (d *icebergTables) OwnName(topic string) string {
+	identifier := d.identifier(topic)
+	return identifier[len(identifier)-1]
+}
+
+func (d *icebergTables) Stages() bool { return false }

@@ -241,6 +241,14 @@ func (f *filler) requeueRest(j *job) {
 }
 
 func (f *filler) changeTable(ctx context.Context, result *decode.Result) error {
+	// A table that is only being opened has no part in any unit, so those need not end.
+	if result.NeedsLayout {
+		unpark := f.inbox.park()
+		defer unpark()
+
+		return f.tables.Adapt(ctx, result)
+	}
+
 	if result.MayBeRename {
 		if err := f.awaitStatement(ctx); err != nil {
 			return err

@@ -71,6 +71,7 @@ func (j commitJournal) SetAside(ctx context.Context, refused *sink.RefusedError)
 // Finish leaves the commit to the publisher's next request.
 func (j commitJournal) Finish(context.Context) error {
 	j.uncommitted = j.unit
+	j.noteRows(j.unit)
 
 	// A first attempt this late may have been dropped for a token that a successor used up.
 	// The commit then fails, and the next run must look for the rows.

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/cdc"
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/wait"
@@ -74,6 +75,8 @@ func newLane(p *Pipeline, id, name, topic string) *lane {
 	}
 
 	l.tables = deliver.NewTables(p.Destination, topic, p.Codec, deliver.PolicyOf(p.Config), l)
+	l.tables.RoutedObserver = l.observerOf
+	l.progress.routedMetrics = map[string]metrics.Table{}
 	l.stalls = stalls{log: l.Logger, gauge: l.metrics.Blocked}
 
 	return l
@@ -166,15 +169,19 @@ func (l *lane) PlanBuilt() { l.metrics.PlanBuilt() }
 
 // TableChanged implements deliver.Observer.
 func (l *lane) TableChanged(before sink.Description, changes []ddl.Change) {
+	l.noteChanges(decode.DefaultRoute, before, changes)
+}
+
+func (l *lane) noteChanges(route string, before sink.Description, changes []ddl.Change) {
 	l.Log.TableChanged(before, changes)
 
 	if !before.Exists {
-		l.noteChange("create", fmt.Sprintf("create with %d columns", len(changes)))
+		l.noteChange(route, "create", fmt.Sprintf("create with %d columns", len(changes)))
 		return
 	}
 
 	for _, change := range changes {
-		l.noteChange(string(change.Kind), change.String())
+		l.noteChange(route, string(change.Kind), change.String())
 	}
 }
 

@@ -51,20 +51,23 @@ func (l *lane) noteValues(result *decode.Result) {
 	l.metrics.Clamped(int64(result.Clamped))
 
 	for _, part := range result.Parts {
-		adjusted := part.Counts.Adjusted
-		l.metrics.Adjusted(metrics.Rounded, int64(adjusted[batch.Rounded]))
-		l.metrics.Adjusted(metrics.Nulled, int64(adjusted[batch.Nulled]))
-		l.metrics.Adjusted(metrics.Replaced, int64(adjusted[batch.Replaced]))
+		if part.Rows.Len() == 0 {
+			continue
+		}
 
-		if part.Counts.Overflowed > 0 {
-			l.noteOverflow(part.Counts)
+		series, counts := l.metricsOf(part.Route), part.Counts
+		series.Adjusted(metrics.Rounded, int64(counts.Adjusted[batch.Rounded]))
+		series.Adjusted(metrics.Nulled, int64(counts.Adjusted[batch.Nulled]))
+		series.Adjusted(metrics.Replaced, int64(counts.Adjusted[batch.Replaced]))
+
+		if counts.Overflowed > 0 {
+			series.Overflowed(int64(counts.Overflowed), int64(counts.OverflowedRows))
+			l.noteOverflow(counts)
 		}
 	}
 }
 
 func (l *lane) noteOverflow(counts bind.Counts) {
-	l.metrics.Overflowed(int64(counts.Overflowed), int64(counts.OverflowedRows))
-
 	l.mu.Lock()
 	defer l.mu.Unlock()
 

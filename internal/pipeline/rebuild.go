@@ -175,6 +175,12 @@ func (f *filler) refillFrom(ctx context.Context, u *kafkaUnit, result *decode.Re
 		return &stageError{"decode", result.Err}
 	case result.Blocker != nil:
 		return f.pipeline.badRecord(result.Partition, result.Blocker)
+	case result.NeedsLayout:
+		if err := u.add(ctx, result, result.From, result.To); err != nil {
+			return err
+		}
+
+		return f.tables.Adapt(ctx, result)
 	case result.NeedsAdapting():
 		u.close()
 

@@ -64,7 +64,6 @@ func (pub *publisher) letterRefusals(ctx context.Context, u *kafkaUnit, refusals
 	for _, row := range refusals {
 		at := positionOf(row)
 		if counted[at] {
-			u.spans[at.partition].ExtraRows--
 			continue
 		}
 

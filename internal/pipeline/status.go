@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -38,6 +39,9 @@ type TableStatus struct {
 	Filtered    int64     `json:"filtered,omitempty"`
 	LastCommit  time.Time `json:"last_commit,omitzero"`
 	Stalls      []Stall   `json:"stalls,omitempty"`
+	// Rows counts those written to this table, where Committed counts records. Routed has the other tables that those have gone to.
+	Rows   int64          `json:"rows"`
+	Routed []RoutedStatus `json:"routed,omitempty"`
 	// Overflowed counts the values that went to the overflow column, and OverflowedFields names the commonest.
 	Overflowed       int64        `json:"overflowed,omitempty"`
 	OverflowedFields []FieldCount `json:"overflowed_fields,omitempty"`
@@ -73,6 +77,7 @@ type progress struct {
 	overflowedRecords int64
 	trend             trend
 	refusals          refusalReasons
+	routedMetrics     map[string]metrics.Table
 }
 
 // offsetOf returns a partition's committed offset, as the lane knows it or else as the lag watcher does.
@@ -176,7 +181,7 @@ func (l *lane) noteCommits(spans map[records.Partition]*ledger.Intent) {
 	for p, span := range spans {
 		l.progress.committed[p] = span.To
 		total.Rows, total.Dead, total.Skipped = total.Rows+span.Rows, total.Dead+span.Dead, total.Skipped+span.Skipped
-		total.Filtered, total.ExtraRows = total.Filtered+span.Filtered, total.ExtraRows+span.ExtraRows
+		total.Filtered += span.Filtered
 	}
 
 	l.progress.LastCommit = time.Now()
@@ -187,7 +192,6 @@ func (l *lane) noteCommits(spans map[records.Partition]*ledger.Intent) {
 	l.metrics.Records(metrics.DeadLetter, total.Dead)
 	l.metrics.Records(metrics.Skipped, total.Skipped)
 	l.metrics.Records(metrics.Filtered, total.Filtered)
-	l.metrics.Rows(total.Rows + total.ExtraRows)
 	l.metrics.CommittedAt(l.progress.LastCommit)
 	l.updateLag()
 }
@@ -199,8 +203,13 @@ func remember(events []Event, text string) []Event {
 	return slices.Concat(events[max(len(events)-recentEvents+1, 0):], []Event{{At: time.Now(), Text: display.Shorten(text)}})
 }
 
-func (l *lane) noteChange(kind, text string) {
-	l.metrics.SchemaChanged(kind)
+func (l *lane) noteChange(route, kind, text string) {
+	l.metricsOf(route).SchemaChanged(kind)
+
+	if route != decode.DefaultRoute {
+		text = l.tables.RoutedName(route) + ": " + text
+	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 

@@ -157,7 +157,6 @@ func (u *kafkaUnit) addMultiples(result *decode.Result, from, to int64) {
 		}
 
 		span.Rows -= int64(record.Rows - 1)
-		span.ExtraRows += int64(record.Rows - 1)
 
 		if record.Tables > 1 {
 			u.spread[position{result.Partition, record.Offset}] = true

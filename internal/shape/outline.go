@@ -13,32 +13,38 @@ import (
 // outline is the shape of the rows that one route makes of one of the format's shapes. It belongs to its shaper's goroutine.
 type outline struct {
 	shaper *Shaper
-	name   string
+	source format.Shape
 	// schema lacks the fields that are parsed or set, whose types only their values can tell.
-	schema  *schema.Schema
-	partial bool
+	schema *schema.Schema
+	// rewritten are the members of a document that hold those fields.
+	rewritten []string
 }
 
 // HasUntypedFields reports whether a shape's rows can have fields that its schema, if it has one, lacks.
 func HasUntypedFields(shape format.Shape) bool {
 	o, ok := shape.(*outline)
-	return shape.Schema() == nil || ok && o.partial
+	return shape.Schema() == nil || ok && len(o.rewritten) > 0
 }
 
 func (s *Shaper) newOutline(from format.Shape, by *route) *outline {
-	o := &outline{shaper: s, name: format.NameOf(from), schema: from.Schema()}
+	o := &outline{shaper: s, source: from, schema: from.Schema()}
 
 	o.follow(s.program.transform)
-
-	if by != nil {
-		o.follow(by.transform)
-	}
+	o.follow(by.transform)
 
 	return o
 }
 
 // follow does to the schema what a transform does to rows.
 func (o *outline) follow(t *transform) {
+	for _, path := range t.parse {
+		o.rewritten = append(o.rewritten, path.Heads()...)
+	}
+
+	for _, a := range t.set {
+		o.rewritten = append(o.rewritten, a.field.Heads()...)
+	}
+
 	if o.schema == nil {
 		return
 	}
@@ -60,7 +66,6 @@ func (o *outline) follow(t *transform) {
 	}
 
 	o.schema = schema.New(o.schema.Identity(), fields)
-	o.partial = o.partial || len(t.parse) > 0 || len(t.set) > 0
 }
 
 func oneElement(list schema.Field) []schema.Field {
@@ -97,13 +102,43 @@ func replace(fields []schema.Field, path string, by func(schema.Field) []schema.
 	return replaced
 }
 
-func (o *outline) Name() string             { return o.name }
-func (o *outline) Schema() *schema.Schema   { return o.schema }
-func (o *outline) NewWalker() format.Walker { return &rowWalker{row: &o.shaper.row} }
+func (o *outline) Name() string           { return format.NameOf(o.source) }
+func (o *outline) Schema() *schema.Schema { return o.schema }
 
-type rowWalker struct {
-	row    *value.Value
+func (o *outline) NewWalker() format.Walker {
+	switch {
+	case o.shaper.program.needsWholeTree:
+		return &treeWalker{shaper: o.shaper}
+	case len(o.rewritten) > 0:
+		return &overlayWalker{outline: o, document: o.source.NewWalker()}
+	default:
+		return o.source.NewWalker()
+	}
+}
+
+// treeWalker gives the shaper's row, and has no use for a body.
+type treeWalker struct {
+	shaper *Shaper
 	player value.Player
 }
 
-func (w *rowWalker) Walk(_ []byte, into batch.Appender) error { return w.player.Play(w.row, into) }
+func (w *treeWalker) Walk(_ []byte, into batch.Appender) error {
+	return w.player.Play(w.shaper.row, into)
+}
+
+// overlayWalker gives a document as it came, but with the rewritten members of the shaper's row.
+type overlayWalker struct {
+	*outline
+	document format.Walker
+	overlay  *value.Overlay
+}
+
+func (w *overlayWalker) Walk(body []byte, into batch.Appender) error {
+	if w.overlay == nil || w.overlay.Appender != into {
+		w.overlay = &value.Overlay{Appender: into, Names: w.rewritten}
+	}
+
+	w.overlay.Tree = w.shaper.row
+
+	return w.document.Walk(body, w.overlay)
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/shape/expr"
+	"github.com/sinkd/sinkd/internal/shape/value"
 )
 
 // Program is a pipeline's shaping, compiled. It is safe for concurrent use.
@@ -22,11 +23,15 @@ type Program struct {
 	// A CSV record is split even if it may have only one row, as a header can come before that.
 	split, alwaysSplits bool
 
-	limits    config.Limits
-	zone      *time.Location
-	transform *transform
-	routes    []*route
-	rules     string
+	limits config.Limits
+	zone   *time.Location
+	// keyTransform is transform for the change events that have only a key.
+	transform, keyTransform *transform
+	routes                  []*route
+	rules                   string
+	// members are those of a document that expressions name or transforms change. Only they become a tree, unless needsWholeTree is set.
+	members        []string
+	needsWholeTree bool
 	// MaxTables bounds those that table_from names.
 	MaxTables int
 
@@ -35,6 +40,8 @@ type Program struct {
 }
 
 type route struct {
+	// number counts from 1.
+	number int
 	// where is nil if the route takes every row, and tableFrom is nil if it has a table.
 	where, tableFrom *expr.Expr
 	table            string
@@ -51,12 +58,13 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 	c := new(compiler)
 	p := &Program{format: f, split: cfg.Split, alwaysSplits: cfg.Format == config.FormatCSV, limits: cfg.Limits, zone: zone, MaxTables: cfg.MaxTables}
 	p.transform = c.transform(cfg.Transform)
+	p.keyTransform = p.transform.forKeys()
 
 	p.rules = fmt.Sprintf("%s %t %q %q %s", cfg.Format, cfg.Split, cfg.CSV.Columns, cfg.CSV.Delimiter, spell(cfg.Transform))
 
-	for _, r := range cfg.Routes {
+	for i, r := range cfg.Routes {
 		p.routes = append(p.routes, &route{
-			where: c.expression(r.Where), tableFrom: c.expression(r.TableFrom), table: r.Table, transform: c.transform(r.Transform),
+			number: i + 1, where: c.expression(r.Where), tableFrom: c.expression(r.TableFrom), table: r.Table, transform: c.transform(r.Transform),
 		})
 
 		p.rules += fmt.Sprintf("\n%q %q %q %s", r.Where, r.Table, r.TableFrom, spell(r.Transform))
@@ -67,6 +75,9 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 		p.rules += "\n" + zone.String()
 	}
 
+	slices.Sort(c.members)
+	p.members, p.needsWholeTree = slices.Compact(c.members), c.needsWholeTree
+
 	return p, c.err
 }
 
@@ -74,8 +85,19 @@ func spell(t config.Transform) string {
 	return fmt.Sprintf("%q %q %q %q", t.ParseJSON, t.Explode, t.Where, t.Set)
 }
 
-// compiler keeps the first error.
-type compiler struct{ err error }
+// compiler keeps the first error, and notes what the program needs of a document.
+type compiler struct {
+	err            error
+	members        []string
+	needsWholeTree bool
+}
+
+func (c *compiler) path(field string) *value.Path {
+	path := value.ParsePath(field)
+	c.members = append(c.members, path.Heads()...)
+
+	return path
+}
 
 func (c *compiler) expression(text string) *expr.Expr {
 	if text == "" {
@@ -83,7 +105,14 @@ func (c *compiler) expression(text string) *expr.Expr {
 	}
 
 	compiled, err := expr.Compile(text)
-	c.err = cmp.Or(c.err, err)
+	if err != nil {
+		c.err = cmp.Or(c.err, err)
+		return nil
+	}
+
+	for _, field := range compiled.Fields {
+		c.members = append(c.members, field.Heads()...)
+	}
 
 	return compiled
 }
@@ -124,7 +153,7 @@ func (p *Program) Borrow() *Shaper {
 // Release gives a shaper back to its program.
 func (s *Shaper) Release() {
 	s.scope.Reset()
-	s.scope.Record, s.origin.Record, s.visit = nil, nil, nil
+	s.scope.Record, s.origin.Record, s.visit, s.body = nil, nil, nil, nil
 
 	s.program.mu.Lock()
 	defer s.program.mu.Unlock()

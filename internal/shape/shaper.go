@@ -12,8 +12,8 @@ import (
 	"github.com/sinkd/sinkd/internal/shape/value"
 )
 
-// These bound what a shaper remembers of a stream of ever-new schemas and names.
-const maxSources, maxTableNames = 256, 1024
+// maxTableNames bounds what a shaper remembers of a stream of ever-new names.
+const maxTableNames = 1024
 
 // bytesPerValue turns limits.max_row_bytes into a number of values.
 const bytesPerValue = 32
@@ -26,8 +26,11 @@ type Row struct {
 	Index int
 	// RepeatedBytes estimates the size of a row that is not its record's first.
 	RepeatedBytes int
-	// Shape has walkers that give this row, whatever body they are given.
+	// Shape has walkers that give this row when they are given Body.
 	Shape format.Shape
+	Body  []byte
+	// Unchanged is Change.Unchanged after the transform.
+	Unchanged []string
 }
 
 // Shaper runs a program on one goroutine.
@@ -42,23 +45,24 @@ type Shaper struct {
 	parsers  map[*value.Path]*value.Recorder
 	// tables has the names that have been found valid.
 	tables map[string]string
+	// results has those of the assignments of one row.
+	results []value.Value
 
 	// These are about the record at hand.
 
 	visit           func(Row) error
 	index, rowBytes int
-	filtered        bool
-	// row is what the walkers of outlines give.
-	row value.Value
-}
+	// rows counts those that have been visited.
+	rows      int
+	filtered  bool
+	unchanged []string
 
-// source is a shape of the pipeline's format.
-type source struct {
-	shape    format.Shape
-	name     []byte
-	recorder *value.Recorder
-	// outlines has what each route makes of the shape. The nil route leads to the sink's own table.
-	outlines map[*route]*outline
+	// These are about the document at hand.
+
+	from *source
+	body []byte
+	// row is the tree that the walkers of outlines give.
+	row *value.Value
 }
 
 func newShaper(p *Program) *Shaper {
@@ -78,19 +82,32 @@ func newShaper(p *Program) *Shaper {
 
 var errSeveralRows = errors.New("the record has more than one row; set split: true")
 
-// Each calls visit with each of a record's rows, until one fails. It reports whether any was filtered out.
-func (s *Shaper) Each(ctx context.Context, p records.Partition, r *records.Record, visit func(Row) error) (filtered bool, err error) {
-	s.origin.Topic, s.origin.Record = p.Topic, r
-	s.scope.Topic, s.scope.Partition, s.scope.Record = append(s.scope.Topic[:0], p.Topic...), p.Index, r
-	s.visit, s.index, s.rowBytes, s.filtered = visit, 0, 0, false
+// ErrFiltered says that no row is left of a record that had some.
+var ErrFiltered = errors.New("the record is filtered out")
+
+// Each calls visit with each of a record's rows, until one fails.
+func (s *Shaper) Each(ctx context.Context, p records.Partition, r *records.Record, visit func(Row) error) error {
+	s.begin(p, r, visit)
 
 	if s.splitter == nil {
-		err = s.document(ctx, r.Value)
-	} else {
-		err = s.documents(ctx, r.Value)
+		return s.end(s.document(ctx, r.Value))
 	}
 
-	return s.filtered, err
+	return s.end(s.documents(ctx, r.Value))
+}
+
+func (s *Shaper) begin(p records.Partition, r *records.Record, visit func(Row) error) {
+	s.origin.Topic, s.origin.Record = p.Topic, r
+	s.scope.Topic, s.scope.Partition, s.scope.Record = p.Topic, p.Index, r
+	s.visit, s.index, s.rowBytes, s.rows, s.filtered, s.unchanged = visit, 0, 0, 0, false, nil
+}
+
+func (s *Shaper) end(err error) error {
+	if err == nil && s.filtered && s.rows == 0 {
+		return ErrFiltered
+	}
+
+	return err
 }
 
 func (s *Shaper) documents(ctx context.Context, message []byte) error {
@@ -121,11 +138,15 @@ func (s *Shaper) document(ctx context.Context, message []byte) error {
 		return err
 	}
 
-	from := s.sourceOf(shape)
-	s.scope.Reset()
-	s.scope.Schema = from.name
+	return s.shapeDocument(shape, body, s.program.transform)
+}
 
-	document, err := from.recorder.Record(body)
+func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) error {
+	s.from, s.body = s.sourceOf(shape), body
+	s.scope.Reset()
+	s.scope.Schema = s.from.name
+
+	document, err := s.from.recorder.Record(body)
 	if err != nil {
 		return err
 	}
@@ -136,65 +157,58 @@ func (s *Shaper) document(ctx context.Context, message []byte) error {
 		return nil
 	}
 
-	return s.apply(s.program.transform, document, func(row value.Value) error { return s.route(from, row) })
+	rowsBefore := s.rows
+
+	err = s.apply(t, document, s.route)
+	if err == nil && s.rows == rowsBefore {
+		return s.from.check(body)
+	}
+
+	return err
 }
 
-func (s *Shaper) sourceOf(shape format.Shape) *source {
-	if known := s.sources[shape]; known != nil {
-		return known
-	}
-
-	if len(s.sources) == maxSources {
-		clear(s.sources)
-	}
-
-	added := &source{shape: shape, recorder: s.scope.NewRecorder(shape.NewWalker()), outlines: map[*route]*outline{}}
-	if name := format.NameOf(shape); name != "" {
-		added.name = []byte(name)
-	}
-
-	s.sources[shape] = added
-
-	return added
-}
+// ownTable is the route of the rows that no other takes.
+var ownTable = &route{transform: new(transform)}
 
 // route hands a row to the first route that takes it.
-func (s *Shaper) route(from *source, row value.Value) error {
+func (s *Shaper) route(row *value.Value) error {
 	s.scope.Row = row
 
 	for i, r := range s.program.routes {
+		takes, err := s.holds(r.where)
+		if err != nil {
+			return fmt.Errorf("routes[%d].where: %w", i, err)
+		}
+
+		if !takes {
+			continue
+		}
+
 		table, err := s.tableBy(r)
 		if err != nil {
 			return fmt.Errorf("routes[%d].%w", i, err)
 		}
 
-		if table == "" {
-			continue
-		}
-
-		if err := s.apply(r.transform, row, func(row value.Value) error { return s.emit(from, r, table, row) }); err != nil {
+		if err := s.apply(r.transform, row, func(row *value.Value) error { return s.emit(r, table, row) }); err != nil {
 			return fmt.Errorf("table %s: %w", table, err)
 		}
 
 		return nil
 	}
 
-	return s.emit(from, nil, "", row)
+	return s.emit(ownTable, "", row)
 }
 
-// tableBy returns "" if the route does not take the scope's row.
-func (s *Shaper) tableBy(r *route) (string, error) {
-	if r.where != nil {
-		holds, err := r.where.Holds(&s.scope)
-		if err != nil {
-			return "", fmt.Errorf("where: %w", err)
-		}
-
-		if !holds {
-			return "", nil
-		}
+// holds takes a missing condition for one that holds.
+func (s *Shaper) holds(where *expr.Expr) (bool, error) {
+	if where == nil {
+		return true, nil
 	}
 
+	return where.Holds(&s.scope)
+}
+
+func (s *Shaper) tableBy(r *route) (string, error) {
 	if r.tableFrom == nil {
 		return r.table, nil
 	}
@@ -230,7 +244,7 @@ func (s *Shaper) tableNamed(text []byte) (string, error) {
 	return name, nil
 }
 
-func (s *Shaper) emit(from *source, by *route, table string, row value.Value) error {
+func (s *Shaper) emit(by *route, table string, row *value.Value) error {
 	// Each row repeats the fields around its list, so a small record can give very many bytes.
 	size := 0
 	if s.index > 0 {
@@ -242,12 +256,16 @@ func (s *Shaper) emit(from *source, by *route, table string, row value.Value) er
 		return fmt.Errorf("the record's rows would take more than limits.max_row_bytes (%s); raise that to accept it", limit)
 	}
 
-	if from.outlines[by] == nil {
-		from.outlines[by] = s.newOutline(from.shape, by)
+	outlines := s.from.outlines
+	if outlines[by.number] == nil {
+		outlines[by.number] = s.newOutline(s.from.shape, by)
 	}
 
 	s.row = row
 	s.index++
+	s.rows++
 
-	return s.visit(Row{Table: table, Index: s.index - 1, RepeatedBytes: size, Shape: from.outlines[by]})
+	return s.visit(Row{
+		Table: table, Index: s.index - 1, RepeatedBytes: size, Shape: outlines[by.number], Body: s.body, Unchanged: s.unchanged,
+	})
 }

@@ -20,6 +20,8 @@ type transform struct {
 	explode     *value.Path
 	where       *expr.Expr
 	set         []assignment
+	// onlyReplaces leaves out the assignments to fields that the row lacks.
+	onlyReplaces bool
 }
 
 type assignment struct {
@@ -34,47 +36,67 @@ func (c *compiler) transform(cfg config.Transform) *transform {
 		if field == config.WholeRecord {
 			t.parsesWhole = true
 		} else {
-			t.parse = append(t.parse, value.ParsePath(field))
+			t.parse = append(t.parse, c.path(field))
 		}
 	}
 
 	if cfg.Explode != "" {
-		t.explode = value.ParsePath(cfg.Explode)
+		t.explode = c.path(cfg.Explode)
 	}
 
 	for _, field := range slices.Sorted(maps.Keys(cfg.Set)) {
-		t.set = append(t.set, assignment{value.ParsePath(field), c.expression(cfg.Set[field])})
+		t.set = append(t.set, assignment{c.path(field), c.expression(cfg.Set[field])})
 	}
+
+	// Each row of a list repeats the fields around it, which are best read once.
+	c.needsWholeTree = c.needsWholeTree || t.parsesWhole || t.explode != nil
 
 	return t
 }
 
-// apply transforms a document, and hands each row that is left to next.
-func (s *Shaper) apply(t *transform, document value.Value, next func(value.Value) error) (err error) {
-	if document, err = s.parseFields(t, document); err != nil {
-		return err
+// apply transforms a document, whose root it may change, and hands each row that is left to next.
+func (s *Shaper) apply(t *transform, document *value.Value, next func(*value.Value) error) error {
+	if t.parsesWhole {
+		if err := s.parseWhole(document); err != nil {
+			return fmt.Errorf("parse_json: the record %w", err)
+		}
 	}
 
-	if t.explode == nil {
-		return s.finish(t, document, next)
+	if document.Kind != value.Object {
+		return notAnObject(document.Kind)
 	}
 
-	elements, err := elementsOf(t.explode, &document)
+	for _, field := range t.parse {
+		if err := s.parseField(field, document); err != nil {
+			return fmt.Errorf("parse_json: %w", err)
+		}
+	}
+
+	if t.explode != nil {
+		return s.explode(t, document, next)
+	}
+
+	return s.finish(t, document, next)
+}
+
+func (s *Shaper) explode(t *transform, document *value.Value, next func(*value.Value) error) error {
+	elements, err := elementsOf(t.explode, document)
 	if err != nil {
 		return fmt.Errorf("explode: %w", err)
 	}
 
-	mark := s.scope.Mark()
+	members, mark := document.Items, s.scope.Mark()
 
-	for _, element := range elements {
+	for i := range elements {
 		s.scope.Rewind(mark)
 
-		row := s.editable(document, 1)
-		if err := t.explode.Put(&s.scope.Arena, &row, element); err != nil {
+		document.Items = s.scope.Items(members, 1+len(t.set))
+
+		if err := t.explode.Put(&s.scope.Arena, document, &elements[i]); err != nil {
 			return fmt.Errorf("explode: %w", err)
 		}
 
-		if err := s.finish(t, row, next); err != nil {
+		if err := s.finish(t, document, next); err != nil {
 			return err
 		}
 	}
@@ -98,80 +120,76 @@ func elementsOf(path *value.Path, document *value.Value) ([]value.Value, error) 
 	}
 }
 
-// editable returns a copy of an object that value.Path.Put may change.
-func (s *Shaper) editable(object value.Value, room int) value.Value {
-	object.Items = s.scope.Items(object.Items, room)
-	return object
-}
-
-// finish takes the steps that follow explode. Every expression sees the row as it came.
-func (s *Shaper) finish(t *transform, row value.Value, next func(value.Value) error) error {
+// finish takes the steps that follow explode.
+func (s *Shaper) finish(t *transform, row *value.Value, next func(*value.Value) error) error {
 	s.scope.Row = row
 
-	if t.where != nil {
-		holds, err := t.where.Holds(&s.scope)
-		if err != nil {
-			return fmt.Errorf("where: %w", err)
-		}
+	holds, err := s.holds(t.where)
+	if err != nil {
+		return fmt.Errorf("where: %w", err)
+	}
 
-		if !holds {
-			s.filtered = true
-			s.index++
+	if !holds {
+		s.filtered = true
+		s.index++
 
-			return nil
-		}
+		return nil
 	}
 
 	if len(t.set) > 0 {
-		row = s.editable(row, len(t.set))
-	}
-
-	for _, a := range t.set {
-		result, err := a.to.Eval(&s.scope)
-		if err == nil {
-			err = a.field.Put(&s.scope.Arena, &row, result)
-		}
-
-		if err != nil {
-			return fmt.Errorf("set %s: %w", a.field, err)
+		if err := s.assign(t.assignmentsFor(row), row); err != nil {
+			return err
 		}
 	}
 
 	return next(row)
 }
 
-func (s *Shaper) parseFields(t *transform, document value.Value) (_ value.Value, err error) {
-	if t.parsesWhole {
-		if document, err = s.parseWhole(document); err != nil {
-			return document, fmt.Errorf("parse_json: the record %w", err)
-		}
+func (t *transform) assignmentsFor(row *value.Value) []assignment {
+	if !t.onlyReplaces {
+		return t.set
 	}
 
-	if document.Kind != value.Object {
-		return document, notAnObject(document.Kind)
-	}
+	return slices.DeleteFunc(slices.Clone(t.set), func(a assignment) bool {
+		found, err := a.field.Get(row)
+		return found.Kind == value.Null && err == nil
+	})
+}
 
-	for _, path := range t.parse {
-		field, err := path.Get(&document)
+// assign changes the row only once it has all the results, so that every expression sees the row as it came.
+func (s *Shaper) assign(set []assignment, row *value.Value) error {
+	s.results = s.results[:0]
+
+	for _, a := range set {
+		result, err := a.to.Eval(&s.scope)
 		if err != nil {
-			return document, fmt.Errorf("parse_json: %w", err)
+			return fmt.Errorf("set %s: %w", a.field, err)
 		}
 
-		if !field.IsText() {
-			continue
-		}
+		s.results = append(s.results, result)
+	}
 
-		if field, err = s.parse(path, field.Text); err != nil {
-			return document, fmt.Errorf("parse_json: %s %w", path, err)
-		}
-
-		document = s.editable(document, 1)
-		if err := path.Put(&s.scope.Arena, &document, field); err != nil {
-			return document, fmt.Errorf("parse_json: %w", err)
+	for i, a := range set {
+		if err := a.field.Put(&s.scope.Arena, row, &s.results[i]); err != nil {
+			return fmt.Errorf("set %s: %w", a.field, err)
 		}
 	}
 
-	return document, nil
+	return nil
+}
+
+func (s *Shaper) parseField(field *value.Path, document *value.Value) error {
+	found, err := field.Get(document)
+	if err != nil || !found.IsText() {
+		return err
+	}
+
+	parsed, err := s.parse(field, found.Text)
+	if err != nil {
+		return fmt.Errorf("%s %w", field, err)
+	}
+
+	return field.Put(&s.scope.Arena, document, &parsed)
 }
 
 func notAnObject(kind value.Kind) error {
@@ -185,16 +203,16 @@ func notAnObject(kind value.Kind) error {
 	}
 }
 
-func (s *Shaper) parseWhole(document value.Value) (value.Value, error) {
+func (s *Shaper) parseWhole(document *value.Value) (err error) {
 	if _, isText := s.program.format.(text.Plain); isText && len(document.Items) == 1 {
-		document = document.Items[0]
+		*document = document.Items[0]
 	}
 
-	if !document.IsText() {
-		return document, nil
+	if document.IsText() {
+		*document, err = s.parse(nil, document.Text)
 	}
 
-	return s.parse(nil, document.Text)
+	return err
 }
 
 var errNotJSON = errors.New("holds text that is not JSON, or is nested deeper than limits.max_depth")
@@ -213,10 +231,10 @@ func (s *Shaper) parse(field *value.Path, text []byte) (value.Value, error) {
 
 	switch {
 	case errors.Is(err, value.ErrTooLarge):
-		return parsed, fmt.Errorf("is too large: %w", err)
+		return value.Value{}, fmt.Errorf("is too large: %w", err)
 	case err != nil:
-		return parsed, errNotJSON
+		return value.Value{}, errNotJSON
 	default:
-		return parsed, nil
+		return *parsed, nil
 	}
 }

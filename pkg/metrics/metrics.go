@@ -60,7 +60,7 @@ func NewPipeline(registry prometheus.Registerer, name string) (*Pipeline, error)
 	}
 
 	p.records = counter("sinkd_records_total", "Records whose offsets were committed, by what became of them.", "outcome")
-	p.rows = counter("sinkd_rows_total", "Rows that the committed records gave, in this table and in those that its routes name.")
+	p.rows = counter("sinkd_rows_total", "Rows written to the table.")
 	p.planBuilds = counter("sinkd_plan_builds_total", "Plans built: one for each pair of record schema and table columns.")
 	p.schemaChanges = counter("sinkd_schema_changes_total", "Changes applied to the table.", "kind")
 	p.retries = counter("sinkd_retries_total", "Failures after which delivery started again from the last commit.", "stage")
@@ -148,7 +148,7 @@ func (t Table) Records(outcome Outcome, n int64) {
 	t.p.records.WithLabelValues(string(outcome), t.name).Add(float64(n))
 }
 
-// Rows counts the rows of committed records.
+// Rows counts rows that have been written.
 func (t Table) Rows(n int64) { t.p.rows.WithLabelValues(t.name).Add(float64(n)) }
 
 // CommittedAt records when offsets last advanced.

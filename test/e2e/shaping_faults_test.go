@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/lake/laketest"
-	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/test/harness"
 )
 
@@ -29,7 +27,7 @@ func (r *rig) killWhileShaping(keys ...string) (want [shapedTables][]string) {
 		for partition := range int32(2) {
 			var records []string
 
-			for range 5 {
+			for range 30 {
 				records = append(records, fmt.Sprintf(`[{"items":[%d,%d,%d]},{"items":[%d]}]`, next, next+1, next+2, next+3))
 				next += 4
 			}
@@ -52,20 +50,22 @@ func (r *rig) killWhileShaping(keys ...string) (want [shapedTables][]string) {
 		r.instanceID = "first"
 		first := r.start(keys...)
 
+		// Feeding only an empty topic keeps a slow machine from falling ever further behind.
 		harness.Eventually(r.t, func() error {
-			if len(r.kafka.OpenIntents(r.group, r.topic)) == 0 {
+			if r.metric("sinkd_records_total", "committed") > 0 {
+				return nil
+			}
+
+			if next == 0 || r.kafka.Server.CaughtUp(r.group, r.topic) == nil {
 				feed()
 			}
 
-			if r.metric("sinkd_records_total", "committed") == 0 {
-				return fmt.Errorf("nothing is committed:\n%s", first.Logs())
-			}
-
-			return nil
+			return fmt.Errorf("nothing is committed:\n%s", first.Logs())
 		})
 
 		feed()
-		time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+		r.awaitIntent()
+		time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond)
 		first.Kill()
 
 		if strings.Contains(first.Logs(), "may have been published") {
@@ -91,16 +91,23 @@ func (r *rig) killWhileShaping(keys ...string) (want [shapedTables][]string) {
 	return want
 }
 
+// awaitIntent returns once a unit is open, or none is left to come.
+func (r *rig) awaitIntent() {
+	harness.Eventually(r.t, func() error {
+		if len(r.kafka.OpenIntents(r.group, r.topic)) > 0 {
+			return nil
+		}
+
+		return r.kafka.Server.CaughtUp(r.group, r.topic)
+	})
+}
+
 func TestKillsLeaveEachShapedRowOnce(t *testing.T) {
 	if !*shapedKills {
 		t.Skip("make test-shaped-kills runs this")
 	}
 
-	t.Parallel()
-
 	t.Run("ClickHouse", func(t *testing.T) {
-		t.Parallel()
-
 		r := newRig(t, harness.Kafka(t), 2)
 		for table, want := range r.killWhileShaping("batch: {max_rows: 8, max_wait: 10ms}") {
 			r.expect(fmt.Sprintf("SELECT items FROM part_%d ORDER BY items", table), want...)
@@ -108,22 +115,24 @@ func TestKillsLeaveEachShapedRowOnce(t *testing.T) {
 	})
 
 	t.Run("Parquet", func(t *testing.T) {
-		t.Parallel()
-
 		r := newLakeRig(t, t.TempDir(), 2)
 		r.kafka = harness.Kafka(t)
 		r.topic = r.kafka.Topic(2)
 
 		for table, want := range r.killWhileShaping(r.sink("rotate: {max_rows: 8, max_age: 10ms}")) {
-			folder, err := storage.Sub(r.store, fmt.Sprint("part_", table))
-			harness.Must(t, err)
-
-			files, err := laketest.Read(t.Context(), folder)
-			harness.Must(t, err)
-
-			if got := laketest.Values(files, "items"); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			if got := r.routedValues(fmt.Sprint("part_", table), "items"); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 				t.Errorf("part_%d has %d rows, want %d", table, len(got), len(want))
 			}
+		}
+	})
+
+	t.Run("Iceberg", func(t *testing.T) {
+		r := newIcebergRig(t, harness.ClickHouse(t).Server.ReadableDir(t), 2)
+		r.kafka, r.db = harness.Kafka(t), harness.ClickHouse(t)
+		r.topic = r.kafka.Topic(2)
+
+		for table, want := range r.killWhileShaping(r.sink("rotate: {max_rows: 8, max_age: 10ms}")) {
+			r.expect(fmt.Sprintf("SELECT items FROM %s ORDER BY items", r.routed(fmt.Sprint("part_", table))), want...)
 		}
 	})
 }

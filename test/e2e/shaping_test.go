@@ -116,13 +116,19 @@ func TestARecordIsWholeOrRefused(t *testing.T) {
 	r.waitMetric(1, "sinkd_records_total", "committed")
 	r.waitMetric(3, "sinkd_records_total", "dead_letter")
 	r.waitMetric(5, "sinkd_rows_total")
+	r.waitMetric(2, "sinkd_rows_total", `table="a"`)
+	r.waitMetric(1, "sinkd_rows_total", `table="b"`)
+
+	status := harness.StartSinkd(t, "status", r.listen)
+	status.Wait()
+	expectContains(t, strings.Join(strings.Fields(status.Stdout()), " "), "p a routed - - - - 2 -", "p b routed - - - - 1 -")
 	p.Stop()
 
 	const all = "SELECT _table, groupArraySorted(9)(toInt64(n)) FROM (SELECT 'a' AS _table, toInt64(n) AS n FROM a " +
 		"UNION ALL SELECT 'b', toInt64(n) FROM b UNION ALL SELECT 't', assumeNotNull(n) FROM t) GROUP BY 1 ORDER BY 1"
 
 	r.expect(all, "a|[1,2]", "b|[3]", "t|[4,5]")
-	expectContains(t, r.withKeys(0, "dead-letter list", keys...), "table b: ")
+	expectContains(t, r.withKeys(0, "dead-letter list", keys...), "table a: ", "table b: ")
 	r.withKeys(0, "verify", keys...)
 
 	r.db.Exec("ALTER TABLE a DROP CONSTRAINT lucky", "ALTER TABLE b MODIFY COLUMN n Int16")

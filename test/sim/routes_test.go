@@ -68,6 +68,8 @@ func (p *process) OpenRoute(topic, route string) (sink.Table, error) {
 	return &tableClient{p, p.routedTable(topic, route)}, nil
 }
 
+func (p *process) RoutedName(_, name string) string { return name }
+
 func (p *process) OwnName(string) string { return "" }
 func (p *process) Stages() bool          { return p.destination == staged }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -15,6 +17,8 @@ import (
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/shape"
+	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // Run prints a line for each table. A table that fails does not stop the others.
@@ -53,11 +57,11 @@ func maintainPipeline(ctx context.Context, brokers config.Kafka, pipeline config
 	}
 	defer tables.Close()
 
-	var errs []error
-	for _, shared := range destination.Tables(tables, topics) {
-		name := tables.Name(shared[0])
+	found, err := findTables(ctx, tables, pipeline, topics)
+	errs := []error{err}
 
-		done, err := maintainTable(ctx, tables, shared[0])
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		done, err := maintainTable(ctx, found[name])
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 			continue
@@ -69,12 +73,63 @@ func maintainPipeline(ctx context.Context, brokers config.Kafka, pipeline config
 	return errors.Join(errs...)
 }
 
-func maintainTable(ctx context.Context, tables destination.Destination, topic string) (feature.Maintained, error) {
-	table, err := tables.Open(topic)
-	if err != nil {
-		return feature.Maintained{}, err
+// findTables returns, by name, all that it can open.
+func findTables(ctx context.Context, d destination.Destination, pipeline config.Pipeline, topics []string) (map[string]sink.Table, error) {
+	found := map[string]sink.Table{}
+
+	var errs []error
+
+	for _, shared := range destination.Tables(d, topics) {
+		topic := shared[0]
+
+		table, err := d.Open(topic)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", d.Name(topic), err))
+			continue
+		}
+
+		found[d.Name(topic)] = table
+
+		if router, ok := d.(feature.Router); ok {
+			errs = append(errs, findRouted(ctx, router, pipeline, topic, found))
+		}
 	}
 
+	return found, errors.Join(errs...)
+}
+
+func findRouted(ctx context.Context, router feature.Router, pipeline config.Pipeline, topic string, found map[string]sink.Table) error {
+	program, err := shape.Compile(pipeline, nil)
+	if err != nil {
+		return err
+	}
+
+	names, err := router.Routes(ctx, topic)
+	if err != nil {
+		return err
+	}
+
+	for _, name := range names {
+		if !program.Lists(name) && !program.MayDerive(name) {
+			continue
+		}
+
+		table, err := router.OpenRoute(topic, name)
+		if err != nil {
+			return err
+		}
+
+		// A name that table_from could give may well be that of somebody else's table.
+		described, err := table.Describe(ctx)
+		if program.Lists(name) || err == nil && described.Managed {
+			found[router.RoutedName(topic, name)] = table
+		}
+	}
+
+	return nil
+}
+
+func maintainTable(ctx context.Context, table sink.Table) (feature.Maintained, error) {
 	maintainer, ok := table.(feature.Maintainer)
 	if !ok {
 		return feature.Maintained{Skipped: "it needs no maintenance"}, nil

@@ -113,6 +113,11 @@ func (t *target) finish(ctx context.Context, unitID string, ids []deadletter.ID)
 
 // resume goes through all tables, as a claim does not say how many have a part. All parts were staged before it was made.
 func (t *target) resume(ctx context.Context, unitID string) error {
+	// That one table has the unit would say nothing of the others.
+	if !t.tables.OpensAllParts() {
+		return sink.ErrRebuild
+	}
+
 	if err := t.tables.OpenStaged(ctx); err != nil {
 		return err
 	}

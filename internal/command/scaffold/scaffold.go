@@ -100,6 +100,10 @@ func study(ctx context.Context, sampled []format.Origin, cfg *config.Config) (*f
 		return nil, err
 	}
 
+	if found.format == config.FormatCSV {
+		values.ReadCells(found.csv.Delimiter)
+	}
+
 	target := design.Lake
 	if pipeline.ClickHouse != nil {
 		target = design.ClickHouse

@@ -82,6 +82,12 @@ func mergeTable(into *pipeline.TableStatus, table pipeline.TableStatus) {
 	into.Rate += table.Rate
 	into.Committed += table.Committed
 	into.DeadLetters += table.DeadLetters
+	into.Filtered += table.Filtered
+	into.Rows += table.Rows
+
+	for _, routed := range table.Routed {
+		into.Routed = pipeline.AddRouted(into.Routed, routed)
+	}
 
 	if table.Lately.Refused > into.Lately.Refused {
 		into.CommonestRefusal = table.CommonestRefusal

@@ -46,6 +46,8 @@ const (
 	stateStandby     = "standby"
 	stateFlowing     = "flowing"
 	stateIdle        = "idle"
+	// stateRouted is that of a table whose state is its lane's.
+	stateRouted = "routed"
 )
 
 // viewer builds a view. It gathers the notes of each section apart, as they come table by table.
@@ -106,9 +108,16 @@ func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
 		Charts: chartsOf(table, v.now),
 		Figures: []string{
 			strconv.Itoa(table.Partitions), display.Count(table.LagRecords), display.Duration(lagAge),
-			rate(table.Rate), display.Count(table.Committed), display.Count(table.DeadLetters), v.ago(table.LastCommit),
+			rate(table.Rate), display.Count(rowsOf(table)), display.Count(table.DeadLetters), v.ago(table.LastCommit),
 		},
 	})
+
+	for _, routed := range table.Routed {
+		v.Rows = append(v.Rows, row{
+			Pipeline: display.Text(status.Name), Table: display.Text(routed.Name), State: stateRouted,
+			Figures: []string{"-", "-", "-", "-", display.Count(routed.Rows), "-", v.ago(routed.LastWrite)},
+		})
+	}
 
 	subject := display.Text(status.Name + "/" + table.Name)
 	v.noteStalls(subject, table.Stalls)
@@ -122,6 +131,15 @@ func (v *viewer) addTable(status pipeline.Status, table pipeline.TableStatus) {
 	for _, event := range table.RecentDeadLetters {
 		v.letters = append(v.letters, note{"", subject, v.ago(event.At), display.Text(event.Text)})
 	}
+}
+
+// rowsOf also serves for an instance of an earlier release, which counts only records, each of which is one row.
+func rowsOf(table pipeline.TableStatus) int64 {
+	if len(table.Routed) > 0 {
+		return table.Rows
+	}
+
+	return max(table.Rows, table.Committed)
 }
 
 // noteShares calls attention to a table that flows, but stores many of its records badly or not at all.

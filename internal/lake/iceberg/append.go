@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -79,16 +80,21 @@ func (u *appendUnit) Append(ctx context.Context, rows batch.Rows) error {
 			continue
 		}
 
-		u.refused = append(u.refused, sink.Refusal{
-			Topic: rows.Batch.Topic, Partition: rows.Batch.Partition, Offset: rows.Batch.Offsets[row],
-			Reason: "column " + column + ": the table requires a value that the record lacks; make it optional in the table",
-		})
+		// A record is whole or refused.
+		offset := rows.Batch.Offsets[row]
+		first, _ := slices.BinarySearch(rows.Batch.Offsets, offset)
+		end, _ := slices.BinarySearch(rows.Batch.Offsets, offset+1)
 
-		if err := u.Set.Append(ctx, batch.Rows{Batch: rows.Batch, From: rows.From, To: row}); err != nil {
+		u.refused = append(u.refused, slices.Repeat([]sink.Refusal{{
+			Topic: rows.Batch.Topic, Partition: rows.Batch.Partition, Offset: offset,
+			Reason: "column " + column + ": the table requires a value that the record lacks; make it optional in the table",
+		}}, end-first)...)
+
+		if err := u.Set.Append(ctx, batch.Rows{Batch: rows.Batch, From: rows.From, To: first}); err != nil {
 			return classify(err)
 		}
 
-		rows.From = row + 1
+		rows.From, row = end, end-1
 	}
 
 	return classify(u.Set.Append(ctx, rows))

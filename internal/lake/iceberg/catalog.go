@@ -19,6 +19,8 @@ type catalog interface {
 	create(ctx context.Context, t *Table, schema *ice.Schema, spec ice.PartitionSpec, properties ice.Properties) error
 	// commit returns errConflict if a requirement was not met. After any other error its outcome is unknown.
 	commit(ctx context.Context, t *Table, requirements []table.Requirement, updates []table.Update) error
+	// list returns the names of a namespace's tables, and none if it does not exist.
+	list(ctx context.Context, namespace []string) ([]string, error)
 	close() error
 }
 

@@ -106,8 +106,6 @@ type Tally struct {
 	Dead     int64 `json:"dead,omitempty"`
 	Skipped  int64 `json:"skipped,omitempty"`
 	Filtered int64 `json:"filtered,omitempty"`
-	// ExtraRows are those besides one for each record, which is what Rows counts.
-	ExtraRows int64 `json:"extra_rows,omitempty"`
 	// DeadSum is a checksum of the dead letters' offsets. A rebuild that finds the same need not send them again.
 	DeadSum uint32 `json:"dead_sum,omitempty"`
 }

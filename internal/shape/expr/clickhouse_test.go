@@ -160,6 +160,23 @@ func compareWithServer(t *testing.T, db *harness.Database, text string, lines []
 	return len(ids)
 }
 
+// compareWithValue checks that a condition, which has a quicker way of its own, holds just where its value is true.
+func compareWithValue(t *testing.T, text string, lines []string) {
+	t.Helper()
+
+	compiled, err := expr.Compile(text)
+	harness.Must(t, err)
+
+	for _, line := range lines {
+		result, refusal := compiled.Eval(newScope(t, line))
+
+		holds, err := compiled.Holds(newScope(t, line))
+		if refusal == nil && (err != nil || holds != (result.Int != 0)) {
+			t.Fatalf("%s\non %s\nholds: %t, %v; but its value is %s %d", text, line, holds, err, result.Kind, result.Int)
+		}
+	}
+}
+
 func TestExpressionsAgreeWithClickHouse(t *testing.T) {
 	db, dice := harness.ClickHouse(t), rand.New(rand.NewPCG(1, 2))
 	lines := generateRecords(dice, 150)
@@ -171,6 +188,14 @@ func TestExpressionsAgreeWithClickHouse(t *testing.T) {
 
 	db.Exec("CREATE TABLE records ("+columns+") ENGINE Memory", "INSERT INTO records FORMAT JSONEachRow "+strings.Join(lines, "\n"))
 
+	for _, operator := range []string{"=", "!=", "<", "<=", ">", ">="} {
+		for _, field := range fields {
+			for _, constant := range []string{"0", "1", "1.5", "''", "'a'", "'2026-01-31'"} {
+				compareWithValue(t, field.name+operator+constant, lines[:20])
+			}
+		}
+	}
+
 	all := ""
 
 	for _, kind := range []string{"INT", "DECIMAL", "FLOAT", "TEXT", "TIME", "BOOL"} {
@@ -179,6 +204,7 @@ func TestExpressionsAgreeWithClickHouse(t *testing.T) {
 			compared := 0
 
 			if kind == "BOOL" {
+				compareWithValue(t, fill(dice, form, 0), lines)
 				form = "toInt64(" + form + ")"
 			}
 

@@ -24,7 +24,7 @@ func (c *compiler) compile(tree parser.Expr) node {
 	case *parser.Ident:
 		return c.name(t)
 	case *parser.Path:
-		return c.field(t.Fields...)
+		return c.field(t, t.Fields...)
 	case *parser.UnaryExpr:
 		return c.unary(t)
 	case *parser.BinaryOperation:
@@ -114,6 +114,13 @@ func unescape(literal string) string {
 	return string(text)
 }
 
+func (s *Scope) ofString(text string) value.Value {
+	start := len(s.Bytes)
+	s.Bytes = append(s.Bytes, text...)
+
+	return s.TextSince(start)
+}
+
 func textOrNull(text []byte) value.Value {
 	if text == nil {
 		return null
@@ -124,7 +131,7 @@ func textOrNull(text []byte) value.Value {
 
 // kafkaNames are what Kafka and the registry know of a record.
 var kafkaNames = map[string]node{
-	"_topic":     func(s *Scope) value.Value { return value.OfText(s.Topic) },
+	"_topic":     func(s *Scope) value.Value { return s.ofString(s.Topic) },
 	"_partition": func(s *Scope) value.Value { return value.OfInt(int64(s.Partition)) },
 	"_offset":    func(s *Scope) value.Value { return value.OfInt(s.Record.Offset) },
 	"_key":       func(s *Scope) value.Value { return textOrNull(s.Record.Key) },
@@ -144,7 +151,7 @@ var words = map[string]value.Value{"null": null, "true": value.OfBool(true), "fa
 
 func (c *compiler) name(t *parser.Ident) node {
 	if t.QuoteType == parser.BackTicks {
-		return c.field(t)
+		return c.field(t, t)
 	}
 
 	if word, ok := words[strings.ToLower(t.Name)]; ok {
@@ -152,13 +159,14 @@ func (c *compiler) name(t *parser.Ident) node {
 	}
 
 	if known := kafkaNames[t.Name]; known != nil {
+		c.namesKafka = true
 		return known
 	}
 
-	return c.field(t)
+	return c.field(t, t)
 }
 
-func (c *compiler) field(steps ...*parser.Ident) node {
+func (c *compiler) field(tree parser.Expr, steps ...*parser.Ident) node {
 	var names []string
 
 	for _, step := range steps {
@@ -176,15 +184,9 @@ func (c *compiler) field(steps ...*parser.Ident) node {
 	}
 
 	path := value.NewPath(names...)
+	c.fields[tree] = path
 
-	return func(s *Scope) value.Value {
-		found, err := path.Get(&s.Row)
-		if err != nil {
-			return s.fail("%w", err)
-		}
-
-		return found
-	}
+	return func(s *Scope) value.Value { return *s.get(path) }
 }
 
 func (c *compiler) subscript(object, index parser.Expr) node {
@@ -193,6 +195,7 @@ func (c *compiler) subscript(object, index parser.Expr) node {
 	}
 
 	wanted := c.literal(index, "a header's name")
+	c.namesKafka = true
 
 	return func(s *Scope) (last value.Value) {
 		s.Record.EachHeader(func(name, text []byte) bool {

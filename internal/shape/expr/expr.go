@@ -6,6 +6,8 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -20,9 +22,9 @@ import (
 type Scope struct {
 	value.Arena
 	// Row is an object.
-	Row       value.Value
+	Row       *value.Value
 	Record    *records.Record
-	Topic     []byte
+	Topic     string
 	Partition int32
 	// Schema is the name of the record's schema, or nil.
 	Schema []byte
@@ -45,15 +47,31 @@ func (s *Scope) fail(format string, args ...any) value.Value {
 	return null
 }
 
+func (s *Scope) get(field *value.Path) *value.Value {
+	found, err := field.Get(s.Row)
+	if err != nil {
+		s.fail("%w", err)
+	}
+
+	return found
+}
+
 // node is a compiled part of an expression.
 type node func(*Scope) value.Value
 
 // Expr is a compiled expression. It is safe for concurrent use.
 type Expr struct {
-	root node
+	root  node
+	holds condition
 	// Prefix is constant text with which every result starts. It may be empty.
 	Prefix string
+	// Fields are those that the expression names. NamesKafka is set if it also uses what Kafka knows of the record.
+	Fields     []*value.Path
+	NamesKafka bool
 }
+
+// Null is the expression NULL.
+var Null = &Expr{root: constant(null), holds: func(*Scope) bool { return false }}
 
 // Eval returns a value that lives in the scope's arena.
 func (e *Expr) Eval(s *Scope) (value.Value, error) {
@@ -66,7 +84,7 @@ func (e *Expr) Eval(s *Scope) (value.Value, error) {
 // Holds evaluates a condition. One that is null does not hold.
 func (e *Expr) Holds(s *Scope) (bool, error) {
 	s.err = nil
-	holds := s.isTrue(e.root(s))
+	holds := e.holds(s)
 
 	return holds, s.err
 }
@@ -91,7 +109,7 @@ const syntaxRemedy = "write one expression in ClickHouse's SQL, with text in 'si
 
 // Compile returns an expression, or an *Error.
 func Compile(text string) (*Expr, error) {
-	c := &compiler{text: text}
+	c := &compiler{text: text, fields: map[parser.Expr]*value.Path{}}
 
 	tree := c.parse()
 
@@ -99,19 +117,25 @@ func Compile(text string) (*Expr, error) {
 		return nil, c.mistake
 	}
 
-	compiled := &Expr{root: c.compile(tree), Prefix: prefixOf(tree)}
+	root := c.compile(tree)
 
 	if c.mistake != nil {
 		return nil, c.mistake
 	}
 
-	return compiled, nil
+	fields := slices.SortedFunc(maps.Values(c.fields), func(a, b *value.Path) int { return strings.Compare(a.String(), b.String()) })
+
+	return &Expr{root: root, holds: c.condition(tree), Prefix: prefixOf(tree), Fields: fields, NamesKafka: c.namesKafka}, nil
 }
 
 // compiler keeps the first mistake, and goes on with nodes that will never run.
 type compiler struct {
 	text    string
 	mistake *Error
+
+	// fields has the parts of the expression that have turned out to name one.
+	fields     map[parser.Expr]*value.Path
+	namesKafka bool
 }
 
 func (c *compiler) refuse(at parser.Pos, cause, remedy string) node {

@@ -14,6 +14,8 @@ type Arena struct {
 	// open has the items of the lists and objects that are being recorded, and starts where each of those begins.
 	open   []Value
 	starts []int
+	// awaited has a bit for each selected member that the walk has yet to give.
+	awaited uint64
 	// names counts those that recorders remember. When there are too many, a new generation forgets them.
 	names, generation int
 }

@@ -5,106 +5,132 @@ import (
 	"strings"
 )
 
-// Path leads to a field. Records may spell a.b as an object within an object, or as one name with a dot in it.
+// Path leads to a field. Records may spell any of its dots as an object within an object, or as part of a name.
 type Path struct {
-	// whole is the path as one name.
-	whole *Name
-	// first and rest are nil if the path has one step.
-	first *Name
-	rest  *Path
+	// spellings are the members that the path can start at, from its first name alone to all of them joined.
+	spellings []spelling
+}
+
+type spelling struct {
+	head *Name
+	// rest is nil if head is the whole path.
+	rest *Path
 }
 
 // NewPath takes the names from the outermost in. There must be at least one.
 func NewPath(names ...string) *Path {
-	p := &Path{whole: &Name{text: strings.Join(names, ".")}}
-	if len(names) > 1 {
-		p.first, p.rest = &Name{text: names[0]}, NewPath(names[1:]...)
+	// suffixes[i] is the path of names[i:].
+	suffixes := make([]*Path, len(names)+1)
+
+	for start := len(names) - 1; start >= 0; start-- {
+		p := new(Path)
+		for end := start + 1; end <= len(names); end++ {
+			p.spellings = append(p.spellings, spelling{&Name{text: strings.Join(names[start:end], ".")}, suffixes[end]})
+		}
+
+		suffixes[start] = p
 	}
 
-	return p
+	return suffixes[0]
 }
 
 // ParsePath takes names joined by dots.
 func ParsePath(text string) *Path { return NewPath(strings.Split(text, ".")...) }
 
-func (p *Path) String() string { return p.whole.text }
+func (p *Path) String() string { return p.spellings[len(p.spellings)-1].head.text }
 
-// Get returns the field's value, which is null if the field is missing.
-func (p *Path) Get(object *Value) (Value, error) {
-	if member := object.Member(p.whole.text); member != nil {
-		return *member, nil
+// Heads returns the names of the members that the path can start at, the shortest first.
+func (p *Path) Heads() (names []string) {
+	for _, s := range p.spellings {
+		names = append(names, s.head.text)
 	}
 
-	if p.first == nil {
-		return Value{}, nil
-	}
-
-	switch inner := object.Member(p.first.text); {
-	case inner == nil || inner.Kind == Null:
-		return Value{}, nil
-	case inner.Kind != Object:
-		return Value{}, p.notAnObject(inner.Kind)
-	default:
-		return p.rest.Get(inner)
-	}
+	return names
 }
+
+var missing Value
+
+// Get returns the field's value, which is null if the field is missing, and must not be changed.
+func (p *Path) Get(object *Value) (*Value, error) {
+	for i := len(p.spellings) - 1; i >= 0; i-- {
+		s := &p.spellings[i]
+		member := object.Member(s.head.text)
+
+		switch {
+		case member == nil || member.Kind == Null:
+			continue
+		case s.rest == nil:
+			return member, nil
+		case member.Kind != Object:
+			return &missing, s.notAnObject(member.Kind)
+		}
+
+		if found, err := s.rest.Get(member); found.Kind != Null || err != nil {
+			return found, err
+		}
+	}
+
+	return &missing, nil
+}
+
+// roomToGrow is how many members can be added to an object before its items are copied again.
+const roomToGrow = 4
 
 // Put gives the field a value wherever the object has it, so that nothing of an earlier one is left; or else it adds the field.
 // The object's own items must be the caller's to change. Those of the objects within it are copied.
-func (p *Path) Put(arena *Arena, object *Value, v Value) error {
+func (p *Path) Put(arena *Arena, object, v *Value) error {
 	found := false
 
 	for i := range object.Items {
 		member := &object.Items[i]
-		name := member.Name
 
-		switch {
-		case name.text == p.whole.text:
-			*member = v
-		case p.first != nil && name.text == p.first.text:
-			if err := p.putWithin(arena, member, v); err != nil {
+		for _, s := range p.spellings {
+			if member.Name.text != s.head.text {
+				continue
+			}
+
+			if err := s.put(arena, member, v); err != nil {
 				return err
 			}
-		default:
-			continue
-		}
 
-		member.Name, found = name, true
+			found = true
+		}
 	}
 
 	if found {
 		return nil
 	}
 
-	added := v
-	added.Name = p.whole
-
-	if p.first != nil {
-		added = Value{Name: p.first}
-		if err := p.putWithin(arena, &added, v); err != nil {
-			return err
-		}
+	if len(object.Items) == cap(object.Items) {
+		object.Items = arena.Items(object.Items, roomToGrow)
 	}
 
-	object.Items = append(object.Items, added)
+	nested := p.spellings[0]
+	object.Items = append(object.Items, Value{Name: nested.head})
 
-	return nil
+	return nested.put(arena, &object.Items[len(object.Items)-1], v)
 }
 
-func (p *Path) putWithin(arena *Arena, inner *Value, v Value) error {
+func (s spelling) put(arena *Arena, member, v *Value) error {
 	switch {
-	case inner.Kind == Null && v.Kind == Null:
+	case s.rest == nil:
+		name := member.Name
+		*member = *v
+		member.Name = name
+
 		return nil
-	case inner.Kind != Null && inner.Kind != Object:
-		return p.notAnObject(inner.Kind)
+	case member.Kind == Null && v.Kind == Null:
+		return nil
+	case member.Kind != Null && member.Kind != Object:
+		return s.notAnObject(member.Kind)
 	}
 
-	inner.Kind, inner.Items = Object, arena.Items(inner.Items, 1)
+	member.Kind, member.Items = Object, arena.Items(member.Items, 1)
 
-	return p.rest.Put(arena, inner, v)
+	return s.rest.Put(arena, member, v)
 }
 
-func (p *Path) notAnObject(kind Kind) error {
+func (s spelling) notAnObject(kind Kind) error {
 	remedy := ""
 
 	switch kind {
@@ -115,5 +141,5 @@ func (p *Path) notAnObject(kind Kind) error {
 	default:
 	}
 
-	return fmt.Errorf("%s is %s, so it has no field %s%s", p.first.text, kind, p.rest, remedy)
+	return fmt.Errorf("%s is %s, so it has no field %s%s", s.head.text, kind, s.rest, remedy)
 }

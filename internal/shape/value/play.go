@@ -79,17 +79,21 @@ func (p *Player) object(members []Value, into batch.Appender) error {
 	}
 
 	for i := range members {
-		member, err := p.binder(members[i].Name).Bind(into)
-		if err != nil {
-			return err
-		}
-
-		if err := p.Play(&members[i], member); err != nil {
+		if err := p.member(&members[i], into); err != nil {
 			return err
 		}
 	}
 
 	return into.EndObject()
+}
+
+func (p *Player) member(v *Value, object batch.Appender) error {
+	into, err := p.binder(v.Name).Bind(object)
+	if err != nil {
+		return err
+	}
+
+	return p.Play(v, into)
 }
 
 func (p *Player) binder(name *Name) *batch.Binder {

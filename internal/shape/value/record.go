@@ -3,6 +3,7 @@ package value
 import (
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -14,12 +15,20 @@ const maxNames = 1 << 14
 // ErrTooLarge is the refusal of a document that has more than Arena.MaxValues.
 var ErrTooLarge = errors.New("the record has too many values to transform; raise limits.max_row_bytes")
 
+// errEnough ends a walk that has given all the selected members.
+var errEnough = errors.New("no more of the document is needed")
+
 // Recorder turns what one walker reads into trees.
 type Recorder struct {
 	arena      *Arena
 	walker     format.Walker
-	root       *place
+	root       batch.Appender
 	generation int
+	// selected is nil if the trees are whole.
+	selected []string
+	// tree is the last document's, and members has its items if its walk ended early.
+	tree    Value
+	members []Value
 }
 
 // NewRecorder returns a recorder whose trees are in the arena.
@@ -27,20 +36,70 @@ func (a *Arena) NewRecorder(walker format.Walker) *Recorder {
 	return &Recorder{arena: a, walker: walker}
 }
 
-// Record returns a document's tree.
-func (r *Recorder) Record(body []byte) (Value, error) {
+// Select limits the trees to some members of the document, and ends each walk once it has met them all.
+func (r *Recorder) Select(names []string) { r.selected = append([]string{}, names...) }
+
+// Record returns a document's tree. Its root and that root's items are the caller's to change, until the next call.
+func (r *Recorder) Record(body []byte) (*Value, error) {
 	a := r.arena
 	if r.root == nil || r.generation != a.generation {
-		r.root, r.generation = &place{arena: a}, a.generation
+		r.root, r.generation = r.newRoot(), a.generation
 	}
 
 	a.open, a.starts = a.open[:0], a.starts[:0]
 
-	if err := r.walker.Walk(body, r.root); err != nil {
-		return Value{}, err
+	switch err := r.walker.Walk(body, r.root); {
+	case err == nil:
+		r.tree = a.open[0]
+	case errors.Is(err, errEnough):
+		r.members, a.open = a.open, r.members
+		r.tree.Kind, r.tree.Items = Object, r.members
+	default:
+		return nil, err
 	}
 
-	return a.open[0], nil
+	return &r.tree, nil
+}
+
+func (r *Recorder) newRoot() batch.Appender {
+	root := &place{arena: r.arena}
+	if r.selected == nil {
+		return root
+	}
+
+	return &selection{place: root, names: r.selected}
+}
+
+// selection is the root of trees that have only some members.
+type selection struct {
+	*place
+	names []string
+}
+
+func (s *selection) BeginObject() error {
+	if len(s.names) == 0 {
+		return errEnough
+	}
+
+	s.arena.awaited = 1<<min(len(s.names), 64) - 1
+
+	return s.begin()
+}
+
+func (s *selection) Member(name []byte) (batch.Appender, bool, error) {
+	i := slices.Index(s.names, string(name))
+	if i < 0 {
+		return batch.Discard, true, nil
+	}
+
+	member, stable, err := s.member(name)
+
+	// With more names than bits, every walk goes to the end.
+	if len(s.names) <= 64 {
+		member.bit = 1 << i
+	}
+
+	return member, stable, err
 }
 
 // place is the appender for the values at one path. It stays the same, so that a walker looks each name up once.
@@ -50,10 +109,27 @@ type place struct {
 	name    *Name
 	members map[string]*place
 	element *place
+	// bit is the place's own in Arena.awaited, or 0.
+	bit uint64
 }
 
 func (p *place) add(kind Kind, scale int, n int64, text []byte) error {
-	p.arena.open = append(p.arena.open, Value{Kind: kind, Scale: uint8(scale), Int: n, Text: text, Name: p.name})
+	a := p.arena
+	a.open = append(a.open, Value{})
+
+	// Filling it in place saves a copy, which would stall on the narrow writes before it.
+	v := &a.open[len(a.open)-1]
+	v.Kind, v.Scale, v.Int, v.Text, v.Name = kind, uint8(scale), n, text, p.name
+
+	return p.noteArrival()
+}
+
+func (p *place) noteArrival() error {
+	p.arena.awaited &^= p.bit
+	if p.bit != 0 && p.arena.awaited == 0 {
+		return errEnough
+	}
+
 	return nil
 }
 
@@ -87,7 +163,11 @@ func (p *place) end(kind Kind) error {
 	items := a.Items(a.open[start:], 0)
 	a.open, a.starts = append(a.open[:start], Value{Kind: kind, Items: items, Name: p.name}), a.starts[:last]
 
-	return a.checkSize()
+	if err := a.checkSize(); err != nil {
+		return err
+	}
+
+	return p.noteArrival()
 }
 
 func (a *Arena) checkSize() error {
@@ -106,7 +186,9 @@ func (p *place) Element() (batch.Appender, error) {
 	return p.element, p.arena.checkSize()
 }
 
-func (p *place) Member(name []byte) (batch.Appender, bool, error) {
+func (p *place) Member(name []byte) (batch.Appender, bool, error) { return p.member(name) }
+
+func (p *place) member(name []byte) (_ *place, stable bool, _ error) {
 	if member := p.members[string(name)]; member != nil {
 		return member, true, nil
 	}

@@ -21,12 +21,20 @@ func (t *folder) ScanRows(ctx context.Context, columns *schema.Schema, wanted fu
 	}
 
 	reader := pqread.NewBatchReader(columns, wanted, maxScanMemory)
+
+	tables := map[string]bool{}
+
 	for entry, err := range listing.Walk(ctx, t.store, filter) {
 		if err != nil {
 			return err
 		}
 
-		if err := reader.Read(ctx, t.store, entry.Path, visit); err != nil {
+		isRouted, err := t.isInOtherTable(ctx, entry.Path, tables)
+		if err == nil && !isRouted {
+			err = reader.Read(ctx, t.store, entry.Path, visit)
+		}
+
+		if err != nil {
 			return err
 		}
 	}

@@ -40,6 +40,8 @@ type field struct {
 	objects        int
 	// others counts bytes and times of day, which only a record's schema can give a type.
 	others int
+	// cameAsText is set if the numbers and booleans were cells of CSV, which run would take for text.
+	cameAsText bool
 
 	element *field
 	members []*field

@@ -72,6 +72,8 @@ func (d *designer) scalar(f *field, mayUseDictionary bool) choice {
 		return d.text(f, mayUseDictionary)
 	}
 
+	chosen.inferred = chosen.inferred && !f.cameAsText
+
 	if fitting < f.count() {
 		chosen.inferred = false
 		chosen.reason += fmt.Sprintf("; %s would overflow", display.Plural(f.count()-fitting, "sampled value"))

@@ -1,0 +1,43 @@
+package design
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	// plainNumber leaves out what is more likely a code: a leading zero or plus, an exponent, or more digits than an Int64 has.
+	plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d{0,17})(\.\d+)?$`)
+	// mayBeThousands is how 1234 is written where a comma is the decimal mark.
+	mayBeThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}(\.\d{3})?$`)
+)
+
+// ReadCells takes the texts of a CSV column for numbers or booleans, if that is what all of them spell.
+func (p *Profile) ReadCells(delimiter string) {
+	for _, f := range p.root.members {
+		values := slices.DeleteFunc(slices.Clone(f.texts), isMarker)
+
+		switch {
+		case len(values) == 0:
+			continue
+		case countIf(values, isBoolWord) == len(values):
+			f.bools = len(values)
+		case countIf(values, plainNumber.MatchString) == len(values) && (delimiter != ";" || !isAmbiguous(values)):
+			f.numbers = values
+		default:
+			continue
+		}
+
+		f.texts, f.cameAsText = slices.DeleteFunc(f.texts, func(text string) bool { return !isMarker(text) }), true
+	}
+}
+
+func isBoolWord(text string) bool {
+	return strings.EqualFold(text, "true") || strings.EqualFold(text, "false")
+}
+
+func isAmbiguous(numbers []string) bool {
+	hasPoint := func(number string) bool { return strings.Contains(number, ".") }
+	return slices.ContainsFunc(numbers, hasPoint) && countIf(numbers, mayBeThousands.MatchString) == len(numbers)
+}
