@@ -182,16 +182,16 @@ func TestSortedKeepsEveryValueInPathOrder(t *testing.T) {
 	}
 }
 
-// footprint is every byte that the table has allocated and still holds, used or not.
-func (t *table) footprint() uintptr {
+// footprint is every byte that the fileList has allocated and still holds, used or not.
+func (l *fileList) footprint() uintptr {
 	const mapSlots = 4 // more than a map ever keeps for each key
 
-	size := unsafe.Sizeof(*t) +
-		uintptr(cap(t.records))*unsafe.Sizeof(t.records[0]) + uintptr(len(t.records))*unsafe.Sizeof(*t.records[0]) +
-		uintptr(cap(t.text))*unsafe.Sizeof(t.text[0]) + uintptr(cap(t.open))*unsafe.Sizeof(span{}) +
-		uintptr(cap(t.accesses)+mapSlots*(8+len(t.accessIndex)))*unsafe.Sizeof(access{})
+	size := unsafe.Sizeof(*l) +
+		uintptr(cap(l.records))*unsafe.Sizeof(l.records[0]) + uintptr(len(l.records))*unsafe.Sizeof(*l.records[0]) +
+		uintptr(cap(l.text))*unsafe.Sizeof(l.text[0]) + uintptr(cap(l.open))*unsafe.Sizeof(span{}) +
+		uintptr(cap(l.accesses)+mapSlots*(8+len(l.accessIndex)))*unsafe.Sizeof(access{})
 
-	for _, block := range t.text {
+	for _, block := range l.text {
 		size += uintptr(cap(block))
 	}
 
@@ -201,7 +201,7 @@ func (t *table) footprint() uintptr {
 func TestSortedEntryCostsAtMost48BytesBeyondItsName(t *testing.T) {
 	const files = 100_000
 	for _, perFolder := range []int{files, 100, 1} {
-		var sorted table
+		var sorted fileList
 		var names uintptr
 		for e, err := range Walk(t.Context(), pagedStore{files: files, perFolder: perFolder}, Filter{}) {
 			must(t, errors.Join(err, sorted.add(e)))

@@ -23,10 +23,10 @@ const (
 // Sorted yields files in the byte order of their paths, having first read them all.
 func Sorted(files iter.Seq2[storage.Entry, error]) iter.Seq2[storage.Entry, error] {
 	return func(yield func(storage.Entry, error) bool) {
-		var t table
+		var l fileList
 		for e, err := range files {
 			if err == nil {
-				err = t.add(e)
+				err = l.add(e)
 			}
 
 			if err != nil {
@@ -35,10 +35,10 @@ func Sorted(files iter.Seq2[storage.Entry, error]) iter.Seq2[storage.Entry, erro
 			}
 		}
 
-		sort.Sort(&t)
+		sort.Sort(&l)
 
-		for i := range t.count {
-			if !yield(t.entry(i), nil) {
+		for i := range l.count {
+			if !yield(l.entry(i), nil) {
 				return
 			}
 		}
@@ -53,7 +53,7 @@ type record struct {
 	access        uint32
 }
 
-// A span is a piece of a table's text.
+// A span is a piece of a fileList's text.
 type span struct {
 	block      uint32
 	start, end uint16
@@ -64,7 +64,7 @@ type access struct {
 	perm         fs.FileMode
 }
 
-type table struct {
+type fileList struct {
 	count   int
 	records []*[recordsPerBlock]record
 	text    [][]byte
@@ -77,42 +77,42 @@ type table struct {
 	accessIndex map[access]uint32
 }
 
-func (t *table) add(e storage.Entry) error {
+func (l *fileList) add(e storage.Entry) error {
 	if len(e.Path) > textBlock {
 		return fmt.Errorf("cannot sort a path of %d bytes: list without sorting", len(e.Path))
 	}
 
 	a := access{e.Owner, e.Group, e.Perm}
-	id, ok := t.accessIndex[a]
+	id, ok := l.accessIndex[a]
 	if !ok {
-		if t.accessIndex == nil {
-			t.accessIndex = map[access]uint32{}
+		if l.accessIndex == nil {
+			l.accessIndex = map[access]uint32{}
 		}
 
-		id = uint32(len(t.accesses))
-		t.accessIndex[a] = id
-		t.accesses = append(t.accesses, a)
+		id = uint32(len(l.accesses))
+		l.accessIndex[a] = id
+		l.accesses = append(l.accesses, a)
 	}
 
-	if t.count%recordsPerBlock == 0 {
-		t.records = append(t.records, new([recordsPerBlock]record))
+	if l.count%recordsPerBlock == 0 {
+		l.records = append(l.records, new([recordsPerBlock]record))
 	}
 
 	cut := strings.LastIndexByte(e.Path, '/') + 1
-	*t.at(t.count) = record{
+	*l.at(l.count) = record{
 		size: e.Size, seconds: e.ModTime.Unix(), nanos: int32(e.ModTime.Nanosecond()),
-		folder: t.folder(e.Path[:cut]), name: t.store(e.Path[cut:]), access: id,
+		folder: l.folder(e.Path[:cut]), name: l.store(e.Path[cut:]), access: id,
 	}
 
-	t.count++
+	l.count++
 
 	return nil
 }
 
-func (t *table) folder(path string) span {
-	for ; len(t.open) > 0; t.open = t.open[:len(t.open)-1] {
-		last := t.open[len(t.open)-1]
-		if known := t.bytes(last); len(known) <= len(path) && string(known) == path[:len(known)] {
+func (l *fileList) folder(path string) span {
+	for ; len(l.open) > 0; l.open = l.open[:len(l.open)-1] {
+		last := l.open[len(l.open)-1]
+		if known := l.bytes(last); len(known) <= len(path) && string(known) == path[:len(known)] {
 			if len(known) == len(path) {
 				return last
 			}
@@ -121,46 +121,46 @@ func (t *table) folder(path string) span {
 		}
 	}
 
-	t.open = append(t.open, t.store(path))
-	return t.open[len(t.open)-1]
+	l.open = append(l.open, l.store(path))
+	return l.open[len(l.open)-1]
 }
 
-func (t *table) store(text string) span {
-	last := len(t.text) - 1
-	if last < 0 || len(t.text[last])+len(text) > textBlock {
-		t.text = append(t.text, make([]byte, 0, textBlock))
+func (l *fileList) store(text string) span {
+	last := len(l.text) - 1
+	if last < 0 || len(l.text[last])+len(text) > textBlock {
+		l.text = append(l.text, make([]byte, 0, textBlock))
 		last++
 	}
 
-	start := len(t.text[last])
-	t.text[last] = append(t.text[last], text...)
+	start := len(l.text[last])
+	l.text[last] = append(l.text[last], text...)
 
 	return span{uint32(last), uint16(start), uint16(start + len(text))}
 }
 
-func (t *table) bytes(s span) []byte { return t.text[s.block][s.start:s.end] }
-func (t *table) at(i int) *record    { return &t.records[i/recordsPerBlock][i%recordsPerBlock] }
+func (l *fileList) bytes(s span) []byte { return l.text[s.block][s.start:s.end] }
+func (l *fileList) at(i int) *record    { return &l.records[i/recordsPerBlock][i%recordsPerBlock] }
 
-func (t *table) entry(i int) storage.Entry {
-	r := t.at(i)
-	a := t.accesses[r.access]
+func (l *fileList) entry(i int) storage.Entry {
+	r := l.at(i)
+	a := l.accesses[r.access]
 
 	return storage.Entry{
-		Path: string(t.bytes(r.folder)) + string(t.bytes(r.name)), Size: r.size,
+		Path: string(l.bytes(r.folder)) + string(l.bytes(r.name)), Size: r.size,
 		ModTime: time.Unix(r.seconds, int64(r.nanos)), Owner: a.owner, Group: a.group, Perm: a.perm,
 	}
 }
 
-func (t *table) Len() int      { return t.count }
-func (t *table) Swap(i, j int) { *t.at(i), *t.at(j) = *t.at(j), *t.at(i) }
+func (l *fileList) Len() int      { return l.count }
+func (l *fileList) Swap(i, j int) { *l.at(i), *l.at(j) = *l.at(j), *l.at(i) }
 
-func (t *table) Less(i, j int) bool {
-	a, b := t.at(i), t.at(j)
+func (l *fileList) Less(i, j int) bool {
+	a, b := l.at(i), l.at(j)
 	if a.folder == b.folder {
-		return bytes.Compare(t.bytes(a.name), t.bytes(b.name)) < 0
+		return bytes.Compare(l.bytes(a.name), l.bytes(b.name)) < 0
 	}
 
-	return compareJoined(t.bytes(a.folder), t.bytes(a.name), t.bytes(b.folder), t.bytes(b.name)) < 0
+	return compareJoined(l.bytes(a.folder), l.bytes(a.name), l.bytes(b.folder), l.bytes(b.name)) < 0
 }
 
 // compareJoined compares a+aRest with b+bRest, joining neither.
