@@ -121,13 +121,18 @@ func TestCapturedStreamsGiveTheirSourcesTables(t *testing.T) {
 
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".json.gz"), func(t *testing.T) {
+			if !strings.Contains(path, "workload") && !strings.Contains(path, "default") {
+				harness.SkipOnTopology(t)
+			}
+
 			t.Parallel()
 			r, recorded := replay(t, path)
 			r.run(0)
+			harness.Eventually(t, r.db.Sync)
 			harness.Must(t, r.mirrors(recorded.Tables))
 
 			// Heartbeats, transactions, logical messages and statements make no table.
-			r.expect("SELECT count() FROM system.tables WHERE database = currentDatabase()", fmt.Sprint(len(recorded.Tables)))
+			r.expect("SELECT count() FROM "+ownTables, fmt.Sprint(len(recorded.Tables)))
 		})
 	}
 }

@@ -31,7 +31,7 @@ func (r *rig) checkStatements() (statements []string) {
 func TestCheckPrintsWhatRunExecutesForAPendingRename(t *testing.T) {
 	const columns = "SELECT name, type, comment FROM system.columns WHERE database = currentDatabase() AND table = 't' ORDER BY position"
 
-	r := newRig(t, 1)
+	r := newRigOfItsOwn(t, 1)
 	r.send(change("c", 10, `{"id":1,"city":"Oslo"}`).fromMySQL().typed("city string?"))
 	r.run(0)
 

@@ -52,11 +52,11 @@ func (r *rig) awaitStatus(phrases ...string) {
 }
 
 func TestAMirrorNeedsOnlyTheDocumentedGrants(t *testing.T) {
-	for _, topology := range []harness.Topology{harness.Replicas, harness.ReplicatedDatabase, harness.Shards} {
+	for _, topology := range harness.Topologies(harness.Shards) {
 		t.Run(string(topology), func(t *testing.T) {
 			const keys = 200
 
-			r := newRig(t, 1, "batch: {max_wait: 50ms, max_rows: 100}", "delivery: exactly_once")
+			r := newRigOfItsOwn(t, 1, "batch: {max_wait: 50ms, max_rows: 100}", "delivery: exactly_once")
 			r.onCluster(topology, "?prefer_localhost_replica=0&connection_open_strategy=round_robin", "")
 
 			r.sendToEach(keys+50, "c", 1000, `"n":1,"body":"gone"`)
@@ -81,7 +81,7 @@ func TestAMirrorNeedsOnlyTheDocumentedGrants(t *testing.T) {
 }
 
 func TestUnchangedValuesNeverComeFromALaggingReplica(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRigOfItsOwn(t, 1)
 	r.onCluster(harness.Shards, "?prefer_localhost_replica=0", "")
 
 	r.sendToEach(50, "c", 1000, `"n":1,"body":"old"`)
@@ -116,7 +116,7 @@ func TestUnchangedValuesNeverComeFromALaggingReplica(t *testing.T) {
 }
 
 func TestUnchangedValuesAreNotReadWithoutTheGrantToWaitForThem(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRigOfItsOwn(t, 1)
 	r.onCluster(harness.Shards, "", "system.zookeeper")
 
 	r.sendToEach(5, "c", 1000, `"n":1,"body":"old"`)
@@ -129,7 +129,7 @@ func TestUnchangedValuesAreNotReadWithoutTheGrantToWaitForThem(t *testing.T) {
 }
 
 func TestAMirrorIsNotSpreadOverShardsByAFailover(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRigOfItsOwn(t, 1)
 	r.db = harness.ClusterDatabase(t, harness.Shards)
 	r.keys = []string{fmt.Sprintf("clickhouse: {dsn: %q}", r.db.DSN)}
 
@@ -146,7 +146,9 @@ func TestAMirrorIsNotSpreadOverShardsByAFailover(t *testing.T) {
 }
 
 func TestAnInsertThatWaitsForItsQuorumShowsInTheStatus(t *testing.T) {
-	r := newRig(t, 1)
+	harness.OnlyInMatrix(t)
+
+	r := newRigOfItsOwn(t, 1)
 	r.onCluster(harness.Replicas, "?insert_quorum=2", "")
 
 	r.sendToEach(5, "c", 1000, `"n":1`)
@@ -168,7 +170,7 @@ func TestAnInsertThatWaitsForItsQuorumShowsInTheStatus(t *testing.T) {
 }
 
 func TestInitSpreadsATableOverTheShardsThatItFinds(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRigOfItsOwn(t, 1)
 	r.db = harness.ClusterDatabase(t, harness.Shards)
 	r.sendToEach(50, "c", 1000, `"n":1`)
 

@@ -119,7 +119,7 @@ func TestTheDocumentedPatternKeepsSchemasApart(t *testing.T) {
 	r := newRig(t, 0)
 	other := harness.ClickHouse(t)
 	r.pattern = `shop(?:\.([^.]+)\.(.+))?`
-	r.keys = []string{fmt.Sprintf("clickhouse: {dsn: %q, database: $1}", r.db.Server.DSN(""))}
+	r.keys = []string{r.sink(r.db.Server.DSN(""), "database: $1")}
 
 	for _, database := range []string{r.db.Name, other.Name} {
 		record := change("c", 10, fmt.Sprintf(`{"id":1,"city":%q}`, database)).fromMySQL().record()
@@ -131,6 +131,7 @@ func TestTheDocumentedPatternKeepsSchemasApart(t *testing.T) {
 	r.alter(20, "ALTER TABLE "+other.Name+".t RENAME COLUMN city TO town")
 	r.run(0)
 	r.expect("SELECT city FROM t FINAL", r.db.Name)
+	harness.Eventually(t, other.Sync)
 	r.expect("SELECT town FROM "+other.Name+".t FINAL", other.Name)
 
 	r.group, r.keys = "merging", nil

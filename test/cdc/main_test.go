@@ -19,6 +19,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 const (
 	topic       = "shop.db.t"
 	placeholder = "__debezium_unavailable_value"
+	replacing   = "ReplacingMergeTree(_version, is_deleted) "
 )
 
 // rig is one pipeline from all topics of a broker into a database of its own.
@@ -47,12 +48,26 @@ func newRig(t *testing.T, partitions int, keys ...string) *rig {
 	return r
 }
 
+// newRigOfItsOwn is for a test that is about one server, or that chooses its own.
+func newRigOfItsOwn(t *testing.T, partitions int, keys ...string) *rig {
+	t.Helper()
+	harness.SkipOnTopology(t)
+
+	return newRig(t, partitions, keys...)
+}
+
+// sink returns the pipeline's key for ClickHouse, with any further options.
+func (r *rig) sink(dsn string, options ...string) string {
+	options = append(options, fmt.Sprintf("dsn: %q, distributed: %t", dsn, r.db.Sharded()))
+	return "clickhouse: {" + strings.Join(options, ", ") + "}"
+}
+
 func (r *rig) config() string {
 	keys := slices.Clone(r.keys)
 
-	sink := fmt.Sprintf("clickhouse: {dsn: %q, distributed: %t}", r.db.DSN, r.db.Sharded())
+	sink := r.sink(r.db.DSN)
 	if r.table != "" {
-		sink = fmt.Sprintf("clickhouse: {dsn: %q, distributed: %t, table: %q}", r.db.DSN, r.db.Sharded(), r.table)
+		sink = r.sink(r.db.DSN, fmt.Sprintf("table: %q", r.table))
 	}
 
 	for _, fallback := range []string{sink, "batch: {max_wait: 50ms}"} {
@@ -107,6 +122,10 @@ func (r *rig) compare(query string, want ...string) error {
 
 	return err
 }
+
+// ownTables is for a FROM clause. It has the database's tables, of which a Distributed one and those behind it count as one.
+const ownTables = "(SELECT * REPLACE (replaceRegexpOne(name, '_local$', '') AS name) FROM system.tables" +
+	" WHERE database = currentDatabase() AND engine != 'Distributed')"
 
 func (r *rig) expect(query string, want ...string) {
 	r.t.Helper()

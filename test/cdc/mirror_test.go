@@ -34,7 +34,7 @@ func TestTheLastChangeWinsThroughReplaysAndRewinds(t *testing.T) {
 	r.run(0)
 	first := uint64(now.UnixMilli()-1288834974657) << 22
 	r.expect("SELECT id, n, _version FROM t FINAL", fmt.Sprint("1|3|", first+2))
-	r.expect("SELECT engine_full LIKE 'ReplacingMergeTree(_version, is_deleted) ORDER BY%id%' FROM system.tables WHERE database = currentDatabase()", "1")
+	r.expect("SELECT engine_full LIKE '%ReplacingMergeTree(%_version, is_deleted) ORDER BY%id%' FROM "+ownTables, "1")
 	r.send(change("d", 2, `{"id":1}`), change("c", 3, `{"id":1,"n":3}`))
 	r.run(0)
 	r.expect("SELECT id, n FROM t FINAL", "1|3")
@@ -54,7 +54,7 @@ func TestARebuiltUnitHasTheVersionsOfItsIntent(t *testing.T) {
 }
 
 func TestTheCDCWorkloadArrivesWithItsValues(t *testing.T) {
-	r := newRig(t, 4, "batch: {max_rows: 700}")
+	r := newRigOfItsOwn(t, 4, "batch: {max_rows: 700}")
 	w := workload.CDC(1)
 	r.db.Exec(w.MirrorDDL("t"), w.DDL("reference"), workload.Orders(1).ReferenceInsert("reference", 0, 2000))
 	harness.Must(t, r.kafka.Server.LoadKeyed(topic, 4, w.Keyed(0, 2000)))
@@ -116,7 +116,7 @@ func TestTheSourcesColumnsKeepTheirNames(t *testing.T) {
 	r.run(0)
 	r.expect("SELECT a, is_deleted, _is_deleted, _offset, __offset, _source_time, __source_position FROM (SELECT *, _source_position AS __source_position FROM t FINAL) ORDER BY a",
 		`2|1|0|7|0|\N|1`, "4|0|0|8|1|x|2")
-	r.expect("SELECT sorting_key FROM system.tables WHERE database = currentDatabase()", "b, a")
+	r.expect("SELECT sorting_key FROM "+ownTables, "b, a")
 
 	r.send(event{op: "u", at: 3, key: `{"b":1,"a":2}`, after: `{"a":2,"b":1,"_version":9}`})
 	r.run(1, "schema.renames")
@@ -174,23 +174,19 @@ func TestTheFlattenedFormDeletesByTombstoneOrRewrite(t *testing.T) {
 }
 
 func TestLayoutsThatWouldGoWrongAreRefused(t *testing.T) {
-	const columns = "CREATE TABLE t (id Int32, tenant Int32, _version UInt64, is_deleted UInt8) ENGINE = "
-
-	const replacing = columns + "ReplacingMergeTree(_version, is_deleted) "
-
 	r := newRig(t, 1)
 	r.send(change("c", 1, `{"id":5,"tenant":9}`), change("d", 2, `{"id":5}`))
 
-	for create, reason := range map[string]string{
+	for engine, reason := range map[string]string{
 		replacing + "ORDER BY (tenant, id)":                                      "ordered by tenant, which is not in the source's key",
 		replacing + "PARTITION BY tenant % 4 ORDER BY id":                        "partitioned or sharded by tenant",
 		replacing + "ORDER BY intDiv(id, 2)":                                     "not ordered by any column",
 		replacing + "ORDER BY tenant":                                            "not ordered by id",
-		columns + "ReplacingMergeTree(_version) ORDER BY id":                     "lacks a version column or a delete column",
+		"ReplacingMergeTree(_version) ORDER BY id":                               "lacks a version column or a delete column",
 		replacing + "ORDER BY tuple() SETTINGS allow_suspicious_primary_key = 1": "not ordered by any column",
-		columns + "MergeTree ORDER BY id":                                        "not a ReplacingMergeTree",
+		"MergeTree ORDER BY id":                                                  "not a ReplacingMergeTree",
 	} {
-		r.db.Exec("DROP TABLE IF EXISTS t", create)
+		r.db.CreateTable("t", "id Int32, tenant Int32, _version UInt64, is_deleted UInt8", engine)
 		r.run(1, reason)
 		r.expect("SELECT count() FROM t", "0")
 	}
@@ -198,14 +194,19 @@ func TestLayoutsThatWouldGoWrongAreRefused(t *testing.T) {
 
 func TestAltinitysTablesAreTakenOver(t *testing.T) {
 	r := newRig(t, 1, "start_from: {group: connect-altinity}")
-	r.db.Exec("CREATE TABLE t (id Int32, is_deleted Int32, _version UInt64, __is_deleted UInt8) ENGINE = ReplacingMergeTree(_version, __is_deleted) "+
-		"PARTITION BY is_deleted ORDER BY id", "INSERT INTO t VALUES (1, 1, 18446744073709551615, 0)")
+	create := func(rows string) {
+		r.db.CreateTable("t", "id Int32, is_deleted Int32, _version UInt64, __is_deleted UInt8",
+			"ReplacingMergeTree(_version, __is_deleted) PARTITION BY is_deleted ORDER BY id")
+		r.db.Insert("t", "VALUES "+rows)
+	}
+
+	create("(1, 1, 18446744073709551615, 0)")
 	r.send(change("c", 1, `{"id":7,"is_deleted":7}`).fromMySQL(), change("u", 2, `{"id":1,"is_deleted":5}`).fromMySQL(),
 		change("d", 3, `{"id":2,"is_deleted":2}`).fromMySQL(), event{key: `{"id":2}`})
 	r.commit("connect-altinity", 1, "")
 	r.run(1, "max(_version) is 18446744073709551615")
 
-	r.db.Exec("TRUNCATE TABLE t", "INSERT INTO t VALUES (1, 1, 9000000000000000000, 0), (2, 2, 9000000000000000001, 0), (3, 3, 5, 0)")
+	create("(1, 1, 9000000000000000000, 0), (2, 2, 9000000000000000001, 0), (3, 3, 5, 0)")
 	r.run(0)
 	r.expect("SELECT id, is_deleted FROM t FINAL ORDER BY id", "1|5", "3|3")
 	r.send(event{op: "t", at: 4, mysql: true}, change("c", 5, `{"id":4,"is_deleted":4}`).fromMySQL())
@@ -215,7 +216,8 @@ func TestAltinitysTablesAreTakenOver(t *testing.T) {
 
 func TestATableWithASignIsTakenOver(t *testing.T) {
 	r := newRig(t, 1)
-	r.db.Exec("CREATE TABLE t (id Int32, _version UInt64, _sign Int8) ENGINE = ReplacingMergeTree(_version) ORDER BY id", "INSERT INTO t VALUES (1, 5, 1)")
+	r.db.CreateTable("t", "id Int32, _version UInt64, _sign Int8", "ReplacingMergeTree(_version) ORDER BY id")
+	r.db.Insert("t", "VALUES (1, 5, 1)")
 	r.send(change("d", 1, `{"id":1}`), change("c", 2, `{"id":2}`))
 	r.run(0, "WHERE _sign = 1")
 	r.expect("SELECT id, _sign FROM t FINAL ORDER BY id", "1|-1", "2|1")

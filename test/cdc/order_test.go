@@ -32,7 +32,7 @@ func TestUnchangedValuesAreFilledIn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1, batch)
 			if name == "in a unit each" {
-				r.keys = append(r.keys, fmt.Sprintf("clickhouse: {dsn: %q}", r.db.Server.HTTPDSN(r.db.Name)))
+				r.keys = append(r.keys, r.sink(r.db.HTTPDSN))
 			}
 
 			const query = "SELECT n, body, hex(blob), tags, nums, ids, attrs FROM t FINAL"
@@ -87,7 +87,11 @@ func TestATruncateRemovesWhatCameBeforeItAtTheSource(t *testing.T) {
 	r.send(event{op: "t", at: 20}, change("c", 10, `{"id":1}`).in(1), change("c", 21, `{"id":2}`).in(2))
 	r.run(0)
 	r.expect("SELECT id FROM t FINAL", "2")
-	r.db.Exec("SYSTEM STOP MERGES t")
+
+	// On a replica this would hold up ALTERs too.
+	if r.db.Cluster == nil {
+		r.db.Exec("SYSTEM STOP MERGES t")
+	}
 
 	first, second := r.start(), r.start()
 	first.WaitLog(t, "partitions assigned")
@@ -141,7 +145,7 @@ func TestARenameHoldsWhicheverPartitionIsReadFirst(t *testing.T) {
 		t.Error(p.Logs())
 	}
 
-	r.expect("SELECT name FROM system.tables WHERE database = currentDatabase()", "t")
+	r.expect("SELECT name FROM "+ownTables, "t")
 }
 
 func TestNamesThatChangeHandsKeepTheirValues(t *testing.T) {

@@ -87,7 +87,7 @@ func TestATruncateOfOneTopicLeavesTheOthersRows(t *testing.T) {
 	r.expect("SELECT id FROM named FINAL", "2")
 
 	// These rows do not name their topic.
-	r.db.Exec(`CREATE TABLE t (id Int64, _version UInt64, is_deleted UInt8) ENGINE = ReplacingMergeTree(_version, is_deleted) ORDER BY id`)
+	r.db.CreateTable("t", "id Int64, _version UInt64, is_deleted UInt8", replacing+"ORDER BY id")
 	r.table, r.group = "t", "unnamed"
 	r.run(1, "public.a was truncated", "public.b")
 }
@@ -141,7 +141,7 @@ func TestKeyFieldsThatTheRowLacksComeFromTheKey(t *testing.T) {
 
 func TestFlattenedMongoDBDocumentsAreMirrored(t *testing.T) {
 	r := newRig(t, 0)
-	r.db.Exec(`CREATE TABLE own (_id String, n Int64, _version UInt64, is_deleted UInt8) ENGINE = ReplacingMergeTree(_version, is_deleted) ORDER BY _id`)
+	r.db.CreateTable("own", "_id String, n Int64, _version UInt64, is_deleted UInt8", replacing+"ORDER BY _id")
 
 	// A document may have a field called id that is not its key.
 	for table, more := range map[string]string{"plain": "", "with_id": `,"id":"x"`, "own": ""} {
@@ -189,7 +189,7 @@ func TestARowWithAnotherKeyThanItsRecordIsRefused(t *testing.T) {
 }
 
 func TestVerifySeesAMirrorWhoseKeyIsNotTheSources(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRigOfItsOwn(t, 1)
 	for at, row := range []string{`{"id":1,"city":"Oslo"}`, `{"id":2,"city":"Oslo"}`, `{"id":1,"city":"Rome"}`} {
 		e := change("u", at+1, row)
 		e.key = "Struct{id=" + row[6:7] + "}"
@@ -199,8 +199,7 @@ func TestVerifySeesAMirrorWhoseKeyIsNotTheSources(t *testing.T) {
 	for order, verdict := range map[string]string{"id": "", "city": "another record key has replaced", "(id, city)": "has outlived a later change"} {
 		r.table = harness.UniqueName("t")
 		r.group = r.table
-		r.db.Exec("CREATE TABLE " + r.table + " (id Int64, city String, _version UInt64, is_deleted UInt8) " +
-			"ENGINE = ReplacingMergeTree(_version, is_deleted) ORDER BY " + order)
+		r.db.CreateTable(r.table, "id Int64, city String, _version UInt64, is_deleted UInt8", replacing+"ORDER BY "+order)
 		r.run(0)
 
 		if verdict == "" {
@@ -220,8 +219,9 @@ func TestVerifySeesRowsThatWereStoredUnderAnotherKey(t *testing.T) {
 	r.keys = []string{"mode: history"}
 	r.run(0)
 
-	r.db.Exec("CREATE TABLE mirror ENGINE = ReplacingMergeTree(_version, is_deleted) ORDER BY id " +
-		"AS SELECT assumeNotNull(id) AS id, _version, is_deleted FROM t")
+	r.await("SELECT count() FROM t", "2")
+	r.db.CreateTable("mirror", "id String, _version UInt64, is_deleted UInt8", replacing+"ORDER BY id")
+	r.db.Insert("mirror", "SELECT id, _version, is_deleted FROM t")
 	r.keys, r.table = nil, "mirror"
 	r.expectVerdict(different, "differs from id in the record's key")
 }

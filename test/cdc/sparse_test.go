@@ -83,14 +83,14 @@ func TestSparseNoticesMakeNoTables(t *testing.T) {
 	r.sendText("shop", `{"databaseName":"db"}`, `{"databaseName":"db","ddl":"CREATE TABLE x (a int)"}`)
 	r.sendText(topic, `{"id":"1"}`, `{"id":"1","status":"END"}`)
 	r.run(0)
-	r.expect("SHOW TABLES", "t")
+	r.expect("SELECT name FROM "+ownTables, "t")
 	r.expect("SELECT id, status FROM t FINAL", "1|END")
 }
 
 func TestInfinitiesAndZeroDatesFollowThePolicyWithOrWithoutASchema(t *testing.T) {
 	r := newRig(t, 1, "dead_letter: {topic: dead}")
 	for _, table := range []string{"t", "clamped"} {
-		r.db.Exec("CREATE TABLE " + table + " (id Int32, day Date32, at DateTime64(6, 'UTC'), v UInt64, gone UInt8) ENGINE = ReplacingMergeTree(v, gone) ORDER BY id")
+		r.db.CreateTable(table, "id Int32, day Date32, at DateTime64(6, 'UTC'), v UInt64, gone UInt8", "ReplacingMergeTree(v, gone) ORDER BY id")
 	}
 
 	const low, high = "1900-01-01|-1", "2299-12-31|1"

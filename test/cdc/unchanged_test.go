@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/sinkd/sinkd/test/harness"
@@ -14,19 +13,14 @@ import (
 func TestAUnitWhoseUnchangedValuesCannotBeReadIsNotPublished(t *testing.T) {
 	const rows, bodyBytes = 300, 100_000
 
-	r := newRig(t, 1, "batch: {max_wait: 1m}")
-	for id := range rows {
-		r.send(change("c", 1+id, fmt.Sprintf(`{"id":%d,"n":1,"body":%q}`, id, strings.Repeat(fmt.Sprintf("%4d,", id), bodyBytes/5))))
-	}
-
+	r := newRigOfItsOwn(t, 1, "batch: {max_wait: 1m}")
+	r.sendToEach(rows, "c", 1, `"n":1,"body":"small"`)
 	r.run(0)
 
-	var updates []event
-	for id := range rows {
-		updates = append(updates, change("u", 1000+id, fmt.Sprintf(`{"id":%d,"n":2,"body":%q}`, id, placeholder)))
-	}
+	body := fmt.Sprintf("repeat(leftPad(toString(id), 4) || ',', %d)", bodyBytes/5)
+	r.db.Exec("ALTER TABLE t UPDATE body = " + body + " WHERE 1 SETTINGS mutations_sync = 1")
 
-	r.send(updates...)
+	r.sendToEach(rows, "u", 1000, `"n":2,"body":"`+placeholder+`"`)
 	r.kafka.RunUntilCrash(harness.SinkdCommand(t, "run", "--until-caught-up", "-c", r.config()), r.group, harness.AfterIntent)
 
 	// The 30 MB of values do not fit, while an insert without them would.
@@ -44,7 +38,7 @@ func TestAUnitWhoseUnchangedValuesCannotBeReadIsNotPublished(t *testing.T) {
 
 	limited.Stop()
 
-	wholeBody := fmt.Sprintf("ifNull(body, '') = repeat(leftPad(toString(id), 4) || ',', %d)", bodyBytes/5)
+	wholeBody := "ifNull(body, '') = " + body
 	r.expect("SELECT count() FROM t WHERE NOT "+wholeBody, "0")
 
 	r.keys = unlimited
@@ -76,16 +70,10 @@ func TestUnchangedValuesKeepEveryLastByte(t *testing.T) {
 		want = append(want, fmt.Sprintf("%d|2|%X|%X|%[2]X", id, body, blob))
 	}
 
-	for _, version := range []string{harness.ClickHouse24, harness.ClickHouse25, harness.ClickHouse26} {
-		t.Run(version, func(t *testing.T) {
-			r := newRig(t, 1)
-			r.db = harness.StartClickHouse(t, harness.ClickHouseOptions{Version: version}).Database(t)
-
-			r.send(inserts...)
-			r.run(0)
-			r.send(updates...)
-			r.run(0)
-			r.expect("SELECT id, n, hex(body), hex(blob), hex(tags[1]) FROM t FINAL ORDER BY id", want...)
-		})
-	}
+	r := newRig(t, 1)
+	r.send(inserts...)
+	r.run(0)
+	r.send(updates...)
+	r.run(0)
+	r.expect("SELECT id, n, hex(body), hex(blob), hex(tags[1]) FROM t FINAL ORDER BY id", want...)
 }

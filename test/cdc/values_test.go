@@ -16,7 +16,7 @@ import (
 )
 
 func TestNoHostsZoneChangesATime(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRigOfItsOwn(t, 1)
 	r.db = harness.StartClickHouse(t, harness.ClickHouseOptions{Timezone: "Asia/Tokyo"}).Database(t)
 
 	// Berlin skipped the hour from 02:00 on that day.
@@ -72,6 +72,11 @@ func TestJSONTextFillsAJSONColumn(t *testing.T) {
 	r := newRig(t, 1, `schema: {columns: {doc: "Nullable(JSON)"}}`)
 	for id, doc := range []string{"null", `"{}"`, `"{\"a\":{\"b\":1}}"`} {
 		r.send(change("c", 1, fmt.Sprintf(`{"id":%d,"doc":%s}`, id, doc)).typed(`doc string? "name":"io.debezium.data.Json"`))
+	}
+
+	if r.db.Server.Version == harness.ClickHouse24 {
+		r.run(1, "takes ClickHouse 24.10 or later")
+		return
 	}
 
 	r.run(0)

@@ -139,8 +139,9 @@ func (c *ClickHouseServer) Database(t testing.TB) *Database {
 type Database struct {
 	Server             *ClickHouseServer
 	Name, DSN, HTTPDSN string
-	// Cluster is nil on a server that stands alone.
-	Cluster *ClickHouseCluster
+	// Cluster is nil, and Topology empty, on a server that stands alone.
+	Cluster  *ClickHouseCluster
+	Topology Topology
 
 	t testing.TB
 }

@@ -69,6 +69,10 @@ func ClusterDatabase(t testing.TB, topology Topology) *Database {
 		t.Fatalf("there is no topology %q: use %s, %s or %s", topology, Replicas, ReplicatedDatabase, Shards)
 	}
 
+	if os.Getenv(ClickHouseVariable) == ClickHouse26 {
+		t.Skip("the engine of this release cannot replicate")
+	}
+
 	cluster, err := start()
 	Must(t, err)
 
@@ -182,7 +186,13 @@ func (c *ClickHouseCluster) Logs() string {
 // Database creates an Atomic database on every server. Its methods use the first server, and its DSNs name them all.
 func (c *ClickHouseCluster) Database(t testing.TB) *Database {
 	t.Helper()
-	return c.database(t, UniqueName("test"), "Atomic")
+
+	topology := Replicas
+	if len(c.Servers) > replicasPerShard {
+		topology = Shards
+	}
+
+	return c.database(t, topology, UniqueName("test"), "Atomic")
 }
 
 // ReplicatedDatabase is Database with the engine Replicated, which runs each DDL statement on every server.
@@ -191,10 +201,10 @@ func (c *ClickHouseCluster) ReplicatedDatabase(t testing.TB) *Database {
 
 	name := UniqueName("test")
 
-	return c.database(t, name, "Replicated('/clickhouse/databases/"+name+"', '{shard}', '{replica}')")
+	return c.database(t, ReplicatedDatabase, name, "Replicated('/clickhouse/databases/"+name+"', '{shard}', '{replica}')")
 }
 
-func (c *ClickHouseCluster) database(t testing.TB, name, engine string) *Database {
+func (c *ClickHouseCluster) database(t testing.TB, topology Topology, name, engine string) *Database {
 	t.Helper()
 
 	var native, http []string
@@ -206,7 +216,7 @@ func (c *ClickHouseCluster) database(t testing.TB, name, engine string) *Databas
 	}
 
 	return &Database{
-		Server: c.Servers[0], Name: name, Cluster: c, t: t,
+		Server: c.Servers[0], Name: name, Cluster: c, Topology: topology, t: t,
 		DSN:     "clickhouse://default@" + strings.Join(native, ",") + "/" + name,
 		HTTPDSN: "http://default@" + strings.Join(http, ",") + "/" + name,
 	}
@@ -214,7 +224,10 @@ func (c *ClickHouseCluster) database(t testing.TB, name, engine string) *Databas
 
 // On returns the same database as another server of its cluster has it. Its DSNs name that server alone.
 func (d *Database) On(server *ClickHouseServer) *Database {
-	return &Database{Server: server, Name: d.Name, DSN: server.DSN(d.Name), HTTPDSN: server.HTTPDSN(d.Name), Cluster: d.Cluster, t: d.t}
+	there := *d
+	there.Server, there.DSN, there.HTTPDSN = server, server.DSN(d.Name), server.HTTPDSN(d.Name)
+
+	return &there
 }
 
 // Sharded reports whether the database is on several shards.

@@ -327,10 +327,6 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func TestConformanceOnShards(t *testing.T) {
-	conform(t, func(t *testing.T) *fixture { return newClusterFixture(t, harness.Shards).fixture })
-}
-
 func conform(t *testing.T, open func(*testing.T) *fixture) {
 	sinktest.Run(t, func(t *testing.T) sinktest.Destination {
 		f := open(t)
@@ -340,7 +336,7 @@ func conform(t *testing.T, open func(*testing.T) *fixture) {
 				return f.with(Options{MaxRows: maxRows, Distributed: f.db.Sharded()}).table
 			},
 			Read: func() []byte {
-				f.must(f.db.Sync())
+				harness.Eventually(f, f.db.Sync)
 
 				text, err := f.db.Server.Text(f.db.Name, "SELECT * FROM t FORMAT JSONEachRow")
 				f.must(err)

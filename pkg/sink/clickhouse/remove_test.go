@@ -5,10 +5,11 @@ import (
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/sink"
+	"github.com/sinkd/sinkd/test/harness"
 )
 
 func TestRemovedRowsLeaveEveryServerAndCanComeAgain(t *testing.T) {
-	onEachTopology(t, func(f *clusterFixture) {
+	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
 		f.create()
 		f.must(f.publish("a", ids(0, 100)))
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -32,10 +31,9 @@ func newClusterFixture(t *testing.T, topology harness.Topology) *clusterFixture 
 	return f
 }
 
-var topologies = []harness.Topology{harness.Replicas, harness.ReplicatedDatabase, harness.Shards}
-
-func onEachTopology(t *testing.T, test func(f *clusterFixture)) {
-	for _, topology := range topologies {
+// onEachTopology runs a test on all of them in the matrix, and on just one in CI.
+func onEachTopology(t *testing.T, inCI harness.Topology, test func(f *clusterFixture)) {
+	for _, topology := range harness.Topologies(inCI) {
 		t.Run(string(topology), func(t *testing.T) { test(newClusterFixture(t, topology)) })
 	}
 }
@@ -50,11 +48,15 @@ func (f *clusterFixture) via(server int, parameters string) *fixture {
 
 func (f *clusterFixture) create() {
 	f.Helper()
+
 	f.eventually(func() error { return f.apply(append(positionChanges(), add("id", "Int32"))...) })
 
 	for _, db := range f.on {
 		f.eventually(func() error { return db.Server.Exec(db.Name, "SELECT 1 FROM t LIMIT 0") })
 	}
+
+	// The sink has moved to another server if that one was the first to have the table.
+	f.table = f.open(Options{Distributed: f.db.Sharded()}).Table("", "t")
 }
 
 // eventually repeats a step as a pipeline would, until it no longer fails with an outage.
@@ -83,7 +85,13 @@ func (f *clusterFixture) storage() string {
 func (f *clusterFixture) stop(server int) (start func()) {
 	f.on[server].Server.Kill()
 
-	start = func() { f.must(f.on[server].Server.Start()) }
+	start = func() {
+		f.must(f.on[server].Server.Start())
+
+		// A server answers before it has its tables back from Keeper.
+		harness.Eventually(f, f.db.Sync)
+	}
+
 	f.Cleanup(start)
 
 	return start
@@ -125,7 +133,7 @@ func rename(f *fixture, from, to string) ddl.Change {
 }
 
 func TestOneReplicatedTableIsCreatedAndEvolves(t *testing.T) {
-	onEachTopology(t, func(f *clusterFixture) {
+	onEachTopology(t, harness.ReplicatedDatabase, func(f *clusterFixture) {
 		f.create()
 		f.must(f.publish("a", ids(0, 100)))
 
@@ -136,7 +144,7 @@ func TestOneReplicatedTableIsCreatedAndEvolves(t *testing.T) {
 		renaming := rename(second, "n", "m")
 		second.eventually(func() error { return second.apply(renaming) })
 		second.eventually(func() error { return second.publishInDoubt("b", numbered(100, 200, `{"id":%d,"m":4294967301}`)) })
-		f.must(second.publishInDoubt("a", ids(0, 100)))
+		second.eventually(func() error { return second.publishInDoubt("a", ids(0, 100)) })
 
 		f.expectIDsEverywhere(200)
 		f.expectEverywhere("SELECT countIf(m = 4294967301) FROM t", "100")
@@ -156,28 +164,39 @@ func TestOneReplicatedTableIsCreatedAndEvolves(t *testing.T) {
 }
 
 func TestSeeingRowsIsNoProofOfAQuorum(t *testing.T) {
-	for _, topology := range []harness.Topology{harness.Replicas, harness.Shards} {
-		t.Run(string(topology), func(t *testing.T) {
-			f := newClusterFixture(t, topology)
-			f.create()
-			f.on[1].Exec("SYSTEM STOP FETCHES " + f.storage())
+	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
+		f.create()
+		f.on[1].Exec("SYSTEM STOP FETCHES " + f.storage())
 
-			// Only the first server's own shard takes these rows.
-			if f.db.Sharded() {
-				f.on[0].Exec("CREATE OR REPLACE TABLE t AS t_local ENGINE = Distributed(main, currentDatabase(), t_local, 0)")
-			}
+		// Only the first server's own shard takes these rows.
+		if f.db.Sharded() {
+			f.on[0].Exec("CREATE OR REPLACE TABLE t AS t_local ENGINE = Distributed(main, currentDatabase(), t_local, 0)")
+		}
 
-			f.via(0, "").expectOutage(f.via(0, "?insert_quorum=2&insert_quorum_timeout=200").publish("a", ids(0, 10)))
+		f.via(0, "").expectOutage(f.via(0, "?insert_quorum=2&insert_quorum_timeout=200").publish("a", ids(0, 10)))
 
-			patient := f.via(0, "?insert_quorum=auto")
-			f.expectWait(patient.publishInDoubt("a", ids(0, 10)), "insert_quorum = auto is not met", "replica r2", "from replica r1")
+		patient := f.via(0, "?insert_quorum=auto")
+		f.expectWait(patient.publishInDoubt("a", ids(0, 10)), "insert_quorum = auto is not met", "replica r2", "from replica r1")
 
-			f.on[1].Exec("SYSTEM START FETCHES " + f.storage())
-			patient.eventually(func() error { return patient.publishInDoubt("a", ids(0, 10)) })
-			f.via(1, "").expect("SELECT count() FROM "+f.storage(), "10")
-			f.expectIDsEverywhere(10)
-		})
+		f.on[1].Exec("SYSTEM START FETCHES " + f.storage())
+		patient.eventually(func() error { return patient.publishInDoubt("a", ids(0, 10)) })
+		f.via(1, "").expect("SELECT count() FROM "+f.storage(), "10")
+		f.expectIDsEverywhere(10)
+	})
+}
+
+// A server inserts into its own shard and into another by different means, and neither may change the token.
+func TestATokenHoldsWhicheverServerIsGivenIt(t *testing.T) {
+	f := newClusterFixture(t, harness.Shards)
+	f.db.CreateTable("t", "id UInt32", "MergeTree ORDER BY id")
+
+	for server := range f.on {
+		f.must(f.via(server, "").publishInDoubt("a", ids(0, 100)))
 	}
+
+	f.must(f.via(0, "?prefer_localhost_replica=0").publishInDoubt("a", ids(0, 100)))
+	f.must(f.with(Options{DSN: f.db.HTTPDSN}).publishInDoubt("a", ids(0, 100)))
+	f.expectIDsEverywhere(100)
 }
 
 func TestRowsOfALostReplicaAreSentAgain(t *testing.T) {
@@ -198,14 +217,14 @@ func TestRowsOfALostReplicaAreSentAgain(t *testing.T) {
 	survivor.expectIDs(10)
 }
 
+// A statement that waited for the server's own timeout, which is 180 seconds, would use up the harness's patience.
 func TestAReplicaThatIsDownStopsNothing(t *testing.T) {
-	onEachTopology(t, func(f *clusterFixture) {
+	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
 		f.create()
 		f.must(f.publish("a", ids(0, 100)))
-		f.must(f.db.Sync())
+		harness.Eventually(f, f.db.Sync)
 
 		start := f.stop(0)
-		began := time.Now()
 
 		f.eventually(func() error { return f.apply(add("n", "Int8")) })
 		f.eventually(func() error { return f.apply(widen(f.column("n"), "Int64")) })
@@ -216,11 +235,6 @@ func TestAReplicaThatIsDownStopsNothing(t *testing.T) {
 		other.eventually(func() error { return other.apply(append(positionChanges(), add("id", "Int32"))...) })
 		other.eventually(func() error { return other.publishInDoubt("c", ids(0, 5)) })
 
-		// The server's own timeout is 180 seconds for each statement.
-		if took := time.Since(began); took > 170*time.Second {
-			f.Errorf("took %s", took)
-		}
-
 		start()
 		f.expectEverywhere("SELECT countIf(n = 4294967301) FROM t", "100")
 		f.expectEverywhere("SELECT count() FROM u", "5")
@@ -229,6 +243,8 @@ func TestAReplicaThatIsDownStopsNothing(t *testing.T) {
 }
 
 func TestAFrozenServerIsLeftForAnother(t *testing.T) {
+	harness.OnlyInMatrix(t)
+
 	f := newClusterFixture(t, harness.Replicas)
 	f.create()
 
@@ -237,12 +253,15 @@ func TestAFrozenServerIsLeftForAnother(t *testing.T) {
 
 	f.must(f.publish("a", ids(0, 10)))
 	f.via(1, "").expectIDs(10)
+
+	f.on[0].Server.Thaw()
+	f.expectIDsEverywhere(10)
 }
 
 func TestNoSecondTableOfOneNameIsCreated(t *testing.T) {
 	f := newClusterFixture(t, harness.Replicas)
 	f.create()
-	f.must(f.publish("a", ids(0, 10)))
+	f.must(f.via(0, "").publish("a", ids(0, 10)))
 	f.on[1].Exec("DROP TABLE t SYNC")
 
 	changes := append(positionChanges(), add("id", "Int32"))
@@ -251,6 +270,7 @@ func TestNoSecondTableOfOneNameIsCreated(t *testing.T) {
 	// With both addresses, the one that has the table is used.
 	reversed := f.with(Options{DSN: "clickhouse://" + f.on[1].Server.TCPAddr + "," + f.on[0].Server.TCPAddr + "/" + f.db.Name})
 	f.must(reversed.publish("b", ids(10, 20)))
+	f.expectIDs(20)
 
 	start := f.stop(0)
 	f.expectWait(f.with(Options{}).apply(changes...), "Keeper has its replica", "/replicas/r1")
@@ -279,6 +299,7 @@ func TestAShardThatRefusedAnAlterIsMended(t *testing.T) {
 	f := newClusterFixture(t, harness.Shards)
 	f.create()
 	f.eventually(func() error { return f.apply(add("n", "Int8")) })
+	f.expectEverywhere("SELECT count(n) FROM t_local", "0")
 
 	// The type of a column that an index is on cannot change while the index may not be dropped.
 	f.on[2].Exec("ALTER TABLE t_local ADD PROJECTION by_n (SELECT n, count() GROUP BY n) SETTINGS alter_sync = 2")
@@ -295,7 +316,7 @@ func TestAShardThatRefusedAnAlterIsMended(t *testing.T) {
 
 	f.on[2].Exec("ALTER TABLE t_local DROP PROJECTION by_n, DROP INDEX on_n SETTINGS alter_sync = 2")
 	f.eventually(func() error { return f.apply(widening) })
-	f.must(f.publish("a", numbered(0, 100, `{"id":%d,"n":4294967301}`)))
+	f.eventually(func() error { return f.publishInDoubt("a", numbered(0, 100, `{"id":%d,"n":4294967301}`)) })
 	f.expectEverywhere("SELECT countIf(n = 4294967301) FROM t", "100")
 }
 
@@ -317,7 +338,7 @@ func TestADistributedTableFollowsShardsThatAreAhead(t *testing.T) {
 }
 
 func TestShardsAreFound(t *testing.T) {
-	onEachTopology(t, func(f *clusterFixture) {
+	onEachTopology(t, harness.Shards, func(f *clusterFixture) {
 		sharded, err := f.open(Options{}).HasShards(f.Context(), "")
 		if err != nil || sharded != f.db.Sharded() {
 			f.Errorf("got %t, %v", sharded, err)

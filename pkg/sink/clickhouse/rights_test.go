@@ -34,9 +34,8 @@ func TestCheckNamesEachDocumentedGrant(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/clickhouse.md")
 	harness.Must(t, err)
 
-	onEachTopology(t, func(f *clusterFixture) {
-		topology := harness.Topology(f.Name()[strings.LastIndex(f.Name(), "/")+1:])
-		grants := harness.DocumentedGrants(f, string(page), topology, f.db.Name)
+	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
+		grants := harness.DocumentedGrants(f, string(page), f.db.Topology, f.db.Name)
 
 		user := f.db.CreateUser(grants)
 		limited := func() *fixture {
@@ -80,16 +79,16 @@ func TestCheckNamesTheGrantThatADefaultTakesOnOlderServers(t *testing.T) {
 }
 
 func TestCheckReportsTheTopology(t *testing.T) {
-	want := map[string][]string{
-		"replicas":            {"in cluster main of 1 shard and 2 replicas of each", "the table is replicated", "2 replicas: r1, r2"},
-		"replicated-database": {"in the Replicated database", "the table is replicated"},
-		"shards":              {"2 shards and 2 replicas of each", "Distributed, and its shards are replicated", "4 replicas"},
+	want := map[harness.Topology][]string{
+		harness.Replicas:           {"in cluster main of 1 shard and 2 replicas of each", "the table is replicated", "2 replicas: r1, r2"},
+		harness.ReplicatedDatabase: {"in the Replicated database", "the table is replicated"},
+		harness.Shards:             {"2 shards and 2 replicas of each", "Distributed, and its shards are replicated", "4 replicas"},
 	}
 
-	onEachTopology(t, func(f *clusterFixture) {
+	onEachTopology(t, harness.Shards, func(f *clusterFixture) {
 		f.expectPhrases(f.report(), "the table will be", "warning a lost replica costs the rows", "insert_quorum")
 		f.create()
-		f.expectPhrases(f.report(), want[f.Name()[strings.LastIndex(f.Name(), "/")+1:]]...)
+		f.expectPhrases(f.report(), want[f.db.Topology]...)
 		f.expectPhrases(f.via(0, "?insert_quorum=2").report(), "ok a lost replica costs no row")
 		f.expectPhrases(f.via(0, "?insert_quorum=3").report(), "failed insert_quorum takes 3 replicas")
 	})
