@@ -89,10 +89,12 @@ var defaultKinds = map[string]schema.DefaultKind{
 	"DEFAULT": schema.Default, "MATERIALIZED": schema.Materialized, "ALIAS": schema.Alias, "EPHEMERAL": schema.Ephemeral,
 }
 
+const inAnyKey = "is_in_partition_key OR is_in_sorting_key OR is_in_primary_key OR is_in_sampling_key"
+
 // columnFacts is what a layout needs of system.columns.
 var columnFacts = []string{
 	"name", "type", "default_kind", "default_expression", "comment",
-	"toString(is_in_partition_key OR is_in_sorting_key OR is_in_primary_key OR is_in_sampling_key)",
+	"toString(" + inAnyKey + ")",
 }
 
 func readLayout(ctx context.Context, session *wire.Session, name tableName, e entry) (*layout, error) {
@@ -107,7 +109,32 @@ func readLayout(ctx context.Context, session *wire.Session, name tableName, e en
 		return nil, fmt.Errorf("%w: no column of %s can be seen", sink.ErrStale, name)
 	}
 
-	return newLayout(name, e, rows), nil
+	l := newLayout(name, e, rows)
+	if l.engine == "Distributed" {
+		err = l.markShardKeys(ctx, session)
+	}
+
+	return l, err
+}
+
+// markShardKeys marks the key columns of a Distributed table, for which the server reports none.
+// They are those that it is sharded by, and those in a key of the table behind it.
+func (l *layout) markShardKeys(ctx context.Context, session *wire.Session) error {
+	rows, err := session.Query(ctx, "SELECT name FROM system.columns WHERE "+l.target.filter("table")+" AND ("+inAnyKey+")", nil)
+	if err != nil {
+		return err
+	}
+
+	keys := append(slices.Concat(rows...), l.storedIn(l.shardingKey)...)
+
+	fields := slices.Clone(l.columns.Fields())
+	for i := range fields {
+		fields[i].Key = slices.Contains(keys, fields[i].Name)
+	}
+
+	l.columns = schema.New(l.name.String(), fields)
+
+	return nil
 }
 
 // newLayout takes a row of columnFacts for each column.
