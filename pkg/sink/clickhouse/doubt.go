@@ -155,13 +155,18 @@ func (p *publication) settleReplacing(ctx context.Context, search *lookup, found
 		return nil
 	}
 
+	// This also uses up the token, so that a first attempt which a frozen server holds cannot undo a later truncate.
+	if err := p.send(ctx, p.rows, p.id); err != nil {
+		return err
+	}
+
 	// One shard may have lost its share with a replica. A mirror's versions make a repeat harmless, whatever the token.
 	if p.isMirror() && p.now.canLag() && !p.now.feedsViews() {
 		return p.send(ctx, p.rows, rand.Text())
 	}
 
-	if err := p.send(ctx, p.rows, p.id); err != nil || found.present > 0 || p.now.storage().window == 0 {
-		return err
+	if found.present > 0 || p.now.storage().window == 0 {
+		return nil
 	}
 
 	if found, err = search.run(ctx, p.rows); err != nil || found.present > 0 {
