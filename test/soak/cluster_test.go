@@ -47,8 +47,8 @@ func TestClusterSoak(t *testing.T) {
 		harness.Must(t, s.start(s.instances[i]))
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), *duration)
-	defer cancel()
+	ctx, stopProducing := context.WithCancel(t.Context())
+	defer stopProducing()
 
 	source := newSource(*seed)
 	producer := s.kafka.Client(kgo.UnknownTopicRetries(-1))
@@ -61,7 +61,11 @@ func TestClusterSoak(t *testing.T) {
 		harness.Eventually(t, func() error { return s.db.Server.Exec(s.db.Name, "DESCRIBE TABLE "+table) })
 	}
 
-	s.injectFaults(ctx, s.clusterDeck())
+	faulty, cancel := context.WithTimeout(ctx, *duration)
+	defer cancel()
+
+	s.injectFaults(faulty, s.clusterDeck())
+	stopProducing()
 	running.Wait()
 
 	s.drain(map[string]string{"plain": topic, "durable": topic, "mirror": changesTopic})
@@ -108,10 +112,12 @@ func (s *soak) clusterDeck() []fault {
 	}
 
 	keeper := s.db.Cluster.Keeper
-	deck = append(deck, fault{"kill -9 ZooKeeper", &s.servers, func(*rand.Rand) error {
+	restartKeeper := fault{"kill -9 ZooKeeper", &s.servers, func(*rand.Rand) error {
 		keeper.Kill()
 		return keeper.Start()
-	}})
+	}}
+
+	deck = append(deck, restartKeeper, restartKeeper)
 
 	for i := range s.db.Cluster.Servers {
 		deck = append(deck, s.replicaFaults(i)...)

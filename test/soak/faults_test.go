@@ -27,6 +27,26 @@ type fault struct {
 
 func pause(r *rand.Rand, longest time.Duration) { time.Sleep(time.Duration(r.Int64N(int64(longest)))) }
 
+func shuffled(r *rand.Rand, faults []fault) []fault {
+	deck := slices.Clone(faults)
+	r.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+
+	return deck
+}
+
+// draw takes out the first fault whose target is free, and locks that.
+func draw(deck *[]fault) (f fault, found bool) {
+	i := slices.IndexFunc(*deck, func(f fault) bool { return f.target.TryLock() })
+	if i < 0 {
+		return fault{}, false
+	}
+
+	f = (*deck)[i]
+	*deck = slices.Delete(*deck, i, i+1)
+
+	return f, true
+}
+
 // injectFaults deals from a shuffled deck, so that every kind has its turn.
 func (s *soak) injectFaults(ctx context.Context, all []fault) {
 	r := rand.New(rand.NewPCG(*seed, 0))
@@ -36,17 +56,22 @@ func (s *soak) injectFaults(ctx context.Context, all []fault) {
 	var running sync.WaitGroup
 	for pause(r, 2*faultInterval); ctx.Err() == nil; pause(r, 2*faultInterval) {
 		if len(deck) == 0 {
-			deck = slices.Clone(all)
-			r.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+			deck = shuffled(r, all)
 		}
 
-		i := slices.IndexFunc(deck, func(f fault) bool { return f.target.TryLock() })
-		if i < 0 {
+		// While the rest of the deck waits for its targets, any other fault keeps up the pace.
+		f, found := draw(&deck)
+		if !found {
+			spare := shuffled(r, all)
+			f, found = draw(&spare)
+		}
+
+		if !found {
 			continue
 		}
 
-		f, own := deck[i], rand.New(rand.NewPCG(r.Uint64(), 0))
-		deck, total = slices.Delete(deck, i, i+1), total+1
+		own := rand.New(rand.NewPCG(r.Uint64(), 0))
+		total++
 		counts[f.name]++
 		s.t.Logf("%s %s", time.Now().Format(time.TimeOnly), f.name)
 		running.Go(func() {
