@@ -26,7 +26,7 @@ var sharedClickHouse = shared(func() (*ClickHouseServer, error) {
 })
 
 // ClickHouse returns a fresh database on the shared server, which keeps a query log.
-// If TopologyVariable is set, the database is on a shared cluster instead.
+// If TopologyVariable is set, the database is on a shared cluster instead, which keeps none.
 func ClickHouse(t testing.TB) *Database {
 	t.Helper()
 

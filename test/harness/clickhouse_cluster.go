@@ -54,8 +54,8 @@ const (
 const TopologyVariable = "SINKD_TEST_TOPOLOGY"
 
 var (
-	sharedReplicas = shared(func() (*ClickHouseCluster, error) { return NewClickHouseCluster(1, ClickHouseOptions{QueryLog: true}) })
-	sharedShards   = shared(func() (*ClickHouseCluster, error) { return NewClickHouseCluster(2, ClickHouseOptions{QueryLog: true}) })
+	sharedReplicas = shared(func() (*ClickHouseCluster, error) { return NewClickHouseCluster(1, ClickHouseOptions{}) })
+	sharedShards   = shared(func() (*ClickHouseCluster, error) { return NewClickHouseCluster(2, ClickHouseOptions{}) })
 )
 
 // ClusterDatabase returns a fresh database on a cluster that the test binary shares.

@@ -105,6 +105,11 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 		return err
 	}
 
+	// A replica that is ahead of this one refuses a change that it has made already.
+	if lagErr := r.hasAppliedAlters(ctx, now); lagErr != nil {
+		return lagErr
+	}
+
 	after, readErr := t.read(ctx, session)
 	if readErr != nil {
 		return readErr

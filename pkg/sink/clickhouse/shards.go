@@ -63,9 +63,15 @@ func (t *table) alterShards(ctx context.Context, r reading, now *snapshot, known
 		}
 	}
 
-	err := t.alterEveryShard(ctx, r, now, known, step)
-	if err == nil {
-		err = t.alterOne(ctx, r, now, known, step)
+	if err := t.alterEveryShard(ctx, r, now, known, step); err != nil {
+		return errors.Join(err, conflict)
+	}
+
+	// The shards have taken the change, so a refusal comes from a server that is ahead of this one and has made it already.
+	err := t.alterOne(ctx, r, now, known, step)
+	if isRefusal(err) {
+		err = fmt.Errorf("%s at %s has yet to follow its shards; see system.distributed_ddl_queue there: %s",
+			now.name, r.session.Address(), err.Error())
 	}
 
 	return errors.Join(err, conflict)

@@ -230,7 +230,7 @@ func (t topology) allowsCreation(options *Options, session *wire.Session) error 
 		}
 	case len(t.rivals) > 0:
 		return &sink.BlockedError{
-			Reason: "configuration", Remedy: "name one in clickhouse.cluster",
+			Reason: "configuration", Remedy: "name one in clickhouse.cluster, or set clickhouse.engine for a table on this server alone",
 			Err: fmt.Errorf("a new table belongs on every replica, but the server is in the clusters %s", commas(t.rivals)),
 		}
 	case options.Distributed && t.name == "" && !t.cloud:
