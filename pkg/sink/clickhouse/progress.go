@@ -10,6 +10,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/schema"
+	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
 
 // progressTable is in the database of the table that is loaded. Its format is stored data.
@@ -31,8 +32,9 @@ const progressColumns = `(
 
 // progress implements feature.Progress.
 type progress struct {
-	// query waits out outages.
-	query          func(ctx context.Context, sql string) ([][]string, error)
+	sink *Sink
+	// retry waits out outages.
+	retry          func(ctx context.Context, request func() error) error
 	database, name string
 	// Begin sets these.
 	target string
@@ -41,16 +43,30 @@ type progress struct {
 
 // OpenProgress implements feature.ProgressKeeper.
 func (t *table) OpenProgress(retry func(ctx context.Context, request func() error) error) feature.Progress {
-	query := func(ctx context.Context, sql string) (rows [][]string, err error) {
-		err = retry(ctx, func() (err error) {
-			rows, err = t.sink.Query(ctx, sql)
-			return err
-		})
+	return &progress{sink: t.sink, retry: retry, database: t.name().database, name: t.name().name}
+}
 
-		return rows, err
+func (p *progress) query(ctx context.Context, sql string) (rows [][]string, err error) {
+	err = p.retry(ctx, func() (err error) {
+		rows, err = p.sink.Query(ctx, sql)
+		return err
+	})
+
+	return rows, err
+}
+
+// runDDL is not a query, to which a Replicated database would answer with a row for each server, once all have run it.
+func (p *progress) runDDL(ctx context.Context, statement string) error {
+	job := func(session *wire.Session) error {
+		r, err := p.sink.reading(ctx, session)
+		if err != nil {
+			return err
+		}
+
+		return refusedDDL(r.runDDL(ctx, statement, nil), "run "+strings.Join(strings.Fields(statement), " "))
 	}
 
-	return &progress{query: query, database: t.name().database, name: t.name().name}
+	return p.retry(ctx, func() error { return p.sink.withSession(ctx, job) })
 }
 
 func (p *progress) table() string { return schema.QuoteName(p.database) + "." + progressTable }
@@ -137,7 +153,7 @@ func (p *progress) create(ctx context.Context) error {
 	}
 
 	if len(rows) == 0 {
-		_, err = p.query(ctx, "CREATE TABLE IF NOT EXISTS "+p.table()+" "+progressColumns)
+		err = p.runDDL(ctx, "CREATE TABLE IF NOT EXISTS "+p.table()+" "+progressColumns)
 	} else if format, ok := strings.CutPrefix(rows[0][0], progressComment); ok && format != progressFormat {
 		err = fmt.Errorf("it has format %s, which a newer sinkd wrote; use that release", format)
 	}

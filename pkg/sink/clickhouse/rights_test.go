@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -30,12 +31,43 @@ func (f *fixture) report() string {
 	return text.String()
 }
 
-func TestCheckNamesEachDocumentedGrant(t *testing.T) {
+func (f *clusterFixture) documentedGrants() []string {
 	page, err := os.ReadFile("../../../docs/clickhouse.md")
-	harness.Must(t, err)
+	f.must(err)
 
+	return harness.DocumentedGrants(f, string(page), f.db.Topology, f.db.Name)
+}
+
+// documentedUser returns the fixture of a process on one server, whose user has the documented grants and any further ones.
+func (f *clusterFixture) documentedUser(server int, further ...string) *fixture {
+	user := f.db.CreateUser(append(f.documentedGrants(), further...))
+	dsn := strings.Replace(f.on[server].DSN, "default@", user+"@", 1)
+
+	return f.with(Options{DSN: dsn, Distributed: f.db.Sharded()})
+}
+
+func TestTheDocumentedGrantsKeepABackfillsProgress(t *testing.T) {
+	onEachTopology(t, harness.ReplicatedDatabase, func(f *clusterFixture) {
+		f.create()
+
+		limited := f.documentedUser(0)
+		limited.describe()
+
+		progress := limited.table.(feature.ProgressKeeper).OpenProgress(func(_ context.Context, request func() error) error {
+			f.eventually(request)
+			return nil
+		})
+
+		_, err := progress.Begin(f.Context())
+		f.must(err)
+		f.must(progress.Fence(f.Context()))
+		f.expect("SELECT DISTINCT state FROM "+progressTable, "running")
+	})
+}
+
+func TestCheckNamesEachDocumentedGrant(t *testing.T) {
 	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
-		grants := harness.DocumentedGrants(f, string(page), f.db.Topology, f.db.Name)
+		grants := f.documentedGrants()
 
 		user := f.db.CreateUser(grants)
 		limited := func() *fixture {
