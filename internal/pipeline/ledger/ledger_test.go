@@ -44,6 +44,7 @@ func TestStoredMetadataOpens(t *testing.T) {
 
 	// Only the parts need version 2: the first release ignores the rules, and reads the rest rightly.
 	ruled := ledger.Entry{Offset: 10, Version: 1, Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, Rules: "abc"}}
+
 	routed := ledger.Entry{Offset: 10, Version: 2, Open: &ledger.Intent{ID: "unit", Partitions: 1, From: 10, To: 20, Rules: "abc", Parts: 3}}
 
 	// So does a rewind under way, past which the first release would read on.
