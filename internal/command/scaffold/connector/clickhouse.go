@@ -189,7 +189,7 @@ func newAltinitySink(c *Connector, site Site) (sink, error) {
 	c.noteIfSet("store.kafka.metadata", "only columns named _topic, _partition, _offset and _timestamp are filled")
 	c.noteIfSet("store.raw.data", "not carried over; sinkd keeps no copy of the event")
 	c.noteIfSet("ignore_delete", "not carried over, so deletes apply; set mode: history, or add d to Debezium's skipped.operations")
-	c.noteIfSet("auto.create.tables.replicated", "not carried over; set clickhouse.cluster")
+	c.noteIfSet("auto.create.tables.replicated", "not carried over; tables are replicated wherever the server has replicas")
 	c.noteIfSet("disable.drop.truncate", "sinkd drops nothing, but truncates apply; add t to Debezium's skipped.operations")
 
 	return s, nil
