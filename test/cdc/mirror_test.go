@@ -177,14 +177,19 @@ func TestLayoutsThatWouldGoWrongAreRefused(t *testing.T) {
 	r := newRig(t, 1)
 	r.send(change("c", 1, `{"id":5,"tenant":9}`), change("d", 2, `{"id":5}`))
 
+	unordered := replacing + "ORDER BY tuple()"
+	if r.db.Server.Version != harness.ClickHouse24 {
+		unordered += " SETTINGS allow_suspicious_primary_key = 1"
+	}
+
 	for engine, reason := range map[string]string{
-		replacing + "ORDER BY (tenant, id)":                                      "ordered by tenant, which is not in the source's key",
-		replacing + "PARTITION BY tenant % 4 ORDER BY id":                        "partitioned or sharded by tenant",
-		replacing + "ORDER BY intDiv(id, 2)":                                     "not ordered by any column",
-		replacing + "ORDER BY tenant":                                            "not ordered by id",
-		"ReplacingMergeTree(_version) ORDER BY id":                               "lacks a version column or a delete column",
-		replacing + "ORDER BY tuple() SETTINGS allow_suspicious_primary_key = 1": "not ordered by any column",
-		"MergeTree ORDER BY id":                                                  "not a ReplacingMergeTree",
+		replacing + "ORDER BY (tenant, id)":               "ordered by tenant, which is not in the source's key",
+		replacing + "PARTITION BY tenant % 4 ORDER BY id": "partitioned or sharded by tenant",
+		replacing + "ORDER BY intDiv(id, 2)":              "not ordered by any column",
+		replacing + "ORDER BY tenant":                     "not ordered by id",
+		"ReplacingMergeTree(_version) ORDER BY id":        "lacks a version column or a delete column",
+		unordered:               "not ordered by any column",
+		"MergeTree ORDER BY id": "not a ReplacingMergeTree",
 	} {
 		r.db.CreateTable("t", "id Int32, tenant Int32, _version UInt64, is_deleted UInt8", engine)
 		r.run(1, reason)

@@ -119,6 +119,10 @@ func TestStorableIsWhatDescribeReports(t *testing.T) {
 	f.describe()
 
 	types := []schema.Type{{Kind: schema.Nothing}, {Kind: schema.String, Content: schema.UTF8}, {Kind: schema.JSON, Content: schema.UTF8}, {Kind: schema.Enum, Size: 1}}
+	if serverLacks("JSON") {
+		types[2].Kind = schema.String
+	}
+
 	for _, name := range []string{
 		"Nullable(Array(Nullable(Tuple(a Int8, `1.b` Tuple(c Array(Int8), d DateTime64(3))))))", "Nullable(Map(Nullable(String), Nothing))", "Nullable(Tuple())",
 		"LowCardinality(Decimal(9, 2))", "LowCardinality(Array(String))", "LowCardinality(DateTime64(3))", "FixedString(1000)", "Array(Tuple(a Int8))", "Array(Nothing)",
@@ -126,7 +130,7 @@ func TestStorableIsWhatDescribeReports(t *testing.T) {
 		types = append(types, typeOf(name))
 	}
 
-	for _, c := range typeCases {
+	for _, c := range typeCasesOfServer(t) {
 		types = append(types, typeOf(c[0]))
 	}
 
@@ -170,7 +174,9 @@ func TestAllows(t *testing.T) {
 }
 
 func TestWideningKeepsOldValues(t *testing.T) {
-	cases := []struct{ from, to, value, want string }{
+	type widening struct{ from, to, value, want string }
+
+	cases := []widening{
 		{"Int32", "Nullable(Int32)", "-5", "-5"},
 		{"UInt64", "Int128", "18446744073709551615", "18446744073709551615"},
 		{"Int64", "Decimal(21, 2)", "-9223372036854775808", "-9223372036854775808"},
@@ -194,6 +200,10 @@ func TestWideningKeepsOldValues(t *testing.T) {
 		{"Array(Tuple(a Int8))", "Array(Tuple(a Nullable(Int8), b Nullable(Int8)))", `[{"a":1},{"a":2}]`, "[(1,NULL),(2,NULL)]"},
 		{"Map(String, Array(Tuple(a Int8)))", "Map(String, Array(Tuple(a Int8, b Nullable(Int8))))", `{"k":[{"a":1}]}`, "{'k':[(1,NULL)]}"},
 	}
+
+	harness.Must(t, errShared)
+
+	cases = slices.DeleteFunc(cases, func(c widening) bool { return serverLacks(c.to) })
 
 	// Parts are laid out in one of two ways, by size.
 	for _, wideFrom := range []string{"0", "10000000"} {

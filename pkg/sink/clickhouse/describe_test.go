@@ -16,7 +16,7 @@ func TestDescribeColumns(t *testing.T) {
 		ENGINE = MergeTree PARTITION BY day ORDER BY id`)
 
 	at := typeOf("Array(DateTime64(3))")
-	at.Fields[0].Type.FullRange = true
+	at.Fields[0].Type.FullRange = !serverLacks("9999-12-31")
 	small := typeOf("UInt8")
 	want := schema.New("", []schema.Field{
 		{Name: "id", Type: small, Key: true},

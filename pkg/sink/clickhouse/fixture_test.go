@@ -26,9 +26,14 @@ var shared *harness.ClickHouseServer
 var errShared error
 
 func TestMain(m *testing.M) {
+	writerGrants := []string{"GRANT INSERT ON rights.*"}
+	if cmp.Or(os.Getenv(harness.ClickHouseVariable), harness.ClickHouse26) != harness.ClickHouse26 {
+		writerGrants = append(writerGrants, "GRANT CREATE TEMPORARY TABLE ON *.*")
+	}
+
 	shared, errShared = harness.NewClickHouse(harness.ClickHouseOptions{Timezone: "Asia/Tokyo", QueryLog: true, Users: []harness.ClickHouseUser{
 		{Name: "reader", Grants: []string{"GRANT SELECT ON *.*"}},
-		{Name: "writer", Password: writerPassword, Grants: []string{"GRANT INSERT ON rights.*"}},
+		{Name: "writer", Password: writerPassword, Grants: writerGrants},
 	}})
 	if errShared == nil {
 		defer shared.Close()
@@ -37,6 +42,14 @@ func TestMain(m *testing.M) {
 	defer harness.CloseShared()
 
 	m.Run()
+}
+
+// serverLacks reports whether a type, a value or a statement asks for more than the shared server's release has.
+func serverLacks(text string) bool {
+	lacksJSON := shared.Version == harness.ClickHouse24
+	lacksFarTimes := shared.Version != harness.ClickHouse26
+
+	return lacksJSON && strings.Contains(text, "JSON") || lacksFarTimes && strings.Contains(text, "9999-12-31")
 }
 
 const (
@@ -308,6 +321,12 @@ func (f *fixture) expectOutage(err error) {
 
 // TestConformance runs on a single server, or on the topology that the harness's variable names.
 func TestConformance(t *testing.T) {
+	// The suite does not try again as a pipeline does, so a slow machine must not make DDL give up.
+	usual := ddlSettings["distributed_ddl_task_timeout"]
+	ddlSettings["distributed_ddl_task_timeout"] = "120"
+
+	defer func() { ddlSettings["distributed_ddl_task_timeout"] = usual }()
+
 	for _, protocol := range []string{"tcp", "http"} {
 		t.Run(protocol, func(t *testing.T) {
 			conform(t, func(t *testing.T) *fixture {

@@ -3,12 +3,14 @@ package clickhouse
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
+	"github.com/sinkd/sinkd/test/harness"
 )
 
 // Each value is one that ClickHouse's own JSONEachRow reads exactly, which makes that the oracle.
@@ -60,9 +62,16 @@ var typeCases = [][]string{
 	{"SimpleAggregateFunction(sum, UInt64)", `5`, `6`},
 }
 
+func typeCasesOfServer(t *testing.T) [][]string {
+	harness.Must(t, errShared)
+	return slices.DeleteFunc(slices.Clone(typeCases), func(c []string) bool { return serverLacks(commas(c)) })
+}
+
 func TestEveryTypeRoundTrips(t *testing.T) {
+	cases := typeCasesOfServer(t)
+
 	var columns, first, second []string
-	for i, c := range typeCases {
+	for i, c := range cases {
 		columns = append(columns, fmt.Sprintf("c%d %s", i, c[0]))
 		first, second = append(first, fmt.Sprintf(`"c%d":%s`, i, c[1])), append(second, fmt.Sprintf(`"c%d":%s`, i, c[2]))
 	}
@@ -94,7 +103,7 @@ func TestEveryTypeRoundTrips(t *testing.T) {
 		for row := range want {
 			for i := range want[row] {
 				if got[row][i] != want[row][i] {
-					f.Errorf("row %d, %s: got %s, want %s", row, typeCases[max(i-2, 0)][0], got[row][i], want[row][i])
+					f.Errorf("row %d, %s: got %s, want %s", row, cases[max(i-2, 0)][0], got[row][i], want[row][i])
 				}
 			}
 		}
@@ -151,10 +160,15 @@ func TestAbsentMeansDefault(t *testing.T) {
 		f.must(f.publish("nothing", lines(`{}`)))
 		f.expect("SELECT * FROM t ORDER BY id", `0|fr'ee|-7|true|1.5|b|\N`, `1|pro|1|false|2|a|x`, `2|fr'ee|-7|true|1.5|b|\N`, `3|fr'ee|\N|true|1.5|b|\N`, `4|fr'ee|-7|true|1.5|b|\N`)
 
+		docType := "JSON"
+		if serverLacks(docType) {
+			docType = "String"
+		}
+
 		f.db.Exec("DROP TABLE t", `CREATE TABLE t (id UInt32, name String EPHEMERAL 'anon', type UInt32 ALIAS id * 2, m UInt32 MATERIALIZED id + 100,
 			a UInt32 DEFAULT type + m, b Nullable(UInt32) DEFAULT a + 1, greeting LowCardinality(String) DEFAULT 'hi ' || name,
 			ratio UInt32 DEFAULT intDiv(10, id), luck UInt64 DEFAULT rand64(), echo UInt64 DEFAULT luck, at DateTime DEFAULT '2024-01-01 09:00:00',
-			tags Array(String) DEFAULT ['x'], doc JSON DEFAULT '{"k":1}')`+plain)
+			tags Array(String) DEFAULT ['x'], doc `+docType+` DEFAULT '{"k":1}')`+plain)
 
 		unit := lines(`{"id":0,"name":"bo","a":5,"b":null,"greeting":"yo","ratio":3,"echo":1,"at":5,"tags":[],"doc":{"z":2}}`, `{"id":1,"name":"al","a":7}`, `{"id":2}`)
 		for range 2 {

@@ -68,6 +68,10 @@ func TestValuesThatOnlyTheServerRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(f *fixture) {
+				if serverLacks(c.table) {
+					f.Skip("this release has no such type")
+				}
+
 				f.db.Exec("CREATE TABLE t (id UInt32, " + c.table)
 				good, bad := `{"id":%d,`+c.good+"}", `{"id":%d,`+c.bad+"}"
 				unit := f.unit("u", numbered(0, 3, good), numbered(100, 102, bad), numbered(3, 8, good))
@@ -82,6 +86,10 @@ func TestValuesThatOnlyTheServerRefuses(t *testing.T) {
 // The server gives up on this block while most of it is still unsent.
 func TestRefusalEarlyInALargeBlock(t *testing.T) {
 	onBothProtocols(t, func(f *fixture) {
+		if serverLacks("JSON") {
+			f.Skip("this release has no such type")
+		}
+
 		f.db.Exec("CREATE TABLE t (j JSON(a UInt8), id UInt32, s String)" + plain)
 		unit := f.unit("u", numbered(100, 101, `{"id":%d,"j":{"a":"many"}}`), numbered(0, 12, `{"id":%d,"s":"`+strings.Repeat("x", 1<<20)+`"}`))
 		f.expectRefused(unit.Publish(f.Context(), sink.Attempt{}), "many", 100)
@@ -92,7 +100,7 @@ func TestRefusalEarlyInALargeBlock(t *testing.T) {
 
 func (f *fixture) createSummingView(expression string) {
 	f.db.Exec("CREATE TABLE t (id UInt32, "+positions+")"+plain,
-		"CREATE TABLE totals (total UInt64) ENGINE = SummingMergeTree ORDER BY ()"+windowed+", allow_suspicious_primary_key = 1",
+		"CREATE TABLE totals (total UInt64, everything UInt8) ENGINE = SummingMergeTree ORDER BY everything"+windowed,
 		"CREATE MATERIALIZED VIEW v TO totals AS SELECT sum("+expression+") AS total FROM t")
 }
 
