@@ -73,7 +73,7 @@ func (d *decoder) openEvent(ctx context.Context, r *records.Record) (body []byte
 }
 
 // eachEventRow is eachRow for change data, which is never routed.
-func (s *segmentDecoder) eachEventRow(ctx context.Context, r *records.Record, visit func(shape.Row) error) error {
+func (s *segmentDecoder) eachEventRow(ctx context.Context, r *records.Record, visit func(*shape.Row) error) error {
 	if err := s.choose(DefaultRoute); err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ type segmentDecoder struct {
 	shaper *shape.Shaper
 	shaped shapedRecord
 	// storeRow is storeShaped, bound once so that no record allocates.
-	storeRow func(shape.Row) error
+	storeRow func(*shape.Row) error
 	// size estimates the result's memory.
 	size int
 }

@@ -48,7 +48,7 @@ func (s *segmentDecoder) takeShaped(ctx context.Context, r *records.Record) bool
 }
 
 // eachRow returns shape.ErrFiltered if no row is left of a record that had some.
-func (s *segmentDecoder) eachRow(ctx context.Context, r *records.Record, visit func(shape.Row) error) error {
+func (s *segmentDecoder) eachRow(ctx context.Context, r *records.Record, visit func(*shape.Row) error) error {
 	if err := s.rejection(r); err != nil {
 		return err
 	}
@@ -76,8 +76,8 @@ func (s *segmentDecoder) routeOf(row *shape.Row) string {
 	return row.Table
 }
 
-func (s *segmentDecoder) storeShaped(row shape.Row) error {
-	shaped, route := &s.shaped, s.routeOf(&row)
+func (s *segmentDecoder) storeShaped(row *shape.Row) error {
+	shaped, route := &s.shaped, s.routeOf(row)
 
 	if err := s.choose(route); err != nil {
 		if !errors.Is(err, errNoLayout) || !s.options.NoteOtherTables {
@@ -128,8 +128,8 @@ func (s *segmentDecoder) giveUp(r *records.Record, err error) bool {
 
 // shapedRows is the rowSource of the current table.
 func (s *segmentDecoder) shapedRows(ctx context.Context, r *records.Record, visit func(body []byte)) {
-	_ = s.eachRow(ctx, r, func(row shape.Row) error {
-		if s.routeOf(&row) == s.result.Route {
+	_ = s.eachRow(ctx, r, func(row *shape.Row) error {
+		if s.routeOf(row) == s.result.Route {
 			s.current.use(row.Shape)
 			visit(row.Body)
 		}

@@ -21,16 +21,18 @@ type Change struct {
 }
 
 // EachOfChange is Each for a record that is open already.
-func (s *Shaper) EachOfChange(p records.Partition, r *records.Record, change Change, visit func(Row) error) (err error) {
+func (s *Shaper) EachOfChange(p records.Partition, r *records.Record, change Change, visit func(*Row) error) (err error) {
 	s.begin(p, r, visit)
 
 	t := s.program.transform
+
+	s.visited.Unchanged = nil
 
 	switch {
 	case change.KeyOnly:
 		t = s.program.keyTransform
 	case len(change.Unchanged) > 0:
-		if t, s.unchanged, err = t.without(change.Unchanged); err != nil {
+		if t, s.visited.Unchanged, err = t.without(change.Unchanged); err != nil {
 			return err
 		}
 	}

@@ -46,6 +46,8 @@ type route struct {
 	where, tableFrom *expr.Expr
 	table            string
 	transform        *transform
+	// transforms is set unless that does nothing.
+	transforms bool
 }
 
 // Compile cannot fail for a pipeline that config.Load returned.
@@ -64,7 +66,8 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 
 	for i, r := range cfg.Routes {
 		p.routes = append(p.routes, &route{
-			number: i + 1, where: c.expression(r.Where), tableFrom: c.expression(r.TableFrom), table: r.Table, transform: c.transform(r.Transform),
+			number: i + 1, where: c.expression(r.Where), tableFrom: c.expression(r.TableFrom), table: r.Table,
+			transform: c.transform(r.Transform), transforms: r.Transform.IsSet(),
 		})
 
 		p.rules += fmt.Sprintf("\n%q %q %q %s", r.Where, r.Table, r.TableFrom, spell(r.Transform))
@@ -153,7 +156,7 @@ func (p *Program) Borrow() *Shaper {
 // Release gives a shaper back to its program.
 func (s *Shaper) Release() {
 	s.scope.Reset()
-	s.scope.Record, s.origin.Record, s.visit, s.body = nil, nil, nil, nil
+	s.scope.Record, s.origin.Record, s.visit, s.visited.Body = nil, nil, nil, nil
 
 	s.program.mu.Lock()
 	defer s.program.mu.Unlock()

@@ -50,17 +50,17 @@ type Shaper struct {
 
 	// These are about the record at hand.
 
-	visit           func(Row) error
+	visit           func(*Row) error
 	index, rowBytes int
 	// rows counts those that have been visited.
-	rows      int
-	filtered  bool
-	unchanged []string
+	rows     int
+	filtered bool
 
 	// These are about the document at hand.
 
 	from *source
-	body []byte
+	// visited is given to visit.
+	visited Row
 	// row is the tree that the walkers of outlines give.
 	row *value.Value
 }
@@ -86,7 +86,7 @@ var errSeveralRows = errors.New("the record has more than one row; set split: tr
 var ErrFiltered = errors.New("the record is filtered out")
 
 // Each calls visit with each of a record's rows, until one fails.
-func (s *Shaper) Each(ctx context.Context, p records.Partition, r *records.Record, visit func(Row) error) error {
+func (s *Shaper) Each(ctx context.Context, p records.Partition, r *records.Record, visit func(*Row) error) error {
 	s.begin(p, r, visit)
 
 	if s.splitter == nil {
@@ -96,10 +96,10 @@ func (s *Shaper) Each(ctx context.Context, p records.Partition, r *records.Recor
 	return s.end(s.documents(ctx, r.Value))
 }
 
-func (s *Shaper) begin(p records.Partition, r *records.Record, visit func(Row) error) {
+func (s *Shaper) begin(p records.Partition, r *records.Record, visit func(*Row) error) {
 	s.origin.Topic, s.origin.Record = p.Topic, r
 	s.scope.Topic, s.scope.Partition, s.scope.Record = p.Topic, p.Index, r
-	s.visit, s.index, s.rowBytes, s.rows, s.filtered, s.unchanged = visit, 0, 0, 0, false, nil
+	s.visit, s.index, s.rowBytes, s.rows, s.filtered = visit, 0, 0, 0, false
 }
 
 func (s *Shaper) end(err error) error {
@@ -142,7 +142,7 @@ func (s *Shaper) document(ctx context.Context, message []byte) error {
 }
 
 func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) error {
-	s.from, s.body = s.sourceOf(shape), body
+	s.from, s.visited.Body = s.sourceOf(shape), body
 	s.scope.Reset()
 	s.scope.Schema = s.from.name
 
@@ -189,7 +189,13 @@ func (s *Shaper) route(row *value.Value) error {
 			return fmt.Errorf("routes[%d].%w", i, err)
 		}
 
-		if err := s.apply(r.transform, row, func(row *value.Value) error { return s.emit(r, table, row) }); err != nil {
+		if r.transforms {
+			err = s.apply(r.transform, row, func(row *value.Value) error { return s.emit(r, table, row) })
+		} else {
+			err = s.emit(r, table, row)
+		}
+
+		if err != nil {
 			return fmt.Errorf("table %s: %w", table, err)
 		}
 
@@ -265,7 +271,8 @@ func (s *Shaper) emit(by *route, table string, row *value.Value) error {
 	s.index++
 	s.rows++
 
-	return s.visit(Row{
-		Table: table, Index: s.index - 1, RepeatedBytes: size, Shape: outlines[by.number], Body: s.body, Unchanged: s.unchanged,
-	})
+	v := &s.visited
+	v.Table, v.Index, v.RepeatedBytes, v.Shape = table, s.index-1, size, outlines[by.number]
+
+	return s.visit(v)
 }

@@ -157,16 +157,13 @@ func (t *transform) assignmentsFor(row *value.Value) []assignment {
 }
 
 // assign changes the row only once it has all the results, so that every expression sees the row as it came.
-func (s *Shaper) assign(set []assignment, row *value.Value) error {
-	s.results = s.results[:0]
+func (s *Shaper) assign(set []assignment, row *value.Value) (err error) {
+	s.results = slices.Grow(s.results[:0], len(set))[:len(set)]
 
-	for _, a := range set {
-		result, err := a.to.Eval(&s.scope)
-		if err != nil {
+	for i, a := range set {
+		if s.results[i], err = a.to.Eval(&s.scope); err != nil {
 			return fmt.Errorf("set %s: %w", a.field, err)
 		}
-
-		s.results = append(s.results, result)
 	}
 
 	for i, a := range set {

@@ -18,34 +18,28 @@ import (
 type operation func(s *Scope, args []value.Value) value.Value
 
 // strict gives null if an argument is null, as nearly all of ClickHouse's functions do.
-func strict(apply operation, args ...node) node {
-	return lenient(func(s *Scope, values []value.Value) value.Value {
-		for i := range values {
-			if values[i].Kind == value.Null {
-				return null
-			}
-		}
+func strict(apply operation, args ...node) node { return applied(apply, args, true) }
 
-		return apply(s, values)
-	}, args...)
-}
+func lenient(apply operation, args ...node) node { return applied(apply, args, false) }
 
-func lenient(apply operation, args ...node) node {
-	return func(s *Scope) (result value.Value) {
-		start := len(s.arguments)
+func applied(apply operation, args []node, isStrict bool) node {
+	return func(s *Scope) value.Value {
+		start, givesNull := len(s.arguments), false
 
 		for _, arg := range args {
 			v := arg(s)
 			s.arguments = append(s.arguments, v)
+			givesNull = givesNull || isStrict && v.Kind == value.Null
 		}
 
-		if s.err == nil {
-			result = apply(s, s.arguments[start:])
-		}
-
+		values := s.arguments[start:]
 		s.arguments = s.arguments[:start]
 
-		return result
+		if s.err != nil || givesNull {
+			return null
+		}
+
+		return apply(s, values)
 	}
 }
 

@@ -16,6 +16,8 @@ type Arena struct {
 	starts []int
 	// awaited has a bit for each selected member that the walk has yet to give.
 	awaited uint64
+	// body is the document that is being recorded.
+	body []byte
 	// names counts those that recorders remember. When there are too many, a new generation forgets them.
 	names, generation int
 }
@@ -32,6 +34,7 @@ func (a *Arena) Rewind(m Mark) { a.Bytes, a.values = a.Bytes[:m.bytes], a.values
 // Reset frees all values.
 func (a *Arena) Reset() {
 	a.Rewind(Mark{})
+	a.body = nil
 
 	if cap(a.values) > maxKeptValues || cap(a.open) > maxKeptValues || cap(a.Bytes) > maxKeptBytes {
 		a.Bytes, a.values, a.open = nil, nil, nil
@@ -52,6 +55,17 @@ func (a *Arena) Copy(text []byte) []byte {
 	a.Bytes = append(a.Bytes, text...)
 
 	return a.Bytes[start:len(a.Bytes):len(a.Bytes)]
+}
+
+// keep is Copy, except for a text that lies within the document.
+func (a *Arena) keep(text []byte) []byte {
+	// Two slices of one array that reach its end have capacities that differ by their distance.
+	start := cap(a.body) - cap(text)
+	if len(text) > 0 && start >= 0 && start+len(text) <= len(a.body) && &a.body[start] == &text[0] {
+		return text[:len(text):len(text)]
+	}
+
+	return a.Copy(text)
 }
 
 // Items returns a copy of some items, with room to append more.

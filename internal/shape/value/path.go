@@ -52,6 +52,18 @@ var missing Value
 
 // Get returns the field's value, which is null if the field is missing, and must not be changed.
 func (p *Path) Get(object *Value) (*Value, error) {
+	if len(p.spellings) > 1 {
+		return p.getWithin(object)
+	}
+
+	if member := object.Member(p.spellings[0].head.text); member != nil {
+		return member, nil
+	}
+
+	return &missing, nil
+}
+
+func (p *Path) getWithin(object *Value) (*Value, error) {
 	for i := len(p.spellings) - 1; i >= 0; i-- {
 		s := &p.spellings[i]
 		member := object.Member(s.head.text)

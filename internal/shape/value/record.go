@@ -39,19 +39,20 @@ func (a *Arena) NewRecorder(walker format.Walker) *Recorder {
 // Select limits the trees to some members of the document, and ends each walk once it has met them all.
 func (r *Recorder) Select(names []string) { r.selected = append([]string{}, names...) }
 
-// Record returns a document's tree. Its root and that root's items are the caller's to change, until the next call.
+// Record returns a document's tree. It may share the body's bytes.
+// Its root and that root's items are the caller's to change, until the next call.
 func (r *Recorder) Record(body []byte) (*Value, error) {
 	a := r.arena
 	if r.root == nil || r.generation != a.generation {
 		r.root, r.generation = r.newRoot(), a.generation
 	}
 
-	a.open, a.starts = a.open[:0], a.starts[:0]
+	a.open, a.starts, a.body = a.open[:0], a.starts[:0], body
 
 	switch err := r.walker.Walk(body, r.root); {
 	case err == nil:
 		r.tree = a.open[0]
-	case errors.Is(err, errEnough):
+	case err == errEnough: //nolint:errorlint // walkers return an appender's error as it is
 		r.members, a.open = a.open, r.members
 		r.tree.Kind, r.tree.Items = Object, r.members
 	default:
@@ -141,8 +142,8 @@ func (p *place) Float(v float64, bits int) error {
 }
 func (p *place) Decimal(unscaled int64, scale int) error  { return p.add(Decimal, scale, unscaled, nil) }
 func (p *place) Number(text []byte) error                 { return p.add(Number, 0, 0, p.arena.Copy(text)) }
-func (p *place) Text(v []byte) error                      { return p.add(Text, 0, 0, p.arena.Copy(v)) }
-func (p *place) Bytes(v []byte) error                     { return p.add(Bytes, 0, 0, p.arena.Copy(v)) }
+func (p *place) Text(v []byte) error                      { return p.add(Text, 0, 0, p.arena.keep(v)) }
+func (p *place) Bytes(v []byte) error                     { return p.add(Bytes, 0, 0, p.arena.keep(v)) }
 func (p *place) Time(ticks int64, unit batch.Unit) error  { return p.add(Time, int(unit), ticks, nil) }
 func (p *place) Clock(ticks int64, unit batch.Unit) error { return p.add(Clock, int(unit), ticks, nil) }
 func (p *place) BeginList() error                         { return p.begin() }
