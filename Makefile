@@ -126,7 +126,7 @@ soak:
 
 .PHONY: test-shaped-kills
 
-# Kills a pipeline that splits, explodes and routes into ten tables, in both sinks.
+# Kills a pipeline that splits, explodes and routes into ten tables, in each sink.
 test-shaped-kills:
 	CI=true go test -count 1 -timeout 30m -v -run EachShapedRow ./test/e2e -shaped-kills
 
