@@ -82,6 +82,10 @@ func (c *Codec) compileSchema(settings config.Schema, leadsHere func(config.Rout
 	c.mapping.Untyped = !c.cfg.Format.NeedsSchema()
 	c.mapping.LimitRows(int(c.cfg.Limits.MaxRowBytes))
 
+	if c.cfg.Format == config.FormatCSV {
+		c.mapping.DoubtDayNumbers()
+	}
+
 	explodesHere := func(r config.Route) bool { return r.Transform.Explode != "" && (r.TableFrom != "" || leadsHere(r)) }
 	if c.cfg.Split || c.cfg.Transform.Explode != "" || slices.ContainsFunc(c.cfg.Routes, explodesHere) {
 		c.mapping.NumberRows()

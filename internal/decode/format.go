@@ -2,6 +2,8 @@ package decode
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/format"
@@ -19,7 +21,7 @@ func newFormat(cfg config.Pipeline, settings *config.SchemaRegistry) (format.For
 	case config.FormatText:
 		return text.Plain{}, nil
 	case config.FormatCSV:
-		return csv.New(cfg.CSV.Columns, cfg.CSV.Delimiter[0]), nil
+		return csv.New(cfg.CSV.Columns, slices.Sorted(maps.Keys(cfg.Schema.Columns)), cfg.CSV.Delimiter[0]), nil
 	default:
 	}
 

@@ -90,6 +90,8 @@ func TestTransforms(t *testing.T) {
 		`{"env":"test","a":{"b":[1,"x"]}}`, "filtered",
 		`{"a":1}`, "filtered",
 		`{"env":1}`, "!where: an integer cannot be compared with text",
+		`{"a":1,"b":2,"env":"test"} {"env":"prod"}`, "!invalid JSON",
+		`{"env":"prod","env":"test","b":1,"c":{"d": 1}}`, "!two values",
 		`null`, "skipped",
 		`[{"env":"prod"}]`, "!set split: true")
 
@@ -109,6 +111,12 @@ func TestTransforms(t *testing.T) {
 		`{"id":1,"p":"SECRET"}`, "!p holds text that is not JSON",
 		`{"id":1,"p":{"xs":1}}`, "!p.xs is an integer, not a list",
 		`{"id":1,"p":{"xs":[1,"SECRET"]}}`, "!cannot be compared")
+
+	expectShaped(t, `transform: {set: {a.b.c: "length(a.b.c)"}}, schema: {columns: {a.b: String}}`,
+		`{"a.b":{"c":"SECRET"}}`, `a.b='{"c":6}'`)
+
+	expectShaped(t, `transform: {set: {pin: "0"}}`,
+		`{"pin":"SECRET","id":1,"pin":"SECRET"}`, "id=1 pin=0")
 
 	expectShaped(t, `transform: {explode: xs}, limits: {max_row_bytes: 10KiB}`,
 		`{"text":"`+strings.Repeat("x", 1000)+`","xs":[`+strings.Repeat("1,", 20)+`1]}`, "!limits.max_row_bytes")
@@ -146,6 +154,10 @@ func TestCSVSpellings(t *testing.T) {
 		"a,b\n\"1,\"\"2\"\"\",5\" disk", `_index=0 a='1,"2"' b='5" disk'`,
 		"a,b\n\"x\ny\",\"\"", `_index=0 a='x\x0Ay' b=''`,
 		"a,b,c\n,\\N,z", "_index=0 c='z'",
+		"a, b\n1, x\n007, \"y\"", two,
+		"a,b,\n1,x,\n,,\n  \n007,y,\n", two,
+		"a,b\n1, x", "_index=0 a='1' b=' x'",
+		"a,b,\n1,x,y", "!3 values for 2 columns",
 		"a;b\n1;x", "!csv.delimiter",
 		"sep=;\na;b\n1;x", "!csv.delimiter",
 		"a,b\n1,x,", "!3 values for 2 columns",
@@ -163,6 +175,11 @@ func TestCSVSpellings(t *testing.T) {
 		"a\tb\td\n1\tx\ty", "!other names than csv.columns",
 		"1\tx\ty\n2\tx\ty", "!set split: true",
 		"1,x,y", "!csv.delimiter")
+
+	expectShaped(t, `format: csv, split: true, schema: {columns: {n: Nullable(Int32), paid: Nullable(Bool), day: Nullable(Date32)}}`,
+		"N,Paid,DAY\n7,TRUE,2026-01-31", "_index=0 day='2026-01-31' n=7 paid=true",
+		`"n","paid"`+"\n"+`"","false"`, "_index=0 paid=false",
+		"n,day\n1,46053", "!may be a date or an epoch number")
 }
 
 func TestShapedSchemasKeepTheirTypes(t *testing.T) {

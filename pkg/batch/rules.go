@@ -8,6 +8,8 @@ type Rules struct {
 	Zone *time.Location
 	// EpochUnits gives, by column, the unit of numbers that stand for times.
 	EpochUnits map[string]Unit
+	// DoubtDayNumbers refuses five digits in quotes for a time that has no unit, as spreadsheets count days from 1900.
+	DoubtDayNumbers bool
 	// TimeFormats are tried in order, before the spellings that need no format.
 	TimeFormats []TimeFormat
 

@@ -196,7 +196,10 @@ func (a *timeAppender) otherText(v []byte) error {
 		return a.store(seconds, 0)
 	}
 
-	if a.epochUnit == 0 && mayBeShortDate(v) {
+	whole, rest := leadingDigits(v)
+	mayBeDayNumber := a.builder.rules.DoubtDayNumbers && len(whole) == 5 && (len(rest) == 0 || rest[0] == '.')
+
+	if a.epochUnit == 0 && (mayBeShortDate(v) || mayBeDayNumber) {
 		return a.ambiguous(string(v))
 	}
 

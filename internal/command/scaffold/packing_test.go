@@ -2,6 +2,8 @@ package scaffold
 
 import (
 	"fmt"
+	"maps"
+	"strings"
 	"testing"
 
 	"github.com/sinkd/sinkd/internal/config"
@@ -37,6 +39,36 @@ func TestListsLinesTextAndCSVAreNoticed(t *testing.T) {
 
 		p := cfg.Pipelines[0]
 		if got := fmt.Sprintf("%s %t %v %q", p.Format, p.Split, p.CSV.Columns, p.CSV.Delimiter); got != want {
+			t.Errorf("%q: got %s, want %s", record, got, want)
+		}
+	}
+}
+
+func TestCSVColumnsGetTheTypesThatTheySpell(t *testing.T) {
+	options := Options{Topic: "t", URL: "/lake"}
+
+	for record, want := range map[string]string{
+		"id,zip,price,paid\n1,01234,1.50,TRUE\n2,90210,N/A,FALSE\n": "map[id:Nullable(Int64) paid:Nullable(Bool) price:Nullable(Float64)]",
+		"id;price\n1;1.200\n2;15\n":                                 "map[id:Nullable(Int64)]",
+	} {
+		cfg, err := load(render(options, &findings{format: config.FormatJSON}))
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		found, err := study(t.Context(), []format.Origin{{Topic: "t", Record: &records.Record{Value: []byte(record)}}}, cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		if cfg, err = load(render(options, found)); err != nil {
+			t.Fatal(err)
+		}
+
+		columns := cfg.Pipelines[0].Schema.Columns
+		maps.DeleteFunc(columns, func(_, typ string) bool { return strings.Contains(typ, "String") })
+
+		if got := fmt.Sprint(columns); got != want {
 			t.Errorf("%q: got %s, want %s", record, got, want)
 		}
 	}

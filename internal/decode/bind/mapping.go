@@ -63,6 +63,9 @@ var epochUnits = map[string]batch.Unit{"s": batch.Seconds, "ms": batch.Millis, "
 // LimitRows bounds the bytes that the lists of one record may take as columns.
 func (m *Mapping) LimitRows(maxBytes int) { m.conversion.MaxRowBytes = maxBytes }
 
+// DoubtDayNumbers is for records that a spreadsheet may have written.
+func (m *Mapping) DoubtDayNumbers() { m.conversion.DoubtDayNumbers = true }
+
 // NumberRows is for a table in which one record can have several rows.
 func (m *Mapping) NumberRows() {
 	m.numbering = []schema.Field{{Name: "_index", Role: schema.RoleIndex, Type: schema.Type{Kind: schema.UInt, Size: 4}}}

@@ -18,16 +18,22 @@ import (
 )
 
 // New returns the format of rows with these columns or, if there are none, with those that each record's first line names.
-// Its readers open only what they have split.
-func New(columns []string, delimiter byte) format.Format { return &dialect{columns, delimiter} }
+// A header's name that differs from one of the declared only in case is taken for that. Its readers open only what they have split.
+func New(columns, declared []string, delimiter byte) format.Format {
+	return &dialect{columns, declared, delimiter}
+}
 
 type dialect struct {
-	columns   []string
-	delimiter byte
+	columns, declared []string
+	delimiter         byte
 }
 
 func (d *dialect) NewReader() format.Reader {
-	return &reader{dialect: d, configured: &header{d.columns, d.delimiter}, named: map[string]*header{}}
+	return &reader{
+		dialect: d, named: map[string]*header{},
+		configured: &header{names: d.columns, spacing: spacing{d.delimiter, false}},
+		padded:     &header{names: d.columns, spacing: spacing{d.delimiter, true}},
+	}
 }
 
 // maxHeaders bounds those that a reader remembers.
@@ -35,17 +41,20 @@ const maxHeaders = 64
 
 type reader struct {
 	*dialect
-	configured *header
+	// These have csv.columns.
+	configured, padded *header
 	// named has the headers that records have spelled, by their lines.
 	named map[string]*header
 	// current is that of the row being visited.
 	current *header
+	between spacing
 	cells   []cell
 }
 
 var (
-	errUTF16     = errors.New("the record is in UTF-16; have it written in UTF-8")
-	errNoHeader  = errors.New("the record's first line has a name that is empty, repeated or a number, so it is no header; set csv.columns")
+	errUTF16    = errors.New("the record is in UTF-16; have it written in UTF-8")
+	errNoHeader = errors.New("the record's first line has a name that is empty, repeated or a number, so it is no header; " +
+		"set csv.columns, or remove any lines above the header")
 	errOnlyOne   = errors.New("the record has one line, which may be a header or a row; set csv.columns")
 	errDelimiter = errors.New("the record seems to have another delimiter; set csv.delimiter")
 	errHalfKnown = errors.New("the record starts with a header that has other names than csv.columns; correct that, or remove it to use headers")
@@ -61,18 +70,24 @@ func (r *reader) Split(message []byte, visit func(row []byte) error) error {
 		return err
 	}
 
-	r.current = nil
+	rest = bytes.TrimLeft(rest, "\r\n")
+	r.current, r.between = nil, spacingOf(rest, r.delimiter, r.cells)
 
 	rows := 0
 
-	for rest = bytes.TrimLeft(rest, "\r\n"); len(rest) > 0; rest = bytes.TrimLeft(rest, "\r\n") {
+	for ; len(rest) > 0; rest = bytes.TrimLeft(rest, "\r\n") {
 		var length int
-		if r.cells, length, err = scanRow(r.cells[:0], rest, r.delimiter); err != nil {
+		if r.cells, length, err = scanRow(r.cells[:0], rest, r.between); err != nil {
 			return err
 		}
 
 		line := rest[:length]
 		rest = rest[length:]
+
+		// A spreadsheet writes an empty row as delimiters alone.
+		if !slices.ContainsFunc(r.cells, func(c cell) bool { return !c.isBlank() }) {
+			continue
+		}
 
 		isHeader, err := r.takeHeader(line)
 		if err == nil && !isHeader {
@@ -118,17 +133,21 @@ func (r *reader) takeHeader(line []byte) (isHeader bool, err error) {
 		return r.isCurrentHeader(), nil
 	}
 
-	known := r.countKnown(r.columns)
+	known, named := r.countKnown(r.columns), len(r.namingCells())
 
 	switch {
 	case len(r.columns) > 0 && 2*known <= len(r.cells):
 		r.current = r.configured
+		if r.between.padded {
+			r.current = r.padded
+		}
+
 		return false, nil
-	case len(r.columns) > 0 && known < len(r.cells):
+	case len(r.columns) > 0 && known < named:
 		return false, errHalfKnown
 	}
 
-	if r.named[string(line)] == nil {
+	if h := r.named[string(line)]; h == nil || h.spacing != r.between {
 		if len(r.named) == maxHeaders {
 			clear(r.named)
 		}
@@ -159,17 +178,34 @@ func (r *reader) countKnown(names []string) (known int) {
 	return known
 }
 
+// namingCells leaves out the empty ones at the end of a line, which a delimiter after each value gives.
+func (r *reader) namingCells() []cell {
+	cells := r.cells
+	for len(cells) > 0 && cells[len(cells)-1].isBlank() {
+		cells = cells[:len(cells)-1]
+	}
+
+	return cells
+}
+
 func (r *reader) isCurrentHeader() bool {
-	return slices.EqualFunc(r.current.names, r.cells, func(name string, c cell) bool { return find([]string{name}, c) == 0 })
+	return slices.EqualFunc(r.current.names, r.namingCells(), func(name string, c cell) bool { return find([]string{name}, c) == 0 })
+}
+
+func spells(name string) func(cell) bool {
+	return func(c cell) bool { return string(bytes.TrimSpace(c.text)) == name }
 }
 
 func (r *reader) newHeader() (*header, error) {
-	h := &header{delimiter: r.delimiter}
+	naming := r.namingCells()
+	h := &header{spacing: r.between, unnamed: len(r.cells) - len(naming)}
 
-	for _, c := range r.cells {
+	for _, c := range naming {
 		name := strings.TrimSpace(string(c.unquoted()))
 		if i := find(r.columns, c); i >= 0 {
 			name = r.columns[i]
+		} else if i := find(r.declared, c); i >= 0 && !slices.Contains(r.declared, name) && !slices.ContainsFunc(naming, spells(r.declared[i])) {
+			name = r.declared[i]
 		}
 
 		_, notANumber := strconv.ParseFloat(name, 64)
@@ -189,15 +225,17 @@ func (r *reader) newHeader() (*header, error) {
 
 // header is the shape of the rows that have some columns.
 type header struct {
-	names     []string
-	delimiter byte
+	spacing
+	names []string
+	// unnamed counts the columns after those, which must be empty.
+	unnamed int
 }
 
 // Schema is nil, so that a column of any type may take the text.
 func (*header) Schema() *schema.Schema { return nil }
 
 func (h *header) NewWalker() format.Walker {
-	w := &walker{delimiter: h.delimiter}
+	w := &walker{header: h}
 	for _, name := range h.names {
 		w.fields = append(w.fields, batch.Binder{Name: []byte(name)})
 	}
@@ -206,18 +244,25 @@ func (h *header) NewWalker() format.Walker {
 }
 
 type walker struct {
-	delimiter byte
-	fields    []batch.Binder
-	cells     []cell
+	*header
+	fields []batch.Binder
+	cells  []cell
 }
 
 func (w *walker) Walk(row []byte, into batch.Appender) (err error) {
-	if w.cells, _, err = scanRow(w.cells[:0], row, w.delimiter); err != nil {
+	if w.cells, _, err = scanRow(w.cells[:0], row, w.spacing); err != nil {
 		return err
 	}
 
+	for range w.unnamed {
+		if last := len(w.cells) - 1; last >= len(w.fields) && w.cells[last].isBlank() {
+			w.cells = w.cells[:last]
+		}
+	}
+
 	if len(w.cells) != len(w.fields) {
-		return fmt.Errorf("a CSV row has %d values for %d columns; check csv.delimiter and csv.columns", len(w.cells), len(w.fields))
+		return fmt.Errorf("a CSV row has %d values for %d columns; check csv.delimiter and csv.columns, and that no title stands above the header",
+			len(w.cells), len(w.fields))
 	}
 
 	if err := into.BeginObject(); err != nil {

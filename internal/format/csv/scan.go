@@ -3,6 +3,7 @@ package csv
 import (
 	"bytes"
 	"errors"
+	"slices"
 )
 
 // encoding/csv does not say whether a value was quoted, which is all that tells empty text from null.
@@ -17,6 +18,8 @@ var (
 type cell struct {
 	text   []byte
 	quoted bool
+	// afterSpace is set if spaces before it were taken for part of the delimiter.
+	afterSpace bool
 }
 
 // isNull takes \N as MySQL and ClickHouse write it.
@@ -24,9 +27,41 @@ func (c cell) isNull() bool { return !c.quoted && (len(c.text) == 0 || string(c.
 
 func endsLine(c byte) bool { return c == '\n' || c == '\r' }
 
+// spacing is what stands between the values of a record.
+type spacing struct {
+	delimiter byte
+	// padded is set if spaces follow the delimiter, as in a, b, c.
+	padded bool
+}
+
+// spacingOf takes a record for padded if a space follows each delimiter of its first row, other than those before a quote.
+func spacingOf(record []byte, delimiter byte, scratch []cell) spacing {
+	padded := spacing{delimiter, true}
+
+	cells, _, err := scanRow(scratch[:0], record, padded)
+	if err != nil || len(cells) < 2 || delimiter == ' ' {
+		return spacing{delimiter: delimiter}
+	}
+
+	hasSpace := slices.ContainsFunc(cells, func(c cell) bool { return c.afterSpace })
+	lacksSpace := slices.ContainsFunc(cells[1:], func(c cell) bool { return !c.afterSpace && !c.quoted })
+
+	return spacing{delimiter, hasSpace && !lacksSpace}
+}
+
+// isBlank reports whether a cell has nothing but spaces, and no quotes.
+func (c cell) isBlank() bool { return !c.quoted && len(bytes.TrimSpace(c.text)) == 0 }
+
 // scanRow appends the cells of the row that data starts with, and returns the row's length without its line break.
-func scanRow(cells []cell, data []byte, delimiter byte) (_ []cell, length int, err error) {
+func scanRow(cells []cell, data []byte, between spacing) (_ []cell, length int, err error) {
+	delimiter := between.delimiter
+
 	for i := 0; ; i++ {
+		afterSpace := false
+		for between.padded && i > 0 && i < len(data) && data[i] == ' ' {
+			i, afterSpace = i+1, true
+		}
+
 		start := i
 
 		if i < len(data) && data[i] == '"' {
@@ -34,7 +69,7 @@ func scanRow(cells []cell, data []byte, delimiter byte) (_ []cell, length int, e
 				return nil, 0, err
 			}
 
-			cells = append(cells, cell{text: data[start+1 : i], quoted: true})
+			cells = append(cells, cell{text: data[start+1 : i], quoted: true, afterSpace: afterSpace})
 			i++
 		} else {
 			for i < len(data) && data[i] != delimiter && !endsLine(data[i]) {
@@ -45,7 +80,7 @@ func scanRow(cells []cell, data []byte, delimiter byte) (_ []cell, length int, e
 				return nil, 0, errBeforeQuote
 			}
 
-			cells = append(cells, cell{text: data[start:i]})
+			cells = append(cells, cell{text: data[start:i], afterSpace: afterSpace})
 		}
 
 		if i == len(data) || endsLine(data[i]) {
