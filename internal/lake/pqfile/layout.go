@@ -91,6 +91,14 @@ func NewLayout(fields []schema.Field, folders ...string) *Layout {
 	return l
 }
 
+// DeclareCalendar tells Spark that the files' dates are Gregorian throughout. Without that it fails on any
+// time before 1900, such as the year 1 that many programs send for none. This key is the only sign that it takes.
+func (l *Layout) DeclareCalendar() {
+	pair := format.KeyValue{Key: "org.apache.spark.version", Value: "3.1.0"}
+	l.metadata = append(l.metadata, pair)
+	l.footerBytes += len(pair.Key) + len(pair.Value)
+}
+
 // NewLayoutWithIDs takes columns whose types are storable, and a Field for each. Its files keep Statistics.
 func NewLayoutWithIDs(columns []schema.Field, fields []Field) *Layout {
 	l := &Layout{elements: []format.SchemaElement{{Name: "schema"}}, hasIDs: true}

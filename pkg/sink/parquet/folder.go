@@ -97,8 +97,13 @@ func (t *folder) newColumnSet(columns *schema.Schema) *columnSet {
 		folders = append(folders, key.Name)
 	}
 
+	layout := pqfile.NewLayout(columns.Fields(), folders...)
+	if t.portable.Load() {
+		layout.DeclareCalendar()
+	}
+
 	options := &t.sink.options
-	writer := fileset.NewWriter(pqfile.NewLayout(columns.Fields(), folders...), fileset.Options{
+	writer := fileset.NewWriter(layout, fileset.Options{
 		MaxRows: options.MaxRows, MaxBytes: options.MaxBytes, OpenFiles: t.openFiles, StreamBuffer: t.StreamBuffer, Pool: t.sink.pool,
 	})
 
