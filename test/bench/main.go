@@ -29,7 +29,7 @@ var scenarios = []struct {
 	{"orders", (*bench).orders}, {"apache", (*bench).apache}, {"formats", (*bench).formats}, {"shapes", (*bench).shapes},
 	{"ragged", (*bench).ragged}, {"shaped", (*bench).shaped},
 	{"cdc", (*bench).cdc}, {"remote", (*bench).remote}, {"far", (*bench).far}, {"release", (*bench).release},
-	{"many", (*bench).many}, {"latency", (*bench).latency},
+	{"iceberg", (*bench).iceberg}, {"many", (*bench).many}, {"latency", (*bench).latency},
 	// Last, because its records stay in the broker and slow this process.
 	{"scale", (*bench).scale},
 }

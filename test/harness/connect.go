@@ -32,7 +32,7 @@ value.converter=org.apache.kafka.connect.json.JsonConverter
 plugin.discovery=service_load
 `
 
-// ConnectServer is a Kafka Connect worker with Debezium's PostgreSQL and MySQL connectors.
+// ConnectServer is a Kafka Connect worker. Unless it is Iceberg's, it has Debezium's PostgreSQL and MySQL connectors.
 // It writes JSON with schemas unless a connector says otherwise, and keeps its connectors over a restart.
 type ConnectServer struct {
 	*Service
@@ -59,6 +59,10 @@ func NewConnect(kafkaAddr string) (*ConnectServer, error) {
 		return nil, err
 	}
 
+	return startWorker(kafkaAddr, jars, nil)
+}
+
+func startWorker(kafkaAddr, jars string, variables []string, jvmOptions ...string) (*ConnectServer, error) {
 	port, err := ReservePort()
 	if err != nil {
 		return nil, err
@@ -69,7 +73,7 @@ func NewConnect(kafkaAddr string) (*ConnectServer, error) {
 	return c, launch("connect", func(s *Service) error {
 		c.Service = s
 		s.command = func() *exec.Cmd {
-			return java(jars)(nil, "org.apache.kafka.connect.cli.ConnectDistributed", s.path("worker.properties"))
+			return java(jars)(variables, append(jvmOptions, "org.apache.kafka.connect.cli.ConnectDistributed", s.path("worker.properties"))...)
 		}
 
 		s.ready = func() error {
