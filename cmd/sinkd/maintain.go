@@ -4,6 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sinkd/sinkd/internal/command/maintain"
+	"github.com/sinkd/sinkd/internal/daemon"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
 
 func (a *app) maintainCommand() *cobra.Command {
@@ -25,7 +27,10 @@ sinkd abandoned. It changes no row, and is safe while sinkd or any other engine 
 			return err
 		}
 
-		return maintain.Run(cmd.Context(), cfg, a.logger(cfg.Log), a.stdout)
+		var budget memory.Budget
+		daemon.LimitMemory(&budget, cfg.MemoryLimit)
+
+		return maintain.Run(cmd.Context(), cfg, &budget, a.logger(cfg.Log), a.stdout)
 	}
 
 	return cmd

@@ -57,7 +57,7 @@ func New(cfg *config.Config, options Options) (*Daemon, error) {
 		decoders: make(chan struct{}, decodingCores()), ended: make(chan struct{}, 1),
 	}
 
-	d.limitMemory(cfg.MemoryLimit)
+	LimitMemory(&d.budget, cfg.MemoryLimit)
 	d.registerMetrics()
 
 	pipelines, _, err := d.plan(cfg)

@@ -7,6 +7,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
 
 // minRuntimeLimit leaves room, beside small buffers, for what the budget does not count: clients, plans and stacks.
@@ -15,10 +16,10 @@ const minRuntimeLimit = 112 * config.MiB
 // garbagePercent is low because the heap is nearly all buffers, which hold no pointers and so cost a collection nothing.
 const garbagePercent = 35
 
-// limitMemory bounds the buffers, and the garbage beside them.
-func (d *Daemon) limitMemory(limit config.Size) {
+// LimitMemory bounds the buffers, and the garbage beside them.
+func LimitMemory(budget *memory.Budget, limit config.Size) {
 	// The rest is for buffers that have been let go of, but not yet collected.
-	d.budget.SetLimit(int64(limit / 3 * 2))
+	budget.SetLimit(int64(limit / 3 * 2))
 	LimitGarbage(limit)
 }
 

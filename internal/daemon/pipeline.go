@@ -59,7 +59,7 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 		return nil, err
 	}
 
-	tables, err := destination.Open(cfg, options.Metrics, options.Log)
+	tables, err := destination.OpenMaintained(cfg, &d.budget, options.Metrics, options.Log)
 	if err != nil {
 		return nil, err
 	}

@@ -141,7 +141,7 @@ func (d *Daemon) applyProcessKeys(cfg *config.Config) {
 	}
 
 	d.options.Level.SetLevel(logging.Level(cfg.Log))
-	d.limitMemory(cfg.MemoryLimit)
+	LimitMemory(&d.budget, cfg.MemoryLimit)
 }
 
 // stop gives pipelines some time to deliver what they have read. Their successors read the rest again.

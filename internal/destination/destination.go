@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -49,10 +50,15 @@ func Tables(d Destination, topics []string) (tables [][]string) {
 	return tables
 }
 
-// Open contacts nothing, so its errors are those of the configuration.
+// Open contacts nothing, so its errors are those of the configuration. Its tables get no maintenance.
 func Open(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
+	return OpenMaintained(cfg, nil, instruments, log)
+}
+
+// OpenMaintained is Open for a command that also keeps tables compact, with memory from the budget.
+func OpenMaintained(cfg config.Pipeline, budget feature.Budget, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
 	if len(cfg.Routes) > 0 {
-		return openRouted(cfg, instruments, log)
+		return openRouted(cfg, budget, instruments, log)
 	}
 
 	router, err := cfg.Router()
@@ -64,7 +70,7 @@ func Open(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (
 	case cfg.ClickHouse != nil:
 		return openClickHouse(cfg, router, log)
 	case cfg.Iceberg != nil:
-		return openIceberg(cfg, router, instruments, log)
+		return openIceberg(cfg, router, budget, instruments, log)
 	default:
 		return openParquet(cfg, router, instruments, log)
 	}

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/lake/iceberg"
 	"github.com/sinkd/sinkd/pkg/metrics"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -18,8 +19,10 @@ type icebergTables struct {
 	table  string
 }
 
-func openIceberg(cfg config.Pipeline, router *config.Router, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
-	opened, err := iceberg.Open(*cfg.Iceberg, cfg.Group, instruments, log)
+func openIceberg(
+	cfg config.Pipeline, router *config.Router, budget feature.Budget, instruments *metrics.Pipeline, log *zap.Logger,
+) (Destination, error) {
+	opened, err := iceberg.Open(*cfg.Iceberg, cfg.Group, budget, instruments, log)
 	if err != nil {
 		return nil, fmt.Errorf("iceberg: %w", err)
 	}

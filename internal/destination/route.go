@@ -33,11 +33,11 @@ type routed struct {
 	sinks map[int]routable
 }
 
-func openRouted(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
+func openRouted(cfg config.Pipeline, budget feature.Budget, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
 	open := func(cfg config.Pipeline) (routable, error) {
 		cfg.Routes = nil
 
-		opened, err := Open(cfg, instruments, log)
+		opened, err := OpenMaintained(cfg, budget, instruments, log)
 		if err != nil {
 			return nil, err
 		}

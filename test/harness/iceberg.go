@@ -25,7 +25,7 @@ type IcebergServer struct {
 	S3  *S3Server
 }
 
-var sharedIceberg = shared(newIceberg)
+var sharedIceberg = shared(NewIceberg)
 
 // Iceberg returns the shared catalog.
 func Iceberg(t testing.TB) *IcebergServer {
@@ -52,7 +52,8 @@ func icebergClassPath() (string, error) {
 	return jars + ":" + classes, err
 }
 
-func newIceberg() (*IcebergServer, error) {
+// NewIceberg starts a catalog that the caller must Close.
+func NewIceberg() (*IcebergServer, error) {
 	classPath, err := icebergClassPath()
 	if err != nil {
 		return nil, err
@@ -91,15 +92,42 @@ func newIceberg() (*IcebergServer, error) {
 // createsTables also has the server load its classes, which on a busy machine takes longer than a client waits.
 func (s *IcebergServer) createsTables() error {
 	namespace := UniqueName("ready")
-	if _, err := httpDo(http.MethodPost, s.URL+"/v1/namespaces", "application/json", `{"namespace":["`+namespace+`"]}`); err != nil {
+	if _, err := s.Request(http.MethodPost, "/namespaces", `{"namespace":["`+namespace+`"]}`); err != nil {
 		return err
 	}
 
 	const table = `{"name":"t","schema":{"type":"struct","fields":[{"id":1,"name":"n","required":false,"type":"int"}]}}`
 
-	_, err := httpDo(http.MethodPost, s.URL+"/v1/namespaces/"+namespace+"/tables", "application/json", table)
+	_, err := s.Request(http.MethodPost, "/namespaces/"+namespace+"/tables", table)
 
 	return err
+}
+
+// icebergConnectVersion is not kafkaVersion, because Iceberg's sink does not run on Connect 4.4.
+const icebergConnectVersion = "4.3.1"
+
+// NewConnect starts a worker with Iceberg's sink, which the caller must Close. It is for measuring, so it has Java's full compiler.
+func (s *IcebergServer) NewConnect(kafkaAddr string) (*ConnectServer, error) {
+	coordinates := []string{
+		"org.apache.kafka:connect-runtime:" + icebergConnectVersion, "org.apache.kafka:connect-json:" + icebergConnectVersion, jvmLogger,
+		"org.apache.hadoop:hadoop-client-api:" + hadoopVersion, "org.apache.hadoop:hadoop-client-runtime:" + hadoopVersion,
+	}
+
+	for _, module := range []string{"kafka-connect", "parquet", "aws", "aws-bundle"} {
+		coordinates = append(coordinates, "org.apache.iceberg:iceberg-"+module+":"+icebergVersion)
+	}
+
+	jars, err := mavenJars("iceberg-connect", coordinates...)
+	if err != nil {
+		return nil, err
+	}
+
+	return startWorker(kafkaAddr, jars, s.S3.Env(), "-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx2g")
+}
+
+// Request calls the catalog's REST API and returns the reply's body.
+func (s *IcebergServer) Request(method, path, body string) (string, error) {
+	return httpDo(method, s.URL+"/v1"+path, "application/json", body)
 }
 
 // RunPyIceberg is RunPython with pyiceberg, and with further variables as NAME=value.
@@ -114,19 +142,25 @@ func RunPyIceberg(t testing.TB, variables []string, script string, args ...strin
 
 var withSpark = flag.Bool("spark", false, "also run the tests that need Spark")
 
-// RunSpark runs a Python script that finds a session of Spark 3.5, with Iceberg's Java library, in the variable spark.
-// It skips the test without the flag -spark.
-func RunSpark(t testing.TB, script string, args ...string) string {
+// NeedSpark skips the test without the flag -spark.
+func NeedSpark(t testing.TB) {
 	t.Helper()
 
 	if !*withSpark {
 		t.Skip("Spark is slow; run make test-spark")
 	}
+}
+
+// RunSpark runs a Python script that finds a session of Spark 3.5, with Iceberg's Java library, in the variable spark.
+// Call NeedSpark first.
+func RunSpark(t testing.TB, script string, args ...string) string {
+	t.Helper()
 
 	python, err := pythonWith("spark", "pyspark==3.5.6")
 	Must(t, err)
 
-	jars, err := mavenJars("iceberg-spark", "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:"+icebergVersion)
+	jars, err := mavenJars("iceberg-spark",
+		"org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:"+icebergVersion, "org.apache.iceberg:iceberg-aws-bundle:"+icebergVersion)
 	Must(t, err)
 
 	const session = `
@@ -139,7 +173,10 @@ spark = SparkSession.builder.master("local[1]").config(map={
 }).getOrCreate()
 `
 
-	variables := []string{"SPARK_LOCAL_IP=" + loopback, "PYSPARK_PYTHON=" + python, "PATH=" + filepath.Dir(python) + ":" + os.Getenv("PATH")}
+	variables := []string{
+		"SPARK_LOCAL_IP=" + loopback, "PYSPARK_PYTHON=" + python, "PATH=" + filepath.Dir(python) + ":" + os.Getenv("PATH"),
+		"TZ=UTC", "AWS_EC2_METADATA_DISABLED=true",
+	}
 
 	return runScript(t, python, variables, strings.Replace(session, "JARS", jars, 1)+script, args)
 }

@@ -22,7 +22,7 @@ import (
 )
 
 // Run prints a line for each table. A table that fails does not stop the others.
-func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, out io.Writer) error {
+func Run(ctx context.Context, cfg *config.Config, budget feature.Budget, log *zap.Logger, out io.Writer) error {
 	var errs []error
 
 	found := false
@@ -33,7 +33,7 @@ func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, out io.Writer
 
 		found = true
 
-		if err := maintainPipeline(ctx, cfg.Kafka, pipeline, log, out); err != nil {
+		if err := maintainPipeline(ctx, cfg.Kafka, pipeline, budget, log, out); err != nil {
 			errs = append(errs, fmt.Errorf("pipeline %s: %w", pipeline.Name, err))
 		}
 	}
@@ -45,13 +45,15 @@ func Run(ctx context.Context, cfg *config.Config, log *zap.Logger, out io.Writer
 	return errors.Join(errs...)
 }
 
-func maintainPipeline(ctx context.Context, brokers config.Kafka, pipeline config.Pipeline, log *zap.Logger, out io.Writer) error {
+func maintainPipeline(
+	ctx context.Context, brokers config.Kafka, pipeline config.Pipeline, budget feature.Budget, log *zap.Logger, out io.Writer,
+) error {
 	topics, err := topicsOf(ctx, brokers, pipeline)
 	if err != nil {
 		return err
 	}
 
-	tables, err := destination.Open(pipeline, nil, log)
+	tables, err := destination.OpenMaintained(pipeline, budget, nil, log)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,13 @@ type Maintainer interface {
 	Maintain(ctx context.Context) (Maintained, error)
 }
 
+// Budget is the process's memory for buffers, of which maintenance takes a part.
+type Budget interface {
+	Limit() int64
+	// Reserve notes that bytes more, or fewer, are held. It never waits.
+	Reserve(bytes int64)
+}
+
 // Maintained is what maintenance did to one table.
 type Maintained struct {
 	// Skipped, unless it is empty, says why the table was left alone.

@@ -87,6 +87,10 @@ func (s *Set) endRowGroupIfDue(ctx context.Context, number int, staging bool) er
 
 	// Opening a file must free more memory than the store takes for it.
 	due := min(max(rowGroupBudget/len(s.files), minRowGroupBytes+options.StreamBuffer), maxRowGroupBytes)
+	if options.MaxRowGroupBytes > 0 {
+		due = min(due, options.MaxRowGroupBytes)
+	}
+
 	if bytes < due && rows < maxRowGroupRows {
 		return nil
 	}

@@ -15,6 +15,8 @@ type Options struct {
 	// A set is full when one of its files has MaxRows, or about MaxBytes.
 	MaxRows  int
 	MaxBytes int64
+	// MaxRowGroupBytes, unless it is 0, makes row groups smaller than usual, as they wait in memory.
+	MaxRowGroupBytes int
 	// OpenFiles counts the files that are open in the store, over all of the table's sets.
 	OpenFiles *semaphore.Weighted
 	// StreamBuffer is the memory that the store holds for an open file.

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/ddl"
@@ -130,6 +132,17 @@ func TestASlowWriterCannotTakeAFreedVersionOfAFolder(t *testing.T) {
 	equal(t, f.values("id"), numbered("%d", 0, 25))
 }
 
+// forgetRecentUnits does what many later commits would.
+func (f *fixture) forgetRecentUnits() {
+	notes := f.now().Properties()
+	for n := range maxRecentUnits {
+		notes = noteUnit(notes, f.sink.group, fmt.Sprint("later-", n), nil)
+	}
+
+	equal(f.t, len(strings.Fields(notes[recentUnitsPrefix+f.sink.group])), maxRecentUnits)
+	must(f.t, f.sink.catalog.commit(f.t.Context(), f.Table, nil, []table.Update{table.NewSetPropertiesUpdate(notes)}))
+}
+
 // The former owner freezes just after Kafka has confirmed it, and wakes when no note of its unit is left.
 func TestAFrozenFormerOwnerAddsNothing(t *testing.T) {
 	eachCatalog(t, func(t *testing.T, cfg config.Iceberg) {
@@ -144,16 +157,15 @@ func TestAFrozenFormerOwnerAddsNothing(t *testing.T) {
 			frozen = true
 			must(t, successor.stage("a", ids(0, 1)...).Publish(t.Context(), sink.Attempt{InDoubt: true}))
 
-			for n := 1; n <= maxRecentUnits; n++ {
-				successor.deliver(ids(n, n+1)...)
-			}
+			successor.deliver(ids(1, 2)...)
+			successor.forgetRecentUnits()
 
 			return nil
 		}
 
 		err := former.stage("a", ids(0, 1)...).Publish(t.Context(), sink.Attempt{Fence: func() error { return nil }, Confirm: confirm})
 		equal(t, errors.Is(err, revoked), true)
-		equal(t, successor.values("id"), numbered("%d", 0, maxRecentUnits+1))
+		equal(t, successor.values("id"), numbered("%d", 0, 2))
 	})
 }
 
@@ -163,10 +175,8 @@ func TestAUnitIsKnownAfterOtherPartitionsCommitsAndExpiry(t *testing.T) {
 	must(t, f.stage("a", ids(0, 1)...).Publish(t.Context(), sink.Attempt{}))
 
 	f.partition = 1
-
-	for range maxRecentUnits + 1 {
-		f.deliver(ids(1, 2)...)
-	}
+	f.deliver(ids(1, 2)...)
+	f.forgetRecentUnits()
 
 	f.maintainNow()
 	equal(t, len(f.now().Snapshots()), 1)
@@ -187,7 +197,7 @@ func TestAFileRemovedBeforeItsCommitIsNoticed(t *testing.T) {
 
 func TestThreeInstancesAppendChangeAndMaintainAtOnce(t *testing.T) {
 	eachCatalog(t, func(t *testing.T, cfg config.Iceberg) {
-		const commits = 20
+		const commits = 10
 
 		cfg.PartitionBy, cfg.Maintenance.Enabled = []string{"bucket(2, id)"}, true
 

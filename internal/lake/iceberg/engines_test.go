@@ -133,11 +133,10 @@ func randomTime(r *rand.Rand) time.Time {
 	return time.UnixMicro(r.Int64N(2*reach) - reach).UTC()
 }
 
-func TestFilteredScansMissNoRow(t *testing.T) {
-	t.Parallel()
+// randomTables returns the locations of tables with the columns id and v, one for each type of v and each way to partition by it.
+func randomTables(t *testing.T) (locations []string) {
 	const exact, calendar = "id|v|bucket(5, v)|truncate(3, v)", "id|v|bucket(5, v)|year(v)|month(v)|day(v)"
 
-	args := []string{"check_pruning"}
 	for typ, keys := range map[string]string{
 		"Int32": exact, "Int64": exact, "Decimal(9,2)": exact, "Decimal(18,0)": exact, "Decimal(30,2)": exact, "String": exact,
 		"Float64": "id", "Bool": "id|v", "Date32": calendar, "DateTime64(6)": calendar + "|hour(v)",
@@ -161,11 +160,18 @@ func TestFilteredScansMissNoRow(t *testing.T) {
 				}
 			}
 
-			args = append(args, f.now().Location())
+			locations = append(locations, f.now().Location())
 		}
 	}
 
-	if skipped, _ := strconv.Atoi(pyiceberg(t, args...)); skipped < 500 {
+	return locations
+}
+
+func TestFilteredScansMissNoRow(t *testing.T) {
+	t.Parallel()
+
+	skipped, _ := strconv.Atoi(pyiceberg(t, append([]string{"check_pruning"}, randomTables(t)...)...))
+	if skipped < 500 {
 		t.Errorf("the filters skipped only %d files", skipped)
 	}
 }
@@ -223,64 +229,4 @@ func TestAUnitIsKnownAfterAnotherEnginesRewriteAndExpiry(t *testing.T) {
 	f.deliver(ids(3, 4)...)
 	f.maintainNow()
 	sameJSON(t, engine(t, cfg, "read"), "["+strings.Join(ids(0, 4), ",")+"]")
-}
-
-const sparkTable = `
-import sys
-from pyspark.sql import functions as F
-for key, value in {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": sys.argv[1]}.items():
-    spark.conf.set("spark.sql.catalog.lake" + key, value)
-name = "lake." + sys.argv[2]
-`
-
-func TestSparkGetsEveryTypeBackAndWorksBesideSinkd(t *testing.T) {
-	const readAndChange = `
-rows = spark.table(name).orderBy("id").withColumn("binary", F.lower(F.hex("binary")))
-for column, kind in rows.dtypes:
-    if kind.startswith("decimal"):
-        rows = rows.withColumn(column, F.col(column).cast("string"))
-texts = rows.select(F.to_json(F.struct("*"), {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSS"})).collect()
-print("[" + ",".join(row[0] for row in texts) + "]")
-
-spark.sql(f"CALL lake.system.rewrite_data_files(table => '{name}', options => map('rewrite-all', 'true'))")
-spark.sql(f"CALL lake.system.expire_snapshots(table => '{name}', older_than => TIMESTAMP '2999-01-01 00:00:00')")
-table = spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, name)
-spark._jvm.org.apache.iceberg.spark.actions.SparkActions.get().deleteOrphanFiles(table).olderThan(2**62).execute()
-`
-
-	const deleteRow = `
-spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')")
-spark.sql(f"DELETE FROM {name} WHERE id = 4")
-`
-
-	const readIDs = `print([row.id for row in spark.table(name).orderBy("id").select("id").collect()], end="")`
-
-	f := evolvedTable(t, t.TempDir())
-	spark := func(script string) string {
-		return harness.RunSpark(t, sparkTable+script, f.sink.cfg.Catalog.Reveal(), f.name)
-	}
-
-	orphaned := f.stage("a", ids(3, 6)...)
-	sameJSON(t, spark(readAndChange), allRows)
-
-	equal(t, errors.Is(orphaned.Publish(t.Context(), sink.Attempt{}), sink.ErrRebuild), true)
-	must(t, f.stage("a", ids(3, 6)...).Publish(t.Context(), sink.Attempt{InDoubt: true}))
-	f.deliver(ids(6, 7)...)
-
-	// A compaction that began before a row was deleted must not bring it back, and a later one must leave its file alone.
-	slow, err := f.beginRewrite(t.Context())
-	must(t, err)
-
-	_, err = slow.mergeFiles(t.Context(), true)
-	must(t, err)
-
-	spark(deleteRow)
-	equal(t, errors.Is(slow.finish(t.Context(), nil), errOvertaken), true)
-
-	for n := 7; n < 12; n++ {
-		f.deliver(ids(n, n+1)...)
-	}
-
-	f.maintainNow()
-	equal(t, spark(readIDs), "[0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11]")
 }

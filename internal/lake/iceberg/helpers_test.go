@@ -125,7 +125,7 @@ type fixture struct {
 func openTable(t testing.TB, cfg config.Iceberg) *fixture {
 	t.Helper()
 
-	s, err := Open(cfg, "sinkd-test", nil, nil)
+	s, err := Open(cfg, "sinkd-test", &watchedBudget{limit: 256 << 20}, nil, nil)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 

@@ -3,14 +3,12 @@ package iceberg
 import (
 	"crypto/rand"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sinkd/sinkd/internal/lake/fileset"
 	"github.com/sinkd/sinkd/internal/lake/pqfile"
@@ -44,8 +42,8 @@ type layout struct {
 	constrained []int
 	partitions  []partitionField
 
-	// appends writes the files of units, and merges those of compaction.
-	appends, merges *fileset.Writer
+	// appends writes the files of units.
+	appends *fileset.Writer
 }
 
 func (t *Table) newLayout(metadata table.Metadata) (*layout, error) {
@@ -79,21 +77,17 @@ func (t *Table) newLayout(metadata table.Metadata) (*layout, error) {
 	}
 
 	l.columns, l.fields = schema.New(t.name, columns), fields
-	parquet := pqfile.NewLayoutWithIDs(columns, fields)
-
-	scheme, _, _ := splitLocation(l.key.location)
-	options := fileset.Options{
+	l.appends = fileset.NewWriter(pqfile.NewLayoutWithIDs(columns, fields), fileset.Options{
 		MaxRows: t.sink.cfg.Rotate.MaxRows, MaxBytes: int64(t.sink.cfg.Rotate.MaxBytes), OpenFiles: t.openFiles,
-		StreamBuffer: drivers.TraitsOf(scheme).StreamBuffer, Pool: t.sink.pool,
-	}
-
-	l.appends = fileset.NewWriter(parquet, options)
-
-	// A merge is one file, whose inputs decide its size. It must never wait in memory for a unit's files to close.
-	options.MaxRows, options.MaxBytes, options.OpenFiles = math.MaxInt, math.MaxInt64, semaphore.NewWeighted(1)
-	l.merges = fileset.NewWriter(parquet, options)
+		StreamBuffer: l.streamBuffer(), Pool: t.sink.pool,
+	})
 
 	return l, nil
+}
+
+func (l *layout) streamBuffer() int {
+	scheme, _, _ := splitLocation(l.key.location)
+	return drivers.TraitsOf(scheme).StreamBuffer
 }
 
 func (l *layout) takes(columns *schema.Schema) bool {

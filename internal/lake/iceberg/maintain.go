@@ -9,7 +9,6 @@ import (
 
 	ice "github.com/apache/iceberg-go"
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/destination/feature"
@@ -22,9 +21,6 @@ const (
 	// roundProperty has the sequence number and the Unix time at which the last round was claimed.
 	roundProperty = "sinkd.maintained"
 )
-
-// compacting lets one table in the process compact at a time, which bounds the memory that it takes.
-var compacting = semaphore.NewWeighted(1)
 
 func (t *Table) maintenance() config.Maintenance {
 	if asked := t.sink.cfg.Maintenance; asked != nil {
@@ -40,7 +36,7 @@ func (t *Table) mayMaintain(now version) bool { return now.managed() || t.sink.c
 // claimMaintenance adds to the properties of a commit if a round is due. Only one commit
 // can follow a version, so whichever instance makes it is the one to do that round.
 func (t *Table) claimMaintenance(now version, properties ice.Properties) bool {
-	if !t.mayMaintain(now) || !t.maintenance().Enabled || t.maintaining.Load() {
+	if t.sink.budget == nil || !t.mayMaintain(now) || !t.maintenance().Enabled || t.maintaining.Load() {
 		return false
 	}
 

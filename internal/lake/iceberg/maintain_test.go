@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"errors"
-	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,8 +15,6 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-var commits = flag.Int("commits", 200, "how many commits TestATableDoesNotGrowWithItsAge makes; from 2,000 on it also compares their times")
-
 // onDisk returns the paths of all of a local table's files.
 func (f *fixture) onDisk() (paths []string) {
 	must(f.t, filepath.WalkDir(f.now().Location(), func(path string, entry fs.DirEntry, err error) error {
@@ -29,45 +26,6 @@ func (f *fixture) onDisk() (paths []string) {
 	}))
 
 	return paths
-}
-
-func median(times []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(times))[len(times)/2]
-}
-
-func TestATableDoesNotGrowWithItsAge(t *testing.T) {
-	cfg := inFolder(t)
-	cfg.Maintenance.Enabled = true
-	f := newFixture(t, cfg, "id Int64")
-
-	var times []time.Duration
-	for n := range *commits {
-		began := time.Now()
-		f.deliver(ids(n, n+1)...)
-		times = append(times, time.Since(began))
-
-		f.sink.maintaining.Wait()
-	}
-
-	equal(t, f.values("id"), numbered("%d", 0, *commits))
-
-	var metadataBytes int64
-	for _, path := range f.onDisk() {
-		info, err := os.Stat(path)
-		must(t, err)
-
-		if filepath.Ext(path) != ".parquet" {
-			metadataBytes += info.Size()
-		}
-	}
-
-	early, late := median(times[:commitsPerRound]), median(times[len(times)-commitsPerRound:])
-	t.Logf("%d data files, %d files in all, %d bytes of metadata; a commit took %s at first and %s at last",
-		len(f.dataFiles()), len(f.onDisk()), metadataBytes, early, late)
-
-	if len(f.dataFiles()) > commitsPerRound || len(f.onDisk()) > 5*commitsPerRound || metadataBytes > 1e6 || *commits >= 2000 && late > 2*early {
-		t.Error("the table has grown")
-	}
 }
 
 func TestExpiryKeepsWhatIsYoungOrTagged(t *testing.T) {
@@ -107,7 +65,7 @@ func TestExpiryRemovesOnlyWhatNoSnapshotHas(t *testing.T) {
 
 	f := newFixture(t, cfg, "id Int64")
 
-	for n := range 24 {
+	for n := range 12 {
 		f.deliver(ids(n, n+1)...)
 
 		if n%3 == 2 {

@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	ice "github.com/apache/iceberg-go"
@@ -14,6 +15,9 @@ import (
 
 // maxScanMemory is the most that reading one file of any writer's may hold.
 const maxScanMemory = 512 << 20
+
+var errUnreadable = errors.New("delete files, or data files that are not Parquet, which sinkd cannot read; " +
+	"have another engine rewrite them first, as Spark's rewrite_data_files does")
 
 // newReader finds a file's fields by their ids, whatever they were called when it was written.
 func (l *layout) newReader(columns *schema.Schema, wanted func(column int) bool, maxMemory int) *pqread.BatchReader {
@@ -57,8 +61,7 @@ func (t *Table) ScanRows(ctx context.Context, columns *schema.Schema, wanted fun
 		err := t.eachLiveEntry(ctx, manifest, func(entry ice.ManifestEntry) error {
 			file := entry.DataFile()
 			if file.ContentType() != ice.EntryContentData || file.FileFormat() != ice.ParquetFile {
-				return fmt.Errorf("%s has delete files or data files that are not Parquet, which sinkd cannot read; "+
-					"rewrite them with another engine first", t.name)
+				return fmt.Errorf("%s has %w", t.name, errUnreadable)
 			}
 
 			return t.readDataFile(ctx, reader, file.FilePath(), visit)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/lake/pqfile"
 	"github.com/sinkd/sinkd/internal/storage"
 	"github.com/sinkd/sinkd/pkg/metrics"
@@ -29,6 +30,7 @@ type Sink struct {
 	keys        []partitionKey
 	catalog     catalog
 	pool        *pqfile.Pool
+	budget      feature.Budget
 	instruments *metrics.Pipeline
 	log         *zap.Logger
 
@@ -42,8 +44,9 @@ type Sink struct {
 }
 
 // Open checks the settings, which have their defaults, and contacts nothing. instruments and log may be nil.
-func Open(cfg config.Iceberg, group string, instruments *metrics.Pipeline, log *zap.Logger) (*Sink, error) {
-	s := &Sink{cfg: cfg, group: group, instruments: instruments, log: cmp.Or(log, zap.NewNop()), tables: map[string]*Table{}}
+// So may budget, for a caller that does no maintenance.
+func Open(cfg config.Iceberg, group string, budget feature.Budget, instruments *metrics.Pipeline, log *zap.Logger) (*Sink, error) {
+	s := &Sink{cfg: cfg, group: group, budget: budget, instruments: instruments, log: cmp.Or(log, zap.NewNop()), tables: map[string]*Table{}}
 
 	var err error
 	if s.keys, err = parsePartitionKeys(cfg.PartitionBy); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,8 @@ import (
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/sinkd/sinkd/internal/storage"
 )
 
 // maxAttempts is how many conflicts in a row count as an outage.
@@ -65,8 +68,8 @@ type change struct {
 	// inDoubt is set once a commit has been sent. Even a conflict proves little: a gateway
 	// that repeats a request which succeeded gets one.
 	inDoubt bool
-	// sentList is the manifest list of the last commit that was sent.
-	sentList string
+	// sent is the snapshot of the last commit that was sent.
+	sent *table.Snapshot
 }
 
 func (t *Table) newChange(l *layout, operation table.Operation) *change {
@@ -141,12 +144,15 @@ func (c *change) commit(ctx context.Context) error {
 			return nil
 		}
 
-		if c.sentList != "" {
-			_ = c.table.files.remove(ctx, c.sentList) // or else it is removed as abandoned
+		// A copy of the request that is still on its way could succeed until the table has passed that snapshot's number.
+		if c.sent != nil && now.LastSequenceNumber() >= c.sent.SequenceNumber {
+			_ = c.table.files.remove(ctx, c.sent.ManifestList) // or else it is removed as abandoned
 		}
 
 		current, err := c.table.readManifestList(ctx, now.CurrentSnapshot())
-		if err != nil {
+		if storage.IsNotFound(err) {
+			return fmt.Errorf("%w, or a file of its current snapshot is lost: %w", errConflict, err)
+		} else if err != nil {
 			return err
 		}
 
@@ -212,7 +218,7 @@ func (c *change) commitSnapshot(ctx context.Context, now version, snapshot *tabl
 		}
 	}
 
-	c.inDoubt, c.sentList = true, snapshot.ManifestList
+	c.inDoubt, c.sent = true, snapshot
 
 	return c.table.sink.catalog.commit(ctx, c.table, []table.Requirement{
 		table.AssertTableUUID(now.TableUUID()), table.AssertRefSnapshotID(table.MainBranch, snapshot.ParentSnapshotID),

@@ -33,6 +33,16 @@ func NewBatchReader(columns *schema.Schema, wanted func(column int) bool, maxMem
 	return &BatchReader{row: rowAppender{columns: columns, wanted: wanted, builder: builder}, maxMemory: maxMemory, walkers: map[string]*Walker{}}
 }
 
+// Memory returns the bytes of the reader's buffers, without the batch that it is lending.
+func (r *BatchReader) Memory() int {
+	held := smallFile
+	for _, walker := range r.walkers {
+		held += walker.memory.used
+	}
+
+	return held
+}
+
 type rowAppender struct {
 	batch.Refuser
 	columns *schema.Schema

@@ -211,7 +211,7 @@ func workingSize(chunk *format.ColumnMetaData) int64 {
 type allowance struct{ used, limit int }
 
 func overLimit(limit int) error {
-	return fmt.Errorf("reading the file takes more than %d MiB of memory; unless it is damaged, raise --memory-limit", limit>>20)
+	return fmt.Errorf("reading the file takes more than %d MiB of memory; unless it is damaged, raise the memory limit", limit>>20)
 }
 
 // resize gives a buffer n elements of the given size. It does not keep the content.

@@ -5,14 +5,26 @@ import "sync/atomic"
 
 // Budget is the process's memory for buffers.
 type Budget struct {
-	limit, shares, used atomic.Int64
+	limit, shares, used, reserved atomic.Int64
 }
 
 // SetLimit may be called at any time.
 func (b *Budget) SetLimit(bytes int64) { b.limit.Store(bytes) }
 
-// Used returns the bytes that all shares hold.
-func (b *Budget) Used() int64 { return b.used.Load() }
+// Limit returns the budget's size now.
+func (b *Budget) Limit() int64 { return b.limit.Load() }
+
+// Used returns the bytes that are reserved, and that all shares hold.
+func (b *Budget) Used() int64 { return b.used.Load() + b.reserved.Load() }
+
+// Reserve notes that bytes more, or fewer, are held outside the shares, which shrink by as much.
+func (b *Budget) Reserve(bytes int64) { b.reserved.Add(bytes) }
+
+// shared leaves the shares a quarter whatever is reserved, so that delivery never waits for other work.
+func (b *Budget) shared() int64 {
+	limit := b.Limit()
+	return max(limit-b.reserved.Load(), limit/4)
+}
 
 // Use is what memory is held for.
 type Use int
@@ -50,7 +62,7 @@ func (b *Budget) NewShare() *Share {
 func (s *Share) Close() { s.budget.shares.Add(-1) }
 
 // Limit returns the share's size now.
-func (s *Share) Limit() int64 { return s.budget.limit.Load() / max(s.budget.shares.Load(), 1) }
+func (s *Share) Limit() int64 { return s.budget.shared() / max(s.budget.shares.Load(), 1) }
 
 // Held returns the bytes held for a use.
 func (s *Share) Held(use Use) int64 { return s.held[use].Load() }

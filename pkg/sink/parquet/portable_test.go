@@ -74,6 +74,7 @@ texts = rows.select([text(name, kind).alias(name) for name, kind in rows.dtypes]
 print(json.dumps({name: [row[name] for row in texts] for name in rows.columns}))
 `
 
+	harness.NeedSpark(t)
 	url, want := portableFolder(t)
 
 	var columns map[string][]*string
@@ -133,5 +134,6 @@ func TestTheDeepestAllowedListIsRead(t *testing.T) {
 
 	// DuckDB is left out, as its time doubles with each level.
 	const script = "import sys, pyarrow.parquet as pq; print(pq.read_table(sys.argv[1])['v'][0].as_py(), end='')"
+
 	equal(t, harness.RunPython(t, script, f.url), value)
 }
