@@ -163,8 +163,11 @@ func RunPython(t testing.TB, script string, args ...string) string {
 func runScript(t testing.TB, python string, variables []string, script string, args []string) string {
 	t.Helper()
 
+	// Many images turn Python's cache of bytecode off, and compiling pyiceberg takes seconds at each start.
+	bytecode := []string{"PYTHONDONTWRITEBYTECODE=", "PYTHONPYCACHEPREFIX=" + filepath.Join(filepath.Dir(python), "..", "bytecode")}
+
 	cmd := exec.Command(python, append([]string{"-c", script}, args...)...)
-	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), variables...)
+	cmd.Dir, cmd.Env = t.TempDir(), slices.Concat(os.Environ(), bytecode, variables)
 
 	text, err := outputOf(cmd)
 	Must(t, err)
