@@ -1,3 +1,5 @@
+//go:build unix
+
 package iceberg
 
 import (
@@ -6,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,8 +24,16 @@ type age struct {
 	dataFiles, allFiles int
 	// metadataBytes counts all files but the data, and currentBytes the one that each commit reads and writes.
 	metadataBytes, currentBytes int
-	// early is the median time of the commits around the tenth, and late that of the last as many.
+	// early is the median CPU time of the commits around the tenth, and late that of the last as many.
 	early, late time.Duration
+}
+
+// cpuTime, unlike the clock, does not depend on what else the machine does.
+func cpuTime(t *testing.T) time.Duration {
+	var usage syscall.Rusage
+	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func median(times []time.Duration) time.Duration {
@@ -36,9 +47,9 @@ func ageTable(t *testing.T, maintenance config.Maintenance) age {
 
 	var times []time.Duration
 	for n := range *commits {
-		began := time.Now()
+		before := cpuTime(t)
 		f.deliver(ids(n, n+1)...)
-		times = append(times, time.Since(began))
+		times = append(times, cpuTime(t)-before)
 
 		f.sink.maintaining.Wait()
 	}
@@ -62,7 +73,7 @@ func ageTable(t *testing.T, maintenance config.Maintenance) age {
 		}
 	}
 
-	t.Logf("%d data files, and %d files in all; %d bytes of current metadata, and %d in all; a commit took %s at first and %s at last",
+	t.Logf("%d data files, and %d files in all; %d bytes of current metadata, and %d in all; a commit took %s of CPU at first and %s at last",
 		result.dataFiles, result.allFiles, result.currentBytes, result.metadataBytes, result.early, result.late)
 
 	return result

@@ -69,9 +69,11 @@ rows = spark.read.option("mergeSchema", True).parquet(sys.argv[1]).orderBy("n")
 def text(name, kind):
     if kind == "binary":
         return F.lower(F.hex(name))
+    if kind == "double":  # Java does not spell the smallest one as briefly as Python does
+        return F.col(name)
     return F.to_json(name) if "<" in kind else F.col(name).cast("string")
 texts = rows.select([text(name, kind).alias(name) for name, kind in rows.dtypes]).collect()
-print(json.dumps({name: [row[name] for row in texts] for name in rows.columns}))
+print(json.dumps({name: [None if row[name] is None else str(row[name]) for row in texts] for name in rows.columns}))
 `
 
 	harness.NeedSpark(t)
