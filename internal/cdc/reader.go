@@ -438,7 +438,7 @@ func (r *Reader) unchangedColumns() (columns []int) {
 func (r *Reader) Stored() {
 	t, e := r.table, &r.event
 	if r.changes == nil {
-		r.changes = &batch.Changes{Version: t.version, Deleted: t.deleted, Position: t.position, Time: t.time, Key: t.key}
+		r.changes = &batch.Changes{Version: t.version, Deleted: t.deleted, Position: t.position, Time: t.time, Key: t.key, Transformed: t.transforms}
 	}
 
 	// Quick leaves no view, and its events need nothing more.

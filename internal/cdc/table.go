@@ -24,14 +24,16 @@ type Settings struct {
 	// transforms is set if the pipeline has a transform, and rewritten are the fields that it parses, explodes or sets.
 	transforms bool
 	rewritten  []string
+	// mentioned are those, and the fields that its expressions read.
+	mentioned []string
 }
 
-// NewSettings compiles the settings.
-func NewSettings(cfg config.Pipeline) *Settings {
+// NewSettings compiles the settings, for a transform that mentions some fields.
+func NewSettings(cfg config.Pipeline, mentioned []string) *Settings {
 	return &Settings{
 		history: cfg.Mode == config.ModeHistory || !cfg.CanMirror(), applyDrops: cfg.Debezium.ApplyDrops && cfg.CanMirror(),
 		placeholder: newPlaceholder(cfg.Debezium.UnavailableValue), mapping: cfg.Schema, jsonValues: cfg.Format == config.FormatJSON,
-		transforms: cfg.Transform.IsSet(), rewritten: cfg.Transform.Rewritten(),
+		transforms: cfg.Transform.IsSet(), rewritten: cfg.Transform.Rewritten(), mentioned: mentioned,
 	}
 }
 
@@ -95,7 +97,9 @@ func (s *Settings) Target(table sink.Description, dialect ddl.Dialect, lineage L
 
 	for i, column := range t.columns {
 		// What a transform computes of a large value is unchanged along with it.
-		isLarge := mayBeLarge(column.Type) || slices.Contains(s.rewritten, column.Name)
+		outermost, _, _ := strings.Cut(column.Name, ".")
+
+		isLarge := mayBeLarge(column.Type) || slices.Contains(s.rewritten, outermost)
 		if column.Role == "" && column.DefaultKind <= schema.Default && !column.Key && canBeReadBack(column) && isLarge {
 			t.large = append(t.large, i)
 		}
@@ -215,7 +219,14 @@ func (s *Settings) columnsOf(columns []schema.Field, field string) (found []int)
 	}
 
 	for i, column := range columns {
-		if from := s.mapping.Fields[column.Name]; !column.Computed() && (from == field || strings.HasPrefix(from, field+".")) {
+		from := s.mapping.Fields[column.Name]
+
+		// A transform can make an object of a field, whose members fill the columns that are named by their paths.
+		if from == "" && slices.Contains(s.rewritten, field) && column.Name != field {
+			from = column.Name
+		}
+
+		if !column.Computed() && (from == field || strings.HasPrefix(from, field+".")) {
 			found = append(found, i)
 		}
 	}

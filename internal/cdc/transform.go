@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -58,6 +59,10 @@ func (r *Reader) findsRow(name string) bool {
 
 // checkTransform keeps a transform from changing what a mirror finds its rows by.
 func (r *Reader) checkTransform() error {
+	if err := cmp.Or(r.checkNames(r.table.rewritten), r.checkNames(r.table.mentioned)); err != nil {
+		return err
+	}
+
 	i := slices.IndexFunc(r.table.rewritten, r.findsRow)
 	if i < 0 || !r.goesToMirror() {
 		return nil
@@ -65,4 +70,21 @@ func (r *Reader) checkTransform() error {
 
 	return blocked(fmt.Errorf("the transform changes %s, by which deletes and updates find their rows", r.table.rewritten[i]),
 		"set a field of another name, or set mode to history")
+}
+
+// checkNames keeps a rename at the source from taking a field out of the reach of a mask or a filter.
+func (r *Reader) checkNames(fields []string) error {
+	for _, field := range fields {
+		present, isStored := r.event.view.name(field)
+		if present == field {
+			present = r.table.lineage.follow(origin{name: field}).name
+		}
+
+		if isStored && !slices.Contains(fields, present) {
+			return blocked(fmt.Errorf("the transform names %s, which is called %s since an ALTER at the source", field, present),
+				"have the transform do the same with %s", present)
+		}
+	}
+
+	return nil
 }

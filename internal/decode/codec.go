@@ -58,14 +58,18 @@ func NewCodec(cfg config.Pipeline, registry *config.SchemaRegistry) (*Codec, err
 		return nil, err
 	}
 
+	var mentioned []string
+
 	if cfg.Shapes() {
 		if err := c.compileShaping(); err != nil {
 			return nil, err
 		}
+
+		mentioned = c.Shaping.Members()
 	}
 
 	if cfg.Envelope == config.EnvelopeDebezium {
-		c.events, c.jsonKeys = cdc.NewSettings(cfg), connect.New(cfg.Limits.MaxDepth)
+		c.events, c.jsonKeys = cdc.NewSettings(cfg, mentioned), connect.New(cfg.Limits.MaxDepth)
 		c.History, err = cdc.NewHistory(cfg, f)
 	}
 

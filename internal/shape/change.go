@@ -14,7 +14,7 @@ import (
 type Change struct {
 	Shape format.Shape
 	Body  []byte
-	// KeyOnly is set if the row has at most its key. It is then never filtered out, and gains no field.
+	// KeyOnly is set if the row has at most its key. It is then never filtered out.
 	KeyOnly bool
 	// Unchanged are the fields whose values the event leaves out.
 	Unchanged []string
@@ -43,9 +43,9 @@ func (s *Shaper) EachOfChange(p records.Partition, r *records.Record, change Cha
 // Visited returns how many rows of the last record have been visited.
 func (s *Shaper) Visited() int { return s.rows }
 
-// forKeys returns the part of a transform that masks a key.
-func (t *transform) forKeys() *transform {
-	return &transform{parse: t.parse, set: t.set, onlyReplaces: true}
+// forKeys returns the part of a transform that masks a key. In a history, the mask may be another field.
+func (t *transform) forKeys(isHistory bool) *transform {
+	return &transform{parse: t.parse, set: t.set, onlyReplaces: true, derives: isHistory}
 }
 
 // without returns the transform for a row that leaves some fields unchanged, and the fields that are unchanged after it.
@@ -91,7 +91,7 @@ func (t *transform) without(unchanged []string) (_ *transform, after []string, _
 			reduced.set = append(reduced.set, a)
 			after = slices.DeleteFunc(after, func(name string) bool { return name == a.field.String() })
 		case hasOthers:
-			return nil, nil, needsUnchanged("set "+a.field.String(), inputs[first])
+			reduced.setErr = needsUnchanged("set "+a.field.String(), inputs[first])
 		default:
 			keep(a.field)
 		}

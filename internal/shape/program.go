@@ -60,7 +60,7 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 	c := new(compiler)
 	p := &Program{format: f, split: cfg.Split, alwaysSplits: cfg.Format == config.FormatCSV, limits: cfg.Limits, zone: zone, MaxTables: cfg.MaxTables}
 	p.transform = c.transform(cfg.Transform)
-	p.keyTransform = p.transform.forKeys()
+	p.keyTransform = p.transform.forKeys(cfg.Mode == config.ModeHistory || !cfg.CanMirror())
 
 	p.rules = fmt.Sprintf("%s %t %q %q %s", cfg.Format, cfg.Split, cfg.CSV.Columns, cfg.CSV.Delimiter, spell(cfg.Transform))
 
@@ -83,6 +83,9 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 
 	return p, c.err
 }
+
+// Members returns the outermost fields that the program reads or changes.
+func (p *Program) Members() []string { return p.members }
 
 func spell(t config.Transform) string {
 	return fmt.Sprintf("%q %q %q %q", t.ParseJSON, t.Explode, t.Where, t.Set)

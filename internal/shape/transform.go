@@ -20,8 +20,10 @@ type transform struct {
 	explode     *value.Path
 	where       *expr.Expr
 	set         []assignment
-	// onlyReplaces leaves out the assignments to fields that the row lacks.
-	onlyReplaces bool
+	// setErr refuses the rows that where lets through.
+	setErr error
+	// onlyReplaces leaves out the assignments to fields that the row lacks. derives keeps those whose inputs it has.
+	onlyReplaces, derives bool
 }
 
 type assignment struct {
@@ -48,8 +50,8 @@ func (c *compiler) transform(cfg config.Transform) *transform {
 		t.set = append(t.set, assignment{c.path(field), c.expression(cfg.Set[field])})
 	}
 
-	// Each row of a list repeats the fields around it, which are best read once.
-	c.needsWholeTree = c.needsWholeTree || t.parsesWhole || t.explode != nil
+	// Each row of a list repeats the fields around it, which are best read once. A parsed field that comes twice must be seen to.
+	c.needsWholeTree = c.needsWholeTree || len(cfg.ParseJSON) > 0 || t.explode != nil
 
 	return t
 }
@@ -136,6 +138,10 @@ func (s *Shaper) finish(t *transform, row *value.Value, next func(*value.Value) 
 		return nil
 	}
 
+	if t.setErr != nil {
+		return t.setErr
+	}
+
 	if len(t.set) > 0 {
 		if err := s.assign(t.assignmentsFor(row), row); err != nil {
 			return err
@@ -150,9 +156,14 @@ func (t *transform) assignmentsFor(row *value.Value) []assignment {
 		return t.set
 	}
 
-	return slices.DeleteFunc(slices.Clone(t.set), func(a assignment) bool {
-		found, err := a.field.Get(row)
+	isMissing := func(field *value.Path) bool {
+		found, err := field.Get(row)
 		return found.Kind == value.Null && err == nil
+	}
+
+	return slices.DeleteFunc(slices.Clone(t.set), func(a assignment) bool {
+		isDerived := t.derives && len(a.to.Fields) > 0 && !slices.ContainsFunc(a.to.Fields, isMissing)
+		return isMissing(a.field) && !isDerived
 	})
 }
 

@@ -7,6 +7,8 @@ type Changes struct {
 	Version, Deleted, Position, Time int
 	// Key has the indexes of the columns that tell rows apart, or none if the table keeps every change.
 	Key []int
+	// Transformed is set if a delete may stand for a row that was filtered out, and an unchanged value may be a computed one.
+	Transformed bool
 
 	// Truncates are the rows that are not stored, but remove those that came before them at the source.
 	Truncates []int

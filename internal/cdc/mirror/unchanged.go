@@ -201,11 +201,20 @@ func (f *filler) before(gap *change) (from *change, unsure bool) {
 		return deletes[0], false
 	}
 
-	if from != nil && from.deleted && from.position < gap.position {
+	if from != nil && from.deleted && gap.revives(from) {
 		return nil, true // the insert between them is missing
 	}
 
 	return from, from == nil || from.partition != gap.partition && from.version < gap.version
+}
+
+// revives reports whether a change of the unit brings back a deleted row. Otherwise it is a replay of one from before the delete.
+func (c *change) revives(deletion *change) bool {
+	if c.row.Batch.Changes.Transformed && !c.deleted {
+		return deletion.position <= c.position
+	}
+
+	return deletion.position < c.position
 }
 
 func (f *filler) resolve(gap *change) {
@@ -230,8 +239,7 @@ func (f *filler) resolve(gap *change) {
 	}
 
 	for _, column := range gap.unchanged.Columns {
-		if from == nil || from.lost && slices.Contains(from.unchanged.Columns, column) ||
-			from.key != gap.key && f.isBlank(f.valueOf(from, column), column) {
+		if from == nil || from.lost && slices.Contains(from.unchanged.Columns, column) || from.key != gap.key && !f.hasKept(from, gap, column) {
 			gap.lost = true
 		} else {
 			gap.values[column] = f.valueOf(from, column)
@@ -239,7 +247,19 @@ func (f *filler) resolve(gap *change) {
 	}
 }
 
-// isBlank reports whether a value is null, empty or zero. No large value is, so a delete that has one did not keep the row's.
+// hasKept reports whether the delete of a key change has the old row's value in a column. No large value is blank.
+// A computed one may be, and then the gap's other columns tell.
+func (f *filler) hasKept(deletion, gap *change, column int) bool {
+	hasValue := func(column int) bool { return !f.isBlank(f.valueOf(deletion, column), column) }
+
+	if gap.row.Batch.Changes.Transformed {
+		return slices.ContainsFunc(gap.unchanged.Columns, hasValue)
+	}
+
+	return hasValue(column)
+}
+
+// isBlank reports whether a value is null, empty or zero.
 func (f *filler) isBlank(value []byte, column int) bool {
 	if len(value) > 0 && f.typeOf(column).Nullable {
 		value = value[1:]

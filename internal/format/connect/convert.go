@@ -2,7 +2,6 @@ package connect
 
 import (
 	"encoding/base64"
-	"fmt"
 	"strconv"
 
 	"github.com/sinkd/sinkd/internal/format/logical"
@@ -210,5 +209,5 @@ func (b *base64Text) Text(v []byte) error {
 		return b.Appender.Text(v)
 	}
 
-	return &batch.ValueError{Column: b.path, Reason: fmt.Sprintf("%.48q is not base64, as its schema says it is", v)}
+	return &batch.ValueError{Column: b.path, Reason: "its text is not base64, as its schema says it is"}
 }

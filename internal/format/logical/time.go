@@ -79,7 +79,7 @@ func (t *ticks) Number(text []byte) error {
 		return t.Appender.Number(text)
 	}
 
-	return refuse(t.field, "%.48s is not a 64-bit integer, as its schema says it is", text)
+	return refuse(t.field, "its number is not a 64-bit integer, as its schema says it is")
 }
 
 func (t *ticks) Decimal(unscaled int64, scale int) error {
