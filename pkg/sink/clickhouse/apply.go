@@ -123,10 +123,13 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 }
 
 // widening returns Retype for a change that some stored value would not survive. A finer DateTime64 has a
-// shorter range, and the server would accept the ALTER and then fail every read of that value.
+// shorter range, and the server would accept the ALTER and then fail every read of that value. An old server
+// also makes another day of a Date past 2106.
 func (l *layout) widening(ctx context.Context, session *wire.Session, change ddl.Change) (ddl.Kind, error) {
 	to := storable(change.To.Type, false)
-	if fineDigits(to) <= fineDigits(change.From.Type) {
+	mayWrap := l.release < farDatesRelease && dateBecomesTime(change.From.Type, to)
+
+	if !mayWrap && fineDigits(to) <= fineDigits(change.From.Type) {
 		return ddl.Widen, nil
 	}
 
@@ -138,6 +141,16 @@ func (l *layout) widening(ctx context.Context, session *wire.Session, change ddl
 	}
 
 	return ddl.Widen, err
+}
+
+func dateBecomesTime(from, to schema.Type) bool {
+	for i := range min(len(from.Fields), len(to.Fields)) {
+		if dateBecomesTime(from.Fields[i].Type, to.Fields[i].Type) {
+			return true
+		}
+	}
+
+	return from.Kind == schema.Date && to.Kind == schema.DateTime64
 }
 
 // fineDigits sums the scales of the times within a type that are too fine to reach the year 9999.

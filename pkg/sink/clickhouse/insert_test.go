@@ -79,7 +79,7 @@ func TestEveryTypeRoundTrips(t *testing.T) {
 	onBothProtocols(t, func(f *fixture) {
 		for _, name := range []string{"t", "oracle"} {
 			f.db.Exec("CREATE TABLE " + name + " (id UInt8, gap UInt8 DEFAULT id + 1, " + commas(columns) + ")" + plain +
-				", flatten_nested = 0, allow_suspicious_low_cardinality_types = 1")
+				" COMMENT '' SETTINGS flatten_nested = 0, allow_suspicious_low_cardinality_types = 1")
 		}
 
 		// Leaving gap out of some rows takes the same columns through input().

@@ -18,6 +18,7 @@ const (
 	tokenPerViewRelease  release = 2407
 	jsonAsTextRelease    release = 2410
 	checkGrantRelease    release = 2412
+	farDatesRelease      release = 2508 // the oldest that has been seen to cast them rightly
 	inputIsFreeRelease   release = 2605
 	fullTimeRangeRelease release = 2607
 )

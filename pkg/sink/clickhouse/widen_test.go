@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sinkd/sinkd/pkg/ddl"
+	"github.com/sinkd/sinkd/test/harness"
 )
 
 // A widening that the server refuses would block its table for good.
@@ -21,6 +22,10 @@ func TestTheServerMakesEveryAllowedWideningExactly(t *testing.T) {
 
 	f, table := newFixture(t, shared, "tcp"), offlineTable(t, Options{})
 	for _, have := range farthest {
+		if have[0] == "Date" && shared.Version == harness.ClickHouse24 {
+			have[1] = "2106-01-01" // the next test has later ones
+		}
+
 		casts := []string{"1"}
 		for _, want := range farthest {
 			wider, ok := ddl.Join(typeOf(have[0]), typeOf(want[0]), ddl.AnyGrowth)
@@ -36,4 +41,19 @@ func TestTheServerMakesEveryAllowedWideningExactly(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAFarDateSurvivesItsWideningToATime(t *testing.T) {
+	f := newFixture(t, shared, "tcp")
+	f.db.Exec("CREATE TABLE t (near Date, far Array(Date))"+plain, "INSERT INTO t VALUES ('2106-01-01', ['2149-06-06'])")
+	f.must(f.apply(widen(f.column("near"), "DateTime64(3, 'UTC')")))
+
+	err := f.apply(widen(f.column("far"), "Array(DateTime64(3, 'UTC'))"))
+	if shared.Version == harness.ClickHouse24 {
+		f.expectBlocked(err, "schema_change", "could lose values")
+	} else {
+		f.must(err)
+	}
+
+	f.expect("SELECT toDate32(near), toDate32(far[1]) FROM t", "2106-01-01|2149-06-06")
 }
