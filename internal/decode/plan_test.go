@@ -71,13 +71,15 @@ func workloadSegment(w workload.Workload) (segment records.Segment, size int) {
 var workloads = []workload.Workload{workload.Orders(1), workload.Shuffled(1), workload.Wide(1)}
 
 func TestDecodingAllocatesAlmostNothing(t *testing.T) {
+	const maxPerRow = 0.05
+
 	for _, w := range workloads {
 		layout := newTable(t, w.Columns+", _topic String, _offset UInt64", "").layout()
 		segment, _ := workloadSegment(w)
 
 		// The race detector makes pools lose what they are given, so the best run counts.
 		least := float64(segmentRows)
-		for range 10 {
+		for run := 0; run < 10 && least/segmentRows >= maxPerRow; run++ {
 			least = min(least, testing.AllocsPerRun(1, func() {
 				result := layout.Decode(t.Context(), segment, decode.Options{})
 				if result.Rows().Len() != segmentRows {
@@ -88,7 +90,7 @@ func TestDecodingAllocatesAlmostNothing(t *testing.T) {
 			}))
 		}
 
-		if least/segmentRows >= 0.05 {
+		if least/segmentRows >= maxPerRow {
 			t.Errorf("%s: %g allocations a row", w.Name, least/segmentRows)
 		}
 	}

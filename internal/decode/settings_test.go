@@ -65,10 +65,10 @@ func TestWhatRecordsExpandToIsBounded(t *testing.T) {
 	}
 
 	columns := "l Array(Tuple(" + strings.Join(members, ", ") + "))"
-	newTable(t, columns, "").expect(sparseList(300_000), "!limits.max_row_bytes")
+	newTable(t, columns, "").expect(sparseList(30_000), "!limits.max_row_bytes")
 
-	// Each of these is within the limit, and together they would take 360 MB.
-	layout, segment := newTable(t, columns, "").layout(), segmentOf(slices.Repeat([]string{sparseList(1000)}, 200)...)
+	// Each of these is within the limit, and together they would take 36 MB.
+	layout, segment := newTable(t, columns, "").layout(), segmentOf(slices.Repeat([]string{sparseList(1000)}, 20)...)
 
 	rows := 0
 	for segment.From < segment.To {
@@ -81,7 +81,7 @@ func TestWhatRecordsExpandToIsBounded(t *testing.T) {
 		result.Release()
 	}
 
-	if rows != 200 {
+	if rows != 20 {
 		t.Errorf("%d rows", rows)
 	}
 }

@@ -205,8 +205,10 @@ func (r *Refuser) EndObject() error { return r.BeginObject() }
 // cell is what the appenders of all column types share.
 type cell struct {
 	Refuser
+	builder *Builder
+	refused *refusedText
+	// What every value needs comes last, beside the fields of the appender that embeds the cell.
 	*buffer
-	builder        *Builder
 	reportsInexact bool
 	// isEntry is set for the elements of a list and the values of a map.
 	isEntry bool
@@ -233,10 +235,12 @@ func (c *cell) Null() error {
 	return nil
 }
 
+// maxMarkerLength bounds the texts that may stand for no value.
+const maxMarkerLength = 16
+
 // nullValueRemedy ends the refusal of text that may be somebody's way to say that there is no value.
 func nullValueRemedy(text []byte) string {
-	const maxLength = 16
-	if len(text) > maxLength || bytes.ContainsAny(text, "123456789") {
+	if len(text) > maxMarkerLength || bytes.ContainsAny(text, "123456789") {
 		return ""
 	}
 

@@ -111,14 +111,18 @@ func (r Rows) Len() int { return r.To - r.From }
 // Size returns the rows' share of their batch's bytes.
 func (r Rows) Size() int { return r.Batch.size * r.Len() / max(r.Batch.Len(), 1) }
 
-// buffer is a Column that is being filled. Marks lags behind Len until a slot needs one, and so do a Tuple's members.
+// buffer is a Column that is being filled. Marks lags behind Len until a slot needs one.
+// A Tuple's members have slots only where it has a value, until they are sealed.
 type buffer struct {
-	Column
-	typ *schema.Type
-	// kind and width are the type's, kept beside the slices to spare a load from elsewhere.
-	kind  schema.Kind
+	// kind and width are the type's. With width first, adding a number touches one cache line.
 	width int
+	Column
+	typ   *schema.Type
+	kind  schema.Kind
 	parts []*buffer
+	// gaps counts the slots of a Tuple that hold no value.
+	gaps int
+	_    [32]byte // a size of 192 keeps buffers aligned with cache lines
 }
 
 func newBuffer(t *schema.Type) *buffer {
@@ -153,7 +157,9 @@ func (b *buffer) endBytes() {
 }
 
 func (b *buffer) padMarks() {
-	b.Marks = appendRepeated(b.Marks, Present, b.Len-len(b.Marks))
+	for len(b.Marks) < b.Len {
+		b.Marks = append(b.Marks, Present)
+	}
 }
 
 // appendEmpty adds a slot that holds no value.
@@ -165,7 +171,7 @@ func (b *buffer) appendEmpty(mark Mark) {
 	case schema.String, schema.JSON, schema.Dynamic, schema.Array, schema.Map:
 		b.Ends = append(b.Ends, uint32(b.Start(b.Len)))
 	case schema.Tuple:
-		// Its members catch up when they are next needed, and are then in the processor's cache anyway.
+		b.gaps++
 	case schema.Variant:
 		for _, part := range b.parts {
 			part.appendEmpty(Absent)
@@ -183,57 +189,21 @@ func (b *buffer) appendEmpty(mark Mark) {
 	b.Len++
 }
 
-// catchUp gives a Tuple's members the slots in which it has had no value.
-func (b *buffer) catchUp() {
-	if b.kind != schema.Tuple || len(b.parts) == 0 || b.parts[0].Len >= b.Len {
-		return
-	}
-
-	for _, part := range b.parts {
-		part.padTo(b.Len)
-	}
-}
-
-// padTo adds Absent slots until there are n. It is appendEmpty for many at once.
-func (b *buffer) padTo(n int) {
-	missing := n - b.Len
-	if missing <= 0 {
-		return
-	}
-
-	b.padMarks()
-
-	switch b.kind {
-	case schema.String, schema.JSON, schema.Dynamic, schema.Array, schema.Map:
-		b.Ends = appendRepeated(b.Ends, uint32(b.Start(b.Len)), missing)
-	case schema.Tuple:
-	case schema.Enum, schema.Variant:
-		for range missing {
-			b.appendEmpty(Absent)
-		}
-
-		return
-	default:
-		b.Data = append(b.Data, make([]byte, missing*b.width)...)
-	}
-
-	b.Marks, b.Len = appendRepeated(b.Marks, Absent, missing), n
-}
-
-func appendRepeated[T plain](values []T, value T, count int) []T {
-	for range count {
-		values = append(values, value)
-	}
-
-	return values
-}
-
 // truncate keeps the first n slots, and drops any half-written one.
 func (b *buffer) truncate(n int) {
-	b.Len = n
-	b.Marks = b.Marks[:min(n, len(b.Marks))]
+	kept := min(n, len(b.Marks))
+	dropped := b.Marks[kept:]
+	b.Len, b.Marks = n, b.Marks[:kept]
 
-	switch b.typ.Kind {
+	switch b.kind {
+	case schema.Tuple:
+		for _, mark := range dropped {
+			if mark != Present {
+				b.gaps--
+			}
+		}
+
+		n -= b.gaps
 	case schema.String, schema.JSON, schema.Dynamic:
 		b.Data, b.Ends = b.Data[:b.Start(n)], b.Ends[:n]
 	case schema.Array, schema.Map:

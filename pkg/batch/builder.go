@@ -42,7 +42,10 @@ func (b *Builder) Column(i int) Appender {
 		field := &b.table.Fields()[i]
 		buf := newBuffer(&field.Type)
 		buf.each(b.borrow)
-		buf.padTo(b.Len())
+
+		for range b.Len() {
+			buf.appendEmpty(Absent)
+		}
 
 		b.buffers[i], b.appenders[i] = buf, b.newCell(field.Name, buf).appender()
 		b.rowBytes += buf.slotBytes()
@@ -125,63 +128,6 @@ func (b *Builder) RollbackTo(n int) {
 	b.Rollback()
 }
 
-// Seal moves the complete rows into a batch, which the caller must release,
-// and says how many values in them were clamped.
-func (b *Builder) Seal() (sealed *Batch, clamped int) {
-	size := 2 * footprint(b.offsets)
-	for _, column := range b.active {
-		column.each(func(buf *buffer) {
-			buf.catchUp()
-
-			if len(buf.Marks) > 0 {
-				buf.padMarks()
-			}
-
-			size += footprint(buf.Data) + footprint(buf.Ends) + footprint(buf.Marks)
-		})
-	}
-
-	s := newSlab(size)
-	sealed = &Batch{
-		Columns: make([]Column, len(b.buffers)), slab: s, size: size,
-		Offsets: place(s, b.offsets), Timestamps: place(s, b.timestamps),
-	}
-
-	for i, buf := range b.buffers {
-		if buf != nil && !buf.allAbsent() {
-			sealed.Columns[i] = buf.copyTo(s)
-		}
-	}
-
-	clamped, b.clamped, b.entryBytes = b.clamped, 0, 0
-	b.offsets, b.timestamps = b.offsets[:0], b.timestamps[:0]
-	b.Rollback()
-
-	return sealed, clamped
-}
-
-func (b *buffer) allAbsent() bool {
-	for _, mark := range b.Marks {
-		if mark != Absent {
-			return false
-		}
-	}
-
-	return len(b.Marks) > 0
-}
-
-func (b *buffer) copyTo(s *slab) Column {
-	c := Column{Len: b.Len, Marks: place(s, b.Marks), Data: place(s, b.Data), Ends: place(s, b.Ends)}
-	if len(b.parts) > 0 {
-		c.Children = make([]Column, len(b.parts))
-		for i, part := range b.parts {
-			c.Children[i] = part.copyTo(s)
-		}
-	}
-
-	return c
-}
-
 // spareBuffers pass from builder to builder, so that memory grows with the
 // number of builders at work and not with the number of tables.
 type spareBuffers struct {
@@ -224,7 +170,7 @@ func (b *Builder) Rest() {
 	for i := len(mine) - 1; i >= 0; i-- {
 		buf := mine[i]
 		spare.columns = append(spare.columns, Column{Data: buf.Data[:0], Ends: buf.Ends[:0], Marks: buf.Marks[:0]})
-		buf.Column = Column{}
+		buf.Column, buf.gaps = Column{}, 0
 	}
 
 	spare.offsets, spare.timestamps = b.offsets[:0], b.timestamps[:0]

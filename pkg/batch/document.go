@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -248,13 +249,27 @@ func (v *documentValue) Clock(ticks int64, unit Unit) error {
 	return v.set(append(appendClock(append(v.Data, '"'), ticks, unit), '"'))
 }
 
+// plainWords returns how many leading bytes, in whole words, JSON needs no escape for.
+func plainWords(text []byte) (n int) {
+	for ; n+8 <= len(text); n += 8 {
+		// Flipping one bit makes the quote the only printable byte below '!'.
+		word := binary.LittleEndian.Uint64(text[n:])
+		if (((word^eachByte*2)-eachByte*'!')|((word^eachByte*'\\')-eachByte))&^word&(eachByte*0x80) != 0 {
+			break
+		}
+	}
+
+	return n
+}
+
 func appendQuoted(data, text []byte) []byte {
 	const hex = "0123456789abcdef"
 
 	data = append(data, '"')
 
 	copied := 0
-	for i, c := range text {
+	for i := plainWords(text); i < len(text); i++ {
+		c := text[i]
 		if c >= ' ' && c != '"' && c != '\\' {
 			continue
 		}

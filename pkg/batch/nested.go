@@ -78,8 +78,6 @@ func (a *tupleAppender) BeginObject() error {
 		return a.fail("an object does not fit %s, whose members have no names", a.Holds)
 	}
 
-	a.catchUp()
-
 	return nil
 }
 
@@ -97,16 +95,18 @@ func (a *tupleAppender) Member(name []byte) (Appender, bool, error) {
 
 func (a *tupleAppender) EndObject() error {
 	a.Len++
-	if a.isPoint && (a.parts[0].Len < a.Len || a.parts[1].Len < a.Len) {
+
+	filled := a.Len - a.gaps
+	if a.isPoint && (a.parts[0].Len < filled || a.parts[1].Len < filled) {
 		return a.fail("an object needs x and y, or lon and lat, to fit %s", a.Holds)
 	}
 
 	for i, part := range a.parts {
-		if part.Len == a.Len {
+		if part.Len == filled {
 			continue
 		}
 
-		if err := a.cells[i].complete(a.Len); err != nil {
+		if err := a.cells[i].complete(filled); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,6 @@ func (a *tupleAppender) BeginList() error {
 		return a.Refuser.BeginList()
 	}
 
-	a.catchUp()
 	a.next = 0
 
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 	"unsafe"
 
@@ -121,8 +122,18 @@ func (a *exactAppender) Number(text []byte) error {
 
 func (a *exactAppender) Text(v []byte) error { return a.quotedNumber(v, a) }
 
+// refusedText is a word that a column of numbers has refused. Such a word, as "N/A", tends to come again and again.
+type refusedText struct {
+	text string
+	err  error
+}
+
 // quotedNumber gives text to the appender of a column of numbers.
 func (c *cell) quotedNumber(text []byte, numbers Appender) error {
+	if c.refused != nil && c.refused.text == string(text) {
+		return c.refused.err
+	}
+
 	v := bytes.TrimSpace(text)
 	if (c.kind == schema.Int || c.kind == schema.UInt) && mayBeCode(v) {
 		return c.fail("%s may be a code or a number with an exponent; "+
@@ -132,10 +143,12 @@ func (c *cell) quotedNumber(text []byte, numbers Appender) error {
 	err := numbers.Number(v)
 
 	switch {
+	case err != nil && len(text) <= maxMarkerLength && !slices.ContainsFunc(text, isDigit):
+		c.refused = &refusedText{string(text), err}
 	case err != nil || !c.reportsInexact:
 	case isOrnate(v):
 		c.inexact()
-	case !isPlain(text, c.typ.Scale):
+	case !c.builder.rules.AllText && !isPlain(text, c.typ.Scale):
 		c.respelled()
 	}
 
@@ -351,13 +364,13 @@ func (a *boolAppender) Decimal(unscaled int64, scale int) error {
 var boolWords = [...]string{"false", "true", "0", "1", "f", "t", "no", "yes", "n", "y", "off", "on"}
 
 func (a *boolAppender) Text(v []byte) error {
-	if string(v) != "true" && string(v) != "false" {
-		a.respelled()
-	}
-
 	word := bytes.TrimSpace(v)
 	for i, known := range boolWords {
 		if bytes.EqualFold(word, []byte(known)) {
+			if i >= 2 || string(v) != known && !a.builder.rules.AllText {
+				a.respelled()
+			}
+
 			return a.Bool(i%2 == 1)
 		}
 	}

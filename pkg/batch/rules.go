@@ -39,6 +39,8 @@ type Rules struct {
 	// GuessedTypes is set if a column's type may be a guess. OnInexact then also hears of each converted value
 	// that its column would spell another way, such as the text "1.10" in a float or the number 2026 in a time.
 	GuessedTypes bool
+	// AllText is set if the format has nothing but text, so that 1.10 and True are its way to write a number and a boolean.
+	AllText bool
 
 	// MaxRowBytes, unless zero, bounds what the entries of one row's lists, maps and documents may take.
 	MaxRowBytes int

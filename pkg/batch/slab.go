@@ -12,6 +12,8 @@ type slab struct {
 	words []uint64
 	used  int
 	class int
+	// columns are those of the batch, at every depth.
+	columns []Column
 }
 
 // Eight size classes to each doubling waste at most an eighth of a slab.
@@ -26,7 +28,7 @@ func newSlab(size int) *slab {
 
 	class := shift*classSteps + steps
 	if s, ok := slabPools[class].Get().(*slab); ok {
-		s.used = 0
+		s.used, s.columns = 0, s.columns[:0]
 		return s
 	}
 
@@ -35,22 +37,39 @@ func newSlab(size int) *slab {
 
 func (s *slab) recycle() { slabPools[s.class].Put(s) }
 
-type plain interface{ ~uint8 | ~uint32 | ~int64 }
+// newColumns returns n empty columns. If the slab's have to move, those that were returned before stay where they are.
+func (s *slab) newColumns(n int) []Column {
+	start := len(s.columns)
+	s.columns = append(s.columns, make([]Column, n)...)
 
-// footprint is the room that values take in a slab, which keeps each buffer aligned.
-func footprint[T plain](values []T) int {
-	var one T
-	return (len(values)*int(unsafe.Sizeof(one)) + 7) &^ 7
+	return s.columns[start : start+n : start+n]
 }
 
-func place[T plain](s *slab, values []T) []T {
-	if len(values) == 0 {
+type plain interface{ ~uint8 | ~uint32 | ~int64 }
+
+// aligned rounds bytes up to the room that they take in a slab, which keeps each buffer aligned.
+func aligned(bytes int) int { return (bytes + 7) &^ 7 }
+
+func footprint[T plain](values []T) int {
+	var one T
+	return aligned(len(values) * int(unsafe.Sizeof(one)))
+}
+
+// reserve returns room for n values, which is not cleared.
+func reserve[T plain](s *slab, n int) []T {
+	if n == 0 {
 		return nil
 	}
 
-	room := s.words[s.used : s.used+footprint(values)/8]
+	var one T
+	room := s.words[s.used : s.used+aligned(n*int(unsafe.Sizeof(one)))/8]
 	s.used += len(room)
-	placed := unsafe.Slice((*T)(unsafe.Pointer(&room[0])), len(values))
+
+	return unsafe.Slice((*T)(unsafe.Pointer(&room[0])), n)
+}
+
+func place[T plain](s *slab, values []T) []T {
+	placed := reserve[T](s, len(values))
 	copy(placed, values)
 
 	return placed

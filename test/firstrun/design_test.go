@@ -74,3 +74,15 @@ func TestATableKeyedByKafkasTimestampTakesAnyRecord(t *testing.T) {
 	u.expectRows("SELECT trim(BOTH '()' FROM sorting_key) FROM system.tables WHERE database = currentDatabase()", "_timestamp")
 	u.expectRows("SELECT id, position(formatRow('TSV', *), 'mine') > 0 FROM empty ORDER BY id", "1|0", "2|1")
 }
+
+func TestACellThatItsColumnWouldRespellOverflows(t *testing.T) {
+	t.Parallel()
+
+	u := newUser(t)
+	u.load("t", 1, []string{"1,0.50,True", "2,3.0,false"})
+	u.init("t", "--dsn", u.db.DSN)
+	u.broker.Produce("t", 0, "03,2.50,no")
+	u.run()
+
+	u.expectRows("SELECT c1, c2, c3, _rest FROM t ORDER BY _offset", "1|0.5|true|", "2|3|false|", `3|2.5|false|{"c1":"03","c3":"no"}`)
+}

@@ -2,6 +2,7 @@ package bind
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/format/json"
@@ -14,18 +15,10 @@ type guard struct {
 	// What every value needs comes first, to share a cache line.
 	*overflow
 	column batch.Appender
-	// slot points to ownSlot, unless an earlier guard has the same column.
-	slot    *slot
-	ownSlot slot
-
-	batch.Refuser
-	parent *guard
-	name   []byte
-	path   string
-	rule   rule
-	// members are those of the column if it is a Tuple, and slotKey starts the keys of their slots.
-	members []schema.Field
-	slotKey string
+	// filledIn is the last walk in which the column got a value. It is notOwner unless this is the column's first guard.
+	filledIn uint64
+	// isHomeless is set if the field has no column and will get none, so that its values go straight to the overflow.
+	isHomeless bool
 	// spreads is set if the members of an object have guards of their own. Any other value is kept or sent whole.
 	spreads bool
 	// protected is set if a value that does not fit refuses the record.
@@ -33,18 +26,34 @@ type guard struct {
 	// namesake is set if the column has exactly the field's name, which gives it the first claim.
 	namesake bool
 
-	// into is taking the open list or object, which is going to destination.
-	into        batch.Appender
+	// destination is where the open list or object is going, and into is what takes it.
 	destination destination
-	both        tee
-	redacted    *filter
-
 	// object is this field's in the overflow, if that was opened in the present walk.
-	object   batch.Appender
 	openedIn uint64
+	object   batch.Appender
+	into     batch.Appender
+
+	parent *guard
+	name   []byte
 	// spills counts its values in the overflow of stored rows.
 	spills int
+	rule   rule
+
+	// owner is the column's first guard. It notes which other guard has filled the column, and in which walk.
+	owner, borrower *guard
+	borrowedIn      uint64
+
+	batch.Refuser
+	path string
+	// members are those of the column if it is a Tuple, and columnKey starts their keys in overflow.owners.
+	members   []schema.Field
+	columnKey string
+	both      tee
+	redacted  *filter
 }
+
+// notOwner is after every walk, which keeps a guard off the quick way through claim.
+const notOwner = math.MaxUint64
 
 // guardMember returns the guard for a member of this guard's object, given its appender.
 func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
@@ -52,21 +61,35 @@ func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
 		return column
 	}
 
+	if verbatim, ok := column.(batch.Verbatim); ok {
+		member := &verbatimGuard{verbatim: verbatim}
+		g.setUp(&member.guard, name, column)
+
+		return member
+	}
+
+	member := new(guard)
+	g.setUp(member, name, column)
+
+	return member
+}
+
+func (g *guard) setUp(member *guard, name []byte, column batch.Appender) {
 	t := g.row.target
-	member := &guard{overflow: g.overflow, column: column, parent: g}
+	member.overflow, member.column, member.parent = g.overflow, column, g
 	member.name, member.path = slices.Clone(name), join(g.path, string(name))
 	member.rule = t.mapping.rule(member.path)
-	_, isUnbound := column.(*unboundField)
+	unbound, isUnbound := column.(*unboundField)
 
 	var field *schema.Field
 	if !isUnbound {
 		field = member.findField()
 	}
 
-	member.slot = &member.ownSlot
+	member.owner = member
 	if field != nil {
-		member.slotKey = g.slotKey + "\x00" + field.Name
-		member.slot = g.shareSlot(member.slotKey, member.slot)
+		member.columnKey = g.columnKey + "\x00" + field.Name
+		member.owner = g.ownerOf(member)
 		member.namesake = field.Name == string(name) || field.Name == member.path
 	}
 
@@ -79,11 +102,11 @@ func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
 	member.spreads = !isKey && len(member.rule.columns) == 0 && (member.members != nil || isDotted(column))
 	member.protected = isKey || t.requirement(member.path) >= 0 || member.rule.requiresBelow
 
-	if verbatim, ok := column.(batch.Verbatim); ok {
-		return &verbatimGuard{guard: member, verbatim: verbatim}
-	}
+	member.isHomeless = isUnbound && !member.protected && unbound.overflows() && !unbound.mayGetColumn()
 
-	return member
+	if member.owner != member || member.isHomeless {
+		member.filledIn = notOwner
+	}
 }
 
 // findField returns the column or the member of a Tuple that the field's name leads to, or nil.
@@ -118,26 +141,36 @@ func isDotted(column batch.Appender) bool {
 
 // claim reports whether the value is to be offered to the column.
 func (g *guard) claim() bool {
-	if g.slot.filledIn == g.walk || g.bypassed > 0 || len(g.detours) > 0 {
-		return g.claimCarefully()
-	}
-
-	g.slot.filledIn, g.slot.filledBy = g.walk, g
-
-	return true
-}
-
-func (g *guard) claimCarefully() bool {
-	if g.bypassed > 0 || g.detours[g.path] == toOverflow {
-		return false
-	}
-
-	if g.slot.filledIn != g.walk {
-		g.slot.filledIn, g.slot.filledBy = g.walk, g
+	if g.filledIn < g.quickWalk {
+		g.filledIn = g.walk
 		return true
 	}
 
-	if first := g.slot.filledBy; g.namesake && !first.namesake {
+	return g.claimCarefully()
+}
+
+func (g *guard) claimCarefully() bool {
+	if g.isHomeless || g.bypassed > 0 || len(g.detours) > 0 && g.detours[g.path] == toOverflow {
+		return false
+	}
+
+	owner := g.owner
+	if owner.filledIn != g.walk {
+		owner.filledIn = g.walk
+
+		if g != owner {
+			owner.borrower, owner.borrowedIn = g, g.walk
+		}
+
+		return true
+	}
+
+	first := owner
+	if owner.borrowedIn == g.walk {
+		first = owner.borrower
+	}
+
+	if g.namesake && !first.namesake {
 		g.detour(first.path, toOverflow)
 	}
 
@@ -185,6 +218,10 @@ func (g *guard) excuses(err error) bool {
 }
 
 func (g *guard) Null() error {
+	if g.isHomeless {
+		return nil
+	}
+
 	if g.claim() {
 		if err := g.column.Null(); g.settles(err) {
 			return err
@@ -313,6 +350,7 @@ func (g *guard) BeginObject() error {
 	// The walker keeps the guards of the members, so it is they that must pass their columns by.
 	g.destination = toOverflow
 	g.bypassed++
+	g.pace()
 
 	return nil
 }
@@ -338,6 +376,7 @@ func (g *guard) EndObject() error {
 
 	if g.destination == toOverflow {
 		g.bypassed--
+		g.pace()
 	} else if err := g.column.EndObject(); err != nil {
 		return err
 	}
@@ -416,7 +455,7 @@ func (g *guard) endWhole(err error) error {
 
 // verbatimGuard lets a String or JSON column keep the text of a list or an object as it came.
 type verbatimGuard struct {
-	*guard
+	guard
 	verbatim batch.Verbatim
 	walker   *json.Walker
 }

@@ -63,8 +63,8 @@ var epochUnits = map[string]batch.Unit{"s": batch.Seconds, "ms": batch.Millis, "
 // LimitRows bounds the bytes that the lists of one record may take as columns.
 func (m *Mapping) LimitRows(maxBytes int) { m.conversion.MaxRowBytes = maxBytes }
 
-// DoubtDayNumbers is for records that a spreadsheet may have written.
-func (m *Mapping) DoubtDayNumbers() { m.conversion.DoubtDayNumbers = true }
+// ExpectCells is for records that spell every value as text, and that a spreadsheet may have written.
+func (m *Mapping) ExpectCells() { m.conversion.AllText, m.conversion.DoubtDayNumbers = true, true }
 
 // NumberRows is for a table in which one record can have several rows.
 func (m *Mapping) NumberRows() {

@@ -13,11 +13,14 @@ import (
 type overflow struct {
 	row *Row
 	// root stands for the record, and its object is the overflow column.
-	root  guard
-	slots map[string]*slot
+	root guard
+	// owners has the first guard of each column, or member of a Tuple. Several fields can lead to one, which takes one value a row.
+	owners map[string]*guard
 
 	// walk counts the walks, so that what was noted in an earlier one needs no clearing.
 	walk uint64
+	// quickWalk is walk, or zero while some value may have to pass its column by.
+	quickWalk uint64
 	// loss is what has happened to the value that a guard is passing on.
 	loss loss
 	// open is the guard whose column is taking a list, or an object as a whole.
@@ -63,12 +66,6 @@ const (
 	toOverflow
 )
 
-// slot is a column, or a member of a Tuple, that takes one value a row.
-type slot struct {
-	filledIn uint64
-	filledBy *guard
-}
-
 // maxWalks bounds the work on a record with many lists that do not fit.
 const maxWalks = 16
 
@@ -76,7 +73,7 @@ const maxWalks = 16
 var errUnfinished = errors.New("the record must be walked again for its overflow")
 
 func newOverflow(row *Row, column int) *overflow {
-	o := &overflow{row: row, slots: map[string]*slot{}, detours: map[string]destination{}}
+	o := &overflow{row: row, owners: map[string]*guard{}, detours: map[string]destination{}}
 	o.root = guard{overflow: o, object: row.Builder.Column(column)}
 
 	return o
@@ -91,6 +88,15 @@ func (o *overflow) beginWalk() {
 
 	o.walk++
 	o.loss, o.open, o.bypassed, o.spilled, o.failure, o.needsRewalk = noLoss, nil, 0, o.spilled[:0], nil, false
+	o.pace()
+}
+
+// pace brings quickWalk up to date.
+func (o *overflow) pace() {
+	o.quickWalk = o.walk
+	if o.bypassed > 0 || len(o.detours) > 0 {
+		o.quickWalk = 0
+	}
 }
 
 // walkUntilPlaced calls walk until no value needs a new detour.
@@ -128,6 +134,7 @@ func (o *overflow) mustRewalk(err error) bool {
 func (o *overflow) detour(path string, to destination) {
 	if o.detours[path] < to {
 		o.detours[path], o.needsRewalk = to, true
+		o.pace()
 	}
 }
 
@@ -177,13 +184,13 @@ func (o *overflow) takeCounts(into *Counts) {
 	o.counted = o.counted[:0]
 }
 
-// shareSlot returns the slot that a key has, which is the one offered if it had none.
-func (o *overflow) shareSlot(key string, offered *slot) *slot {
-	if o.slots[key] == nil {
-		o.slots[key] = offered
+// ownerOf returns the first guard of a guard's column, which may be that one.
+func (o *overflow) ownerOf(g *guard) *guard {
+	if o.owners[g.columnKey] == nil {
+		o.owners[g.columnKey] = g
 	}
 
-	return o.slots[key]
+	return o.owners[g.columnKey]
 }
 
 // entry adds the guard's field to the overflow, within the objects that hold it, and returns the appender of its value.

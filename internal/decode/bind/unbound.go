@@ -41,9 +41,9 @@ func (f *unboundField) overflows() bool {
 }
 
 // wantsColumn reports whether a value is a reason to try changing the table.
-func (f *unboundField) wantsColumn() bool {
-	return f.policy == config.NewFieldsAdd && !f.noRoom && !f.row.unplaceable[f.Column]
-}
+func (f *unboundField) wantsColumn() bool { return f.mayGetColumn() && !f.row.unplaceable[f.Column] }
+
+func (f *unboundField) mayGetColumn() bool { return f.policy == config.NewFieldsAdd && !f.noRoom }
 
 func (f *unboundField) value() error {
 	if f.overflows() {

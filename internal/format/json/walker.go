@@ -43,15 +43,17 @@ type place struct {
 type key struct {
 	// The first 16 bytes of spelling as words, and the bits of them that count.
 	words, masks [2]uint64
+	size         int
 	next         *key
 	member       batch.Appender
 	// spelling is the key as it was first written, from the comma before it to its value.
 	spelling []byte
 	place    place
+	_        [32]byte // a size of 192 keeps all up to member in one cache line
 }
 
 func newKey(spelling []byte) *key {
-	k := &key{spelling: bytes.Clone(spelling)}
+	k := &key{spelling: bytes.Clone(spelling), size: len(spelling)}
 	for i, c := range spelling[:min(len(spelling), 16)] {
 		k.words[i/8] |= uint64(c) << (i % 8 * 8)
 		k.masks[i/8] |= 0xff << (i % 8 * 8)
@@ -206,7 +208,7 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 		}
 
 		if k != nil && k.isAt(data, i) {
-			i += len(k.spelling)
+			i += k.size
 		} else if k, member, i, err = w.lookUp(data, i, into, at); err != nil {
 			return 0, err
 		} else {
@@ -263,7 +265,7 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 }
 
 func (k *key) isAt(data []byte, i int) bool {
-	if i+16 > len(data) || len(k.spelling) > 16 {
+	if i+16 > len(data) || k.size > 16 {
 		return len(data)-i >= len(k.spelling) && string(data[i:i+len(k.spelling)]) == string(k.spelling)
 	}
 
