@@ -41,6 +41,8 @@ type designer struct {
 	root     *field
 	declared *schema.Schema
 	keyField *field
+	// groups has, for each record, its values of the key's dimensions. It is nil if the key has none.
+	groups []string
 	// isNarrow is set if there are few enough fields to name each nested one that could be LowCardinality.
 	isNarrow bool
 	plan     Plan
@@ -172,8 +174,8 @@ func (d *designer) compressOwnColumns() {
 
 	for _, position := range []struct{ name, typ, codec string }{
 		{"_partition", "UInt32", codecNarrow},
-		{"_offset", "UInt64", codecDelta},
-		{"_timestamp", "DateTime64(3, 'UTC')", codecDelta},
+		{"_offset", "UInt64", codecPosition},
+		{"_timestamp", "DateTime64(3, 'UTC')", codecPosition},
 	} {
 		if d.freeName(position.name) == position.name {
 			d.add(position.name, choice{typ: position.typ, codec: position.codec, reason: "filled from Kafka"}, true)

@@ -120,7 +120,7 @@ func TestDimensionsJoinTheKeyOnlyWhereTheyPay(t *testing.T) {
 
 	byRoute := flights(func(i int) int { return i % 33 })
 	if got := designFor(ClickHouse, 2000, byRoute); !slices.Equal(got.Key.Dimensions, []string{"origin", "dest"}) ||
-		got.definition("dest") != "LowCardinality(String) CODEC(ZSTD)" {
+		got.definition("dest") != "LowCardinality(String) CODEC(ZSTD)" || got.definition("distance") != "Nullable(Int64) CODEC(ZSTD(6))" {
 		t.Errorf("%+v", got)
 	}
 

@@ -32,6 +32,7 @@ func (d *designer) chooseDimensions() {
 	}
 
 	if len(chosen) > 0 {
+		d.groups = d.groupBy(chosen)
 		d.plan.Key.Reason += "; the columns before it predict " + strings.Join(predicted[:min(len(predicted), 3)], ", ") + ", which saves space"
 	}
 }
@@ -61,12 +62,7 @@ func (d *designer) dimensions() (found []*field) {
 func (d *designer) predictedBy(dimensions []*field) (names []string) {
 	const minGain = 0.5
 
-	groups := make([]string, d.root.objects)
-	for row := range groups {
-		for _, f := range dimensions {
-			groups[row] += f.texts[row] + "\x00"
-		}
-	}
+	groups := d.groupBy(dimensions)
 
 	oneGroup := make([]string, len(groups))
 	for _, f := range d.root.members {
@@ -81,6 +77,31 @@ func (d *designer) predictedBy(dimensions []*field) (names []string) {
 	}
 
 	return names
+}
+
+func (d *designer) groupBy(dimensions []*field) []string {
+	groups := make([]string, d.root.objects)
+	for row := range groups {
+		for _, f := range dimensions {
+			groups[row] += f.texts[row] + "\x00"
+		}
+	}
+
+	return groups
+}
+
+// recursInKeyOrder reports whether most of a field's numbers have come before among the rows that the key puts together.
+func (d *designer) recursInKeyOrder(f *field) bool {
+	if d.groups == nil || len(f.numbers) != len(d.groups) {
+		return false
+	}
+
+	pairs := map[[2]string]bool{}
+	for row, number := range f.numbers {
+		pairs[[2]string{d.groups[row], number}] = true
+	}
+
+	return 2*len(pairs) < len(f.numbers)
 }
 
 // repeatShare returns the share of rows whose value is that of the row before them in their group.

@@ -17,6 +17,10 @@ const (
 	codecPlain  = "ZSTD"
 	codecNarrow = "T64, ZSTD"
 	codecDelta  = "Delta, ZSTD"
+	// codecRecurring finds the repeats that T64 would hide. At lower levels, ZSTD misses most of those among wide numbers.
+	codecRecurring = "ZSTD(6)"
+	// codecPosition is for offsets and Kafka's timestamps, whose steps are uneven under a key that starts with dimensions.
+	codecPosition = "Delta, ZSTD(3)"
 )
 
 // choice is a type for some values.
@@ -64,6 +68,9 @@ func (d *designer) scalar(f *field, mayUseDictionary bool) choice {
 		chosen, fitting = timeChoice(found), len(found.nanos)
 	case f.mostly(len(f.numbers)):
 		chosen, fitting = numberChoice(f.numbers), len(f.numbers)
+		if chosen.codec == codecNarrow && d.recursInKeyOrder(f) {
+			chosen.codec, chosen.reason = codecRecurring, chosen.reason+", which recur under the table's key"
+		}
 	case f.mostly(f.bools):
 		chosen, fitting = choice{nullable("Bool"), codecPlain, "true or false", true}, f.bools
 	case f.mostly(uuids) && d.target == ClickHouse:
