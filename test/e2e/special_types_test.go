@@ -78,6 +78,19 @@ func TestEveryTypeOfPlainDataIsWritten(t *testing.T) {
 	}
 }
 
+func TestAnAvroUnionKeepsItsBranchInAVariant(t *testing.T) {
+	t.Parallel()
+	r := newFormatRig(t)
+
+	write := r.avroWriter(`{"name":"id","type":"int"},{"name":"v","type":["null","string","int"]}`)
+	write(`{"id":1,"v":null}`)
+	write(`{"id":2,"v":{"string":"7"}}`)
+	write(`{"id":3,"v":{"int":7}}`)
+
+	r.runOnce(0, "format: avro", `schema: {columns: {v: "Variant(String, Int32)"}}`)
+	r.expect("SELECT variantType(v), toJSONString(v) FROM t ORDER BY id", "None|null", `String|"7"`, "Int32|7")
+}
+
 func TestConfiguredColumnsHaveTheirCodecsAndDefaults(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, harness.FakeKafka(t), 1)
