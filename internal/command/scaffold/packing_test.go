@@ -48,7 +48,7 @@ func TestCSVColumnsGetTheTypesThatTheySpell(t *testing.T) {
 	options := Options{Topic: "t", URL: "/lake"}
 
 	for record, want := range map[string]string{
-		"id,zip,price,paid\n1,01234,1.50,TRUE\n2,90210,N/A,FALSE\n": "map[id:Nullable(Int64) paid:Nullable(Bool) price:Nullable(Float64)]",
+		"id,zip,price,paid\n1,01234,1.50,true\n2,90210,N/A,false\n": "map[id:Nullable(Int64) paid:Nullable(Bool) price:Nullable(Decimal(18, 2))]",
 		"id;price\n1;1.200\n2;15\n":                                 "map[id:Nullable(Int64)]",
 	} {
 		cfg, err := load(render(options, &findings{format: config.FormatJSON}))

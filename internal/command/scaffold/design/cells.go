@@ -1,6 +1,7 @@
 package design
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,11 +34,32 @@ func (p *Profile) ReadCells(delimiter string) {
 	}
 }
 
+// isBoolWord takes no other case, as a Bool would not give that back, and so every value would go to the overflow too.
 func isBoolWord(text string) bool {
-	return strings.EqualFold(text, "true") || strings.EqualFold(text, "false")
+	return text == "true" || text == "false"
 }
 
 func isAmbiguous(numbers []string) bool {
 	hasPoint := func(number string) bool { return strings.Contains(number, ".") }
 	return slices.ContainsFunc(numbers, hasPoint) && countIf(numbers, mayBeThousands.MatchString) == len(numbers)
+}
+
+// fixedPointChoice is for cells that are all padded to one number of digits after the point, as amounts of money are.
+func fixedPointChoice(f *field) (_ choice, isFixed bool) {
+	const maxScale, maxLength = 9, 18
+
+	if !f.cameAsText || len(f.numbers) == 0 {
+		return choice{}, false
+	}
+
+	scaleOf := func(number string) int {
+		_, fraction, _ := strings.Cut(number, ".")
+		return len(fraction)
+	}
+
+	scale := scaleOf(f.numbers[0])
+	fits := func(number string) bool { return scaleOf(number) == scale && len(number) <= maxLength }
+	chosen := choice{nullable(fmt.Sprintf("Decimal(18, %d)", scale)), codecPlain, "numbers with a fixed point", false}
+
+	return chosen, scale > 0 && scale <= maxScale && countIf(f.numbers, fits) == len(f.numbers)
 }

@@ -59,6 +59,7 @@ var uuidText = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 func (d *designer) scalar(f *field, mayUseDictionary bool) choice {
 	found := readTimes(f)
 	uuids := countIf(f.texts, uuidText.MatchString)
+	fixedPoint, isFixedPoint := fixedPointChoice(f)
 
 	var chosen choice
 	var fitting int
@@ -66,6 +67,8 @@ func (d *designer) scalar(f *field, mayUseDictionary bool) choice {
 	switch {
 	case f.mostly(len(found.nanos)) && d.holds(found):
 		chosen, fitting = timeChoice(found), len(found.nanos)
+	case isFixedPoint:
+		chosen, fitting = fixedPoint, len(f.numbers)
 	case f.mostly(len(f.numbers)):
 		chosen, fitting = numberChoice(f.numbers), len(f.numbers)
 		if chosen.codec == codecNarrow && d.recursInKeyOrder(f) {
