@@ -33,7 +33,7 @@ func (d *decoder) validateShapingOfChanges(p *Pipeline, path string) {
 	d.refuse(path, "does not work with change events", "give each table a pipeline of its own, with transform.where", "routes")
 
 	if p.Mode != ModeHistory && p.CanMirror() {
-		d.refuse(path+".transform", "does not work in a mirror, which has one row for each key", "set mode: history, or remove it", "explode")
+		d.refuse(path+".transform", "does not work in a mirror, which has a row for each key", "set mode: history, or remove it", "explode")
 	}
 
 	if i := slices.Index(p.Transform.ParseJSON, WholeRecord); i >= 0 {

@@ -65,7 +65,9 @@ func TestATransformInAMirror(t *testing.T) {
 }
 
 func TestATransformThatNeedsAnUnchangedValueRefusesTheChange(t *testing.T) {
-	r := newRig(t, 1, `transform: {where: "plan != 'test'", parse_json: [doc], set: {label: "concat(plan, email)"}}`, "dead_letter: {topic: dead}")
+	const transform = `transform: {where: "plan != 'test'", parse_json: [doc], set: {label: "concat(plan, email)"}}`
+
+	r := newRig(t, 1, transform, "dead_letter: {topic: dead}")
 	r.kafka.CreateTopic("dead", 1)
 
 	row := func(op string, at, id int, plan, email, doc string) event {

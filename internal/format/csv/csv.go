@@ -192,8 +192,21 @@ func (r *reader) isCurrentHeader() bool {
 	return slices.EqualFunc(r.current.names, r.namingCells(), func(name string, c cell) bool { return find([]string{name}, c) == 0 })
 }
 
-func spells(name string) func(cell) bool {
-	return func(c cell) bool { return string(bytes.TrimSpace(c.text)) == name }
+// nameOf returns the name in a header's cell, as the configuration spells it.
+func (r *reader) nameOf(c cell) string {
+	if i := find(r.columns, c); i >= 0 {
+		return r.columns[i]
+	}
+
+	if i := find(r.declared, c); i >= 0 {
+		// Two names that differ only in case stay apart.
+		spellsIt := func(other cell) bool { return string(bytes.TrimSpace(other.text)) == r.declared[i] }
+		if !slices.ContainsFunc(r.cells, spellsIt) {
+			return r.declared[i]
+		}
+	}
+
+	return strings.TrimSpace(string(c.unquoted()))
 }
 
 func (r *reader) newHeader() (*header, error) {
@@ -201,12 +214,7 @@ func (r *reader) newHeader() (*header, error) {
 	h := &header{spacing: r.between, unnamed: len(r.cells) - len(naming)}
 
 	for _, c := range naming {
-		name := strings.TrimSpace(string(c.unquoted()))
-		if i := find(r.columns, c); i >= 0 {
-			name = r.columns[i]
-		} else if i := find(r.declared, c); i >= 0 && !slices.Contains(r.declared, name) && !slices.ContainsFunc(naming, spells(r.declared[i])) {
-			name = r.declared[i]
-		}
+		name := r.nameOf(c)
 
 		_, notANumber := strconv.ParseFloat(name, 64)
 		if name == "" || slices.Contains(h.names, name) || notANumber == nil && strings.ContainsAny(name, "0123456789") {
@@ -261,8 +269,8 @@ func (w *walker) Walk(row []byte, into batch.Appender) (err error) {
 	}
 
 	if len(w.cells) != len(w.fields) {
-		return fmt.Errorf("a CSV row has %d values for %d columns; check csv.delimiter and csv.columns, and that no title stands above the header",
-			len(w.cells), len(w.fields))
+		return fmt.Errorf("a CSV row has %d values for %d columns; check csv.delimiter and csv.columns, "+
+			"and that no title stands above the header", len(w.cells), len(w.fields))
 	}
 
 	if err := into.BeginObject(); err != nil {

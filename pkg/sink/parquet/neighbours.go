@@ -23,7 +23,8 @@ func (t *folder) Neighbours(ctx context.Context) (names []string, _ error) {
 	return names, nil
 }
 
-// isInOtherTable reports whether a file lies in a folder that has columns of its own, as that of a route has. It keeps its answers in known.
+// isInOtherTable reports whether a file lies in a folder that has columns of its own, as that of a route has.
+// It keeps its answers in known.
 func (t *folder) isInOtherTable(ctx context.Context, path string, known map[string]bool) (bool, error) {
 	dir, _, isBelow := strings.Cut(path, "/")
 	if !isBelow || strings.Contains(dir, "=") {
