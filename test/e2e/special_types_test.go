@@ -88,7 +88,7 @@ func TestAnAvroUnionKeepsItsBranchInAVariant(t *testing.T) {
 	write(`{"id":3,"v":{"int":7}}`)
 
 	r.runOnce(0, "format: avro", `schema: {columns: {v: "Variant(String, Int32)"}}`)
-	r.expect("SELECT variantType(v), toJSONString(v) FROM t ORDER BY id", "None|null", `String|"7"`, "Int32|7")
+	r.expect("SELECT variantType(v), toJSONString(v) FROM t ORDER BY id", "None|"+harness.Null, `String|"7"`, "Int32|7")
 }
 
 func TestConfiguredColumnsHaveTheirCodecsAndDefaults(t *testing.T) {
