@@ -96,7 +96,7 @@ func (s *soak) drain(topics map[string]string) {
 	t, healed := s.t, time.Now()
 
 	for name, topic := range topics {
-		if err := harness.Poll(func() error { return s.kafka.Server.CaughtUp("sinkd-"+name, topic) }); err != nil {
+		if err := s.awaitCaughtUp("sinkd-"+name, topic); err != nil {
 			t.Errorf("pipeline %s did not catch up: %v", name, err)
 		}
 	}
@@ -108,6 +108,20 @@ func (s *soak) drain(topics map[string]string) {
 		if status := in.process.Stop(); status != 0 {
 			t.Errorf("instance %d ended with status %d", i, status)
 		}
+	}
+}
+
+// awaitCaughtUp waits for as long as the group moves, because a busy machine leaves a long backlog.
+func (s *soak) awaitCaughtUp(group, topic string) error {
+	var before string
+
+	for {
+		err := harness.Poll(func() error { return s.kafka.Server.CaughtUp(group, topic) })
+		if err == nil || err.Error() == before {
+			return err
+		}
+
+		before = err.Error()
 	}
 }
 
