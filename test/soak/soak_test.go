@@ -113,15 +113,26 @@ func (s *soak) drain(topics map[string]string) {
 
 // awaitCaughtUp waits for as long as the group moves, because a busy machine leaves a long backlog.
 func (s *soak) awaitCaughtUp(group, topic string) error {
-	var before string
+	var before int64
 
 	for {
 		err := harness.Poll(func() error { return s.kafka.Server.CaughtUp(group, topic) })
-		if err == nil || err.Error() == before {
+		if err == nil {
+			return nil
+		}
+
+		commits, _ := s.kafka.Server.Committed(group, topic) // a failure counts as no progress
+
+		var total int64
+		for _, commit := range commits {
+			total += commit.Offset
+		}
+
+		if total <= before {
 			return err
 		}
 
-		before = err.Error()
+		before = total
 	}
 }
 
