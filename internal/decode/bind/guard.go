@@ -190,7 +190,7 @@ func (g *guard) settlesLoss(err error) bool {
 		return !excused
 	}
 
-	if g.protected && g.loss == homeless {
+	if g.protected && g.loss == noColumn {
 		g.failRequired()
 	}
 
@@ -442,7 +442,7 @@ func (g *guard) endWhole(err error) error {
 	_, isUnbound := g.column.(*unboundField)
 	switch {
 	case g.loss == noLoss || isUnbound:
-	case g.loss == homeless && !g.protected:
+	case g.loss == noColumn && !g.protected:
 		g.detour(g.path, toOverflow)
 	default:
 		g.detour(g.path, toBoth)

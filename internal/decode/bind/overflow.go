@@ -52,8 +52,8 @@ const (
 	noLoss loss = iota
 	// inexact means that the column holds something near the value.
 	inexact
-	// homeless means that the value, or a part of it, has no column.
-	homeless
+	// noColumn means that the value, or a part of it, has no column.
+	noColumn
 	// rejected means that the settings forbid the record.
 	rejected
 )

@@ -47,7 +47,7 @@ func (f *unboundField) mayGetColumn() bool { return f.policy == config.NewFields
 
 func (f *unboundField) value() error {
 	if f.overflows() {
-		f.row.overflow.note(homeless)
+		f.row.overflow.note(noColumn)
 	}
 
 	switch {
