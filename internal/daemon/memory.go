@@ -2,7 +2,10 @@ package daemon
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
+	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
@@ -16,6 +19,27 @@ const minRuntimeLimit = 112 * config.MiB
 // garbagePercent is low because the heap is nearly all buffers, which hold no pointers and so cost a collection nothing.
 const garbagePercent = 35
 
+// minGarbage spares a small heap from frequent collections, each of which takes milliseconds over the libraries' own tables.
+const minGarbage = uint64(20 * config.MiB)
+
+var startPacing = sync.OnceFunc(paceCollector)
+
+// paceCollector sets how much garbage the next collection waits for, and runs again after it.
+func paceCollector() {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(percentFor(live[0].Value.Uint64()))
+
+	runtime.AddCleanup(new(*int), func(struct{}) { paceCollector() }, struct{}{})
+}
+
+func percentFor(liveBytes uint64) int {
+	// The runtime takes a smaller heap for one of this size.
+	const minHeap = uint64(4 * config.MiB)
+
+	return max(garbagePercent, int(100*minGarbage/max(liveBytes, minHeap)))
+}
+
 // LimitMemory bounds the buffers, and the garbage beside them.
 func LimitMemory(budget *memory.Budget, limit config.Size) {
 	// The rest is for buffers that have been let go of, but not yet collected.
@@ -26,7 +50,7 @@ func LimitMemory(budget *memory.Budget, limit config.Size) {
 // LimitGarbage tells the collector not to let garbage double the buffers.
 func LimitGarbage(limit config.Size) {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(garbagePercent)
+		startPacing()
 	}
 
 	if os.Getenv("GOMEMLIMIT") != "" {
