@@ -16,8 +16,8 @@ build:
 # How many packages run at once. Most of them start servers.
 JOBS ?= 3
 
-# The race detector would make these ten times as long. It sees twenty seeds in the simulation's other tests.
-SEED_SEARCHES := ^TestSimulation$$|^TestCheckerFailsWithoutEachMechanism$$
+# The race detector would make these ten times as long. It sees the seeds of TestAFewSeeds.
+SEED_SEARCHES := ^TestSimulation$$|^TestSeedsReplay$$|^TestCheckerFailsWithoutEachMechanism$$
 
 # Tests build the binary, with and without the race detector; compiling for both first keeps that out of their time limits.
 # The packages of test/ go first, led by the longest, so that the others compile while those wait for servers. -count 1 turns off

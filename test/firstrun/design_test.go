@@ -79,7 +79,7 @@ func TestACellThatItsColumnWouldRespellOverflows(t *testing.T) {
 	t.Parallel()
 
 	u := newUser(t)
-	u.load("t", 1, []string{"1,0.50,True", "2,3.0,false"})
+	u.load("t", 1, []string{"1,0.50,true", "2,3.0,false"})
 	u.init("t", "--dsn", u.db.DSN)
 	u.broker.Produce("t", 0, "03,2.50,no")
 	u.run()

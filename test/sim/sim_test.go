@@ -253,8 +253,16 @@ func TestCheckerFailsWithoutEachMechanism(t *testing.T) {
 	}
 }
 
+// This many are affordable under the race detector.
+func TestAFewSeeds(t *testing.T) {
+	for seed := range uint64(20) {
+		expectSound(t, 1+seed)
+	}
+}
+
+// Only some seeds replay exactly, since Go's scheduler orders the goroutines of one instant. The race detector shuffles them.
 func TestSeedsReplay(t *testing.T) {
-	tried, same := max(*seeds/20, 10), uint64(0)
+	tried, same := max(*seeds/20, 60), uint64(0)
 	for seed := range tried {
 		if first := simulate(t, seed, ""); first.history == simulate(t, seed, "").history {
 			same++
