@@ -40,6 +40,10 @@ type reader struct {
 	*envelopes
 	scanner json.Scanner
 	recent  []*inlineSchema // latest first
+
+	// head is all that came before the payload in the last envelope of headShape.
+	head      []byte
+	headShape *shape
 }
 
 const schemaKey, payloadKey = `"schema"`, `"payload"`
@@ -50,6 +54,17 @@ func (r *reader) Open(ctx context.Context, message []byte, _ *format.Origin) (fo
 		return r.bare, message, nil
 	}
 
+	// Most envelopes begin exactly as the last one did, and end in two braces.
+	if len(r.head) > 0 && bytes.HasPrefix(message, r.head) {
+		if rest := message[len(r.head):]; json.At(rest, 0) == '{' && bytes.HasSuffix(rest, []byte("}}")) {
+			return r.headShape, rest[:len(rest)-1], nil
+		}
+	}
+
+	return r.split(ctx, message)
+}
+
+func (r *reader) split(ctx context.Context, message []byte) (format.Shape, []byte, error) {
 	i := json.Start(message)
 	if json.At(message, i) != '{' {
 		return r.openOther(message)
@@ -81,7 +96,19 @@ func (r *reader) Open(ctx context.Context, message []byte, _ *format.Origin) (fo
 		return r.bare, message, nil
 	}
 
+	r.rememberHead(message[:parts.payloadAt], parts.known.shape)
+
 	return parts.known.shape, parts.payload, nil
+}
+
+// rememberHead waits for a shape to come twice in a row, so that schemas which take turns are not copied.
+func (r *reader) rememberHead(head []byte, of *shape) {
+	if of != r.headShape {
+		r.head, r.headShape = r.head[:0], of
+		return
+	}
+
+	r.head = append(r.head[:0], head...)
 }
 
 var errFramedBinary = errors.New("the record starts with a schema id, and what follows is not JSON; set format to avro or protobuf")
@@ -110,6 +137,8 @@ func (r *reader) openOther(message []byte) (format.Shape, []byte, error) {
 type envelope struct {
 	schema, payload []byte
 	known           *inlineSchema // if the schema is a recent one
+	// payloadAt is 0 unless the payload follows the schema.
+	payloadAt int
 }
 
 // after returns the index of the value whose key is at i, or 0 if the key is another.
@@ -154,8 +183,8 @@ func (r *reader) splitSchemaFirst(message []byte, i int) (envelope, bool) {
 	}
 
 	// If the rest ends in two closing braces, it is taken for the payload unread. The walker will find any fault in it.
-	rest, closed := bytes.CutSuffix(trimSpaceAtEnd(message[i:]), []byte{'}'})
-	parts.payload = trimSpaceAtEnd(rest)
+	rest, closed := bytes.CutSuffix(bytes.TrimRight(message[i:], " \t\r\n"), []byte{'}'})
+	parts.payload, parts.payloadAt = bytes.TrimRight(rest, " \t\r\n"), i
 	if closed && parts.schema[0] == '{' && json.At(parts.payload, len(parts.payload)-1) == '}' {
 		return parts, true
 	}
@@ -163,15 +192,6 @@ func (r *reader) splitSchemaFirst(message []byte, i int) (envelope, bool) {
 	end, err := r.scanner.Skip(message, i, 0)
 
 	return parts, err == nil && closesAt(message, end)
-}
-
-// trimSpaceAtEnd looks first, since there is seldom any and TrimRight is slow to start.
-func trimSpaceAtEnd(text []byte) []byte {
-	if json.At(text, len(text)-1) > ' ' {
-		return text
-	}
-
-	return bytes.TrimRight(text, " \t\r\n")
 }
 
 func (r *reader) splitPayloadFirst(message []byte, start int) (parts envelope, ok bool) {

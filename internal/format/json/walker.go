@@ -236,6 +236,8 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 		case c-'0' <= 9:
 			if value, end := shortInteger(data, i); end > i {
 				i, err = end, member.Int(value)
+			} else if end := unwantedInteger(data, i, member); end > i {
+				i = end
 			} else {
 				i, err = Number(data, i, member)
 			}

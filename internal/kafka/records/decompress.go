@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/pierrec/lz4/v4"
@@ -22,19 +23,28 @@ type scratch struct {
 	gzip         gzip.Reader
 }
 
-// idleScratch is no sync.Pool, which under load would lose a buffer to every other collection.
-var idleScratch = make(chan *scratch, runtime.GOMAXPROCS(0))
+// idle is no sync.Pool, which under load would lose a buffer to every other collection. Its last is likeliest to be in the cache.
+var idle struct {
+	sync.Mutex
+	scratch []*scratch
+}
 
 func takeScratch() *scratch {
-	select {
-	case s := <-idleScratch:
-		return s
-	default:
+	idle.Lock()
+	defer idle.Unlock()
+
+	last := len(idle.scratch) - 1
+	if last < 0 {
 		s := new(scratch)
 		s.decompressor = kgo.DefaultDecompressor(s)
 
 		return s
 	}
+
+	s := idle.scratch[last]
+	idle.scratch = slices.Delete(idle.scratch, last, last+1)
+
+	return s
 }
 
 func (s *scratch) release() {
@@ -46,9 +56,11 @@ func (s *scratch) release() {
 		s.buffer = nil
 	}
 
-	select {
-	case idleScratch <- s:
-	default:
+	idle.Lock()
+	defer idle.Unlock()
+
+	if len(idle.scratch) < runtime.GOMAXPROCS(0) {
+		idle.scratch = append(idle.scratch, s)
 	}
 }
 
