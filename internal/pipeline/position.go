@@ -20,7 +20,9 @@ type survey struct {
 	// starts has the oldest offset of each partition that answered. unavailable says why the others did not.
 	starts      map[records.Partition]int64
 	unavailable consumer.PartitionsError
-	origins     map[records.Partition]ledger.Origin
+	// topics are read once, and before starts. If one is recreated meanwhile, its entries then name the old one, which a later run notices.
+	topics  map[records.Partition]ledger.Topic
+	origins map[records.Partition]ledger.Origin
 	// cuts has, for each partition that lacks records which its entry covers, where the two logs part.
 	cuts map[records.Partition]records.Position
 }
@@ -42,18 +44,35 @@ func (s *survey) tolerate(err error) error {
 
 // takeSurvey fails if none of the partitions answers.
 func takeSurvey(ctx context.Context, member Member, group ledger.Group, partitions []records.Partition) (*survey, error) {
-	s := &survey{unavailable: consumer.PartitionsError{}, origins: map[records.Partition]ledger.Origin{}}
+	s := &survey{
+		unavailable: consumer.PartitionsError{},
+		topics:      map[records.Partition]ledger.Topic{}, origins: map[records.Partition]ledger.Origin{},
+	}
 
-	var err error
+	// The first answer only tells which partitions can be asked more.
+	answered, err := member.Edges(ctx, partitions, consumer.Start)
+	if s.tolerate(err) != nil {
+		return nil, err
+	}
 
-	s.starts, err = member.Edges(ctx, partitions, consumer.Start)
+	for _, p := range sortedPartitions(answered) {
+		if s.topics[p], err = consumer.TopicOf(ctx, member, p); err != nil {
+			return nil, err
+		}
+	}
+
+	if len(answered) == 0 {
+		return nil, s.unavailable
+	}
+
+	s.starts, err = member.Edges(ctx, sortedPartitions(answered), consumer.Start)
 	if s.tolerate(err) != nil {
 		return nil, err
 	}
 
 	reached := map[records.Partition]records.Position{}
 	for _, p := range sortedPartitions(s.starts) {
-		if s.origins[p], err = consumer.OriginOf(ctx, member, p, group[p]); err != nil {
+		if s.origins[p], err = consumer.OriginOf(ctx, member, p, s.topics[p], group[p]); err != nil {
 			return nil, err
 		}
 
@@ -80,18 +99,13 @@ func (pub *publisher) adopt(ctx context.Context, group ledger.Group, s *survey) 
 	corrected := ledger.Group{}
 
 	for _, p := range sortedPartitions(s.starts) {
-		topic, err := consumer.TopicOf(ctx, pub.member, p)
-		if err != nil {
-			return nil, err
-		}
-
 		entry, known := group[p]
 		if !known {
 			entry.Offset = s.starts[p]
 		}
 
 		entry, changed := pub.correct(p, entry, s)
-		entry.ClusterID, entry.TopicID = topic.ClusterID, topic.TopicID
+		entry.ClusterID, entry.TopicID = s.topics[p].ClusterID, s.topics[p].TopicID
 
 		if changed {
 			corrected[p] = entry

@@ -148,3 +148,16 @@ func TestUnitOutlivesOneOfItsTopics(t *testing.T) {
 		})
 	}
 }
+
+func TestATopicThatIsRecreatedAsALaneStartsIsReadFromItsOwnStart(t *testing.T) {
+	scenario(t, setup{instances: 1, topicCount: 1, width: 1}, func(w *world) {
+		// Retention moves the start, which the next process is told of only once the topic is another.
+		w.locked(func() { w.logs()[0].start = w.logs()[0].end })
+
+		restart := func() { w.locked(w.processes[0].stop) }
+		w.suffer(restart, plannedFault{step: "list offsets", fault: lateAnswer, lasts: time.Second})
+
+		w.locked(func() { w.recreateTopic("a", true) })
+		w.send(good, good, good)
+	})
+}

@@ -154,7 +154,7 @@ func (p *pipelineCheck) resumedOffsets(
 	for _, partition := range partitions {
 		entry, committed := group[partition]
 
-		origin, err := consumer.OriginOf(ctx, p.cluster, partition, entry)
+		origin, err := p.originOf(ctx, partition, entry)
 		if err != nil {
 			return nil, err
 		}
@@ -236,4 +236,13 @@ func (p *pipelineCheck) checkLetterRetention(ctx context.Context, found *Finding
 		found.add(Warning, "the dead-letter topic %s has a shorter retention than %s, so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
 			topic, sources[i])
 	}
+}
+
+func (p *pipelineCheck) originOf(ctx context.Context, partition records.Partition, entry ledger.Entry) (ledger.Origin, error) {
+	topic, err := consumer.TopicOf(ctx, p.cluster, partition)
+	if err != nil {
+		return ledger.SameTopic, err
+	}
+
+	return consumer.OriginOf(ctx, p.cluster, partition, topic, entry)
 }

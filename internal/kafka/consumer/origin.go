@@ -25,10 +25,9 @@ func TopicOf(ctx context.Context, kafka Reader, p records.Partition) (ledger.Top
 }
 
 // OriginOf finds out which topic a partition's entry was written for. It reads the partition only if that is another one.
-func OriginOf(ctx context.Context, kafka Reader, p records.Partition, entry ledger.Entry) (ledger.Origin, error) {
-	topic, err := TopicOf(ctx, kafka, p)
-	if err != nil || entry.WrittenFor(topic) {
-		return ledger.SameTopic, err
+func OriginOf(ctx context.Context, kafka Reader, p records.Partition, topic ledger.Topic, entry ledger.Entry) (ledger.Origin, error) {
+	if entry.WrittenFor(topic) {
+		return ledger.SameTopic, nil
 	}
 
 	ends, err := kafka.Edges(ctx, []records.Partition{p}, End)
