@@ -90,9 +90,11 @@ func twoDigits(text []byte) int64 {
 }
 
 var (
-	daysInMonth     = [13]int64{0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}
-	daysBeforeMonth = [13]int64{0, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334}
+	daysInMonth    = [13]int64{0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}
+	daysSinceMarch = [13]int64{0, 306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275}
 )
+
+func isLeap(year int64) bool { return year%4 == 0 && (year%100 != 0 || year%400 == 0) }
 
 // date reads the YYYY-MM-DD that text, of at least ten bytes, starts with.
 func (c *calendar) date(text []byte) (days int64, ok bool) {
@@ -106,17 +108,13 @@ func (c *calendar) date(text []byte) (days int64, ok bool) {
 		return 0, false
 	}
 
-	leap := year%4 == 0 && (year%100 != 0 || year%400 == 0)
-	if day > daysInMonth[month] && (!leap || month != 2 || day != 29) {
+	if day > daysInMonth[month] && (month != 2 || day != 29 || !isLeap(year)) {
 		return 0, false
 	}
 
-	// Counting from 400 years earlier keeps the divisions positive for year 0.
-	before := year + 399
-	days = before*365 + before/4 - before/100 + before/400 + daysBeforeMonth[month] + day - 1 - 146097 - 719162
-	if leap && month > 2 {
-		days++
-	}
+	// A year that begins in March has its leap day last, and needs no branch. Counting from 400 years earlier keeps it positive.
+	years := uint32(year + 400 + (month-3)>>63)
+	days = int64(years*365+years/4-years/100+years/400) + daysSinceMarch[month] + day - 1 - 146097 - 719468
 
 	c.head, c.tail, c.days = head, tail, days
 

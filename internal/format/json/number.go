@@ -62,24 +62,20 @@ func shortInteger(data []byte, i int) (value int64, end int) {
 	return int64(eightDigits(word << ((64 - size) & 63))), i + int(size>>3)
 }
 
-// unwantedInteger passes over digits that are to be discarded, if a comma follows them. Otherwise end is i.
-func unwantedInteger(data []byte, i int, into batch.Appender) (end int) {
-	if !isSame(into, batch.Discard) || data[i] == '0' {
-		return i
-	}
-
-	for end = i; end+8 <= len(data); end += 8 {
-		if found := nonDigits(binary.LittleEndian.Uint64(data[end:end+8]) ^ lowBits*'0'); found != 0 {
-			end += bits.TrailingZeros64(found) >> 3
+// skipNumber passes over the number whose first digit is data[start]. An integer before a comma needs no converting.
+func skipNumber(data []byte, start int) (next int, err error) {
+	for next = start; next+8 <= len(data); next += 8 {
+		if found := nonDigits(binary.LittleEndian.Uint64(data[next:next+8]) ^ lowBits*'0'); found != 0 {
+			next += bits.TrailingZeros64(found) >> 3
 			break
 		}
 	}
 
-	if At(data, end) != ',' {
-		return i
+	if At(data, next) == ',' && data[start] != '0' {
+		return next, nil
 	}
 
-	return end
+	return Number(data, start, batch.Discard)
 }
 
 // Number gives the number at data[start] to an appender, in the cheapest form that keeps its spelling.

@@ -72,7 +72,7 @@ func (w *Walker) Walk(body []byte, into batch.Appender) error {
 	}
 
 	i, err := w.Value(body, start, into, 0)
-	if err != nil {
+	if err != nil || i == len(body) {
 		return err
 	}
 
@@ -179,7 +179,11 @@ func (w *Walker) list(data []byte, i int, into batch.Appender, at *place, depth 
 			return 0, err
 		}
 
-		more, i, err = Next(data, i, ']')
+		if At(data, i) == ',' {
+			i = Space(data, i+1)
+		} else {
+			more, i, err = Next(data, i, ']')
+		}
 	}
 
 	if err != nil {
@@ -236,8 +240,8 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 		case c-'0' <= 9:
 			if value, end := shortInteger(data, i); end > i {
 				i, err = end, member.Int(value)
-			} else if end := unwantedInteger(data, i, member); end > i {
-				i = end
+			} else if isSame(member, batch.Discard) {
+				i, err = skipNumber(data, i)
 			} else {
 				i, err = Number(data, i, member)
 			}
