@@ -28,9 +28,9 @@ test:
 	go test -vet off -count 1 -run '$(SEED_SEARCHES)' ./test/sim
 	CGO_ENABLED=1 go test -race -vet off -count 1 -p $(JOBS) -timeout 45m -skip '$(SEED_SEARCHES)' ./test/e2e ./test/... ./...
 
-# Only the tests that need no server. Packages that did not change are not run again.
+# Only the packages' own tests that need no server. Packages that did not change are not run again.
 test-quick:
-	go test -short -vet off ./...
+	go test -short -vet off -p 4 -ldflags=-w ./cmd/... ./internal/... ./pkg/... ./test/specs
 
 # Starts a broker and ClickHouse, and streams orders through sinkd. DEMO_FLAGS=-apache uses Apache Kafka.
 demo:
