@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+
 	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 	"github.com/sinkd/sinkd/test/harness"
 	"github.com/sinkd/sinkd/test/workload"
@@ -24,17 +26,20 @@ type bench struct {
 	dir        string
 	clickhouse *harness.ClickHouseServer
 	kafka      *harness.KafkaServer
+	listener   *brokerListener
 	registry   *registrytest.Server
 	plain      *stream
+	// released measures the last release's binary on the same servers.
+	released *bench
 }
 
 func newBench(s settings) (b *bench, err error) {
-	b = &bench{settings: s, registry: registrytest.New(nil)}
+	b = &bench{settings: s, listener: &brokerListener{}, registry: registrytest.New(nil)}
 	if b.dir, err = os.MkdirTemp("", "sinkd-bench-"); err != nil {
 		return nil, err
 	}
 
-	if b.kafka, err = harness.NewFakeKafka(); err != nil {
+	if b.kafka, err = harness.NewFakeKafka(kfake.ListenFn(b.listener.listen)); err != nil {
 		return nil, err
 	}
 
@@ -218,7 +223,7 @@ func (s *stream) records() string {
 }
 
 // parquet writes the same types as the table has, and is checked by loading its files into that.
-func (b *bench) parquet(name string, s *stream) contender {
+func (b *bench) parquet(name string, s *stream, codec string) contender {
 	return contender{name: name, sameAs: s.records(), run: func() (sample, error) {
 		dir := filepath.Join(b.dir, "lake")
 		defer os.RemoveAll(dir)
@@ -237,19 +242,42 @@ func (b *bench) parquet(name string, s *stream) contender {
 			names, types = append(names, column[0]), append(types, fmt.Sprintf("%s: %q", column[0], column[1]))
 		}
 
-		result, err := b.deliver(name, s, fmt.Sprintf("parquet: {url: %q, compression: snappy}\n    schema: {columns: {%s}}", dir, strings.Join(types, ", ")))
-		if err == nil {
-			err = b.exec(fmt.Sprintf("INSERT INTO t_0 SELECT %s FROM file('%s/*.parquet')", strings.Join(names, ", "), dir))
+		sink := fmt.Sprintf("parquet: {url: %q, compression: %s}\n    schema: {columns: {%s}}", dir, codec, strings.Join(types, ", "))
+
+		result, err := b.deliver(name, s, sink)
+		if err != nil {
+			return sample{}, err
 		}
 
-		result.server = 0
-
-		if err == nil {
-			result.checksum, err = b.checksum()
+		files := filepath.Join(dir, "*.parquet")
+		if err := b.exec(fmt.Sprintf("INSERT INTO t_0 SELECT %s FROM file('%s')", strings.Join(names, ", "), files)); err != nil {
+			return sample{}, err
 		}
 
-		return result, err
+		size, sizeErr := sizeOfFiles(files)
+		result.server, result.bytes = 0, float64(size)/float64(s.rows)
+		result.checksum, err = b.checksum()
+
+		return result, cmp.Or(sizeErr, err)
 	}}
+}
+
+func sizeOfFiles(pattern string) (size int64, err error) {
+	paths, err := filepath.Glob(pattern)
+	if err != nil {
+		return 0, err
+	}
+
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil {
+			return 0, err
+		}
+
+		size += info.Size()
+	}
+
+	return size, nil
 }
 
 // engine is ClickHouse's Kafka table engine, with a materialized view.

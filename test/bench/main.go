@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sinkd/sinkd/test/harness"
 )
@@ -26,10 +27,8 @@ var scenarios = []struct {
 	name string
 	run  func(*bench) error
 }{
-	{"orders", (*bench).orders}, {"apache", (*bench).apache}, {"formats", (*bench).formats}, {"shapes", (*bench).shapes},
-	{"ragged", (*bench).ragged}, {"shaped", (*bench).shaped},
-	{"cdc", (*bench).cdc}, {"remote", (*bench).remote}, {"far", (*bench).far}, {"release", (*bench).release},
-	{"iceberg", (*bench).iceberg}, {"many", (*bench).many}, {"latency", (*bench).latency},
+	{"orders", (*bench).orders}, {"shapes", (*bench).shapes}, {"cdc", (*bench).cdc}, {"formats", (*bench).formats},
+	{"many", (*bench).many}, {"latency", (*bench).latency}, {"apache", (*bench).apache}, {"iceberg", (*bench).iceberg},
 	// Last, because its records stay in the broker and slow this process.
 	{"scale", (*bench).scale},
 }
@@ -45,7 +44,7 @@ func main() {
 	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each contender")
 	flag.StringVar(&s.profiles, "profiles", "", "a folder for a two-second CPU profile of each run of sinkd")
 	only := flag.String("only", "", "scenarios to run, separated by commas")
-	skip := flag.String("skip", "", "contenders to leave out, separated by commas")
+	skip := flag.String("skip", "", "words in the names of contenders to leave out, separated by commas")
 	flag.Parse()
 	s.skip = strings.Split(*skip, ",")
 	exit(run(s, *only))
@@ -74,15 +73,25 @@ func run(s settings, only string) error {
 	}
 	defer b.close()
 
+	if err := b.copyBinaries(); err != nil {
+		return err
+	}
+
 	var failures []error
 	for _, scenario := range scenarios {
-		if only == "" || slices.Contains(strings.Split(only, ","), scenario.name) {
-			fmt.Printf("\n## %s\n", scenario.name)
-			if err := scenario.run(b); err != nil {
-				fmt.Println("failed:", err)
-				failures = append(failures, fmt.Errorf("%s: %w", scenario.name, err))
-			}
+		if only != "" && !slices.Contains(strings.Split(only, ","), scenario.name) {
+			continue
 		}
+
+		fmt.Printf("\n## %s\n\n", scenario.name)
+		start := time.Now()
+
+		if err := scenario.run(b); err != nil {
+			fmt.Println("failed:", err)
+			failures = append(failures, fmt.Errorf("%s: %w", scenario.name, err))
+		}
+
+		fmt.Printf("\n%s took %s.\n", scenario.name, time.Since(start).Round(time.Second))
 	}
 
 	return errors.Join(failures...)

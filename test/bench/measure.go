@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -17,6 +18,8 @@ type sample struct {
 	// own and server are microseconds of CPU a row.
 	own, server float64
 	peakMiB     float64
+	// bytes is what a row takes in files, or on its way to ClickHouse, where that is measured.
+	bytes float64
 	// checksum covers every value delivered. It is empty for a contender that stores nothing.
 	checksum string
 }
@@ -30,57 +33,82 @@ type contender struct {
 	run    func() (sample, error)
 }
 
-// compare runs the contenders in turn, round after round, and prints and returns their medians.
+// compare runs the contenders in turn, round after round, and prints each run. It then prints and returns their medians.
 func (b *bench) compare(contenders ...contender) (map[string]sample, error) {
 	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
 		return slices.ContainsFunc(b.skip, func(word string) bool { return word != "" && strings.Contains(c.name, word) })
 	})
 
 	samples, checksums := map[string][]sample{}, map[string]string{}
-	for range b.rounds {
+
+	printHeading("round")
+
+	for round := range b.rounds {
 		for _, c := range contenders {
 			s, err := c.run()
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
 
-			if first, ok := checksums[c.sameAs]; ok && s.checksum != "" && s.checksum != first {
+			first := cmp.Or(checksums[c.sameAs], s.checksum)
+			if s.checksum != "" && s.checksum != first {
 				return nil, fmt.Errorf("%s gave rows and checksum %s, not %s", c.name, s.checksum, first)
-			} else if s.checksum != "" {
-				checksums[c.sameAs] = s.checksum
 			}
 
+			checksums[c.sameAs] = first
 			samples[c.name] = append(samples[c.name], s)
+			s.print(fmt.Sprintf("%d: %s", round+1, c.name))
 		}
 	}
 
-	fmt.Println("\n| | rows/s | own CPU, µs/row | with the server's | peak MiB | rows, checksum |\n|---|---:|---:|---:|---:|---|")
+	fmt.Println()
+	printHeading("median")
 
 	medians := map[string]sample{}
 	for _, c := range contenders {
-		median := func(figure func(sample) float64) float64 {
-			var values []float64
-			for _, s := range samples[c.name] {
-				values = append(values, figure(s))
-			}
-
-			slices.Sort(values)
-
-			return values[len(values)/2]
-		}
-
-		m := sample{
-			rowsPerSecond: median(func(s sample) float64 { return s.rowsPerSecond }), own: median(func(s sample) float64 { return s.own }),
-			server: median(func(s sample) float64 { return s.server }), peakMiB: median(func(s sample) float64 { return s.peakMiB }),
-		}
-
-		medians[c.name] = m
-		fmt.Printf("| %s | %.0f | %.2f | %.2f | %.0f | %s |\n", c.name, m.rowsPerSecond, m.own, m.total(), m.peakMiB, samples[c.name][0].checksum)
+		medians[c.name] = medianOf(samples[c.name])
+		medians[c.name].print(c.name)
 	}
 
 	fmt.Println()
 
 	return medians, nil
+}
+
+func medianOf(samples []sample) sample {
+	median := func(figure func(sample) float64) float64 {
+		var values []float64
+		for _, s := range samples {
+			values = append(values, figure(s))
+		}
+
+		slices.Sort(values)
+
+		return values[len(values)/2]
+	}
+
+	return sample{
+		rowsPerSecond: median(func(s sample) float64 { return s.rowsPerSecond }),
+		own:           median(func(s sample) float64 { return s.own }),
+		server:        median(func(s sample) float64 { return s.server }),
+		peakMiB:       median(func(s sample) float64 { return s.peakMiB }),
+		bytes:         median(func(s sample) float64 { return s.bytes }),
+		checksum:      samples[0].checksum,
+	}
+}
+
+func printHeading(first string) {
+	fmt.Printf("| %s | rows/s | own CPU, µs/row | with the server's | peak MiB | bytes/row | rows, checksum |\n", first)
+	fmt.Println("|---|---:|---:|---:|---:|---:|---|")
+}
+
+func (s sample) print(name string) {
+	size := ""
+	if measured(s.bytes) {
+		size = fmt.Sprintf("%.2f", s.bytes)
+	}
+
+	fmt.Printf("| %s | %.0f | %.2f | %.2f | %.0f | %s | %s |\n", name, s.rowsPerSecond, s.own, s.total(), s.peakMiB, size, s.checksum)
 }
 
 func atLeast(what string, got, target float64) { verdict(what, got, "at least", target, got >= target) }
@@ -93,7 +121,7 @@ func verdict(what string, got float64, bound string, target float64, met bool) {
 	}
 
 	if measured(got) {
-		fmt.Printf("- %s: %.2f (%s %g: %s)\n", what, got, bound, target, outcome)
+		fmt.Printf("- %s: %.3f (%s %.4g: %s)\n", what, got, bound, target, outcome)
 	}
 }
 

@@ -4,12 +4,10 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
-
 	"github.com/sinkd/sinkd/test/harness"
-	"github.com/sinkd/sinkd/test/workload"
 )
 
 const (
@@ -19,100 +17,61 @@ const (
 	farDelay = 10 * time.Millisecond
 )
 
-// remoteOrders is the orders as they travel to a ClickHouse on another machine.
-func (b *bench) remoteOrders() (*stream, error) {
-	plain, err := b.plainOrders()
+// far is sinkd with both servers in another region. The proxies run in this process, and so compete for the cores.
+func (b *bench) far(name string, near *stream) contender {
+	return contender{name: name, sameAs: near.records(), run: func() (sample, error) {
+		clickHouseLink, err := newLongLink(b.clickhouse.TCPAddr)
+		if err != nil {
+			return sample{}, err
+		}
+		defer clickHouseLink.Close()
+
+		kafkaLink, err := newLongLink(b.kafka.Addr)
+		if err != nil {
+			return sample{}, err
+		}
+		defer kafkaLink.Close()
+
+		b.listener.advertised.Store(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(kafkaLink.Addr)))
+		defer b.listener.advertised.Store(nil)
+
+		far := *near
+		far.kafka = &harness.KafkaServer{Addr: kafkaLink.Addr}
+		far.dsn = strings.Replace(near.dsn, b.clickhouse.TCPAddr, clickHouseLink.Addr, 1)
+
+		result, err := b.sinkd(name, &far).run()
+		result.bytes = float64(clickHouseLink.Sent()) / float64(far.rows)
+
+		return result, err
+	}}
+}
+
+func newLongLink(target string) (*harness.Proxy, error) {
+	proxy, err := harness.NewProxy(target, nil)
 	if err != nil {
 		return nil, err
 	}
 
-	remote := *plain
-	remote.dsn = b.clickhouse.DSN(database) + compressed
+	proxy.Delay(farDelay)
 
-	return &remote, nil
+	return proxy, nil
 }
 
-func (b *bench) remote() error {
-	remote, err := b.remoteOrders()
-	if err != nil {
-		return err
-	}
-
-	m, err := b.compare(b.sinkd("orders", b.plain), b.sinkd("remote", remote), b.engine("engine", b.plain))
-	if err != nil {
-		return err
-	}
-
-	report("remote's own CPU, in orders'", m["remote"].own/m["orders"].own)
-	report("remote's rows a second, in engines", m["remote"].rowsPerSecond/m["engine"].rowsPerSecond)
-	report("the engine's CPU, in remote's with the server's", m["engine"].total()/m["remote"].total())
-
-	return nil
-}
-
-// far is remote with both servers in another region. The proxies run in this process, and so compete for the cores.
-func (b *bench) far() error {
-	remote, err := b.remoteOrders()
-	if err != nil {
-		return err
-	}
-
-	clickHouseLink, err := harness.NewProxy(b.clickhouse.TCPAddr, nil)
-	if err != nil {
-		return err
-	}
-	defer clickHouseLink.Close()
-
-	kafka, kafkaLink, err := newProxiedKafka()
-	if err != nil {
-		return err
-	}
-	defer kafka.Close()
-	defer kafkaLink.Close()
-
-	far, err := load(kafka, workload.Orders(seed), b.records, partitions)
-	if err != nil {
-		return err
-	}
-
-	far.dsn = strings.Replace(remote.dsn, b.clickhouse.TCPAddr, clickHouseLink.Addr, 1)
-	clickHouseLink.Delay(farDelay)
-	kafkaLink.Delay(farDelay)
-
-	m, err := b.compare(b.sinkd("remote", remote), b.sinkd("far", far), b.floor("far, floor", far))
-	if err != nil {
-		return err
-	}
-
-	report("far's rows a second, in remote's", m["far"].rowsPerSecond/m["remote"].rowsPerSecond)
-	report("far's own CPU, in remote's", m["far"].own/m["remote"].own)
-
-	return nil
-}
-
-// newProxiedKafka starts a broker that advertises the address of a proxy, so that no client goes around that.
-func newProxiedKafka() (*harness.KafkaServer, *harness.Proxy, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, nil, err
-	}
-
-	proxy, err := harness.NewProxy(listener.Addr().String(), nil)
-	if err != nil {
-		return nil, nil, err
-	}
-
-	advertised := net.TCPAddrFromAddrPort(netip.MustParseAddrPort(proxy.Addr))
-	kafka, err := harness.NewFakeKafka(kfake.ListenFn(func(string, string) (net.Listener, error) {
-		return advertisingListener{listener, advertised}, nil
-	}))
-
-	return kafka, proxy, err
-}
-
-type advertisingListener struct {
+// brokerListener can have the fake broker advertise the address of a proxy, so that no client goes around that.
+type brokerListener struct {
 	net.Listener
-	advertised net.Addr
+	advertised atomic.Pointer[net.TCPAddr]
 }
 
-func (l advertisingListener) Addr() net.Addr { return l.advertised }
+func (l *brokerListener) listen(network, address string) (_ net.Listener, err error) {
+	l.Listener, err = net.Listen(network, address)
+	return l, err
+}
+
+func (l *brokerListener) Addr() net.Addr {
+	if advertised := l.advertised.Load(); advertised != nil {
+		return advertised
+	}
+
+	return l.Listener.Addr()
+}

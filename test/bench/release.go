@@ -7,59 +7,42 @@ import (
 	"github.com/sinkd/sinkd/test/harness"
 )
 
-// release holds today's binary to within 5% of the last release's, on orders and on cdc.
-func (b *bench) release() error {
-	orders, err := b.plainOrders()
+// copyBinaries makes b measure a fresh copy of its binary, and b.released one of the last release's. How much of a
+// binary counts as resident depends on how its file came into the page cache, which would otherwise differ by over 10 MiB.
+func (b *bench) copyBinaries() error {
+	release, err := harness.BuildRelease()
 	if err != nil {
 		return err
 	}
 
-	changes, err := b.changeEvents()
+	b.binary, err = b.copyOf(b.binary, "today")
 	if err != nil {
 		return err
 	}
 
-	releaseBinary, err := harness.BuildRelease()
-	if err != nil {
-		return err
-	}
+	b.released = new(*b)
+	b.released.binary, err = b.copyOf(release, "release")
 
-	current, err := b.withCopyOf(b.binary, "today")
-	if err != nil {
-		return err
-	}
-
-	released, err := b.withCopyOf(releaseBinary, "release")
-	if err != nil {
-		return err
-	}
-
-	for _, s := range []*stream{orders, changes} {
-		m, err := b.compare(current.sinkd(s.Name, s), released.sinkd(s.Name+", release", s))
-		if err != nil {
-			return err
-		}
-
-		today, release := m[s.Name], m[s.Name+", release"]
-		atLeast(s.Name+": rows a second, in the release's", today.rowsPerSecond/release.rowsPerSecond, 0.95)
-		atMost(s.Name+": own CPU, in the release's", today.own/release.own, 1.05)
-		atMost(s.Name+": CPU with the server's, in the release's", today.total()/release.total(), 1.05)
-		atMost(s.Name+": peak memory, in the release's", today.peakMiB/release.peakMiB, 1.05)
-	}
-
-	return nil
+	return err
 }
 
-// withCopyOf returns a bench that measures a fresh copy of a binary. How much of a binary counts as resident
-// depends on how its file came into the page cache, which would otherwise differ by over 10 MiB.
-func (b *bench) withCopyOf(binary, name string) (*bench, error) {
+func (b *bench) copyOf(binary, name string) (string, error) {
 	program, err := os.ReadFile(binary)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 
-	other := *b
-	other.binary = filepath.Join(b.dir, name)
+	path := filepath.Join(b.dir, name)
 
-	return &other, os.WriteFile(other.binary, program, 0o700)
+	return path, os.WriteFile(path, program, 0o700)
+}
+
+// judgeAgainstRelease holds today's binary to within 5% of the last release's.
+func judgeAgainstRelease(m map[string]sample, name string) {
+	today, release := m[name], m[name+", release"]
+
+	atLeast(name+": rows a second, in the release's", today.rowsPerSecond/release.rowsPerSecond, 0.95)
+	atMost(name+": own CPU, in the release's", today.own/release.own, 1.05)
+	atMost(name+": CPU with the server's, in the release's", today.total()/release.total(), 1.05)
+	atMost(name+": peak memory, in the release's", today.peakMiB/release.peakMiB, 1.05)
 }

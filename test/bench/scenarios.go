@@ -17,6 +17,8 @@ import (
 const (
 	seed       = 1
 	partitions = 8
+	// byATenth tightens a target that must be met with room to spare.
+	byATenth = 0.9
 )
 
 // plainOrders loads the stream that every scenario measures against, once.
@@ -26,49 +28,6 @@ func (b *bench) plainOrders() (s *stream, err error) {
 	}
 
 	return b.plain, err
-}
-
-func (b *bench) orders() error {
-	s, err := b.plainOrders()
-	if err != nil {
-		return err
-	}
-
-	m, err := b.againstEngine(s, b.parquet("sinkd to Parquet", s))
-	if err == nil {
-		atMost("Parquet's CPU, in floors", m["sinkd to Parquet"].own/m["floor"].own, 3.5)
-	}
-
-	return err
-}
-
-func (b *bench) apache() error {
-	kafka, err := harness.NewKafka(harness.KafkaOptions{})
-	if err != nil {
-		return err
-	}
-	defer kafka.Close()
-
-	s, err := load(kafka, workload.Orders(seed), b.records, partitions)
-	if err == nil {
-		_, err = b.againstEngine(s)
-	}
-
-	return err
-}
-
-func (b *bench) againstEngine(s *stream, others ...contender) (map[string]sample, error) {
-	m, err := b.compare(append([]contender{b.engine("engine", s), b.sinkd("sinkd", s), b.floor("floor", s)}, others...)...)
-	if err != nil {
-		return nil, err
-	}
-
-	atLeast("rows a second, in engines", m["sinkd"].rowsPerSecond/m["engine"].rowsPerSecond, 7)
-	atLeast("the engine's CPU, in sinkd's with the server's", m["engine"].total()/m["sinkd"].total(), 7)
-	atMost("own CPU, in floors", m["sinkd"].own/m["floor"].own, 2)
-	atMost("peak MiB", m["sinkd"].peakMiB, 256)
-
-	return m, nil
 }
 
 func (b *bench) formats() error {
@@ -94,8 +53,10 @@ func (b *bench) formats() error {
 		return err
 	}
 
+	atMost("avro's own CPU, in orders'", m["avro"].own/m["orders"].own, 1)
+	atMost("protobuf's own CPU, in orders'", m["protobuf"].own/m["orders"].own, byATenth)
+
 	for _, name := range []string{"avro", "protobuf"} {
-		atMost(name+"'s own CPU, in orders'", m[name].own/m["orders"].own, 1)
 		atLeast(name+"'s rows a second, in engines", m[name].rowsPerSecond/m[name+", engine"].rowsPerSecond, 5)
 	}
 
@@ -103,71 +64,43 @@ func (b *bench) formats() error {
 }
 
 func (b *bench) shapes() error {
-	plain, err := b.plainOrders()
-	if err != nil {
-		return err
-	}
-
+	plain, plainErr := b.plainOrders()
 	shuffled, shuffledErr := load(b.kafka, workload.Shuffled(seed), b.records, partitions)
-
 	wide, wideErr := load(b.kafka, workload.Wide(seed), b.records/6, partitions)
-	if err := cmp.Or(shuffledErr, wideErr); err != nil {
-		return err
-	}
 
-	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("shuffled", shuffled), b.sinkd("wide", wide))
-	if err != nil {
-		return err
-	}
+	ragged, raggedErr := load(b.kafka, workload.Ragged(seed), b.records/8, partitions)
 
-	atMost("shuffled's own CPU, in orders'", m["shuffled"].own/m["orders"].own, 1.5)
-	atMost("wide's own CPU a byte, in orders'", m["wide"].own/wide.meanBytes()/(m["orders"].own/plain.meanBytes()), 1.5)
-
-	return nil
-}
-
-func (b *bench) ragged() error {
-	plain, err := b.plainOrders()
-	if err != nil {
-		return err
-	}
-
-	ragged, err := load(b.kafka, workload.Ragged(seed), b.records/8, partitions)
-	if err != nil {
+	if err := cmp.Or(plainErr, shuffledErr, wideErr, raggedErr); err != nil {
 		return err
 	}
 
 	ragged.keys = []string{"schema: {overflow: " + workload.RaggedOverflow + "}"}
 
-	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("ragged", ragged))
-	if err == nil {
-		atMost("ragged's own CPU a byte, in orders'", m["ragged"].own/ragged.meanBytes()/(m["orders"].own/plain.meanBytes()), 1.5)
-	}
-
-	return err
-}
-
-// shaped filters, computes and routes in ways that leave the rows as they are, so that its checksum must be that of orders.
-func (b *bench) shaped() error {
-	plain, err := b.plainOrders()
+	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("shuffled", shuffled), b.sinkd("shaped", shaped(*plain)),
+		b.sinkd("wide", wide), b.sinkd("ragged", ragged))
 	if err != nil {
 		return err
 	}
 
-	shaped := *plain
-	shaped.tables = 5
-	shaped.keys = []string{
+	orders := m["orders"].own
+	atMost("shuffled's own CPU, in orders'", m["shuffled"].own/orders, 1.5*byATenth)
+	atMost("shaped's own CPU, in orders'", m["shaped"].own/orders, 1.3)
+	atMost("wide's own CPU a byte, in orders'", m["wide"].own/wide.meanBytes()/(orders/plain.meanBytes()), 1.5)
+	atMost("ragged's own CPU a byte, in orders'", m["ragged"].own/ragged.meanBytes()/(orders/plain.meanBytes()), 1.5)
+
+	return nil
+}
+
+// shaped filters, computes and routes in ways that leave the rows as they are, so that its checksum must be that of orders.
+func shaped(orders stream) *stream {
+	orders.tables = 5
+	orders.keys = []string{
 		`transform: {where: "id >= 0 AND country != 'test'", set: {sku: "concat(sku, '')"}}`,
 		`routes: [{where: "status = 'paid'", table: t_1}, {where: "status = 'packed'", table: t_2}, ` +
 			`{where: "status = 'shipped'", table: t_3}, {where: "status = 'delivered'", table: t_4}]`,
 	}
 
-	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("shaped", &shaped))
-	if err == nil {
-		atMost("shaped's own CPU a row, in orders'", m["shaped"].own/m["orders"].own, 1.3)
-	}
-
-	return err
+	return &orders
 }
 
 func (s *stream) meanBytes() float64 {
@@ -181,36 +114,27 @@ func (s *stream) meanBytes() float64 {
 	return float64(total) / sampled
 }
 
-// changeEvents loads a third as many records as there are orders, since each is ten times the size.
-func (b *bench) changeEvents() (*stream, error) {
-	changes, err := load(b.kafka, workload.CDC(seed), b.records/3, partitions)
-	if err != nil {
-		return nil, err
+// cdc has a third as many records as there are orders, since each is ten times the size. Its checksum is that of as many plain orders.
+func (b *bench) cdc() error {
+	changes, changesErr := load(b.kafka, workload.CDC(seed), b.records/3, partitions)
+
+	plain, plainErr := load(b.kafka, workload.Orders(seed), b.records/3, partitions)
+
+	if err := cmp.Or(changesErr, plainErr); err != nil {
+		return err
 	}
 
 	changes.keys = []string{"envelope: debezium"}
 
-	return changes, nil
-}
-
-// cdc takes its checksum from as many plain orders.
-func (b *bench) cdc() error {
-	changes, err := b.changeEvents()
+	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("cdc", changes), b.released.sinkd("cdc, release", changes), b.floor("floor", changes))
 	if err != nil {
 		return err
 	}
 
-	plain, err := load(b.kafka, workload.Orders(seed), changes.rows, partitions)
-	if err != nil {
-		return err
-	}
+	atMost("cdc: own CPU, in floors", m["cdc"].own/m["floor"].own, 2.5)
+	judgeAgainstRelease(m, "cdc")
 
-	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("cdc", changes), b.floor("cdc, floor", changes))
-	if err == nil {
-		atMost("cdc's own CPU, in floors", m["cdc"].own/m["cdc, floor"].own, 2.5)
-	}
-
-	return err
+	return nil
 }
 
 func (b *bench) many() error {
@@ -270,16 +194,16 @@ func (b *bench) startSinkd(name string, s *stream) (*harness.Process, error) {
 	return harness.StartProcess(cmd)
 }
 
+// scale starts from half of the orders, which are enough for memory to reach its peak.
 func (b *bench) scale() error {
-	plain, err := b.plainOrders()
-	if err != nil {
-		return err
-	}
+	orders, rows := workload.Orders(seed), b.records/2
 
-	spread, spreadErr := load(b.kafka, plain.Workload, b.records, 10*partitions)
+	plain, plainErr := load(b.kafka, orders, rows, partitions)
+	spread, spreadErr := load(b.kafka, orders, rows, 10*partitions)
 
-	long, longErr := load(b.kafka, plain.Workload, 10*b.records, partitions)
-	if err := cmp.Or(spreadErr, longErr); err != nil {
+	long, longErr := load(b.kafka, orders, 10*rows, partitions)
+
+	if err := cmp.Or(plainErr, spreadErr, longErr); err != nil {
 		return err
 	}
 

@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"bytes"
 	"io"
 	"time"
 )
@@ -10,7 +9,9 @@ import (
 type delayLine struct {
 	delay  time.Duration
 	chunks chan delayedChunk
-	done   chan struct{}
+	// spare has buffers that have been passed on. Reusing them keeps the proxy from taking CPU that a real link would not.
+	spare chan []byte
+	done  chan struct{}
 }
 
 type delayedChunk struct {
@@ -18,10 +19,13 @@ type delayedChunk struct {
 	due  time.Time
 }
 
-const maxChunksInFlight = 1024
+const delayedChunkSize, maxChunksInFlight = 256 << 10, 1024
 
 func newDelayLine(to io.Writer, delay time.Duration) *delayLine {
-	line := &delayLine{delay: delay, chunks: make(chan delayedChunk, maxChunksInFlight), done: make(chan struct{})}
+	line := &delayLine{
+		delay: delay, done: make(chan struct{}),
+		chunks: make(chan delayedChunk, maxChunksInFlight), spare: make(chan []byte, maxChunksInFlight),
+	}
 
 	go func() {
 		defer close(line.done)
@@ -29,6 +33,11 @@ func newDelayLine(to io.Writer, delay time.Duration) *delayLine {
 		for chunk := range line.chunks {
 			time.Sleep(time.Until(chunk.due))
 			_, _ = to.Write(chunk.data) // whoever reads a broken connection ends its link
+
+			select {
+			case line.spare <- chunk.data[:0]:
+			default:
+			}
 		}
 	}()
 
@@ -36,7 +45,14 @@ func newDelayLine(to io.Writer, delay time.Duration) *delayLine {
 }
 
 func (l *delayLine) Write(data []byte) (int, error) {
-	l.chunks <- delayedChunk{bytes.Clone(data), time.Now().Add(l.delay)}
+	var buffer []byte
+	select {
+	case buffer = <-l.spare:
+	default:
+	}
+
+	l.chunks <- delayedChunk{append(buffer, data...), time.Now().Add(l.delay)}
+
 	return len(data), nil
 }
 

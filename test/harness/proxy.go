@@ -200,14 +200,16 @@ func (p *Proxy) accept(listener net.Listener) {
 func (p *Proxy) pump(l *link, from io.Reader, to io.Writer, admit func(l *link, n int) (pass int, last bool)) {
 	defer p.locked(func() { p.cut(l) })
 
+	size := 32 << 10
+
 	if l.delay > 0 {
 		line := newDelayLine(to, l.delay)
 		defer line.Close()
 
-		to = line
+		to, size = line, delayedChunkSize
 	}
 
-	buf := make([]byte, 32<<10)
+	buf := make([]byte, size)
 	for last := false; !last; {
 		n, readErr := from.Read(buf)
 		p.locked(func() {
