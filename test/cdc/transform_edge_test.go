@@ -68,8 +68,7 @@ func TestFiltersAndComputedFieldsBesideUnchangedValues(t *testing.T) {
 
 func TestAnUnchangedParsedFieldKeepsTheColumnsOfItsMembers(t *testing.T) {
 	r := newRig(t, 1, `transform: {parse_json: [doc]}`)
-	r.db.Exec("CREATE TABLE t (id Int64, plan String, `doc.n` Nullable(Int64), _version UInt64, is_deleted UInt8) ENGINE = " +
-		replacing + "ORDER BY id")
+	r.db.CreateTable("t", "id Int64, plan String, `doc.n` Nullable(Int64), _version UInt64, is_deleted UInt8", replacing+"ORDER BY id")
 
 	r.send(change("c", 1, `{"id":1,"plan":"a","doc":"{\"n\":7}"}`), change("u", 2, `{"id":1,"plan":"b","doc":"`+placeholder+`"}`))
 	r.run(0)
