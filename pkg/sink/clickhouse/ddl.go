@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
@@ -30,9 +29,7 @@ func (t *table) ddlCluster(now *snapshot) string {
 
 // runDDL takes settings that override the usual ones.
 func (r reading) runDDL(ctx context.Context, statement string, overrides wire.Settings) error {
-	settings := r.server.settings(typeSettings, ddlSettings)
-	maps.Copy(settings, r.server.settings(overrides))
-
+	settings := r.server.settings(typeSettings, ddlSettings, overrides)
 	if r.server.release < minRelease {
 		settings["distributed_ddl_output_mode"] = "none"
 	}

@@ -1,6 +1,8 @@
 package clickhouse
 
 import (
+	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
@@ -27,10 +29,39 @@ func TestRemovedRowsLeaveEveryServerAndCanComeAgain(t *testing.T) {
 
 		for range 2 {
 			f.must(remover.RemoveRows(f.Context(), rows))
+
+			for server := range f.on {
+				f.via(server, "").expect("SELECT countIf(id >= 40) FROM "+f.storage(), "0")
+			}
+
 			f.expectIDsEverywhere(40)
 		}
 
 		f.must(f.publish("b", ids(40, 100)))
 		f.expectIDsEverywhere(100)
 	})
+}
+
+func TestARemovalWaitsForItsMutation(t *testing.T) {
+	f := newFixture(t, shared, "http")
+	f.db.Exec("CREATE TABLE t (id UInt32, " + positions + ")" + plain)
+	f.must(f.publish("a", ids(0, 10)))
+
+	var waits atomic.Bool
+
+	watched := f.behind(func(_ http.ResponseWriter, request *http.Request, body string) string {
+		if request.URL.Query().Get("mutations_sync") == "2" {
+			waits.Store(true)
+		}
+
+		return body
+	})
+
+	rows := feature.Selection{{Span: sink.Span{Topic: "events", From: 4, To: 10}}}
+	f.must(watched.table.(feature.RowRemover).RemoveRows(t.Context(), rows))
+	f.expectIDs(4)
+
+	if !waits.Load() {
+		t.Error("the DELETE was sent without mutations_sync")
+	}
 }

@@ -76,8 +76,8 @@ type server struct {
 	read     time.Time
 	database string
 	version  string
-	// known has the settings that may be sent.
-	known map[string]bool
+	// leftOut has the settings that the server lacks, and those that it has locked and sinkd can do without.
+	leftOut map[string]bool
 	// quorum is the value of insert_quorum, from the DSN or the user's profile.
 	quorum string
 	traits
@@ -144,7 +144,7 @@ func settingNames(groups ...wire.Settings) (names []string) {
 func readServer(ctx context.Context, session *wire.Session) (*server, error) {
 	// Exactness depends on the first. The others are left out where the user's profile forbids them.
 	needed := settingNames(insertSettings, selectSettings, lookupSettings, mirrorSettings)
-	helpful := settingNames(typeSettings, ddlSettings, syncSettings, freshSettings, surveySettings)
+	helpful := settingNames(typeSettings, ddlSettings, removalSettings, syncSettings, freshSettings, surveySettings)
 	names := slices.Concat(needed, helpful, []string{tokenSetting, "insert_quorum", "cloud_mode"})
 
 	rows, err := session.Query(ctx, "SELECT name, value, toString(readonly), version(), currentDatabase()"+
@@ -157,13 +157,17 @@ func readServer(ctx context.Context, session *wire.Session) (*server, error) {
 		return nil, fmt.Errorf("the server at %s does not answer as ClickHouse does", session.Address())
 	}
 
-	found := &server{read: time.Now(), version: rows[0][3], database: rows[0][4], known: map[string]bool{}}
+	found := &server{read: time.Now(), version: rows[0][3], database: rows[0][4], leftOut: map[string]bool{}}
 	found.release = parseRelease(found.version)
+
+	for _, name := range names {
+		found.leftOut[name] = true
+	}
 
 	pinned := wire.Settings{}
 	for _, row := range rows {
 		name, value, locked := row[0], row[1], row[2] == "1"
-		found.known[name] = !locked || slices.Contains(needed, name)
+		found.leftOut[name] = locked && !slices.Contains(needed, name)
 
 		switch {
 		case name == "insert_quorum":
@@ -244,16 +248,16 @@ func (t *traits) readWindows(ctx context.Context, session *wire.Session) error {
 	return nil
 }
 
-// settings returns those of the groups that the server knows.
+// settings merges groups, the later over the earlier, less what the server would refuse.
 func (s *server) settings(groups ...wire.Settings) wire.Settings {
-	known := wire.Settings{}
+	merged := wire.Settings{}
 	for _, group := range groups {
 		for name, value := range group {
-			if s.known[name] {
-				known[name] = value
+			if !s.leftOut[name] {
+				merged[name] = value
 			}
 		}
 	}
 
-	return known
+	return merged
 }
