@@ -15,7 +15,7 @@ func TestRemovedRowsLeaveEveryServerAndCanComeAgain(t *testing.T) {
 		f.create()
 		f.must(f.publish("a", ids(0, 100)))
 
-		remover, ok := f.documentedUser(1, "ALTER DELETE ON "+f.db.Name+".*").table.(feature.RowRemover)
+		remover, ok := f.documentedUser(1).table.(feature.RowRemover)
 		if !ok {
 			f.Fatal("the table removes no rows")
 		}

@@ -8,7 +8,8 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// right is a privilege, and what it means to lack it: a failure if the sampled records need it, and a warning if later ones may.
+// right is a privilege, and what it means to lack it: a failure if the sampled records need it, a warning if later
+// ones may, and a remark if only another configuration or command does.
 type right struct {
 	privilege string
 	on        tableName
@@ -36,7 +37,7 @@ var alterRights = map[ddl.Kind][]string{
 	ddl.Drop:   {"ALTER DROP COLUMN", "ALTER CONSTRAINT"},
 }
 
-// rights lists all that the pipeline takes on this topology, failures first.
+// rights lists each documented grant of this topology once, at its gravest level, failures first.
 func (c *tableCheck) rights() []right {
 	name := c.table.name()
 
@@ -47,10 +48,10 @@ func (c *tableCheck) rights() []right {
 		storage.name += localSuffix
 	}
 
-	all := slices.Concat(c.tableRights(name), c.tableRights(storage), c.serverRights(), c.clusterRights(storage))
+	all := slices.Concat(c.tableRights(name), c.tableRights(storage), c.serverRights(), c.clusterRights(storage), c.spareRights(name, storage))
 
 	var unique []right
-	for _, level := range []feature.Level{feature.Failed, feature.Warning} {
+	for _, level := range []feature.Level{feature.Failed, feature.Warning, feature.OK} {
 		for _, r := range all {
 			listed := slices.ContainsFunc(unique, func(other right) bool { return other.privilege == r.privilege && other.on == r.on })
 			if r.level == level && !listed {
@@ -168,4 +169,20 @@ func (c *tableCheck) clusterRights(storage tableName) (rights []right) {
 	need(false, "SELECT", defaults, " on "+defaults.String()+", which has the default window")
 
 	return rights
+}
+
+// spareRights are those that the pipeline can run without, unless they are listed at a graver level too.
+func (c *tableCheck) spareRights(name, storage tableName) (rights []right) {
+	const why = ", which this pipeline does not need as it is configured"
+
+	alters := slices.Concat(alterRights[ddl.Add], alterRights[ddl.Widen], alterRights[ddl.Rename], alterRights[ddl.Drop])
+	for _, privilege := range append(alters, "CREATE TABLE") {
+		rights = append(rights, right{privilege, name, feature.OK, why}, right{privilege, storage, feature.OK, why})
+	}
+
+	if c.where.ddlCluster() != "" {
+		rights = append(rights, right{"CLUSTER", everywhere, feature.OK, why})
+	}
+
+	return append(rights, right{"ALTER DELETE", storage, feature.OK, ", which only sinkd rewind --replace needs"})
 }

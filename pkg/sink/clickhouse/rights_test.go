@@ -20,6 +20,21 @@ func (f *fixture) report() string {
 	plan.After = plan.Before
 	plan.After.Replacing = &sink.Replacing{}
 
+	return f.reportOn(plan)
+}
+
+// reportWhenFixed is report for plain records that may not change the table, which need the fewest grants.
+func (f *fixture) reportWhenFixed() string {
+	f.Helper()
+
+	now := f.describe()
+
+	return f.reportOn(feature.Plan{Before: now, After: now, HasRows: true})
+}
+
+func (f *fixture) reportOn(plan feature.Plan) string {
+	f.Helper()
+
 	found, err := f.table.(feature.Checker).Check(f.Context(), plan)
 	f.must(err)
 
@@ -38,9 +53,9 @@ func (f *clusterFixture) documentedGrants() []string {
 	return harness.DocumentedGrants(f, string(page), f.db.Topology, f.db.Name)
 }
 
-// documentedUser returns the fixture of a process on one server, whose user has the documented grants and any further ones.
-func (f *clusterFixture) documentedUser(server int, further ...string) *fixture {
-	user := f.db.CreateUser(append(f.documentedGrants(), further...))
+// documentedUser returns the fixture of a process on one server, whose user has the documented grants.
+func (f *clusterFixture) documentedUser(server int) *fixture {
+	user := f.db.CreateUser(f.documentedGrants())
 	dsn := strings.Replace(f.on[server].DSN, "default@", user+"@", 1)
 
 	return f.with(Options{DSN: dsn, Distributed: f.db.Sharded()})
@@ -67,34 +82,50 @@ func TestTheDocumentedGrantsKeepABackfillsProgress(t *testing.T) {
 
 func TestCheckNamesEachDocumentedGrant(t *testing.T) {
 	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
-		grants := f.documentedGrants()
-
-		user := f.db.CreateUser(grants)
-		limited := func() *fixture {
-			dsn := strings.Replace(f.dsn, "default@", user+"@", 1)
-			return f.with(Options{DSN: dsn, Cluster: harness.ClusterName, Distributed: f.db.Sharded()})
-		}
-
-		if report := limited().report(); strings.Contains(report, "lacks") {
-			f.Fatal(report)
-		}
-
-		for _, grant := range grants {
-			f.db.Exec("REVOKE " + grant + " FROM " + user)
-
-			privilege, object, _ := strings.Cut(grant, " ON ")
-			names := func(line string) bool {
-				return strings.Contains(line, "lacks") && strings.Contains(line, privilege) &&
-					(strings.HasPrefix(object, f.db.Name) || strings.Contains(line, " ON "+object))
-			}
-
-			if report := limited().report(); !slices.ContainsFunc(strings.Split(report, "\n"), names) {
-				f.Errorf("without %s:\n%s", grant, report)
-			}
-
-			f.db.Exec("GRANT " + grant + " TO " + user)
-		}
+		f.expectEachGrantNamed(harness.ClusterName, (*fixture).report)
+		f.create()
+		f.expectEachGrantNamed("", (*fixture).reportWhenFixed)
 	})
+}
+
+// expectEachGrantNamed takes the documented grants from a user one at a time. The cluster is that of the sink's options.
+func (f *clusterFixture) expectEachGrantNamed(cluster string, reportOf func(*fixture) string) {
+	grants := f.documentedGrants()
+	user := f.db.CreateUser(grants)
+
+	report := func() string {
+		dsn := strings.Replace(f.on[0].DSN, "default@", user+"@", 1)
+		return reportOf(f.with(Options{DSN: dsn, Cluster: cluster, Distributed: f.db.Sharded()}))
+	}
+
+	if text := report(); strings.Contains(text, "lacks") {
+		f.Fatal(text)
+	}
+
+	for _, grant := range grants {
+		f.db.Exec("REVOKE " + grant + " FROM " + user)
+
+		privilege, object, _ := strings.Cut(grant, " ON ")
+		names := func(line string) bool {
+			return strings.Contains(line, "lacks") && strings.Contains(line, privilege) &&
+				(strings.HasPrefix(object, f.db.Name) || strings.Contains(line, " ON "+object))
+		}
+
+		if text := report(); !slices.ContainsFunc(strings.Split(text, "\n"), names) {
+			f.Errorf("without %s:\n%s", grant, text)
+		}
+
+		f.db.Exec("GRANT " + grant + " TO " + user)
+	}
+}
+
+func TestAGrantThatOnlyARewindNeedsIsNoWarning(t *testing.T) {
+	f := newClusterFixture(t, harness.Replicas)
+	f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
+
+	user := f.db.CreateUser([]string{"INSERT, SELECT ON " + f.db.Name + ".*"})
+	limited := f.with(Options{DSN: strings.Replace(f.on[0].DSN, "default@", user+"@", 1)})
+	f.expectPhrases(limited.reportWhenFixed(), "ok user "+user+" lacks ALTER DELETE, which only sinkd rewind --replace needs")
 }
 
 func TestCheckNamesTheGrantThatADefaultTakesOnOlderServers(t *testing.T) {
