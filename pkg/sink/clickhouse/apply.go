@@ -115,7 +115,7 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 		return readErr
 	}
 
-	if after == nil || after.layout != now.layout || after.into != nil && now.into != nil && after.into.layout != now.into.layout {
+	if after.differsFrom(now) {
 		return stale("somebody else altered %s first", now.name)
 	}
 
@@ -168,7 +168,7 @@ func fineDigits(t schema.Type) (n int) {
 
 // alterOne changes the table that units go to, and no table behind it.
 func (t *table) alterOne(ctx context.Context, r reading, now *snapshot, known []schema.Field, step []ddl.Change) error {
-	return confirmQueued(ctx, r.runAlter(ctx, now.layout, t.ddlCluster(now), step), func() (bool, error) {
+	return confirmQueued(ctx, t.runAlter(ctx, r, now.layout, t.ddlCluster(now), step), func() (bool, error) {
 		after, err := t.read(ctx, r.session)
 		if after == nil {
 			return false, err
@@ -180,7 +180,7 @@ func (t *table) alterOne(ctx context.Context, r reading, now *snapshot, known []
 	})
 }
 
-func (r reading) runAlter(ctx context.Context, l *layout, cluster string, step []ddl.Change) (err error) {
+func (t *table) runAlter(ctx context.Context, r reading, l *layout, cluster string, step []ddl.Change) (err error) {
 	var guard []string
 	if slices.ContainsFunc(step, func(change ddl.Change) bool { return change.Kind != ddl.Add }) && l.mergeTree() {
 		guard = revisionGuard(l.revision)
@@ -188,7 +188,7 @@ func (r reading) runAlter(ctx context.Context, l *layout, cluster string, step [
 
 	// Servers run queued statements in order.
 	for _, statement := range alterStatements(l, cluster, guard, step) {
-		if err = r.runDDL(ctx, statement, nil); err != nil && !isQueued(err) {
+		if err = t.submitDDL(ctx, r, statement, nil); err != nil && !isQueued(err) {
 			break
 		}
 	}

@@ -73,10 +73,7 @@ func (t *table) createMissing(ctx context.Context, session *wire.Session, column
 }
 
 func (t *table) createOne(ctx context.Context, r reading, where topology, c creation) error {
-	exists := func() (bool, error) {
-		e, _, err := readEntry(ctx, r.session, c.name)
-		return e != nil, err
-	}
+	exists := func() (bool, error) { return r.exists(ctx, c.name) }
 
 	if there, err := exists(); there || err != nil {
 		return err
@@ -100,16 +97,21 @@ func (t *table) createOne(ctx context.Context, r reading, where topology, c crea
 
 	var err error
 	if !needsDatabase {
-		err = r.runDDL(ctx, c.statement, nil)
+		err = t.submitDDL(ctx, r, c.statement, nil)
 	}
 
 	if needsDatabase || hasCode(err, codeUnknownDatabase) {
-		if err = r.runDDL(ctx, t.createDatabase(where), nil); err == nil || isQueued(err) {
-			err = r.runDDL(ctx, c.statement, nil)
+		if err = t.submitDDL(ctx, r, t.createDatabase(where), nil); err == nil || isQueued(err) {
+			err = t.submitDDL(ctx, r, c.statement, nil)
 		}
 	}
 
 	return confirmQueued(ctx, err, exists)
+}
+
+func (r reading) exists(ctx context.Context, name tableName) (bool, error) {
+	e, _, err := readEntry(ctx, r.session, name)
+	return e != nil, err
 }
 
 // elsewhere is what the other servers know of a table that this one lacks.

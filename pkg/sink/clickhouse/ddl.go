@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
@@ -25,6 +26,11 @@ func (t *table) ddlCluster(now *snapshot) string {
 	}
 
 	return cmp.Or(t.sink.options.Cluster, now.cluster)
+}
+
+// submitDDL is runDDL for a statement that each retry would otherwise add to the cluster's queue.
+func (t *table) submitDDL(ctx context.Context, r reading, statement string, overrides wire.Settings) error {
+	return t.queued.submit(statement, time.Now(), func() error { return r.runDDL(ctx, statement, overrides) })
 }
 
 // runDDL takes settings that override the usual ones.

@@ -288,7 +288,8 @@ func TestOvertakenAlterFails(t *testing.T) {
 
 	for _, old := range seen {
 		err := table.sink.withSession(t.Context(), func(session *wire.Session) error {
-			return reading{session, table.sink.lastServer.Load()}.runAlter(t.Context(), old, "", []ddl.Change{widen(old.columns.Fields()[0], "Int16")})
+			r := reading{session, table.sink.lastServer.Load()}
+			return table.runAlter(t.Context(), r, old, "", []ddl.Change{widen(old.columns.Fields()[0], "Int16")})
 		})
 
 		if now := f.column("n").Type.String(); err == nil || now != "Int128" {

@@ -32,7 +32,8 @@ const progressColumns = `(
 
 // progress implements feature.Progress.
 type progress struct {
-	sink *Sink
+	// destination is the table that is loaded.
+	destination *table
 	// retry waits out outages.
 	retry          func(ctx context.Context, request func() error) error
 	database, name string
@@ -43,30 +44,35 @@ type progress struct {
 
 // OpenProgress implements feature.ProgressKeeper.
 func (t *table) OpenProgress(retry func(ctx context.Context, request func() error) error) feature.Progress {
-	return &progress{sink: t.sink, retry: retry, database: t.name().database, name: t.name().name}
+	return &progress{destination: t, retry: retry, database: t.name().database, name: t.name().name}
 }
 
 func (p *progress) query(ctx context.Context, sql string) (rows [][]string, err error) {
 	err = p.retry(ctx, func() (err error) {
-		rows, err = p.sink.Query(ctx, sql)
+		rows, err = p.destination.sink.Query(ctx, sql)
 		return err
 	})
 
 	return rows, err
 }
 
-// runDDL is not a query, to which a Replicated database would answer with a row for each server, once all have run it.
-func (p *progress) runDDL(ctx context.Context, statement string) error {
+// createTable sends no query, to which a Replicated database would answer with a row for each server, once all have run it.
+func (p *progress) createTable(ctx context.Context) error {
+	statement := "CREATE TABLE IF NOT EXISTS " + p.table() + " " + progressColumns
+
 	job := func(session *wire.Session) error {
-		r, err := p.sink.reading(ctx, session)
+		r, err := p.destination.sink.reading(ctx, session)
 		if err != nil {
 			return err
 		}
 
-		return refusedDDL(r.runDDL(ctx, statement, nil), "run "+strings.Join(strings.Fields(statement), " "))
+		exists := func() (bool, error) { return r.exists(ctx, tableName{p.database, progressTable}) }
+		err = confirmQueued(ctx, p.destination.submitDDL(ctx, r, statement, nil), exists)
+
+		return refusedDDL(err, "run "+strings.Join(strings.Fields(statement), " "))
 	}
 
-	return p.retry(ctx, func() error { return p.sink.withSession(ctx, job) })
+	return p.retry(ctx, func() error { return p.destination.sink.withSession(ctx, job) })
 }
 
 func (p *progress) table() string { return schema.QuoteName(p.database) + "." + progressTable }
@@ -153,7 +159,7 @@ func (p *progress) create(ctx context.Context) error {
 	}
 
 	if len(rows) == 0 {
-		err = p.runDDL(ctx, "CREATE TABLE IF NOT EXISTS "+p.table()+" "+progressColumns)
+		err = p.createTable(ctx)
 	} else if format, ok := strings.CutPrefix(rows[0][0], progressComment); ok && format != progressFormat {
 		err = fmt.Errorf("it has format %s, which a newer sinkd wrote; use that release", format)
 	}

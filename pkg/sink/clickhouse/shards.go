@@ -89,7 +89,7 @@ func (t *table) alterEveryShard(ctx context.Context, r reading, now *snapshot, k
 		return err
 	}
 
-	alterErr := r.runAlter(ctx, behind.layout, t.ddlCluster(now), left)
+	alterErr := t.runAlter(ctx, r, behind.layout, t.ddlCluster(now), left)
 
 	// A replica makes the change a moment after the one that ran the statement.
 	done, err := pollBriefly(ctx, func() (_ bool, err error) {
@@ -116,7 +116,7 @@ func (t *table) alterOwnShard(ctx context.Context, r reading, now *snapshot, kno
 		}
 	}
 
-	return r.runAlter(ctx, local, t.ddlCluster(now), step)
+	return t.runAlter(ctx, r, local, t.ddlCluster(now), step)
 }
 
 // firstBehind returns a shard's table that has yet to make some of a step, and what that is.

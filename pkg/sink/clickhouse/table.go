@@ -23,6 +23,7 @@ type table struct {
 	// topology is as it was when the table was last found missing.
 	topology atomic.Pointer[topology]
 	homes    homes
+	queued   queuedDDL
 
 	mu      sync.Mutex
 	last    *snapshot
@@ -71,6 +72,15 @@ func (s *snapshot) storage() *snapshot {
 	}
 
 	return s
+}
+
+// differsFrom reports whether the table, or the one behind it, had another definition before. A missing table is nil.
+func (s *snapshot) differsFrom(before *snapshot) bool {
+	if s == nil || before == nil {
+		return s != before
+	}
+
+	return s.entry != before.entry || s.into.differsFrom(before.into)
 }
 
 // feedsViews reports whether an insert also writes to the targets of views.
@@ -184,6 +194,10 @@ func (t *table) readShown(ctx context.Context, session *wire.Session, shown stri
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
+	if now.differsFrom(t.last) {
+		t.queued.forget()
+	}
 
 	t.last = now
 

@@ -103,7 +103,7 @@ func (t *table) ChangeMarks(ctx context.Context, layout mirror.Layout, add, drop
 		}
 
 		// Other instances read the marks on other replicas, so all that are up must have them.
-		err := confirmQueued(ctx, p.runDDL(ctx, statement, wire.Settings{"alter_sync": "2"}), isNoted)
+		err := confirmQueued(ctx, t.submitDDL(ctx, p.reading, statement, wire.Settings{"alter_sync": "2"}), isNoted)
 		if err != nil {
 			return refusedDDL(fmt.Errorf("note a truncate in %s: %w", storage.name, err), "run "+statement)
 		}
