@@ -50,3 +50,26 @@ func TestALateInsertIntoAReplicatedMirrorIsDropped(t *testing.T) {
 	publish(sink.Attempt{})
 	f.expect("SELECT count() FROM t FINAL", "0")
 }
+
+// The replica is destroyed while it holds one unit that was acknowledged, and the only copy of one that was not.
+func TestWithAQuorumADestroyedReplicaCostsNoRow(t *testing.T) {
+	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
+		if f.db.Topology == harness.ReplicatedDatabase {
+			f.Skip("such a database drops a table on all replicas or on none")
+		}
+
+		f.create()
+		f.must(f.via(0, "?insert_quorum=2").publish("a", ids(0, 100)))
+
+		f.on[1].Exec("SYSTEM STOP FETCHES " + f.storage())
+		f.expectOutage(f.via(0, "?insert_quorum=2&insert_quorum_timeout=200").publish("b", ids(100, 200)))
+
+		definition := f.on[0].Value("SHOW CREATE TABLE " + f.storage() + " SETTINGS show_table_uuid_in_table_create_query_if_not_nil = 1")
+		f.on[0].Exec("DROP TABLE "+f.storage()+" SYNC", definition)
+		f.on[1].Exec("SYSTEM START FETCHES " + f.storage())
+
+		survivor := f.via(1, "?insert_quorum=2")
+		survivor.eventually(func() error { return survivor.publishInDoubt("b", ids(100, 200)) })
+		f.expectIDsEverywhere(200)
+	})
+}
