@@ -27,7 +27,6 @@ var freshSettings = wire.Settings{
 	"select_sequential_consistency":                      "0",
 	"max_replica_delay_for_distributed_queries":          "1",
 	"fallback_to_stale_replicas_for_distributed_queries": "1",
-	"allow_experimental_parallel_reading_from_replicas":  "0",
 	"handshake_timeout_ms":                               "2000",
 }
 

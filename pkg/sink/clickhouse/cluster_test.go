@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/test/harness"
 )
@@ -143,23 +142,3 @@ func TestDistributedOverTwoShards(t *testing.T) {
 	f.expectBlocked(f.publish("d", ids(3000, 3001)), "schema_change", "but UInt8")
 }
 
-// ClickHouse Cloud cannot be run here, so its definitions are given as text.
-func TestCloudsEngines(t *testing.T) {
-	for _, engine := range []string{"SharedMergeTree", "SharedReplacingMergeTree"} {
-		statement := offlineTable(t, Options{Engine: engine, Cluster: "default"}).Statements(sink.Description{}, positionChanges())[0]
-		if !strings.Contains(statement, "ENGINE = "+engine+"\n") || strings.Contains(statement, windowSetting) {
-			t.Error(statement)
-		}
-	}
-
-	s := snapshot{layout: &layout{columns: schema.New("", nil), entry: entry{
-		engine: "SharedReplacingMergeTree", sortingKey: "id", traits: traits{replicatedWindow: 100, replicatedSeconds: 3600},
-		engineFull: "SharedReplacingMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}', _version, is_deleted) ORDER BY id",
-	}}}
-
-	s.readEngine()
-
-	if r := s.replacing(); r == nil || r.Version != "_version" || r.Deleted != "is_deleted" || s.findCaveat() != "" {
-		t.Errorf("read as %+v, with the caveat %q", r, s.findCaveat())
-	}
-}

@@ -69,6 +69,8 @@ var lookupSettings = wire.Settings{
 	"timeout_overflow_mode":         "throw",
 	"force_primary_key":             "0",
 	"force_index_by_date":           "0",
+
+	"allow_experimental_parallel_reading_from_replicas": "0",
 }
 
 // server is what is the same for all tables at one address.

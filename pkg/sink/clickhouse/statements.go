@@ -197,11 +197,12 @@ func shardingKey(options *Options, columns []schema.Field) string {
 }
 
 // windowSettings keep a created table's tokens from depending on the server's defaults, and take those where they are larger.
-func (t *table) windowSettings(engine *layout) map[string]string {
+// ClickHouse Cloud would ignore the setting of the engine that is named, as it puts a Shared one in its place.
+func (t *table) windowSettings(where topology, engine *layout) map[string]string {
 	defaults := cmp.Or(t.sink.lastServer.Load(), &server{})
 
 	switch {
-	case !engine.mergeTree() || engine.shared():
+	case !engine.mergeTree() || engine.shared() || where.cloud:
 		return map[string]string{}
 	case engine.replicated():
 		return map[string]string{
@@ -221,7 +222,7 @@ func (t *table) createTable(where topology, name tableName, columns []schema.Fie
 	}
 
 	engine := engineOf(options, where.replicates())
-	settings := t.windowSettings(engine)
+	settings := t.windowSettings(where, engine)
 
 	clauses := []string{"ENGINE = " + engine.engineFull}
 	if engine.mergeTree() {
