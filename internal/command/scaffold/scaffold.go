@@ -10,10 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/sinkd/sinkd/internal/command/scaffold/design"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka"
 )
@@ -73,7 +76,7 @@ func Write(ctx context.Context, options Options) (Draft, error) {
 		return Draft{}, fmt.Errorf("topic %s: %w", options.Topic, err)
 	}
 
-	found.sharded = hasShards(ctx, cfg.Pipelines[0])
+	found.sharded = hasShards(ctx, cfg.Pipelines[0], options.Topic)
 
 	draft := Draft{Text: render(options, found), Summary: found.summary(), Secret: options.holdSecret()}
 	_, err = load(draft.Text)
@@ -115,23 +118,29 @@ func study(ctx context.Context, sampled []format.Origin, cfg *config.Config) (*f
 }
 
 // hasShards is false for a server that cannot be asked, which need not be up yet. The check command says what it finds later.
-func hasShards(ctx context.Context, pipeline config.Pipeline) bool {
+func hasShards(ctx context.Context, pipeline config.Pipeline, topic string) bool {
 	const patience = 5 * time.Second
 
-	if pipeline.ClickHouse == nil {
-		return false
-	}
-
-	server, err := destination.OpenClickHouse(pipeline, nil)
+	tables, err := destination.Open(pipeline, nil, zap.NewNop())
 	if err != nil {
 		return false
 	}
-	defer server.Close()
+	defer tables.Close()
+
+	table, err := tables.Open(topic)
+	if err != nil {
+		return false
+	}
+
+	finder, ok := table.(feature.ShardFinder)
+	if !ok {
+		return false
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 
-	sharded, err := server.HasShards(ctx, "")
+	sharded, err := finder.HasShards(ctx)
 
 	return sharded && err == nil
 }

@@ -18,6 +18,12 @@ type Previewer interface {
 	Preview(created sink.Description) sink.Description
 }
 
+// ShardFinder is a table that could be spread over shards.
+type ShardFinder interface {
+	// HasShards reports whether the servers that would hold the table, were it created now, form several shards.
+	HasShards(ctx context.Context) (bool, error)
+}
+
 // Checker is a table that can say what would stop a pipeline, without changing anything.
 type Checker interface {
 	// Check returns an error for a failure that ends the checking.

@@ -45,10 +45,6 @@ func (t *table) Apply(ctx context.Context, from sink.Description, changes []ddl.
 	return err
 }
 
-func stale(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", sink.ErrStale, fmt.Sprintf(format, args...))
-}
-
 // alter makes one step, given the columns that it was worked out from.
 func (t *table) alter(ctx context.Context, session *wire.Session, known []schema.Field, step []ddl.Change) error {
 	now, err := t.read(ctx, session)
@@ -84,11 +80,14 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 		}
 	}
 
-	switch change := step[0]; {
+	change := step[0]
+
+	switch {
 	case change.Kind == ddl.Retype:
 		return &sink.BlockedError{
 			Reason: "schema_change", Remedy: "if the stored values allow it, run " + byHand,
-			Err: fmt.Errorf("column %s of %s is %s, and making it %s could lose values", change.From.Name, now.name, change.From.Type, change.To.Type),
+			Err: fmt.Errorf("column %s of %s is %s, and making it %s could lose values",
+				change.From.Name, now.name, change.From.Type, change.To.Type),
 		}
 	case now.engine == "Distributed" && t.ddlCluster(now) != "" && options.Cluster == "" && !options.Distributed:
 		return &sink.BlockedError{
@@ -120,50 +119,6 @@ func (t *table) alter(ctx context.Context, session *wire.Session, known []schema
 	}
 
 	return refusedDDL(err, "change the table by hand to the effect of "+byHand)
-}
-
-// widening returns Retype for a change that some stored value would not survive. A finer DateTime64 has a
-// shorter range, and the server would accept the ALTER and then fail every read of that value. An old server
-// also makes another day of a Date past 2106.
-func (l *layout) widening(ctx context.Context, session *wire.Session, change ddl.Change) (ddl.Kind, error) {
-	to := storable(change.To.Type, false)
-	mayWrap := l.release < farDatesRelease && dateBecomesTime(change.From.Type, to)
-
-	if !mayWrap && fineDigits(to) <= fineDigits(change.From.Type) {
-		return ddl.Widen, nil
-	}
-
-	name := schema.QuoteName(change.From.Name)
-	rows, err := session.Query(ctx, fmt.Sprintf("SELECT 'lost' FROM %s WHERE toString(%s) != toString(%s) LIMIT 1",
-		l.name.sql(), cast(cast(name, to.String()), change.From.Type.String()), name), nil)
-	if len(rows) > 0 || hasCode(err, valueCodes...) {
-		return ddl.Retype, nil
-	}
-
-	return ddl.Widen, err
-}
-
-func dateBecomesTime(from, to schema.Type) bool {
-	for i := range min(len(from.Fields), len(to.Fields)) {
-		if dateBecomesTime(from.Fields[i].Type, to.Fields[i].Type) {
-			return true
-		}
-	}
-
-	return from.Kind == schema.Date && to.Kind == schema.DateTime64
-}
-
-// fineDigits sums the scales of the times within a type that are too fine to reach the year 9999.
-func fineDigits(t schema.Type) (n int) {
-	if t.Kind == schema.DateTime64 && t.Scale > 7 {
-		n = t.Scale
-	}
-
-	for _, f := range t.Fields {
-		n += fineDigits(f.Type)
-	}
-
-	return n
 }
 
 // alterOne changes the table that units go to, and no table behind it.
@@ -235,7 +190,8 @@ func (l *layout) outstanding(known []schema.Field, step []ddl.Change) (left []dd
 		case ddl.Drop:
 			done, overtaken = !hasFrom, !sameType(from.Type, change.From.Type)
 		default:
-			done, overtaken = hasFrom && sameType(from.Type, storable(change.To.Type, false)), !hasFrom || !sameType(from.Type, change.From.Type)
+			done = hasFrom && sameType(from.Type, storable(change.To.Type, false))
+			overtaken = !hasFrom || !sameType(from.Type, change.From.Type)
 		}
 
 		switch {

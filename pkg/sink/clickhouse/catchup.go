@@ -14,8 +14,7 @@ const (
 	// maxCatchUp is how long replicas are waited for. Then the wait becomes an error, which gives its cause to the operator.
 	maxCatchUp = 3 * time.Second
 	// staleAfter is how long a replica takes to count as stale, so that reads through a Distributed table avoid it.
-	staleAfter   = 2 * time.Second
-	pollInterval = 50 * time.Millisecond
+	staleAfter = 2 * time.Second
 )
 
 // syncSettings bound SYSTEM SYNC REPLICA.
@@ -231,15 +230,6 @@ func (r reading) awaitReplicas(ctx context.Context, table *snapshot, enough shar
 		if err := pause(ctx, time.Duration(look)*pollInterval); err != nil {
 			return nil, err
 		}
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

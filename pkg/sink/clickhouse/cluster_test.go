@@ -141,4 +141,3 @@ func TestDistributedOverTwoShards(t *testing.T) {
 	f.db.Exec("ALTER TABLE local MODIFY COLUMN n UInt8")
 	f.expectBlocked(f.publish("d", ids(3000, 3001)), "schema_change", "but UInt8")
 }
-

@@ -62,23 +62,6 @@ func confirmQueued(ctx context.Context, ddlErr error, done func() (bool, error))
 	return fmt.Errorf("%w; see system.distributed_ddl_queue for what it waits behind", ddlErr)
 }
 
-// pollBriefly asks at once, and then for about a second more.
-func pollBriefly(ctx context.Context, done func() (bool, error)) (bool, error) {
-	const looks = 5
-
-	for look := range looks {
-		if err := pause(ctx, pollInterval*(1<<look-1)); err != nil {
-			return false, err
-		}
-
-		if ok, err := done(); ok || err != nil {
-			return ok, err
-		}
-	}
-
-	return false, nil
-}
-
 // refusedDDL blocks on an error that trying again will not mend.
 func refusedDDL(err error, remedy string) error {
 	if !isRefusal(err) {

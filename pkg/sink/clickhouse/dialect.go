@@ -86,7 +86,7 @@ func (t *table) Allows(change ddl.Change) error {
 	switch {
 	case change.Kind == ddl.Drop:
 		return nil
-	case change.Kind == ddl.Widen && wideToDecimal(change.From.Type, to.Type):
+	case change.Kind == ddl.Widen && anyCast(change.From.Type, to.Type, wideToDecimal):
 		return fmt.Errorf("ClickHouse cannot turn %s into %s; take the field under a new name with schema.fields", change.From.Type, to.Type)
 	case change.Kind != ddl.Add && change.Kind != ddl.Rename:
 	case to.Name == "":
@@ -96,7 +96,8 @@ func (t *table) Allows(change ddl.Change) error {
 	case slices.Contains(reservedNames, to.Name) || strings.HasPrefix(to.Name, inputPrefix):
 		return fmt.Errorf("the column name %s is reserved; %s", to.Name, otherName)
 	case nestedGroup(to) != "":
-		return fmt.Errorf("ClickHouse takes an array named %s for a part of a Nested column, whose arrays must be of one length; %s", to.Name, otherName)
+		return fmt.Errorf("ClickHouse takes an array named %s for a part of a Nested column, whose arrays must be of one length; %s",
+			to.Name, otherName)
 	}
 
 	if path := repeatedPath(to.Name, to.Type, map[string]bool{}); path != "" {
@@ -130,17 +131,6 @@ func repeatedPath(path string, t schema.Type, seen map[string]bool) string {
 	}
 
 	return ""
-}
-
-// wideToDecimal reports whether a widening needs the one cast among numbers that the server lacks.
-func wideToDecimal(from, to schema.Type) bool {
-	for i := range min(len(from.Fields), len(to.Fields)) {
-		if wideToDecimal(from.Fields[i].Type, to.Fields[i].Type) {
-			return true
-		}
-	}
-
-	return (from.Kind == schema.Int || from.Kind == schema.UInt) && from.Size > 8 && to.Kind == schema.Decimal
 }
 
 func allowsMembers(path string, t schema.Type) error {

@@ -230,32 +230,27 @@ func (t *table) stream(ctx context.Context, sql string, row func([]string)) erro
 			return err
 		}
 
-		server, err := t.sink.server(ctx, session)
+		r, err := t.sink.reading(ctx, session)
 		if err != nil {
 			return err
 		}
 
-		return reading{session, server}.stream(ctx, sql, nil, row)
+		return r.stream(ctx, sql, nil, row)
 	})
 }
 
 // streamFresh is stream for a query of the table that ends in its WHERE. Rows that a replica has yet to fetch are
 // waited for, if the user may do that, so that they do not pass for missing.
 func (t *table) streamFresh(ctx context.Context, sql string, row func([]string)) error {
-	return t.sink.withSession(ctx, func(session *wire.Session) error {
-		p, err := t.publicationOn(ctx, session, &insertion{table: t})
-		if err != nil {
-			return err
-		}
-
-		fresh, err := p.catchUp(ctx, p.now)
+	return t.withTable(ctx, func(r reading, now *snapshot) error {
+		fresh, err := r.catchUp(ctx, now)
 		if hasCode(err, codeAccessDenied) {
 			fresh = alwaysFresh
 		} else if err != nil {
 			return err
 		}
 
-		return p.stream(ctx, sql+" AND "+fresh.condition, fresh.settings, row)
+		return r.stream(ctx, sql+" AND "+fresh.condition, fresh.settings, row)
 	})
 }
 

@@ -79,7 +79,7 @@ func (p *publication) settle(ctx context.Context) error {
 }
 
 // needsWhole reports whether to send the rows that seem to be there as well.
-func (p *publication) needsWhole(ctx context.Context, search *lookup, found sighting) (bool, error) {
+func (p *publication) needsWhole(ctx context.Context, search *lookup, found lookupResult) (bool, error) {
 	if found.present == 0 || search.conclusive() && !p.now.feedsViews() {
 		return false, nil
 	}
@@ -99,7 +99,7 @@ func (p *publication) needsWhole(ctx context.Context, search *lookup, found sigh
 }
 
 // fillIn sends what is missing under one token after another, until it is there.
-func (p *publication) fillIn(ctx context.Context, search *lookup, found sighting, whole bool) (err error) {
+func (p *publication) fillIn(ctx context.Context, search *lookup, found lookupResult, whole bool) (err error) {
 	storage := p.now.storage()
 
 	// A TTL hides rows that were stored, and views would count them twice. A Shared table loses no token's rows.
@@ -150,7 +150,7 @@ func (p *publication) vanished(rows int) error {
 
 // settleReplacing never sends a part of the unit: a row that was replaced looks
 // missing, and sent again it would win over the row that replaced it.
-func (p *publication) settleReplacing(ctx context.Context, search *lookup, found sighting) (err error) {
+func (p *publication) settleReplacing(ctx context.Context, search *lookup, found lookupResult) (err error) {
 	if len(found.missing) == 0 && search.conclusive() && !p.now.feedsViews() {
 		return nil
 	}
@@ -235,7 +235,7 @@ func (p *publication) latestBlock(ctx context.Context) (int64, error) {
 }
 
 // tokenRemembered reports whether the table is sure to drop the found rows if they come again under the unit's token.
-func (p *publication) tokenRemembered(ctx context.Context, found sighting) (bool, error) {
+func (p *publication) tokenRemembered(ctx context.Context, found lookupResult) (bool, error) {
 	storage, failure := p.now.storage(), p.failure()
 	if storage.window == 0 {
 		return false, nil

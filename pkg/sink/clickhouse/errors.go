@@ -17,10 +17,13 @@ import (
 
 const (
 	codeUnknownDatabase    = 81
+	codeUnknownSetting     = 115
 	codeTimeout            = 159
 	codeMemoryLimit        = 241
 	codeReplicaReadOnly    = 242
 	codeUnfinished         = 341
+	codeThrowIf            = 395
+	codeBadTTL             = 450
 	codeConstrainedSetting = 452
 	codeAccessDenied       = 497
 )
@@ -46,7 +49,7 @@ var blockers = []blocker{
 	{[]int{192, 193, 194, 195, 516}, "authentication", "correct the user name and the password"},
 	{[]int{291, codeAccessDenied}, "permission", "grant the user the right that it lacks"},
 	{[]int{164, 774}, "read_only", "connect as a user with readonly = 0, to a table that can be written"},
-	{[]int{115}, "configuration", "remove that parameter from the DSN, or that setting from the configuration"},
+	{[]int{codeUnknownSetting}, "configuration", "remove that parameter from the DSN, or that setting from the configuration"},
 	{[]int{codeConstrainedSetting}, "permission", "lift that constraint from the user's settings profile"},
 }
 
@@ -123,7 +126,12 @@ func classify(err error, user string) error {
 	return err
 }
 
-var missingGrant = regexp.MustCompile("necessary to have (?:the )?grant ([A-Z][A-Z ,]*?)(?:\\(.*\\))?(?: for at least one column)? ON ((?:`[^`]*`|[\\w*])+(?:\\.(?:`[^`]*`|[\\w*])+)?)")
+// grantObject is a database or a table in the server's message: a name, quoted or not, or a star.
+const grantObject = "(?:`[^`]*`|[\\w*])+"
+
+// missingGrant captures the privileges, without their columns, and what they are on.
+var missingGrant = regexp.MustCompile(`necessary to have (?:the )?grant ([A-Z][A-Z ,]*?)(?:\(.*\))?(?: for at least one column)?` +
+	` ON (` + grantObject + `(?:\.` + grantObject + `)?)`)
 
 // grantFor names no columns, because the table may gain more.
 func grantFor(message, user string) string {
@@ -138,4 +146,9 @@ func grantFor(message, user string) string {
 	}
 
 	return fmt.Sprintf("run GRANT %s ON %s TO %s", found[1], found[2], schema.QuoteName(user))
+}
+
+// stale says that the table is not as its caller took it to be.
+func stale(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", sink.ErrStale, fmt.Sprintf(format, args...))
 }

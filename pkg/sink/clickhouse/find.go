@@ -41,12 +41,6 @@ type rowFinder struct {
 	fresh  freshness
 }
 
-func columnName(layout mirror.Layout, i int) string { return schema.QuoteName(layout.Field(i).Name) }
-
-func isDeletedSQL(layout mirror.Layout) string {
-	return fmt.Sprintf("%s = %d", columnName(layout, layout.Deleted), layout.DeletedMark())
-}
-
 func (f rowFinder) keyNames() (names []string) {
 	for _, i := range f.layout.Key {
 		names = append(names, columnName(f.layout, i))

@@ -38,7 +38,7 @@ type layout struct {
 	declared, remarks []string
 	index             map[string]int
 
-	checks []check
+	checks []constraint
 	// revision counts the guarded changes that the table has had.
 	revision int
 	hasTTL   bool
@@ -55,7 +55,8 @@ type layout struct {
 	shardsChecked atomic.Bool
 }
 
-type check struct{ reason, expression string }
+// constraint is a condition that each row must meet, and the reason that a row which does not is refused with.
+type constraint struct{ reason, expression string }
 
 // readEntry returns nil if there is no such table, and otherwise also the views that it feeds.
 func readEntry(ctx context.Context, session *wire.Session, name tableName) (*entry, []tableName, error) {
@@ -175,8 +176,7 @@ func setRange(t *schema.Type, full bool) {
 
 func (l *layout) readConstraints() {
 	tokens := tokenize(l.create)
-	open := slices.IndexFunc(tokens, func(t token) bool { return t.is("(") })
-	for _, item := range listAt(tokens[max(open, 0):]) {
+	for _, item := range listAt(tokens[columnsAt(tokens):]) {
 		if len(item) < 4 || !item[0].is("CONSTRAINT") {
 			continue
 		}
@@ -186,27 +186,32 @@ func (l *layout) readConstraints() {
 			l.revision = max(l.revision, revision)
 		} else if item[2].is("CHECK") {
 			expression := textOf(l.create, item[3:])
-			l.checks = append(l.checks, check{fmt.Sprintf("the row breaks constraint %s of %s: %s", item[1].value, l.name, expression), expression})
-		}
-	}
-
-	if l.engine == "MaterializedView" {
-		var named bool
-		l.target, named = qualifiedName(after(tokens[:max(open, 0)], "TO"))
-		if named {
-			return
-		}
-
-		l.target = tableName{l.name.database, ".inner_id." + l.uuid}
-		if strings.Trim(l.uuid, "0-") == "" {
-			l.target.name = ".inner." + l.name.name
+			reason := fmt.Sprintf("the row breaks constraint %s of %s: %s", item[1].value, l.name, expression)
+			l.checks = append(l.checks, constraint{reason, expression})
 		}
 	}
 }
 
+// viewTarget returns the table that a materialized view names after TO, or else its inner one.
+func (l *layout) viewTarget() tableName {
+	tokens := tokenize(l.create)
+	if target, named := qualifiedName(after(tokens[:columnsAt(tokens)], "TO")); named {
+		return target
+	}
+
+	if isNilUUID(l.uuid) {
+		return tableName{l.name.database, ".inner." + l.name.name}
+	}
+
+	return tableName{l.name.database, ".inner_id." + l.uuid}
+}
+
+// isNilUUID is true of the tables in an Ordinary database.
+func isNilUUID(uuid string) bool { return strings.Trim(uuid, "0-") == "" }
+
 func (l *layout) readEngine() {
 	tokens := tokenize(l.engineFull)
-	l.hasTTL = l.hasTTL || after(tokens, "TTL") != nil
+	l.hasTTL = after(tokens, "TTL") != nil
 
 	setting := func(name string, otherwise int) int {
 		if rest := after(after(tokens, "SETTINGS"), name); len(rest) > 1 {
@@ -222,6 +227,8 @@ func (l *layout) readEngine() {
 		l.memory = time.Duration(setting(replicatedSecondsSetting, l.replicatedSeconds)) * time.Second
 	case l.mergeTree():
 		l.window = setting(windowSetting, l.localWindow)
+	case l.engine == "MaterializedView":
+		l.target = l.viewTarget()
 	case l.engine == "Distributed":
 		args := l.engineArguments()
 		if len(args) >= 3 {
@@ -278,4 +285,19 @@ func (l *layout) dependencies(expressions ...string) (found []schema.Field) {
 	}
 
 	return found
+}
+
+// namesByRole returns the quoted names of the columns that have the roles, leaving out any that is missing.
+func namesByRole(columns []schema.Field, roles ...schema.Role) (names []string) {
+	for _, role := range roles {
+		if i := indexOfRole(columns, role); i >= 0 {
+			names = append(names, schema.QuoteName(columns[i].Name))
+		}
+	}
+
+	return names
+}
+
+func indexOfRole(columns []schema.Field, role schema.Role) int {
+	return slices.IndexFunc(columns, func(f schema.Field) bool { return f.Role == role })
 }

@@ -33,8 +33,8 @@ type position struct {
 	timestamp, index  uint64
 }
 
-// sighting is what a lookup saw.
-type sighting struct {
+// lookupResult is what a lookup saw.
+type lookupResult struct {
 	missing []batch.Rows
 	present int
 	// firstBlock is no later than the block that brought any row found.
@@ -145,7 +145,7 @@ func (l *lookup) rawValue(b *batch.Batch, column, row int) uint64 {
 
 // run waits for replicas only if it must, because the rows that one shows are stored however far it lags.
 // That is not so under a quorum, whose failure takes rows away.
-func (l *lookup) run(ctx context.Context, rows []batch.Rows) (found sighting, err error) {
+func (l *lookup) run(ctx context.Context, rows []batch.Rows) (found lookupResult, err error) {
 	quorum := l.needsQuorum(l.now)
 	if !quorum {
 		if found, err = l.look(ctx, rows, alwaysFresh); err != nil || len(found.missing) == 0 || !l.now.canLag() {
@@ -160,11 +160,11 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (found sighting, er
 
 	err = fmt.Errorf("make sure whether rows in doubt are in %s: %w", l.now.name, err)
 	if !hasCode(err, codeAccessDenied) {
-		return sighting{}, err
+		return lookupResult{}, err
 	}
 
 	if quorum {
-		return sighting{}, classify(err, l.table.sink.client.User())
+		return lookupResult{}, classify(err, l.table.sink.client.User())
 	}
 
 	found.unsure = err
@@ -172,7 +172,7 @@ func (l *lookup) run(ctx context.Context, rows []batch.Rows) (found sighting, er
 	return found, nil
 }
 
-func (l *lookup) look(ctx context.Context, rows []batch.Rows, fresh freshness) (sighting, error) {
+func (l *lookup) look(ctx context.Context, rows []batch.Rows, fresh freshness) (lookupResult, error) {
 	query, settings := l.query(rows)+" AND "+fresh.condition, l.server.settings(lookupSettings, fresh.settings)
 
 	blocks := make(map[position]int64, native.Count(rows))
@@ -187,10 +187,10 @@ func (l *lookup) look(ctx context.Context, rows []batch.Rows, fresh freshness) (
 		blocks[at] = max(blocks[at], block)
 	}})
 	if err != nil {
-		return sighting{}, fmt.Errorf("look for rows in doubt in %s: %w", l.now.name, err)
+		return lookupResult{}, fmt.Errorf("look for rows in doubt in %s: %w", l.now.name, err)
 	}
 
-	found := sighting{firstBlock: math.MaxInt64}
+	found := lookupResult{firstBlock: math.MaxInt64}
 	found.missing = rowset.Keep(rows, func(row rowset.Row) bool {
 		block, there := blocks[l.positionOf(row.Batch, row.Index)]
 		if there {

@@ -1,12 +1,14 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
@@ -45,19 +47,6 @@ func (s *snapshot) replacing() *sink.Replacing {
 	return r
 }
 
-// wholeNames returns the plain columns in a bracketed list. The server keeps redundant brackets.
-func wholeNames(list []token) (names []string) {
-	for _, part := range listAt(list) {
-		if len(part) == 1 && part[0].isName() {
-			names = append(names, part[0].value)
-		} else if inner := listAt(part); len(inner) > 0 && !slices.ContainsFunc(part[1:len(part)-1], func(t token) bool { return t.depth == part[0].depth }) {
-			names = append(names, wholeNames(part)...)
-		}
-	}
-
-	return names
-}
-
 // storedIn returns the columns, among those that records can fill, that expressions depend on.
 func (l *layout) storedIn(expressions ...string) (names []string) {
 	for _, f := range l.dependencies(expressions...) {
@@ -72,15 +61,17 @@ func (l *layout) storedIn(expressions ...string) (names []string) {
 // withMirrorEngine returns the options for creating a table, with a mirror's engine if the columns are a mirror's.
 func withMirrorEngine(options Options, columns []schema.Field) *Options {
 	arguments := namesByRole(columns, schema.RoleVersion, schema.RoleDeleted)
-	if len(arguments) == 2 && indexOfRole(columns, schema.RoleOperation) < 0 && slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Key }) {
-		options.Engine = strings.TrimSpace(options.Engine)
-		if options.Engine == "" {
-			options.Engine = replacingEngine
-		}
+	hasKey := slices.ContainsFunc(columns, func(f schema.Field) bool { return f.Key })
 
-		if strings.HasSuffix(options.Engine, replacingEngine) {
-			options.Engine += "(" + commas(arguments) + ")"
-		}
+	isHistory := indexOfRole(columns, schema.RoleOperation) >= 0
+
+	if len(arguments) < 2 || !hasKey || isHistory {
+		return &options
+	}
+
+	options.Engine = cmp.Or(strings.TrimSpace(options.Engine), replacingEngine)
+	if strings.HasSuffix(options.Engine, replacingEngine) {
+		options.Engine += "(" + commas(arguments) + ")"
 	}
 
 	return &options
@@ -108,21 +99,16 @@ func (t *table) Preview(created sink.Description) sink.Description {
 func (t *table) LastVersions(ctx context.Context, column, topic string) (map[int32]uint64, error) {
 	versions := map[int32]uint64{}
 
-	return versions, t.sink.withSession(ctx, func(session *wire.Session) error {
-		p, err := t.publicationOn(ctx, session, &insertion{table: t})
-		if err != nil {
-			return err
-		}
-
-		fresh, err := p.catchUp(ctx, p.now)
+	return versions, t.withTable(ctx, func(r reading, now *snapshot) error {
+		fresh, err := r.catchUp(ctx, now)
 		if err != nil {
 			return err
 		}
 
 		query := fmt.Sprintf("SELECT toString(toInt32(%s)), toString(ifNull(max(%s), 0)) FROM %s WHERE %s GROUP BY 1",
-			partitionSQL(p.now.columns.Fields(), topic), schema.QuoteName(column), p.now.name.sql(), fresh.condition)
+			partitionSQL(now.columns.Fields(), topic), schema.QuoteName(column), now.name.sql(), fresh.condition)
 
-		rows, err := session.Query(ctx, query, p.server.settings(lookupSettings, mirrorSettings, fresh.settings))
+		rows, err := r.session.Query(ctx, query, r.server.settings(lookupSettings, mirrorSettings, fresh.settings))
 		for _, row := range rows {
 			index, _ := strconv.ParseInt(row[0], 10, 32)
 			versions[int32(index)], _ = strconv.ParseUint(row[1], 10, 64) // a wider number gives the highest
@@ -148,28 +134,10 @@ func partitionSQL(columns []schema.Field, topic string) string {
 	return fmt.Sprintf("if(ifNull(toString(%s), '') = %s, %s, -1)", topics[0], schema.QuoteText(topic), partition)
 }
 
-// publicationOn looks at the table for a statement other than a unit's insert.
-func (t *table) publicationOn(ctx context.Context, session *wire.Session, u *insertion) (p *publication, err error) {
-	p = &publication{insertion: u}
-	if p.reading, err = t.sink.reading(ctx, session); err != nil {
-		return nil, err
-	}
-
-	if p.now, err = t.readIfChanged(ctx, session); err == nil && p.now == nil {
-		err = stale("%s is gone", t.name())
-	}
-
-	return p, err
-}
-
 // whileFitting runs a job on one server, unless the table there no longer fits a description.
 func (t *table) whileFitting(ctx context.Context, described sink.Description, job func(*publication) error) error {
-	return t.sink.withSession(ctx, func(session *wire.Session) error {
-		p, err := t.publicationOn(ctx, session, t.newInsertion("", described))
-		if err != nil {
-			return err
-		}
-
+	return t.withTable(ctx, func(r reading, now *snapshot) error {
+		p := &publication{insertion: t.newInsertion("", described), reading: r, now: now}
 		if err := p.fits(p.now); err != nil {
 			return err
 		}
@@ -181,4 +149,10 @@ func (t *table) whileFitting(ctx context.Context, described sink.Description, jo
 
 		return job(p)
 	})
+}
+
+func columnName(layout mirror.Layout, i int) string { return schema.QuoteName(layout.Field(i).Name) }
+
+func isDeletedSQL(layout mirror.Layout) string {
+	return fmt.Sprintf("%s = %d", columnName(layout, layout.Deleted), layout.DeletedMark())
 }

@@ -67,7 +67,7 @@ func shapeOf(fields []schema.Field, rows []batch.Rows) []byte {
 	shape := make([]byte, len(fields))
 	for i := range fields {
 		f := &fields[i]
-		given, absent := survey(rows, i, f.Default != "" || nestedGroup(*f) != "")
+		given, absent := presence(rows, i, f.Default != "" || nestedGroup(*f) != "")
 		switch {
 		case !given || f.Computed():
 		case absent:
@@ -85,8 +85,8 @@ func shapeOf(fields []schema.Field, rows []batch.Rows) []byte {
 	return shape
 }
 
-// survey reports whether any of the rows gives a column a value and, if gaps matter, whether any does not.
-func survey(rows []batch.Rows, column int, gapsMatter bool) (given, absent bool) {
+// presence reports whether any of the rows gives a column a value and, if gaps matter, whether any does not.
+func presence(rows []batch.Rows, column int, gapsMatter bool) (given, absent bool) {
 	for _, r := range rows {
 		switch c := &r.Batch.Columns[column]; {
 		case c.Len == 0:
@@ -162,19 +162,6 @@ func (l *layout) newPlan(fields []schema.Field, shape string, headerChecked bool
 	return p
 }
 
-func nameList(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = schema.QuoteName(name)
-	}
-
-	return commas(quoted)
-}
-
-func cast(expression, declared string) string {
-	return "CAST((" + expression + "), " + schema.QuoteText(declared) + ")"
-}
-
 // insertSelect has the server work out defaults for some rows, which the Native format cannot ask for.
 func (l *layout) insertSelect(p *plan, sent, evaluated []string) string {
 	inserted, needed := slices.Clone(sent), slices.Clone(sent)
@@ -193,7 +180,8 @@ func (l *layout) insertSelect(p *plan, sent, evaluated []string) string {
 
 	from := fmt.Sprintf("(SELECT * FROM input(%s) WHERE NOT %s)", schema.QuoteText(p.structure), l.typeGuard(inserted))
 
-	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM (%s) FORMAT Native", l.name.sql(), nameList(inserted), l.selectColumns(needed, p.values, from))
+	return fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM (%s) FORMAT Native",
+		l.name.sql(), nameList(inserted), l.selectColumns(needed, p.values, from))
 }
 
 // typeGuard fails a statement if a column has changed its type, which INSERT SELECT would cast to.

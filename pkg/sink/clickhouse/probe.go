@@ -85,9 +85,8 @@ func (p *probe) search(ctx context.Context, query string, rows []batch.Rows, con
 	}
 
 	// The table's own expressions see nothing but the row.
-	const codeThrowIf = 395
-
 	rowCaused := hasCode(failure, valueCodes...) || controls == nil && hasCode(failure, codeThrowIf)
+
 	const samples = 16
 
 	count := native.Count(rows)
@@ -171,12 +170,12 @@ func (l *layout) evaluated() string {
 }
 
 // rowChecks are the conditions that depend on the row. One that names no column fails every row, which is an outage.
-func (l *layout) rowChecks() []check {
-	return slices.DeleteFunc(slices.Clone(l.checks), func(c check) bool { return len(l.dependencies(c.expression)) == 0 })
+func (l *layout) rowChecks() []constraint {
+	return slices.DeleteFunc(slices.Clone(l.checks), func(c constraint) bool { return len(l.dependencies(c.expression)) == 0 })
 }
 
 // broken is true where a check is false or NULL.
-func (c check) broken() string { return "NOT ifNull((" + c.expression + ") != 0, 0)" }
+func (c constraint) broken() string { return "NOT ifNull((" + c.expression + ") != 0, 0)" }
 
 // ownTrial returns the query that gives each row's broken constraint, so that one pass finds them all.
 func (l *layout) ownTrial(rows string, sent map[string]string) string {
@@ -270,7 +269,7 @@ func (l *layout) controlRows() []string {
 }
 
 // nestedChecks say that the sent parts of a flattened Nested column are of one length.
-func (l *layout) nestedChecks(sent map[string]string) (checks []check) {
+func (l *layout) nestedChecks(sent map[string]string) (checks []constraint) {
 	first := map[string]string{}
 	for _, f := range l.columns.Fields() {
 		switch group := nestedGroup(f); {
@@ -278,7 +277,7 @@ func (l *layout) nestedChecks(sent map[string]string) (checks []check) {
 		case first[group] == "":
 			first[group] = f.Name
 		default:
-			checks = append(checks, check{
+			checks = append(checks, constraint{
 				fmt.Sprintf("%s and %s are parts of one Nested column, but differ in length", first[group], f.Name),
 				fmt.Sprintf("length(%s) = length(%s)", schema.QuoteName(first[group]), schema.QuoteName(f.Name)),
 			})

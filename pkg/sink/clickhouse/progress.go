@@ -3,14 +3,13 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/schema"
-	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
 
 // progressTable is in the database of the table that is loaded. Its format is stored data.
@@ -35,8 +34,9 @@ type progress struct {
 	// destination is the table that is loaded.
 	destination *table
 	// retry waits out outages.
-	retry          func(ctx context.Context, request func() error) error
-	database, name string
+	retry func(ctx context.Context, request func() error) error
+	// name is the destination's, and kept that of the table with the progress.
+	name, kept tableName
 	// Begin sets these.
 	target string
 	run    uint64
@@ -44,7 +44,8 @@ type progress struct {
 
 // OpenProgress implements feature.ProgressKeeper.
 func (t *table) OpenProgress(retry func(ctx context.Context, request func() error) error) feature.Progress {
-	return &progress{destination: t, retry: retry, database: t.name().database, name: t.name().name}
+	name := t.name()
+	return &progress{destination: t, retry: retry, name: name, kept: tableName{name.database, progressTable}}
 }
 
 func (p *progress) query(ctx context.Context, sql string) (rows [][]string, err error) {
@@ -60,22 +61,17 @@ func (p *progress) query(ctx context.Context, sql string) (rows [][]string, err 
 func (p *progress) createTable(ctx context.Context) error {
 	statement := "CREATE TABLE IF NOT EXISTS " + p.table() + " " + progressColumns
 
-	job := func(session *wire.Session) error {
-		r, err := p.destination.sink.reading(ctx, session)
-		if err != nil {
-			return err
-		}
-
-		exists := func() (bool, error) { return r.exists(ctx, tableName{p.database, progressTable}) }
-		err = confirmQueued(ctx, p.destination.submitDDL(ctx, r, statement, nil), exists)
+	job := func(r reading) error {
+		exists := func() (bool, error) { return r.exists(ctx, p.kept) }
+		err := confirmQueued(ctx, p.destination.submitDDL(ctx, r, statement, nil), exists)
 
 		return refusedDDL(err, "run "+strings.Join(strings.Fields(statement), " "))
 	}
 
-	return p.retry(ctx, func() error { return p.destination.sink.withSession(ctx, job) })
+	return p.retry(ctx, func() error { return p.destination.sink.withServer(ctx, job) })
 }
 
-func (p *progress) table() string { return schema.QuoteName(p.database) + "." + progressTable }
+func (p *progress) table() string { return schema.QuoteName(p.kept.database) + "." + progressTable }
 
 func (p *progress) from() string {
 	return " FROM " + p.table() + " WHERE target = " + schema.QuoteText(p.target)
@@ -85,15 +81,15 @@ func (p *progress) from() string {
 func (p *progress) facts(ctx context.Context) (target string, emptied bool, err error) {
 	rows, err := p.query(ctx, "SELECT toString(uuid), toString(ifNull(total_rows = 0, 0) AND empty(dependencies_table)"+
 		" AND endsWith(engine, 'MergeTree') AND NOT match(engine, '^(Replicated|Shared)')) FROM system.tables"+
-		" WHERE database = "+schema.QuoteText(p.database)+" AND name = "+schema.QuoteText(p.name))
+		" WHERE "+p.name.filter("name"))
 
 	switch {
 	case err != nil:
 		return "", false, err
 	case len(rows) == 0:
-		return "", false, fmt.Errorf("%s.%s was dropped during the backfill; run it again", p.database, p.name)
-	case strings.Trim(rows[0][0], "0-") == "": // an Ordinary database
-		return p.name, rows[0][1] == "1", nil
+		return "", false, fmt.Errorf("%s was dropped during the backfill; run it again", p.name)
+	case isNilUUID(rows[0][0]):
+		return p.name.name, rows[0][1] == "1", nil
 	default:
 		return rows[0][0], rows[0][1] == "1", nil
 	}
@@ -102,7 +98,7 @@ func (p *progress) facts(ctx context.Context) (target string, emptied bool, err 
 func (p *progress) CheckTarget(ctx context.Context) error {
 	target, _, err := p.facts(ctx)
 	if err == nil && target != p.target {
-		return fmt.Errorf("%s.%s was replaced during the backfill; run it again", p.database, p.name)
+		return fmt.Errorf("%s was replaced during the backfill; run it again", p.name)
 	}
 
 	return err
@@ -131,6 +127,7 @@ func (p *progress) takeOver(ctx context.Context) (open []feature.Intent, err err
 		return nil, err
 	}
 
+	// The upper half counts runs, and the lower keeps two that start at once apart.
 	p.run = (latest>>32+1)<<32 | uint64(rand.Uint32())
 
 	if err = p.Announce(ctx, feature.Running); err != nil {
@@ -153,7 +150,7 @@ func (p *progress) takeOver(ctx context.Context) (open []feature.Intent, err err
 
 // create needs no right to create tables once the table is there.
 func (p *progress) create(ctx context.Context) error {
-	rows, err := p.query(ctx, "SELECT comment FROM system.tables WHERE database = "+schema.QuoteText(p.database)+" AND name = '"+progressTable+"'")
+	rows, err := p.query(ctx, "SELECT comment FROM system.tables WHERE "+p.kept.filter("name"))
 	if err != nil {
 		return err
 	}
@@ -177,28 +174,30 @@ func (p *progress) forgetIfEmptied(ctx context.Context, open []feature.Intent) e
 		return err
 	}
 
-	spared := []string{"''"}
+	spared := []string{""}
 	for _, unit := range open {
-		spared = append(spared, schema.QuoteText(unit.Token))
+		spared = append(spared, unit.Token)
 	}
 
-	_, err := p.query(ctx, fmt.Sprintf("INSERT INTO %s (target, file, unit, state, run, from_row) SELECT target, file, unit, 'forgotten', max(run), from_row"+
-		"%s AND unit NOT IN (%s) GROUP BY target, file, unit, from_row HAVING max(state) = 'loaded' AND max(run) < %d",
-		p.table(), p.from(), strings.Join(spared, ", "), p.run))
+	_, err := p.query(ctx, fmt.Sprintf("INSERT INTO %s (target, file, unit, state, run, from_row)"+
+		" SELECT target, file, unit, 'forgotten', max(run), from_row%s AND unit NOT IN %s"+
+		" GROUP BY target, file, unit, from_row HAVING max(state) = 'loaded' AND max(run) < %d",
+		p.table(), p.from(), textList(spared), p.run))
 
 	return err
 }
 
 // latest returns the newest run, and for how long it has been silent, which for one that has ended is for ever.
 func (p *progress) latest(ctx context.Context) (run uint64, silent time.Duration, err error) {
-	rows, err := p.query(ctx, "SELECT toString(run), toString(max(state)), toString(now() - max(at))"+p.from()+" AND file = '' GROUP BY run ORDER BY run DESC LIMIT 1")
+	rows, err := p.query(ctx, "SELECT toString(run), toString(max(state)), toString(now() - max(at))"+p.from()+
+		" AND file = '' GROUP BY run ORDER BY run DESC LIMIT 1")
 	if err != nil || len(rows) == 0 {
 		return 0, 0, err
 	}
 
 	silent = time.Duration(parseCount(rows[0][2])) * time.Second
 	if feature.State(rows[0][1]) == feature.Ended {
-		silent = 1<<63 - 1
+		silent = math.MaxInt64
 	}
 
 	return uint64(parseCount(rows[0][0])), silent, nil
@@ -234,21 +233,18 @@ func (p *progress) Record(ctx context.Context, unit feature.Intent, s feature.St
 			part.Rows, part.Size, part.Modified, schema.QuoteText(part.Digest))
 	}
 
-	_, err := p.query(ctx, fmt.Sprintf("INSERT INTO %s (target, table, unit, state, run, file, place, from_row, to_row, file_rows, size, modified, digest)"+
-		" SELECT %s, %s, %s, '%s', %d, untuple(arrayJoin(CAST([%s], 'Array(Tuple(String, UInt32, Int64, Int64, Int64, Int64, Int64, String))')))",
-		p.table(), schema.QuoteText(p.target), schema.QuoteText(p.name), schema.QuoteText(unit.Token), s, p.run, strings.Join(values, ", ")))
+	_, err := p.query(ctx, fmt.Sprintf("INSERT INTO %s"+
+		" (target, table, unit, state, run, file, place, from_row, to_row, file_rows, size, modified, digest)"+
+		" SELECT %s, %s, %s, '%s', %d,"+
+		" untuple(arrayJoin(CAST([%s], 'Array(Tuple(String, UInt32, Int64, Int64, Int64, Int64, Int64, String))')))",
+		p.table(), schema.QuoteText(p.target), schema.QuoteText(p.name.name), schema.QuoteText(unit.Token), s, p.run, commas(values)))
 
 	return err
 }
 
 func (p *progress) Loaded(ctx context.Context, urls []string) (map[string][]feature.Piece, error) {
-	quoted := make([]string, len(urls))
-	for i, url := range urls {
-		quoted[i] = schema.QuoteText(url)
-	}
-
-	rows, err := p.query(ctx, "SELECT "+pieceColumns+p.from()+" AND file IN ("+strings.Join(quoted, ", ")+
-		") GROUP BY file, unit, from_row HAVING max(state) = 'loaded' ORDER BY from_row")
+	rows, err := p.query(ctx, "SELECT "+pieceColumns+p.from()+" AND file IN "+textList(urls)+
+		" GROUP BY file, unit, from_row HAVING max(state) = 'loaded' ORDER BY from_row")
 
 	found := map[string][]feature.Piece{}
 	for _, row := range rows {
@@ -258,17 +254,12 @@ func (p *progress) Loaded(ctx context.Context, urls []string) (map[string][]feat
 	return found, err
 }
 
-const pieceColumns = "file, toString(from_row), toString(any(to_row)), toString(any(file_rows)), toString(any(size)), toString(any(modified)), any(digest)"
+const pieceColumns = "file, toString(from_row), toString(any(to_row)), toString(any(file_rows))," +
+	" toString(any(size)), toString(any(modified)), any(digest)"
 
 func parsePiece(row []string) feature.Piece {
 	return feature.Piece{
 		File: feature.File{URL: row[0], Rows: parseCount(row[3]), Size: parseCount(row[4]), Modified: parseCount(row[5]), Digest: row[6]},
 		From: parseCount(row[1]), To: parseCount(row[2]),
 	}
-}
-
-// parseCount reads what toString made of an integer.
-func parseCount(text string) int64 {
-	n, _ := strconv.ParseInt(text, 10, 64)
-	return n
 }

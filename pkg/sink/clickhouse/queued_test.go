@@ -58,6 +58,7 @@ func TestRetriesDoNotFillTheClustersQueue(t *testing.T) {
 	defer release()
 
 	const attempts = 4
+
 	for range attempts {
 		f.expectWait(f.apply(add("n", "Int8")), "system.distributed_ddl_queue")
 	}

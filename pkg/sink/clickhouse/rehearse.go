@@ -15,17 +15,13 @@ import (
 // ClickHouse has no dry run for DDL. A temporary table is judged by the same code as a real one,
 // and no other session sees it, nor does it outlive its own.
 
-const codeUnknownSetting, codeBadTTL = 115, 450
-
 // selfContained matches the engines that touch nothing outside the server when a table is created, and slips for MergeTree.
 var selfContained = regexp.MustCompile(`(?i)^(Null|Memory|(Tiny|Stripe)?Log)$|MergeTre`)
 
-var _ feature.Rehearser = (*table)(nil)
-
 // Rehearse implements feature.Rehearser.
 func (t *table) Rehearse(ctx context.Context, plan feature.Plan) (found []feature.Finding, err error) {
-	err = t.sink.withSession(ctx, func(session *wire.Session) error {
-		found, err = t.rehearse(ctx, session, plan)
+	err = t.sink.withServer(ctx, func(r reading) error {
+		found, err = t.rehearse(ctx, r, plan)
 		return err
 	})
 
@@ -33,7 +29,7 @@ func (t *table) Rehearse(ctx context.Context, plan feature.Plan) (found []featur
 }
 
 // rehearse has the server judge the table that a plan would create, and the columns that it would add or change.
-func (t *table) rehearse(ctx context.Context, session *wire.Session, plan feature.Plan) ([]feature.Finding, error) {
+func (t *table) rehearse(ctx context.Context, r reading, plan feature.Plan) ([]feature.Finding, error) {
 	var definitions []string
 	if !plan.Before.Exists && plan.After.Exists {
 		definitions = append(definitions, t.createdDefinition(plan))
@@ -48,13 +44,13 @@ func (t *table) rehearse(ctx context.Context, session *wire.Session, plan featur
 	}
 
 	// A refusal says something of the DDL only if the simplest table is taken.
-	if err := t.tryTemporary(ctx, session, "(n UInt8) ENGINE = MergeTree ORDER BY n"); err != nil {
+	if err := r.tryTemporary(ctx, "(n UInt8) ENGINE = MergeTree ORDER BY n"); err != nil {
 		warning := feature.Findingf(feature.Warning, "the DDL could not be judged, which takes a temporary table: %v", err)
 		return []feature.Finding{warning}, ctx.Err()
 	}
 
 	for _, definition := range definitions {
-		err := t.tryTemporary(ctx, session, definition)
+		err := r.tryTemporary(ctx, definition)
 		if isRefusal(err) || hasCode(err, codeUnknownSetting) {
 			return []feature.Finding{feature.Findingf(feature.Failed, "ClickHouse would refuse the DDL: %v; %s", err, ddlRemedy(err))}, nil
 		}
@@ -75,21 +71,16 @@ func ddlRemedy(err error) string {
 	return "correct schema.columns, or the engine, order_by, partition_by, ttl or settings under clickhouse"
 }
 
-func (t *table) tryTemporary(ctx context.Context, session *wire.Session, definition string) error {
-	server, err := t.sink.server(ctx, session)
-	if err != nil {
-		return err
-	}
-
+func (r reading) tryTemporary(ctx context.Context, definition string) error {
 	name := "_sinkd_check_" + rand.Text()
 
-	err = session.Run(ctx, wire.Request{SQL: "CREATE TEMPORARY TABLE " + name + " " + definition, Settings: server.settings(typeSettings)})
-	if err != nil {
+	create := wire.Request{SQL: "CREATE TEMPORARY TABLE " + name + " " + definition, Settings: r.server.settings(typeSettings)}
+	if err := r.session.Run(ctx, create); err != nil {
 		return err
 	}
 
 	// Over HTTP it has already gone with its request.
-	return session.Run(ctx, wire.Request{SQL: "DROP TEMPORARY TABLE IF EXISTS " + name})
+	return r.session.Run(ctx, wire.Request{SQL: "DROP TEMPORARY TABLE IF EXISTS " + name})
 }
 
 // createdDefinition is what follows the name in the CREATE TABLE, with an engine that a temporary table can have.
@@ -108,10 +99,10 @@ func (t *table) createdDefinition(plan feature.Plan) string {
 // standAlone cuts a CREATE TABLE down to its definition, and takes out what would reach beyond the server.
 func standAlone(statement string) string {
 	tokens := tokenize(statement)
-	columnsAt := tokens[slices.IndexFunc(tokens, func(t token) bool { return t.is("(") })].start
+	start := tokens[columnsAt(tokens)].start
 
 	engine := after(after(tokens, "ENGINE"), "=")
-	head := statement[columnsAt:engine[0].start]
+	head := statement[start:engine[0].start]
 
 	planned := &layout{}
 	planned.engine = engine[0].value
@@ -120,7 +111,7 @@ func standAlone(statement string) string {
 	case !selfContained.MatchString(planned.engine):
 		return head + "Null"
 	case !planned.replicated():
-		return statement[columnsAt:]
+		return statement[start:]
 	case !engine[1].is("("):
 		return head + planned.family() + statement[engine[0].end:]
 	}
@@ -135,7 +126,7 @@ func standAlone(statement string) string {
 
 	closing := slices.IndexFunc(engine, func(t token) bool { return t.depth == 0 && t.is(")") })
 	if closing < 0 {
-		return statement[columnsAt:]
+		return statement[start:]
 	}
 
 	return head + planned.family() + "(" + commas(arguments) + statement[engine[closing].start:]

@@ -70,12 +70,12 @@ func (t *table) withRemoval(ctx context.Context, rows feature.Selection, job fun
 			return err
 		}
 
-		server, err := t.sink.server(ctx, session)
+		r, err := t.sink.reading(ctx, session)
 		if err != nil {
 			return err
 		}
 
-		return job(removal{reading: reading{session: session, server: server}, now: now, where: selectionSQL(now.columns.Fields(), rows)})
+		return job(removal{reading: r, now: now, where: selectionSQL(now.columns.Fields(), rows)})
 	})
 }
 
@@ -89,7 +89,8 @@ func (s *snapshot) allowsRemoval() error {
 		return errors.New("in a ReplacingMergeTree the rows that come again replace those of their keys, " +
 			"and removing them would not bring back what they replaced; rewind without --replace")
 	case storage.family() != "MergeTree":
-		return fmt.Errorf("rows cannot be told apart in a table of the engine %s; recreate the table, and rewind without --replace", storage.engine)
+		return fmt.Errorf("rows cannot be told apart in a table of the engine %s; "+
+			"recreate the table, and rewind without --replace", storage.engine)
 	case s.feedsViews():
 		return errors.New("it feeds a materialized view, whose target would get the rows twice; " +
 			"drop the view and clear its target of those rows first, and create it again before the pipeline goes on")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/test/harness"
@@ -339,7 +340,7 @@ func TestADistributedTableFollowsShardsThatAreAhead(t *testing.T) {
 
 func TestShardsAreFound(t *testing.T) {
 	onEachTopology(t, harness.Shards, func(f *clusterFixture) {
-		sharded, err := f.open(Options{}).HasShards(f.Context(), "")
+		sharded, err := f.with(Options{}).table.(feature.ShardFinder).HasShards(f.Context())
 		if err != nil || sharded != f.db.Sharded() {
 			f.Errorf("got %t, %v", sharded, err)
 		}

@@ -95,13 +95,9 @@ func (s *Sink) Table(database, name string) sink.Table {
 // Query runs a statement that is safe to repeat, on the servers that units go to. Its result, if it has one, must
 // have only String columns. A statement that the server refuses is a *sink.BlockedError.
 func (s *Sink) Query(ctx context.Context, sql string) (rows [][]string, err error) {
-	err = s.withSession(ctx, func(session *wire.Session) error {
-		server, err := s.server(ctx, session)
-		if err != nil {
-			return err
-		}
-
-		if rows, err = session.Query(ctx, sql, server.settings(lookupSettings)); isRefusal(err) {
+	err = s.withServer(ctx, func(r reading) error {
+		rows, err = r.session.Query(ctx, sql, r.server.settings(lookupSettings))
+		if isRefusal(err) {
 			return &sink.BlockedError{Reason: "statement", Err: err, Remedy: "check the table that it names"}
 		}
 
@@ -115,6 +111,12 @@ func (s *Sink) Query(ctx context.Context, sql string) (rows [][]string, err erro
 func (s *Sink) Close() error {
 	s.client.Close()
 	return nil
+}
+
+// reading is a session, and what is known of its server.
+type reading struct {
+	session *wire.Session
+	server  *server
 }
 
 func (s *Sink) reading(ctx context.Context, session *wire.Session) (reading, error) {
@@ -136,4 +138,16 @@ func (s *Sink) withSession(ctx context.Context, job func(*wire.Session) error) e
 	}
 
 	return classify(err, s.client.User())
+}
+
+// withServer is withSession for a job that needs to know its server.
+func (s *Sink) withServer(ctx context.Context, job func(reading) error) error {
+	return s.withSession(ctx, func(session *wire.Session) error {
+		r, err := s.reading(ctx, session)
+		if err != nil {
+			return err
+		}
+
+		return job(r)
+	})
 }

@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -196,22 +195,17 @@ func (t *table) knownTopology() topology {
 	return topology{cluster: cluster{name: t.sink.options.Cluster}}
 }
 
-// HasShards reports whether the servers that would hold a database's new tables form several shards.
-// An empty database is the DSN's.
-func (s *Sink) HasShards(ctx context.Context, database string) (sharded bool, err error) {
-	err = s.withSession(ctx, func(session *wire.Session) error {
-		server, err := s.server(ctx, session)
-		if err != nil {
-			return err
-		}
-
-		found, err := s.readTopology(ctx, session, cmp.Or(database, s.client.Database(), server.database))
+// HasShards implements feature.ShardFinder.
+func (t *table) HasShards(ctx context.Context) (sharded bool, err error) {
+	err = t.sink.withServer(ctx, func(r reading) error {
+		found, err := t.readTopology(ctx, r.session)
 		if err != nil || found.name != "" || found.cloud || found.hidden {
 			sharded = found.shards > 1
 			return err
 		}
 
-		clusters, err := ownClusters(ctx, session)
+		// Shards with no replicas are not discovered until they are asked for.
+		clusters, err := ownClusters(ctx, r.session)
 		sharded = len(clusters) == 1 && clusters[0].shards > 1
 
 		return err

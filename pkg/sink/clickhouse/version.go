@@ -77,20 +77,3 @@ func (s *snapshot) viewsKeepAll() error {
 
 	return nil
 }
-
-// viewTargets returns the table that each view, at any remove, stores its rows in.
-func (s *snapshot) viewTargets() (targets []*snapshot) {
-	if s == nil {
-		return nil
-	}
-
-	for _, view := range s.views {
-		if storage := view.storage(); storage != nil && storage.engine != "Null" {
-			targets = append(targets, storage)
-		}
-
-		targets = append(targets, view.viewTargets()...)
-	}
-
-	return append(targets, s.into.viewTargets()...)
-}
