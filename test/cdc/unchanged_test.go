@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/sinkd/sinkd/test/harness"
 )
@@ -76,4 +77,20 @@ func TestUnchangedValuesKeepEveryLastByte(t *testing.T) {
 	r.send(updates...)
 	r.run(0)
 	r.expect("SELECT id, n, hex(body), hex(blob), hex(tags[1]) FROM t FINAL ORDER BY id", want...)
+}
+
+// Were they to wait, partitions that lag behind a truncate would take turns, a few rows at a time.
+func TestRowsThatATruncateHasRemovedWaitForNoOtherPartition(t *testing.T) {
+	r := newRig(t, 2)
+	at := func(n int) time.Time { return time.Now().Add(time.Duration(n-100) * time.Minute) }
+
+	r.send(change("c", 10, `{"id":1,"body":"gone"}`).when(at(1)), event{op: "t", at: 100}.in(1).when(at(2)))
+	r.run(0)
+
+	// With no dead-letter topic, this record holds its partition up for good.
+	r.send(event{op: "c", at: 110, key: `{"id":3}`, after: `{"id":`}.in(1).when(at(3)))
+	r.send(change("u", 20, `{"id":1,"body":"`+placeholder+`"}`).when(at(4)), change("c", 120, `{"id":2,"body":"new"}`).when(at(5)))
+
+	r.start()
+	r.await("SELECT id, body FROM t FINAL", "2|new")
 }

@@ -43,6 +43,8 @@ type filler struct {
 	latest map[string]*change
 	// deletes has those of the unit, and some of the table, by source position.
 	deletes map[uint64][]*change
+	// truncates are the table's marks, as they were when its rows had been read.
+	truncates []Mark
 }
 
 func (u *Unit) fill(ctx context.Context) error {
@@ -56,6 +58,8 @@ func (u *Unit) fill(ctx context.Context) error {
 	if err := f.readTable(ctx); err != nil {
 		return err
 	}
+
+	f.truncates = u.table.KnownMarks()
 
 	for _, gap := range f.gaps {
 		f.resolve(gap)
@@ -227,7 +231,9 @@ func (f *filler) resolve(gap *change) {
 	from, unsure := f.before(gap)
 
 	b, i := gap.row.Batch, gap.row.Index
-	if unsure {
+
+	// A row that a truncate has removed needs no values, and would wait in vain, as the rows before it are gone too.
+	if unsure && !f.isTruncated(b, i) {
 		f.waits = append(f.waits, Wait{
 			Topic: b.Topic, Partition: b.Partition, Offset: b.Offsets[i], Timestamp: b.Timestamps[i],
 			Moved: from == nil && gap.unchanged.Moved && gap.position != 0,
@@ -245,6 +251,11 @@ func (f *filler) resolve(gap *change) {
 			gap.values[column] = f.valueOf(from, column)
 		}
 	}
+}
+
+func (f *filler) isTruncated(b *batch.Batch, row int) bool {
+	removes := func(mark Mark) bool { return mark.Covers(b.Topic) && mark.Removes(pointOf(b, row), versionOf(b, row)) }
+	return f.layout.Position >= 0 && slices.ContainsFunc(f.truncates, removes)
 }
 
 // hasKept reports whether the delete of a key change has the old row's value in a column. No large value is blank.
