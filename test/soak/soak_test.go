@@ -95,13 +95,23 @@ func TestSoak(t *testing.T) {
 func (s *soak) drain(topics map[string]string) {
 	t, healed := s.t, time.Now()
 
+	var draining sync.WaitGroup
 	for name, topic := range topics {
-		if err := s.awaitCaughtUp("sinkd-"+name, topic); err != nil {
-			t.Errorf("pipeline %s did not catch up: %v", name, err)
-		}
+		draining.Go(func() {
+			group := "sinkd-" + name
+			share := s.committedShare(group, topic)
+
+			if err := s.awaitCaughtUp(group, topic); err != nil {
+				t.Errorf("pipeline %s did not catch up: %v", name, err)
+				return
+			}
+
+			t.Logf("pipeline %s had committed %.0f%% of its topic when the faults ended, and the rest %s later",
+				name, 100*share, time.Since(healed).Round(100*time.Millisecond))
+		})
 	}
 
-	t.Logf("lag drained %s after the last fault", time.Since(healed).Round(100*time.Millisecond))
+	draining.Wait()
 
 	for i, in := range s.instances {
 		s.expectEmptyBuffers(in)
@@ -111,28 +121,29 @@ func (s *soak) drain(topics map[string]string) {
 	}
 }
 
-// awaitCaughtUp waits for as long as the group moves, because a busy machine leaves a long backlog.
+// committedShare is only for the report, so it takes what it cannot read for zero.
+func (s *soak) committedShare(group, topic string) float64 {
+	ends, _ := s.kafka.Server.EndOffsets(topic)
+	commits, _ := s.kafka.Server.Committed(group, topic)
+
+	var produced, committed int64
+	for partition, end := range ends {
+		produced += end
+		committed += max(commits[partition].Offset, 0)
+	}
+
+	return float64(committed) / float64(max(produced, 1))
+}
+
+// awaitCaughtUp allows a backlog as long as it took to produce, as a busy machine may leave most of the topic.
 func (s *soak) awaitCaughtUp(group, topic string) error {
-	var before int64
+	deadline := time.Now().Add(*duration)
 
 	for {
 		err := harness.Poll(func() error { return s.kafka.Server.CaughtUp(group, topic) })
-		if err == nil {
-			return nil
-		}
-
-		commits, _ := s.kafka.Server.Committed(group, topic) // a failure counts as no progress
-
-		var total int64
-		for _, commit := range commits {
-			total += commit.Offset
-		}
-
-		if total <= before {
+		if err == nil || time.Now().After(deadline) {
 			return err
 		}
-
-		before = total
 	}
 }
 
