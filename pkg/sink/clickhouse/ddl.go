@@ -42,7 +42,8 @@ func (r reading) runDDL(ctx context.Context, statement string, overrides wire.Se
 
 	return r.session.Run(ctx, wire.Request{
 		SQL: statement, Settings: settings,
-		Awaits: "a change to a table; a new type has stored parts rewritten, which system.mutations shows",
+		Awaits: "a change to a table, which waits for other servers, and for a new type also for stored parts to be rewritten; " +
+			"see system.replicas and system.mutations",
 	})
 }
 

@@ -36,7 +36,7 @@ func (f *fixture) publishChanges(from, to int, truncates ...int) {
 	})
 }
 
-func TestATruncateDoesNotWaitForAReplicaThatIsDown(t *testing.T) {
+func TestATruncateGoesOnWithAReplicaDown(t *testing.T) {
 	const liveIDs = "SELECT arraySort(groupArray(id)) FROM t FINAL"
 
 	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
