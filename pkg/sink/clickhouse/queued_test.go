@@ -51,10 +51,17 @@ func TestRetriesDoNotFillTheClustersQueue(t *testing.T) {
 	f.table = f.open(Options{Cluster: harness.ClusterName}).Table("", "t")
 
 	// A mutation that cannot run holds up every later statement.
-	f.db.Exec("CREATE TABLE slow ON CLUSTER main (id UInt8) ENGINE = MergeTree ORDER BY id", "INSERT INTO slow VALUES (1)",
-		"SYSTEM STOP MERGES slow", "ALTER TABLE slow ON CLUSTER main DELETE WHERE 1 SETTINGS mutations_sync = 1, distributed_ddl_task_timeout = 0")
+	for _, db := range f.on {
+		db.Exec("CREATE TABLE slow (id UInt8)"+plain, "INSERT INTO slow VALUES (1)", "SYSTEM STOP MERGES slow")
+	}
 
-	release := func() { f.db.Exec("SYSTEM START MERGES slow") }
+	f.db.Exec("ALTER TABLE slow ON CLUSTER main DELETE WHERE id = 1 SETTINGS mutations_sync = 1, distributed_ddl_task_timeout = 0")
+
+	release := func() {
+		for _, db := range f.on {
+			db.Exec("SYSTEM START MERGES slow")
+		}
+	}
 	defer release()
 
 	const attempts = 4

@@ -164,6 +164,16 @@ func TestOneReplicatedTableIsCreatedAndEvolves(t *testing.T) {
 	})
 }
 
+func TestAReplicatedDatabaseIgnoresTheConfiguredCluster(t *testing.T) {
+	f := newClusterFixture(t, harness.ReplicatedDatabase)
+
+	configured := f.with(Options{DSN: f.on[0].DSN, Cluster: harness.ClusterName})
+	configured.eventually(func() error { return configured.apply(append(positionChanges(), add("id", "Int32"))...) })
+	configured.eventually(func() error { return configured.apply(add("n", "Int8")) })
+	f.must(configured.publish("a", numbered(0, 10, `{"id":%d,"n":7}`)))
+	f.expectEverywhere("SELECT countIf(n = 7) FROM t", "10")
+}
+
 func TestSeeingRowsIsNoProofOfAQuorum(t *testing.T) {
 	onEachTopology(t, harness.Replicas, func(f *clusterFixture) {
 		f.create()

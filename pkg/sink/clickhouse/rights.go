@@ -109,6 +109,17 @@ func (c *tableCheck) serverRights() (rights []right) {
 		rights = append(rights, right{"CREATE DATABASE", database, feature.Failed, ", and the database does not exist"})
 	}
 
+	// Only CHECK GRANT tells whether a server asks for this one, which few do.
+	if c.now == nil && c.server.release >= checkGrantRelease && !c.where.cloud {
+		options := withMirrorEngine(c.table.sink.options, c.plan.After.Columns.Fields())
+
+		if created := engineOf(options, c.where.replicates()); created.mergeTree() {
+			const why = ", which this server asks of whoever creates a table"
+
+			rights = append(rights, right{"TABLE ENGINE", tableName{name: created.engine}, feature.Failed, why})
+		}
+	}
+
 	if c.server.release < inputIsFreeRelease {
 		const why = ", which this release asks of an insert that works out a default, or has an Enum and goes over HTTP"
 

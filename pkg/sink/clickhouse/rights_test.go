@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
+	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/sink"
 	"github.com/sinkd/sinkd/test/harness"
 )
@@ -46,19 +47,67 @@ func (f *fixture) reportOn(plan feature.Plan) string {
 	return text.String()
 }
 
-func (f *clusterFixture) documentedGrants() []string {
+func documentation(t testing.TB) string {
 	page, err := os.ReadFile("../../../docs/clickhouse.md")
-	f.must(err)
+	harness.Must(t, err)
 
-	return harness.DocumentedGrants(f, string(page), f.db.Topology, f.db.Name)
+	return string(page)
+}
+
+func (f *clusterFixture) documentedGrants() []string {
+	return harness.DocumentedGrants(f, documentation(f), f.db.Topology, f.db.Name)
 }
 
 // documentedUser returns the fixture of a process on one server, whose user has the documented grants.
 func (f *clusterFixture) documentedUser(server int) *fixture {
-	user := f.db.CreateUser(f.documentedGrants())
-	dsn := strings.Replace(f.on[server].DSN, "default@", user+"@", 1)
+	return f.userOn(server, f.db.CreateUser(f.documentedGrants()), Options{})
+}
 
-	return f.with(Options{DSN: dsn, Distributed: f.db.Sharded()})
+// userOn returns the fixture of a process that logs in to one server.
+func (f *clusterFixture) userOn(server int, user string, options Options) *fixture {
+	options.DSN = strings.Replace(f.on[server].DSN, "default@", user+"@", 1)
+	options.Distributed = f.db.Sharded()
+
+	return f.with(options)
+}
+
+func TestTheDocumentedGrantsAreEnoughOnASingleServer(t *testing.T) {
+	forOneServer, _, _ := strings.Cut(documentation(t), "Replicas and shards take these")
+
+	user := harness.ClickHouseUser{Name: "documented"}
+	for _, grant := range harness.DocumentedGrants(t, forOneServer, "", "shop") {
+		user.Grants = append(user.Grants, "GRANT "+grant)
+	}
+
+	withEngine := harness.ClickHouseUser{Name: "with_engine", Grants: append(slices.Clone(user.Grants), "GRANT TABLE ENGINE ON MergeTree")}
+
+	server := harness.StartClickHouse(t, harness.ClickHouseOptions{Users: []harness.ClickHouseUser{user, withEngine}})
+
+	f := &fixture{T: t, db: server.Database(t)}
+	f.db.Exec("CREATE DATABASE shop")
+
+	f = f.with(Options{DSN: "clickhouse://documented@" + server.TCPAddr + "/shop"})
+
+	// The harness's newest release acts as if table_engines_require_grant were set.
+	if server.Version == harness.ClickHouse26 {
+		f.expectPhrases(f.reportWhenFixed(), "failed user documented lacks TABLE ENGINE", "GRANT TABLE ENGINE ON `MergeTree`")
+		f = f.with(Options{DSN: "clickhouse://with_engine@" + server.TCPAddr + "/shop"})
+	}
+
+	if report := f.report(); strings.Contains(report, "lacks") {
+		t.Error(report)
+	}
+
+	f.must(f.apply(append(positionChanges(), add("id", "Int32"))...))
+	f.must(f.apply(add("n", "Int8"), add("spare", "Int8")))
+	f.must(f.apply(widen(f.column("n"), "Int64")))
+	f.must(f.apply(rename(f, "n", "m")))
+	f.must(f.apply(ddl.Change{Kind: ddl.Drop, From: f.column("spare")}))
+	f.must(f.publishInDoubt("a", numbered(0, 10, `{"id":%d,"m":4294967301}`)))
+
+	rows := feature.Selection{{Span: sink.Span{Topic: "events", From: 4, To: 10}}}
+	f.must(f.table.(feature.RowRemover).RemoveRows(t.Context(), rows))
+	f.expect("SELECT arraySort(groupArray(id)), min(m) FROM shop.t", "[0,1,2,3]|4294967301")
 }
 
 func TestTheDocumentedGrantsKeepABackfillsProgress(t *testing.T) {
@@ -93,10 +142,7 @@ func (f *clusterFixture) expectEachGrantNamed(cluster string, reportOf func(*fix
 	grants := f.documentedGrants()
 	user := f.db.CreateUser(grants)
 
-	report := func() string {
-		dsn := strings.Replace(f.on[0].DSN, "default@", user+"@", 1)
-		return reportOf(f.with(Options{DSN: dsn, Cluster: cluster, Distributed: f.db.Sharded()}))
-	}
+	report := func() string { return reportOf(f.userOn(0, user, Options{Cluster: cluster})) }
 
 	if text := report(); strings.Contains(text, "lacks") {
 		f.Fatal(text)
@@ -124,7 +170,7 @@ func TestAGrantThatOnlyARewindNeedsIsNoWarning(t *testing.T) {
 	f.db.Exec("CREATE TABLE t (id UInt32)" + plain)
 
 	user := f.db.CreateUser([]string{"INSERT, SELECT ON " + f.db.Name + ".*"})
-	limited := f.with(Options{DSN: strings.Replace(f.on[0].DSN, "default@", user+"@", 1)})
+	limited := f.userOn(0, user, Options{})
 	f.expectPhrases(limited.reportWhenFixed(), "ok user "+user+" lacks ALTER DELETE, which only sinkd rewind --replace needs")
 }
 
@@ -133,7 +179,7 @@ func TestCheckNamesTheGrantThatADefaultTakesOnOlderServers(t *testing.T) {
 	f.db.Exec("CREATE TABLE t (id UInt32, n UInt32 DEFAULT id + 1)" + plain)
 
 	user := f.db.CreateUser([]string{"INSERT, SELECT ON " + f.db.Name + ".*"})
-	limited := f.with(Options{DSN: strings.Replace(f.on[0].DSN, "default@", user+"@", 1)})
+	limited := f.userOn(0, user, Options{})
 	f.expectPhrases(limited.report(), "failed user "+user+" lacks CREATE TEMPORARY TABLE")
 
 	f.db.Exec("GRANT CREATE TEMPORARY TABLE ON *.* TO " + user)

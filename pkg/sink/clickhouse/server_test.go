@@ -120,6 +120,19 @@ func TestAShortWindowInSecondsIsACaveat(t *testing.T) {
 	f.expectPhrases(f.via(0, "").describe().Caveat, replicatedSecondsSetting)
 }
 
+func TestACreatedTableKeepsTheServersLargerWindow(t *testing.T) {
+	harness.OnlyInMatrix(t)
+
+	const defaults = "<replicated_merge_tree><replicated_deduplication_window>77777</replicated_deduplication_window>" +
+		"<replicated_deduplication_window_seconds>5</replicated_deduplication_window_seconds></replicated_merge_tree>"
+
+	server := harness.StartClickHouse(t, harness.ClickHouseOptions{ConfigXML: defaults})
+	f := newFixture(t, server, "tcp").with(Options{Engine: "ReplicatedMergeTree"})
+
+	statement := f.table.Statements(f.describe(), positionChanges())[0]
+	f.expectPhrases(statement, replicatedWindowSetting+" = 77777", replicatedSecondsSetting+" = 3600")
+}
+
 func TestARowThatOneViewRefusesReachesNoOther(t *testing.T) {
 	f := newClusterFixture(t, harness.Replicas).via(0, "")
 	f.db.Exec("CREATE TABLE t (id UInt32) ENGINE = Null")
