@@ -140,10 +140,10 @@ func (c *tableCheck) lackingRights(ctx context.Context) (lacking []right, err er
 			return nil, err
 		}
 
-		// A database is also out of sight for a user with no grant in it, which is then the thing to mend.
-		mayBeHidden := r.privilege == "CREATE DATABASE" && len(lacking) > 0
+		// The grants on the table come first. Without them the database may only be out of sight, and the engine is of no use.
+		comesLater := len(lacking) > 0 && (r.privilege == "CREATE DATABASE" || r.privilege == "TABLE ENGINE")
 
-		if !has && !mayBeHidden {
+		if !has && !comesLater {
 			lacking = append(lacking, r)
 		}
 	}
