@@ -114,9 +114,17 @@ func TestLargeBlocksWithEveryCompression(t *testing.T) {
 	const n = 70_000
 	big := strings.Repeat("0123456789", 30_000)
 	onBothProtocols(t, func(f *fixture) {
-		f.db.Exec("CREATE TABLE t (id UInt32, s String, few LowCardinality(String), many LowCardinality(String), a Array(Nullable(UInt32)))" + plain)
+		f.db.Exec("CREATE TABLE t (id UInt32, s String, few LowCardinality(String), many LowCardinality(String), a Array(Nullable(UInt32))," +
+			" wide UInt64, kind String)" + plain)
 		layout := f.describe()
-		rows := build(f, layout.Columns, numbered(0, n, `{"id":%d,"s":"s%[1]d","many":"m%[1]d","a":[%[1]d,null]}`))
+
+		records := numbered(0, n, `{"id":%d,"wide":%[1]d,"kind":"KIND","s":"s%[1]d","many":"m%[1]d","a":[%[1]d,null]}`)
+
+		for i, line := range records.lines {
+			records.lines[i] = strings.Replace(line, "KIND", fmt.Sprint("one of the kinds: ", i*i/7%300), 1)
+		}
+
+		rows := build(f, layout.Columns, records)
 
 		last := build(f, layout.Columns, lines(fmt.Sprintf(`{"id":%d,"s":%q,"few":"x"}`, n, big)))
 		for _, method := range []string{"none", "lz4", "zstd"} {
@@ -130,6 +138,7 @@ func TestLargeBlocksWithEveryCompression(t *testing.T) {
 			f.expectIDs(n + 1)
 			f.expect("SELECT countIf(s = 's' || toString(id) AND many = 'm' || toString(id) AND a = [id, NULL] AND few = ''),"+
 				" countIf(s = repeat('0123456789', 30000) AND few = 'x'), uniq(_part) FROM t", fmt.Sprint(n, "|1|1"))
+			f.expect("SELECT countIf(wide = id AND kind = 'one of the kinds: ' || toString(intDiv(wide * wide, 7) % 300)) FROM t", fmt.Sprint(n))
 			f.db.Exec("TRUNCATE t")
 		}
 	})

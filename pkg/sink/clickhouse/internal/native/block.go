@@ -63,6 +63,14 @@ func (r run) len() int { return r.to - r.from }
 
 type runs = iter.Seq[run]
 
+func countSlots(slots runs) (count int) {
+	for r := range slots {
+		count += r.len()
+	}
+
+	return count
+}
+
 func (c *Column) runs(rows []batch.Rows) runs {
 	return func(yield func(run) bool) {
 		for _, part := range rows {

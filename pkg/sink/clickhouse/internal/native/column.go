@@ -50,7 +50,10 @@ func writeColumn(w *wire.Writer, t *schema.Type, slots runs) {
 
 	switch t.Kind {
 	case schema.Array, schema.Map:
+		announce(w, wire.Words, slots)
 		writeOffsets(w, slots)
+		w.Expect(wire.Mixed)
+
 		for i := range t.Fields {
 			writeColumn(w, &t.Fields[i].Type, elements(slots, i))
 		}
@@ -70,9 +73,33 @@ func writeColumn(w *wire.Writer, t *schema.Type, slots runs) {
 		writePlaceholders(w, slots)
 	default:
 		width := t.Width()
+		announce(w, contentOf(t), slots)
+
 		for r := range slots {
 			writeValues(w, t, width, r)
 		}
+
+		w.Expect(wire.Mixed)
+	}
+}
+
+func contentOf(t *schema.Type) wire.Content {
+	switch {
+	case t.Kind == schema.String:
+		return wire.Strings
+	case t.Width() == 8:
+		return wire.Words
+	default:
+		return wire.Mixed
+	}
+}
+
+// announce tells the writer what a column holds, if it is long enough for that to matter.
+func announce(w *wire.Writer, content wire.Content, slots runs) {
+	const minSlots = 8192
+
+	if content != wire.Mixed && countSlots(slots) >= minSlots {
+		w.Expect(content)
 	}
 }
 

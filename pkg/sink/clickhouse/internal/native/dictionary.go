@@ -41,12 +41,7 @@ func writeDictionary(w *wire.Writer, t *schema.Type, slots runs) {
 	d.keys, d.indexes, d.recent = append(d.keys[:0], make([]byte, width)), d.indexes[:0], [256]uint32{}
 	d.resize(64)
 
-	count := 0
-	for r := range slots {
-		count += r.len()
-	}
-
-	d.indexes = slices.Grow(d.indexes, count)
+	d.indexes = slices.Grow(d.indexes, countSlots(slots))
 
 	for r := range slots {
 		d.add(r, width, t.Nullable)

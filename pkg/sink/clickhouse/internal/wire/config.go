@@ -121,15 +121,18 @@ func (c *config) currentPassword() (string, error) {
 }
 
 // compressor returns nil where data goes as it is: on loopback, compression would only cost CPU at both ends.
-func (c *config) compressor(address string) *compress.Writer {
+func (c *config) compressor(address string) compressor {
 	host, _, _ := net.SplitHostPort(address)
 	ip, _ := netip.ParseAddr(host)
+
 	switch {
 	case !c.compressionChosen && host != "localhost" && !ip.IsLoopback():
-		return compress.NewWriter(compress.LevelZero, compress.LZ4)
+		return new(lz4Compressor)
 	case c.Compression == nil || c.Compression.Method == clickhouse.CompressionNone:
 		return nil
+	case c.Compression.Method == clickhouse.CompressionLZ4:
+		return new(lz4Compressor)
 	default:
-		return compress.NewWriter(compress.Level(max(c.Compression.Level, 0)), compressionMethods[c.Compression.Method])
+		return libraryCompressor{compress.NewWriter(compress.Level(max(c.Compression.Level, 0)), compressionMethods[c.Compression.Method])}
 	}
 }

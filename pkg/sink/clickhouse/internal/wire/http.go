@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ClickHouse/ch-go/compress"
 	"github.com/ClickHouse/ch-go/proto"
 )
 
@@ -48,7 +47,7 @@ type httpLink struct {
 	config     *config
 	transport  *http.Transport
 	url        url.URL
-	compressor *compress.Writer
+	compressor compressor
 	in         *proto.Reader
 	// body is what in reads, so that its buffers serve one response after another.
 	body struct{ io.Reader }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/ClickHouse/ch-go/compress"
 	"github.com/ClickHouse/ch-go/proto"
 )
 
@@ -39,7 +38,7 @@ func (c *patientConn) Write(p []byte) (int, error) {
 type tcpLink struct {
 	conn       net.Conn
 	in         *proto.Reader
-	compressor *compress.Writer
+	compressor compressor
 	// blockInfo starts every block, and endOfData is the packet that follows the last.
 	blockInfo, endOfData []byte
 }

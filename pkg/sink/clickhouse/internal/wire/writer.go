@@ -4,74 +4,115 @@ import (
 	"encoding/binary"
 	"io"
 	"sync"
-
-	"github.com/ClickHouse/ch-go/compress"
 )
 
 const (
 	bufferSize = 128 << 10
 	// directSize is the least that is worth a system call of its own.
 	directSize = 32 << 10
+	// maxShortString is the longest whose length takes one byte.
+	maxShortString = 0x7f
 )
 
 // Writer sends a block through one small buffer. It always holds the last
 // byte back, so that no server can store a block before its fence has passed.
 // The first error sticks, and later writes are dropped.
 type Writer struct {
-	// Buf holds unsent bytes. Callers may append to it within its capacity.
+	// Buf holds bytes that are neither sent nor compressed. Callers may append to it within its capacity.
 	Buf []byte
 
 	out        io.Writer
-	compressor *compress.Writer
-	err        error
+	compressor compressor
+	// frames holds compressed bytes that are unsent.
+	frames []byte
+	// content is what Buf holds.
+	content Content
+	err     error
 }
 
 var writers = sync.Pool{New: func() any { return &Writer{Buf: make([]byte, 0, bufferSize)} }}
 
-// WriteBlock sends what write produces, calling fence, unless it is nil, before the last byte.
-func WriteBlock(out io.Writer, compressor *compress.Writer, write func(*Writer), fence func() error) error {
+// WriteBlock sends what write produces, calling fence, unless it is nil, before the last byte. The compressor may be nil.
+func WriteBlock(out io.Writer, compressor compressor, write func(*Writer), fence func() error) error {
 	w, _ := writers.Get().(*Writer)
 	defer func() {
-		*w = Writer{Buf: w.Buf[:0]}
+		*w = Writer{Buf: w.Buf[:0], frames: w.frames[:0]}
 		writers.Put(w)
 	}()
 
 	w.out, w.compressor = out, compressor
 	write(w)
 
+	unsent := w.Buf
+
+	if compressor != nil {
+		w.compress()
+		compressor.begin(Mixed)
+
+		unsent = w.frames
+	}
+
 	if fence != nil {
-		w.spill()
+		unsent = w.sendAllButLast(unsent)
 		if w.err == nil {
 			w.err = fence()
 		}
 	}
 
-	w.send(w.Buf)
+	w.send(unsent)
 
 	return w.err
 }
 
-func (w *Writer) send(p []byte) {
-	if w.err != nil || len(p) == 0 {
+// Expect says what comes next. Anything but Mixed gets frames of its own, which only long columns are worth.
+func (w *Writer) Expect(content Content) {
+	if w.compressor == nil || content == Mixed && w.content == Mixed {
 		return
 	}
 
-	if w.compressor != nil {
-		w.err = w.compressor.Compress(p)
-		if w.err != nil {
-			return
-		}
-
-		p = w.compressor.Data
-	}
-
-	_, w.err = w.out.Write(p)
+	w.spill()
+	w.content = content
+	w.compressor.begin(content)
 }
 
+func (w *Writer) send(p []byte) {
+	if w.err == nil && len(p) > 0 {
+		_, w.err = w.out.Write(p)
+	}
+}
+
+// sendAllButLast returns the buffer with only its last byte in it.
+func (w *Writer) sendAllButLast(buffer []byte) []byte {
+	last := len(buffer) - 1
+	if last <= 0 {
+		return buffer
+	}
+
+	w.send(buffer[:last])
+
+	return append(buffer[:0], buffer[last])
+}
+
+// compress turns all of Buf into a frame.
+func (w *Writer) compress() {
+	if w.err == nil && len(w.Buf) > 0 {
+		w.frames, w.err = w.compressor.appendFrame(w.frames, w.Buf)
+	}
+
+	w.Buf = w.Buf[:0]
+}
+
+// spill makes room in Buf.
 func (w *Writer) spill() {
-	if last := len(w.Buf) - 1; last > 0 {
-		w.send(w.Buf[:last])
-		w.Buf = append(w.Buf[:0], w.Buf[last])
+	if w.compressor == nil {
+		w.Buf = w.sendAllButLast(w.Buf)
+		return
+	}
+
+	w.compress()
+
+	if len(w.frames) >= bufferSize {
+		w.frames = w.sendAllButLast(w.frames)
 	}
 }
 
@@ -129,6 +170,8 @@ func (w *Writer) UInt64(n uint64) {
 
 // String writes bytes after their length.
 func (w *Writer) String(p []byte) {
+	// A short string stays in one frame, so that the next frame starts with a length.
+	w.Reserve(binary.MaxVarintLen64 + min(len(p), maxShortString))
 	w.Count(len(p))
 	w.Raw(p)
 }
