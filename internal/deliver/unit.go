@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
@@ -83,6 +84,15 @@ func (u *Unit) FilledParts() (filled []*Part) {
 
 // MayBeStored reports whether any attempt so far may have stored a row. Until one has, the unit can be withdrawn.
 func (u *Unit) MayBeStored() bool { return u.InDoubt || u.written }
+
+// Upload lets the parts of a unit that takes no more rows start on their way, where their tables can do so unseen.
+func (u *Unit) Upload(ctx context.Context) {
+	for _, part := range u.FilledParts() {
+		if uploader, ok := part.Unit.(feature.Uploader); ok {
+			uploader.Upload(ctx)
+		}
+	}
+}
 
 // Stage makes every part ready to publish. After any error the unit is not staged, and must not be published.
 func (u *Unit) Stage(ctx context.Context, spans []sink.Span) error {

@@ -332,6 +332,7 @@ func (f *filler) cut(ctx context.Context) error {
 	}
 
 	f.open.seal()
+	f.open.Upload(ctx)
 	f.filling.Store(0)
 
 	if err := f.handOver(ctx, f.open); err != nil {

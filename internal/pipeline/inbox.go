@@ -45,7 +45,13 @@ func (in *inbox) Room() int {
 	in.mu.Unlock()
 
 	share := in.pipeline.Memory
-	if parked || share.Held(memory.Queued) >= in.readAhead() || in.pipeline.backedUp() {
+
+	ahead := share.Held(memory.Queued)
+	if parked {
+		ahead += share.Held(memory.Parked)
+	}
+
+	if ahead >= in.readAhead() || in.pipeline.backedUp() {
 		return 0
 	}
 
@@ -147,7 +153,7 @@ func (in *inbox) drop(p records.Partition) {
 	})
 }
 
-// park stops fetching for the lane, and leaves the read-ahead to the others, until the result is called.
+// park leaves the read-ahead to the other lanes until the result is called. This one fetches only what they leave unused.
 func (in *inbox) park() (unpark func()) {
 	move := func(to memory.Use) {
 		in.mu.Lock()

@@ -204,7 +204,8 @@ func expectCoverage(t *testing.T, total outcome) {
 		wanted = append(wanted, e.name)
 	}
 
-	for _, step := range []string{"write file", "write manifest", "intend", "insert", "move file", "move manifest", "add snapshot", "commit"} {
+	steps := []string{"write file", "write manifest", "upload", "intend", "insert", "move file", "move manifest", "add snapshot", "commit"}
+	for _, step := range steps {
 		for _, f := range faults {
 			wanted = append(wanted, string(f)+": "+step)
 		}

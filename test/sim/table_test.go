@@ -97,9 +97,15 @@ type modelUnit struct {
 	size    int
 	rows    []row
 	spans   []sink.Span
+	// uploaded is nil unless the unit has been sent ahead. It then gives the outcome once.
+	uploaded chan error
 }
 
 func (u *modelUnit) Append(_ context.Context, rows batch.Rows) error {
+	if u.uploaded != nil {
+		u.locked(func() { u.fail("unit %s got rows after its upload", u.id.ID) })
+	}
+
 	rows.Batch.Retain()
 	u.held, u.count, u.size = append(u.held, rows), u.count+rows.Len(), u.size+rows.Size()
 

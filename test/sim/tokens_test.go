@@ -15,11 +15,40 @@ type token struct {
 	link int
 }
 
+// Upload implements feature.Uploader. The server keeps nothing of an insert that has not passed its fence.
+func (u *modelUnit) Upload(ctx context.Context) {
+	if u.destination != positioned && u.destination != tokenOnly {
+		return
+	}
+
+	if u.uploaded != nil || u.spans != nil {
+		u.locked(func() { u.fail("unit %s is uploaded twice, or after it was staged", u.id.ID) })
+	}
+
+	uploaded := make(chan error, 1)
+	u.uploaded = uploaded
+
+	u.running.Go(func() {
+		uploaded <- u.call(ctx, u.request("upload", func(*rand.Rand) error { return nil }))
+		close(uploaded)
+	})
+}
+
+// connect is all that comes before a first attempt's fence, where the real sink may wait for its turn and for a connection.
+func (u *modelUnit) connect(ctx context.Context) error {
+	if u.uploaded != nil {
+		if err, first := <-u.uploaded; first && err == nil {
+			return nil
+		}
+	}
+
+	return u.call(ctx, u.request("connect", func(*rand.Rand) error { return nil }))
+}
+
 // insertRows follows the ClickHouse sink: a first attempt trusts its token, and one in doubt looks for its rows.
 func (u *modelUnit) insertRows(ctx context.Context, attempt sink.Attempt) error {
 	if !attempt.InDoubt || u.destination == tokenOnly || u.off == noLookup {
-		// The real sink may wait here for its turn and for a connection.
-		if err := u.call(ctx, u.request("connect", func(*rand.Rand) error { return nil })); err != nil {
+		if err := u.connect(ctx); err != nil {
 			return err
 		}
 

@@ -1,4 +1,4 @@
-// Package feature declares what a sink's tables may offer besides sink.Table, for the commands that look at them.
+// Package feature declares what a sink's tables and units may offer besides sink.Table and sink.Unit.
 // What they offer change data is declared in package mirror.
 //
 // These interfaces are internal so that they can change from one release to the next.

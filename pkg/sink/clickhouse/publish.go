@@ -31,6 +31,10 @@ func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
 		return nil
 	}
 
+	if finished, err := u.finishUpload(ctx, attempt); finished {
+		return err
+	}
+
 	s := u.table.sink
 	select {
 	case s.inserts <- struct{}{}:
@@ -41,33 +45,19 @@ func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
 
 	u.written = u.written || attempt.InDoubt
 
-	// In this order a block is sorted already for a created table, which spares
-	// the server a copy of every column, and a rebuilt unit gives the same block.
-	slices.SortStableFunc(u.rows, func(a, b batch.Rows) int {
-		return cmp.Or(cmp.Compare(a.Batch.Topic, b.Batch.Topic), cmp.Compare(a.Batch.Partition, b.Batch.Partition))
-	})
-
-	return s.withSession(ctx, func(session *wire.Session) (err error) {
-		p := publication{insertion: u, reading: reading{session: session}, fence: attempt.Fence}
+	return s.withSession(ctx, func(session *wire.Session) error {
+		read := u.table.readIfChanged
 		if u.written {
-			p.now, err = u.table.read(ctx, session)
-		} else {
-			p.now, err = u.table.readIfChanged(ctx, session)
+			read = u.table.read
 		}
 
+		now, err := read(ctx, session)
 		if err != nil {
 			return err
 		}
 
-		if err := u.fits(p.now); err != nil {
-			return err
-		}
-
-		if p.server, err = s.server(ctx, session); err != nil {
-			return err
-		}
-
-		if err := p.isSafe(ctx); err != nil {
+		p, err := u.prepare(ctx, session, now, attempt.Fence)
+		if err != nil {
 			return err
 		}
 
@@ -77,6 +67,28 @@ func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
 
 		return p.send(ctx, u.rows, u.id)
 	})
+}
+
+// prepare checks that the rows can go to the table as the session's server has it.
+func (u *insertion) prepare(ctx context.Context, session *wire.Session, now *snapshot, fence func() error) (*publication, error) {
+	if err := u.fits(now); err != nil {
+		return nil, err
+	}
+
+	r, err := u.table.sink.reading(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+
+	// In this order a block is sorted already for a created table, which spares
+	// the server a copy of every column, and a rebuilt unit gives the same block.
+	slices.SortStableFunc(u.rows, func(a, b batch.Rows) int {
+		return cmp.Or(cmp.Compare(a.Batch.Topic, b.Batch.Topic), cmp.Compare(a.Batch.Partition, b.Batch.Partition))
+	})
+
+	p := &publication{insertion: u, reading: r, now: now, fence: fence}
+
+	return p, p.isSafe(ctx)
 }
 
 // fits fails if the table is not the one that the rows were built for. Added columns do no harm.

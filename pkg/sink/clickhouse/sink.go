@@ -52,6 +52,8 @@ type Sink struct {
 	client  *wire.Client
 	// inserts leaves some connections free, so that slow inserts do not hold up Describe.
 	inserts chan struct{}
+	// uploads are those of the inserts that started ahead of their turn.
+	uploads chan struct{}
 
 	mu      sync.Mutex
 	servers map[string]*server
@@ -79,10 +81,11 @@ func Open(options Options) (*Sink, error) {
 	options.MaxWait = cmp.Or(max(options.MaxWait, 0), time.Second)
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	sessions := client.MaxSessions()
+	inserts := sessions - (sessions+2)/4
 
 	return &Sink{
 		options: options, client: client, servers: map[string]*server{},
-		inserts: make(chan struct{}, sessions-(sessions+2)/4),
+		inserts: make(chan struct{}, inserts), uploads: make(chan struct{}, inserts/2),
 	}, nil
 }
 

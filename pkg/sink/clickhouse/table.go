@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sinkd/sinkd/internal/cdc/mirror"
 	"github.com/sinkd/sinkd/internal/destination/feature"
@@ -22,6 +23,8 @@ type table struct {
 	topology atomic.Pointer[topology]
 	homes    homes
 	queued   queuedDDL
+	// uploadsPausedUntil is nil until an upload has been in vain.
+	uploadsPausedUntil atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	last    *snapshot

@@ -24,6 +24,8 @@ type insertion struct {
 	count, size int
 	// written is set once an attempt may have stored something.
 	written bool
+	// upload is nil unless the rows are being sent ahead of Publish.
+	upload *upload
 }
 
 func (t *table) Begin(id sink.UnitID, described sink.Description) sink.Unit {
@@ -75,9 +77,9 @@ func (u *insertion) MaxAge() time.Duration { return u.table.sink.options.MaxWait
 
 func (u *insertion) Size() int { return u.size }
 
-func (u *insertion) Stage(context.Context, []sink.Span) error { return nil }
-
 func (u *insertion) Close() {
+	u.dropUpload()
+
 	for _, b := range u.held {
 		b.Release()
 	}

@@ -161,7 +161,16 @@ type Session struct {
 
 // Session waits for a free connection. The session's first statement must be
 // a Query that is safe to repeat, because that is what finds a live server.
-func (c *Client) Session(ctx context.Context) (*Session, error) {
+func (c *Client) Session(ctx context.Context) (*Session, error) { return c.session(ctx, anyServer) }
+
+// Beside waits for a second session on the same server. It may be called while a statement of the first runs.
+func (s *Session) Beside(ctx context.Context) (*Session, error) {
+	return s.client.session(ctx, s.server)
+}
+
+const anyServer = -1
+
+func (c *Client) session(ctx context.Context, server int) (*Session, error) {
 	select {
 	case c.slots <- struct{}{}:
 	case <-ctx.Done():
@@ -176,11 +185,17 @@ func (c *Client) Session(ctx context.Context) (*Session, error) {
 		return nil, errors.New("the ClickHouse sink is closed")
 	}
 
-	if last := len(c.idle) - 1; last >= 0 {
-		l := c.idle[last]
-		c.idle = slices.Delete(c.idle, last, last+1)
+	pinned := server != anyServer
 
-		return &Session{client: c, link: l.link, server: l.server, born: l.born}, nil
+	for i, l := range slices.Backward(c.idle) {
+		if !pinned || l.server == server {
+			c.idle = slices.Delete(c.idle, i, i+1)
+			return &Session{client: c, link: l.link, server: l.server, born: l.born, pinned: pinned}, nil
+		}
+	}
+
+	if pinned {
+		return &Session{client: c, server: server, pinned: true}, nil
 	}
 
 	switch c.config.ConnOpenStrategy {
