@@ -65,9 +65,12 @@ func (l *lakeBench) connectToIceberg() (result sample, err error) {
 			return sample{}, err
 		}
 
-		if _, _, err := l.runConnector(); err != nil {
+		_, cold, err := l.runConnector()
+		if err != nil {
 			return sample{}, err
 		}
+
+		report("the Connect sink's µs of CPU a row while it warms up", cold.own)
 	}
 
 	table, result, err := l.runConnector()

@@ -59,10 +59,11 @@ func NewConnect(kafkaAddr string) (*ConnectServer, error) {
 		return nil, err
 	}
 
-	return startWorker(kafkaAddr, jars, nil)
+	return startWorker(kafkaAddr, jars, "", nil)
 }
 
-func startWorker(kafkaAddr, jars string, variables []string, jvmOptions ...string) (*ConnectServer, error) {
+// startWorker takes lines to add to connectProperties.
+func startWorker(kafkaAddr, jars, properties string, variables []string, jvmOptions ...string) (*ConnectServer, error) {
 	port, err := ReservePort()
 	if err != nil {
 		return nil, err
@@ -81,7 +82,7 @@ func startWorker(kafkaAddr, jars string, variables []string, jvmOptions ...strin
 			return err
 		}
 
-		return s.write("worker.properties", fmt.Sprintf(connectProperties, kafkaAddr, c.URL, fmt.Sprint("connect-", port)))
+		return s.write("worker.properties", fmt.Sprintf(connectProperties, kafkaAddr, c.URL, fmt.Sprint("connect-", port))+properties)
 	})
 }
 

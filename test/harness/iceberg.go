@@ -122,7 +122,10 @@ func (s *IcebergServer) NewConnect(kafkaAddr string) (*ConnectServer, error) {
 		return nil, err
 	}
 
-	return startWorker(kafkaAddr, jars, s.S3.Env(), "-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx2g")
+	// A task hears of a commit only between polls, and a poll that finds no records lasts until the next flush of offsets.
+	const properties = "offset.flush.interval.ms=1000\n"
+
+	return startWorker(kafkaAddr, jars, properties, s.S3.Env(), "-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx2g")
 }
 
 // Request calls the catalog's REST API and returns the reply's body.
