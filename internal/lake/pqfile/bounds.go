@@ -2,7 +2,6 @@ package pqfile
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"math"
 )
@@ -134,12 +133,14 @@ func keyRange(e *encoding, plain []byte) (low, high uint64) {
 }
 
 func (b *bounds) includeBytes(e *encoding, plain []byte) {
-	var flip byte
+	var flip uint64
 	if e.order == bySignedBytes {
-		flip = 0x80
+		flip = signBit
 	}
 
 	least, greatest := b.least, b.greatest
+	low, high := prefix(least, flip), prefix(greatest, flip)
+
 	for len(plain) > 0 {
 		var value []byte
 		if e.plainWidth > 0 {
@@ -148,14 +149,17 @@ func (b *bounds) includeBytes(e *encoding, plain []byte) {
 			value, plain = nextByteArray(plain)
 		}
 
-		switch {
-		case !b.seen:
-			least, greatest, b.seen = value, value, true
-		case compareBytes(value, least, flip) < 0:
-			least = value
-		case compareBytes(value, greatest, flip) > 0:
-			greatest = value
+		// The prefix decides most comparisons.
+		p := prefix(value, flip)
+		if !b.seen || p < low || p == low && bytes.Compare(value, least) < 0 {
+			least, low = value, p
 		}
+
+		if !b.seen || p > high || p == high && bytes.Compare(value, greatest) > 0 {
+			greatest, high = value, p
+		}
+
+		b.seen = true
 	}
 
 	b.givenUp = max(len(least), len(greatest)) > maxBoundBytes
@@ -164,11 +168,15 @@ func (b *bounds) includeBytes(e *encoding, plain []byte) {
 	}
 }
 
-// compareBytes flips bits of the first byte, which decides most comparisons.
-func compareBytes(a, b []byte, flip byte) int {
-	if len(a) > 0 && len(b) > 0 && a[0] != b[0] {
-		return cmp.Compare(a[0]^flip, b[0]^flip)
+// prefix returns a value's first eight bytes, padded with zeros, as a number that sorts as they do.
+func prefix(value []byte, flip uint64) (first uint64) {
+	if len(value) >= 8 {
+		return binary.BigEndian.Uint64(value) ^ flip
 	}
 
-	return bytes.Compare(a, b)
+	for i, b := range value {
+		first |= uint64(b) << (56 - 8*i)
+	}
+
+	return first ^ flip
 }

@@ -2,90 +2,160 @@ package pqfile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
 )
 
 const (
 	maxDictionaryEntries = 2048
 	maxDictionaryBytes   = 64 << 10
-	// A dictionary that has reached either of these must be saving something to grow further.
-	trialEntries, trialBytes = 96, 2 << 10
+	// trialBytes is the size from which a dictionary must have met repeats, however few its entries are.
+	trialBytes = 4 << 10
+	// minUsefulEntries is how many distinct values are worth a dictionary even if pages are small.
+	minUsefulEntries = 512
 )
 
-// A dictionary numbers a chunk's byte arrays for as long as few differ. Later pages are plain.
+// A dictionary numbers a chunk's values for as long as few differ. Later pages are plain.
 type dictionary struct {
-	plain []byte
-	// starts has where each entry is in plain.
-	starts []uint32
+	// plain has the entries in their plain encoding.
+	plain   []byte
+	entries []entry
 	// slots is an open-addressed table of entry numbers plus one.
-	slots   []uint16
-	lookups int
+	slots []uint16
+	// indexed counts the values of earlier pages.
+	indexed int
 	closed  bool
 }
 
+type entry struct {
+	key   key
+	start uint32 // in plain
+}
+
+// A key is the first keyBytes of a plain value, padded with zeros. A longer value has a hash for its second half.
+type key struct{ low, high uint64 }
+
+const keyBytes = 16
+
+var (
+	// keyMasks has, for each size of value, the bits that it fills.
+	keyMasks = func() (masks [keyBytes + 1]key) {
+		for size := range masks {
+			masks[size] = key{low: 1<<(8*size) - 1, high: 1<<(8*max(size-8, 0)) - 1}
+		}
+
+		return masks
+	}()
+
+	hashSeed = maphash.MakeSeed()
+	hashKey  = key{rand.Uint64(), rand.Uint64()}
+)
+
+func (k key) hash() uint64 {
+	high, low := bits.Mul64(k.low^hashKey.low, k.high^hashKey.high)
+	return (high ^ low) * 0x9e3779b97f4a7c15 >> 32
+}
+
 func (d *dictionary) reset() {
-	*d = dictionary{plain: d.plain[:0], starts: d.starts[:0], slots: d.slots[:0]}
+	*d = dictionary{plain: d.plain[:0], entries: d.entries[:0], slots: d.slots[:0]}
 }
 
-func (d *dictionary) memory() int { return cap(d.plain) + 4*cap(d.starts) + 2*cap(d.slots) }
+func (d *dictionary) memory() int { return cap(d.plain) + footprint(d.entries) + footprint(d.slots) }
 
-// index appends the number of each plain value. If it fails, the entries are as they were.
-func (d *dictionary) index(indexes []int32, plain []byte, seed maphash.Seed) (_ []int32, ok bool) {
-	entries, size := len(d.starts), len(d.plain)
-	for len(plain) > 0 && !d.closed {
-		if 4*len(d.starts) >= len(d.slots) {
-			d.grow(seed)
-		}
+// index fills indexes with the number of each plain value. They are width bytes each, or byte arrays if that is 0, and plain has
+// keyBytes of spare capacity. If index fails, the entries are as they were and the dictionary is closed.
+func (d *dictionary) index(indexes []int32, plain []byte, width int) (ok bool) {
+	entriesBefore, bytesBefore := len(d.entries), len(d.plain)
 
-		var value []byte
-		value, plain = nextByteArray(plain)
-		d.lookups++
-
-		slot := d.find(value, seed)
-		if *slot == 0 {
-			n := len(d.starts)
-			useless := (n >= trialEntries || len(d.plain) >= trialBytes) && 8*n > 7*(d.lookups-1)
-			if useless || n == maxDictionaryEntries || len(d.plain)+len(value) > maxDictionaryBytes {
-				d.starts, d.plain, d.closed = d.starts[:entries], d.plain[:size], true
-				break
-			}
-
-			d.starts = append(d.starts, uint32(len(d.plain)))
-			d.plain = appendByteArray(d.plain, value)
-			*slot = uint16(n + 1)
-		}
-
-		indexes = append(indexes, int32(*slot)-1)
+	if len(d.slots) == 0 {
+		d.grow()
 	}
 
-	return indexes, !d.closed
+	for i := range indexes {
+		size := width
+		if width == 0 {
+			size = lengthBytes + int(binary.LittleEndian.Uint32(plain))
+		}
+
+		value, head, mask := plain[:size], plain[:keyBytes], &keyMasks[min(size, keyBytes)]
+		plain = plain[size:]
+
+		k := key{binary.LittleEndian.Uint64(head) & mask.low, binary.LittleEndian.Uint64(head[8:]) & mask.high}
+		if size > keyBytes {
+			k.high = maphash.Bytes(hashSeed, value)
+		}
+
+		slot := d.find(k, k.hash())
+		for size > keyBytes && d.slots[slot] != 0 && !bytes.HasPrefix(d.plain[d.entries[d.slots[slot]-1].start:], value) {
+			slot = d.find(k, slot+1)
+		}
+
+		indexes[i] = int32(d.slots[slot]) - 1
+		if indexes[i] >= 0 {
+			continue
+		}
+
+		if len(d.entries) == maxDictionaryEntries || len(d.plain)+size > maxDictionaryBytes || d.repeatsTooRarely(i, len(indexes)) {
+			d.entries, d.plain, d.closed = d.entries[:entriesBefore], d.plain[:bytesBefore], true
+			return false
+		}
+
+		indexes[i] = d.add(slot, k, value)
+	}
+
+	d.indexed += len(indexes)
+
+	return true
 }
 
-// find returns the slot that has value, or the empty one that would.
-func (d *dictionary) find(value []byte, seed maphash.Seed) *uint16 {
-	mask := uint64(len(d.slots) - 1)
-	for i := maphash.Bytes(seed, value); ; i++ {
-		slot := &d.slots[i&mask]
-		if *slot == 0 {
+// find returns the first slot, from the one at start on, that has the key or is empty.
+func (d *dictionary) find(k key, start uint64) uint64 {
+	for slot := start; ; slot++ {
+		slot &= uint64(len(d.slots) - 1)
+
+		number := d.slots[slot]
+		if number == 0 || d.entries[number-1].key == k {
 			return slot
 		}
-
-		if entry, _ := nextByteArray(d.plain[d.starts[*slot-1]:]); bytes.Equal(entry, value) {
-			return slot
-		}
 	}
 }
 
-func (d *dictionary) grow(seed maphash.Seed) {
-	if size := max(4*len(d.slots), 32); size <= cap(d.slots) {
-		d.slots = d.slots[:size]
-		clear(d.slots)
-	} else {
-		d.slots = make([]uint16, size)
+// repeatsTooRarely judges by the first values of a page whether the column has more distinct ones than a dictionary is good for.
+// Among n draws from d distinct values, about n²/2d are repeats.
+func (d *dictionary) repeatsTooRarely(done, pageValues int) bool {
+	n, useful := len(d.entries), min(max(d.indexed+pageValues, minUsefulEntries), maxDictionaryEntries)
+	repeats, expected := d.indexed+done-n, n*n/(2*useful)
+
+	return (expected >= 4 || len(d.plain) >= trialBytes) && repeats < max(expected/2, 1)
+}
+
+func (d *dictionary) add(slot uint64, k key, value []byte) (number int32) {
+	d.entries = append(d.entries, entry{key: k, start: uint32(len(d.plain))})
+	d.plain = append(d.plain, value...)
+
+	d.slots[slot] = uint16(len(d.entries))
+
+	if 4*len(d.entries) > len(d.slots) {
+		d.grow()
 	}
 
-	for i, start := range d.starts {
-		entry, _ := nextByteArray(d.plain[start:])
-		*d.find(entry, seed) = uint16(i + 1)
+	return int32(len(d.entries) - 1)
+}
+
+func (d *dictionary) grow() {
+	size := max(4*len(d.slots), 32)
+	d.slots = slices.Grow(d.slots[:0], size)[:size]
+	clear(d.slots)
+
+	for i, e := range d.entries {
+		slot := d.find(e.key, e.key.hash())
+		for d.slots[slot] != 0 { // long values may share a key
+			slot = d.find(e.key, slot+1)
+		}
+
+		d.slots[slot] = uint16(i + 1)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"math/bits"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -74,21 +75,11 @@ func (e *encoder) addLevels(levels []uint8, highest uint8) {
 }
 
 func (e *encoder) addValues(c *chunk) format.Encoding {
-	l, plain := e.page.leaf, e.page.values
-	if l.physical == format.ByteArray && len(plain) > 0 {
-		var indexed bool
-		e.indexes, indexed = c.dictionary.index(e.indexes[:0], plain, e.pool.seed)
-		if indexed {
-			var err error
-			e.rle.BitWidth = max(bits.Len(uint(len(c.dictionary.starts)-1)), 1)
-			e.runs, err = e.rle.EncodeInt32(e.runs, e.indexes)
-			must(err)
-			e.body = append(append(e.body, byte(e.rle.BitWidth)), e.runs...)
-
-			return format.RLEDictionary
-		}
+	if e.addIndexes(&c.dictionary) {
+		return format.RLEDictionary
 	}
 
+	l, plain := e.page.leaf, e.page.values
 	c.bounds.include(&l.encoding, plain)
 
 	if l.physical == format.Boolean {
@@ -100,9 +91,44 @@ func (e *encoder) addValues(c *chunk) format.Encoding {
 	return format.Plain
 }
 
+// minIndexedNumbers is the smallest page that starts a dictionary of numbers. Smaller pages mean that many files share the memory.
+const minIndexedNumbers = 1024
+
+// addIndexes adds the page's values as their numbers in the dictionary, if it takes them. A codec has far less to do with those.
+// Values of a fixed length get no dictionary, as in parquet-java, whose files all readers are tested with.
+func (e *encoder) addIndexes(d *dictionary) bool {
+	p := &e.page
+	count := len(p.definitions) - p.nulls
+
+	switch p.leaf.physical {
+	case format.ByteArray:
+	case format.Int32, format.Int64, format.Float, format.Double:
+		d.closed = d.closed || d.indexed == 0 && len(p.definitions) < minIndexedNumbers
+	default:
+		return false
+	}
+
+	if d.closed || count == 0 {
+		return false
+	}
+
+	e.indexes, p.values = slices.Grow(e.indexes[:0], count)[:count], slices.Grow(p.values, keyBytes)
+	if !d.index(e.indexes, p.values, p.leaf.plainWidth) {
+		return false
+	}
+
+	var err error
+	e.rle.BitWidth = max(bits.Len(uint(len(d.entries)-1)), 1)
+	e.runs, err = e.rle.EncodeInt32(e.runs, e.indexes)
+	must(err)
+	e.body = append(append(e.body, byte(e.rle.BitWidth)), e.runs...)
+
+	return true
+}
+
 func (e *encoder) dictionaryPage(c *chunk) (header, body []byte) {
 	e.header = format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{
-		NumValues: int32(len(c.dictionary.starts)), Encoding: format.Plain,
+		NumValues: int32(len(c.dictionary.entries)), Encoding: format.Plain,
 	})}
 
 	return e.seal(c, c.dictionary.plain)

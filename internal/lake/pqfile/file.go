@@ -7,8 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/parquet-go/parquet-go/format"
-
-	"github.com/sinkd/sinkd/pkg/batch"
 )
 
 var magic = []byte("PAR1")
@@ -22,6 +20,7 @@ type File struct {
 	chunks    []chunk // by leaf
 	pages     spool
 	groupRows int64
+	work      pageWork
 
 	// What has been written: the rows of each row group, and a summary for each of its leaves.
 	groups    []int64
@@ -50,29 +49,6 @@ type summary struct {
 
 // NewFile returns an empty file.
 func NewFile(layout *Layout, pool *Pool) *File { return &File{layout: layout, pool: pool} }
-
-// AddPage encodes the rows as one page of each column. Their batches are not needed afterwards.
-func (f *File) AddPage(runs []batch.Rows) {
-	if f.chunks == nil {
-		f.chunks = make([]chunk, len(f.layout.leaves))
-	}
-
-	e := f.pool.takeEncoder()
-	defer f.pool.giveEncoder(e)
-
-	for i := range f.chunks {
-		c, start := &f.chunks[i], f.pages.size
-		e.page.gather(&f.layout.leaves[i], runs)
-		header, body := e.dataPage(c)
-		f.pages.append(f.pool, header)
-		f.pages.append(f.pool, body)
-		c.pages = append(c.pages, extent{start, f.pages.size})
-	}
-
-	for _, run := range runs {
-		f.groupRows += int64(run.Len())
-	}
-}
 
 // RowGroup returns the rows of the open row group, and the bytes of its pages.
 func (f *File) RowGroup() (rows int64, bytes int) { return f.groupRows, f.pages.size }
@@ -151,7 +127,7 @@ func (f *File) write(w io.Writer, footer bool) (int64, error) {
 func (f *File) writeChunk(e *encoder, c *chunk, l *leaf) summary {
 	s := summary{start: e.out.offset}
 
-	if len(c.dictionary.starts) > 0 {
+	if len(c.dictionary.entries) > 0 {
 		c.bounds.include(&l.encoding, c.dictionary.plain)
 		header, body := e.dictionaryPage(c)
 		e.out.write(header)

@@ -3,7 +3,7 @@ package pqfile
 import (
 	"bytes"
 	"fmt"
-	"hash/maphash"
+	"slices"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/s2"
@@ -16,8 +16,8 @@ const (
 	blockSize    = 4 << 10
 	idleBlocks   = 16 << 20 / blockSize
 	idleEncoders = 16
-	// largestIdlePage lets go of an encoder that some huge record has grown.
-	largestIdlePage = 4 << 20
+	// maxIdlePage lets go of an encoder that some huge record has grown.
+	maxIdlePage = 4 << 20
 )
 
 type block [blockSize]byte
@@ -25,7 +25,6 @@ type block [blockSize]byte
 // A Pool lends files their working memory, and keeps a bounded amount of it idle. It is safe for concurrent use.
 type Pool struct {
 	codec    format.CompressionCodec
-	seed     maphash.Seed
 	blocks   chan *block
 	encoders chan *encoder
 }
@@ -41,10 +40,7 @@ func NewPool(compression string) (*Pool, error) {
 		return nil, fmt.Errorf("unknown compression %q; use zstd, snappy, gzip or none", compression)
 	}
 
-	return &Pool{
-		codec: codec, seed: maphash.MakeSeed(),
-		blocks: make(chan *block, idleBlocks), encoders: make(chan *encoder, idleEncoders),
-	}, nil
+	return &Pool{codec: codec, blocks: make(chan *block, idleBlocks), encoders: make(chan *encoder, idleEncoders)}, nil
 }
 
 func (p *Pool) takeBlock() *block {
@@ -67,7 +63,7 @@ func (p *Pool) takeEncoder() *encoder {
 
 func (p *Pool) giveEncoder(e *encoder) {
 	e.page.leaf = nil
-	if cap(e.page.values) <= largestIdlePage {
+	if cap(e.page.values) <= maxIdlePage {
 		offer(p.encoders, e)
 	}
 }
@@ -86,9 +82,7 @@ func newCompressor(codec format.CompressionCodec) func(src []byte) []byte {
 	switch codec {
 	case format.Snappy:
 		return func(src []byte) []byte {
-			if most := s2.MaxEncodedLen(len(src)); cap(out) < most {
-				out = make([]byte, most+most/4)
-			}
+			out = slices.Grow(out[:0], s2.MaxEncodedLen(len(src)))
 
 			return s2.EncodeSnappy(out[:cap(out)], src)
 		}

@@ -59,9 +59,12 @@ func (p *page) shred(steps []step, c *batch.Column, from, to int, first, later u
 			p.addValues(c, from, end)
 		case here.repetition == 0:
 			p.shred(steps[1:], &c.Children[here.child], from, end, first, later)
+		case len(steps) == 2 && len(c.Children[here.child].Marks) == 0:
+			p.addFlatLists(steps, c, from, end, first, later)
 		default:
 			for i := from; i < end; i, first = i+1, later {
-				if start, stop := c.Start(i), int(c.Ends[i]); start == stop {
+				start, stop := c.Start(i), int(c.Ends[i])
+				if start == stop {
 					p.addNulls(1, here.definition, first, later)
 				} else {
 					p.shred(steps[1:], &c.Children[here.child], start, stop, first, here.repetition)
@@ -71,6 +74,33 @@ func (p *page) shred(steps []step, c *batch.Column, from, to int, first, later u
 
 		from, first = end, later
 	}
+}
+
+// addFlatLists is shred for lists that are all present, and whose elements are leaves and all present too.
+func (p *page) addFlatLists(steps []step, c *batch.Column, from, to int, first, later uint8) {
+	list, element := &steps[0], &steps[1]
+
+	start, at := c.Start(from), len(p.definitions)
+
+	if start < c.Start(to) {
+		p.addValues(&c.Children[list.child], start, c.Start(to))
+	}
+
+	// Every entry is first given the levels of a later element. There is room for each list to be empty as well.
+	p.addLevels(c.Start(to)-start+to-from, element.definition, list.repetition, list.repetition)
+
+	for _, end := range c.Ends[from:to] {
+		length, definition := int(end)-start, element.definition
+		if length == 0 {
+			definition = list.definition
+		}
+
+		p.repetitions[at], p.definitions[at] = first, definition
+		p.nulls += 1 - min(length, 1)
+		at, start, first = at+max(length, 1), int(end), later
+	}
+
+	p.repetitions, p.definitions = p.repetitions[:at], p.definitions[:at]
 }
 
 func (p *page) addNulls(n int, definition, first, later uint8) {
@@ -94,8 +124,16 @@ func appendRepeated(dst []uint8, level uint8, n int) []uint8 {
 		dst = append(dst, level)
 	}
 
-	for done := short; done < n; done *= 2 {
-		dst = append(dst, dst[start:start+min(done, n-done)]...)
+	return doubleUpTo(dst, start, n)
+}
+
+// repeatLast makes n values of the one that ends dst, and begins at start.
+func repeatLast(dst []byte, start, n int) []byte { return doubleUpTo(dst, start, n*(len(dst)-start)) }
+
+// doubleUpTo repeats dst[start:] until it has size bytes.
+func doubleUpTo(dst []byte, start, size int) []byte {
+	for done := len(dst) - start; done < size; done *= 2 {
+		dst = append(dst, dst[start:start+min(done, size-done)]...)
 	}
 
 	return dst
@@ -108,14 +146,36 @@ func (p *page) addValues(c *batch.Column, from, to int) {
 	case width > 0:
 		p.values = append(p.values, c.Data[from*width:to*width]...)
 	default:
-		start := c.Start(from)
-		values := slices.Grow(p.values, c.Start(to)-start+lengthBytes*(to-from))
-		for _, end := range c.Ends[from:to] {
-			values, start = appendByteArray(values, c.Data[start:end]), int(end)
+		p.values = appendByteArrays(p.values, c, from, to)
+	}
+}
+
+func appendByteArrays(dst []byte, c *batch.Column, from, to int) []byte {
+	// A short value is copied with the bytes after it, since a copy of fixed size needs no call. The next value overwrites the excess.
+	type short = [32]byte
+
+	start, at := c.Start(from), len(dst)
+	size := at + c.Start(to) - start + lengthBytes*(to-from)
+
+	dst = slices.Grow(dst, size-at+len(short{}))[:size+len(short{})]
+
+	for _, end := range c.Ends[from:to] {
+		length, rest := int(end)-start, c.Data[start:]
+		binary.LittleEndian.PutUint32(dst[at:], uint32(length))
+
+		at += lengthBytes
+
+		if length <= len(short{}) && len(rest) >= len(short{}) {
+			value := *(*short)(rest)
+			*(*short)(dst[at:]) = value
+		} else {
+			copy(dst[at:], rest[:length])
 		}
 
-		p.values = values
+		at, start = at+length, int(end)
 	}
+
+	return dst[:size]
 }
 
 // addAbsent adds rows that give the column no value: their place in Kafka if that is its role, else null.
@@ -127,14 +187,13 @@ func (p *page) addAbsent(run batch.Rows) {
 		p.addNulls(run.Len(), 0, 0, 0)
 	case l.role == schema.RoleTopic && l.typ.Kind == schema.String:
 		p.addLevels(run.Len(), 1, 0, 0)
-		for range run.Len() {
-			p.values = appendByteArray(p.values, b.Topic)
-		}
+		start := len(p.values)
+		p.values = repeatLast(appendByteArray(p.values, b.Topic), start, run.Len())
 	case l.role == schema.RolePartition && integer:
 		p.addLevels(run.Len(), 1, 0, 0)
-		for range run.Len() {
-			p.addInteger(int64(b.Partition))
-		}
+		start := len(p.values)
+		p.addInteger(int64(b.Partition))
+		p.values = repeatLast(p.values, start, run.Len())
 	case l.role == schema.RoleOffset && integer:
 		p.addLevels(run.Len(), 1, 0, 0)
 		for _, offset := range b.Offsets[run.From:run.To] {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -37,9 +38,15 @@ func (nowhere) Delete(context.Context, string) error         { return nil }
 
 type dropped struct{}
 
-func (dropped) Write(p []byte) (int, error) { return len(p), nil }
-func (dropped) Commit() error               { return nil }
-func (dropped) Abort()                      {}
+var droppedBytes atomic.Int64
+
+func (dropped) Write(p []byte) (int, error) {
+	droppedBytes.Add(int64(len(p)))
+	return len(p), nil
+}
+
+func (dropped) Commit() error { return nil }
+func (dropped) Abort()        {}
 
 func meteredNowhere(t testing.TB, options Options, columns string) *fixture {
 	var err error
@@ -158,12 +165,15 @@ func BenchmarkOrders(b *testing.B) {
 			f := meteredNowhere(b, c.options, sample.OrderColumns+", "+positionColumns)
 			batches := f.orders(rows)
 
+			droppedBytes.Store(0)
+
 			var cpu time.Duration
 			for b.Loop() {
 				cpu += cpuOf(b, func() { f.write(batches, len(batches)) })
 			}
 
 			b.ReportMetric(float64(cpu)/float64(b.N*rows), "cpu-ns/row")
+			b.ReportMetric(float64(droppedBytes.Load())/float64(b.N*rows), "file-B/row")
 		})
 	}
 }

@@ -49,6 +49,12 @@ def read_twice(*locations):
     return [read(location) for location in locations for read in (with_spark, with_generic_reader)]
 
 
+def count_matching(location, condition):
+    """Counts rows with Iceberg's vectorized reader, which takes only flat tables, and with Spark's own reader of Parquet."""
+    tables = spark.read.format("iceberg").load(location), spark.read.parquet(location + "/data")
+    return [table.where(condition).count() for table in tables]
+
+
 def compare_scans(*locations):
     """Compares the rows that pass a filter which is pushed down with those that pass it in a full scan."""
     spark.conf.set("spark.sql.codegen.wholeStage", "false")
