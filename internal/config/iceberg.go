@@ -43,13 +43,13 @@ type SigV4 struct {
 type Maintenance struct {
 	Enabled       bool          `yaml:"enabled" default:"true" doc:"Whether sinkd run does it. sinkd maintain does it in either case."`
 	TargetBytes   Size          `yaml:"target_bytes" default:"256MiB" min:"1" doc:"Files of under half this size are merged into files of up to this size."`
-	KeepSnapshots time.Duration `yaml:"keep_snapshots" default:"24h" doc:"How long a snapshot can still be read after the next has replaced it."`
-	MaxSnapshots  int           `yaml:"max_snapshots" default:"1000" min:"1" doc:"The most snapshots to keep, however young, since each commit rewrites the list of them."`
+	KeepSnapshots time.Duration `yaml:"keep_snapshots" default:"24h" doc:"How long a snapshot is kept after the next has replaced it, within max_snapshots. Its data files stay this long in any case, for running queries."`
+	MaxSnapshots  int           `yaml:"max_snapshots" default:"40" min:"1" doc:"The most snapshots that expiry leaves, however young, since each commit rewrites the list of them. Raise it for longer time travel."`
 }
 
 // DefaultMaintenance returns the settings of an empty maintenance key.
 func DefaultMaintenance() Maintenance {
-	return Maintenance{Enabled: true, TargetBytes: 256 << 20, KeepSnapshots: 24 * time.Hour, MaxSnapshots: 1000}
+	return Maintenance{Enabled: true, TargetBytes: 256 << 20, KeepSnapshots: 24 * time.Hour, MaxSnapshots: 40}
 }
 
 // IsREST reports whether the catalog is a service, and not a folder.

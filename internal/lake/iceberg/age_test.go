@@ -3,7 +3,6 @@
 package iceberg
 
 import (
-	"encoding/json"
 	"flag"
 	"os"
 	"path/filepath"
@@ -12,21 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/command/demo/sample"
 )
 
-var commits = flag.Int("commits", 65, "how many commits the tests of a table's age make; from 2,000 on they also compare times")
+var commits = flag.Int("commits", 85, "how many commits the test of a table's age makes; from 2,000 on it also compares times")
 
 const longRun = 2000
-
-// An age is a table's state after many small commits.
-type age struct {
-	dataFiles, allFiles int
-	// metadataBytes counts all files but the data, and currentBytes the one that each commit reads and writes.
-	metadataBytes, currentBytes int
-	// early is the median CPU time of the commits around the tenth, and late that of the last as many.
-	early, late time.Duration
-}
 
 // cpuTime, unlike the clock, does not depend on what else the machine does.
 func cpuTime(t *testing.T) time.Duration {
@@ -40,66 +30,68 @@ func median(times []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
-func ageTable(t *testing.T, maintenance config.Maintenance) age {
-	cfg := inFolder(t)
-	cfg.Maintenance = &maintenance
-	f := newFixture(t, cfg, "id Int64")
+// A footprint is what a local table takes on disk.
+type footprint struct{ dataFiles, metadataFiles, metadataBytes int }
 
-	var times []time.Duration
-	for n := range *commits {
-		before := cpuTime(t)
-		f.deliver(ids(n, n+1)...)
-		times = append(times, cpuTime(t)-before)
-
-		f.sink.maintaining.Wait()
-	}
-
-	equal(t, f.values("id"), numbered("%d", 0, *commits))
-
-	current, err := json.Marshal(f.now().Metadata)
-	must(t, err)
-
-	result := age{
-		dataFiles: len(f.dataFiles()), allFiles: len(f.onDisk()), currentBytes: len(current),
-		early: median(times[:commitsPerRound]), late: median(times[len(times)-commitsPerRound:]),
-	}
-
+func (f *fixture) footprint() (total footprint) {
 	for _, path := range f.onDisk() {
-		info, err := os.Stat(path)
-		must(t, err)
-
-		if filepath.Ext(path) != ".parquet" {
-			result.metadataBytes += int(info.Size())
+		if filepath.Ext(path) == ".parquet" {
+			total.dataFiles++
+			continue
 		}
+
+		info, err := os.Stat(path)
+		must(f.t, err)
+
+		total.metadataFiles++
+		total.metadataBytes += int(info.Size())
 	}
 
-	t.Logf("%d data files, and %d files in all; %d bytes of current metadata, and %d in all; a commit took %s of CPU at first and %s at last",
-		result.dataFiles, result.allFiles, result.currentBytes, result.metadataBytes, result.early, result.late)
-
-	return result
+	return total
 }
 
 func TestATableDoesNotGrowWithItsAge(t *testing.T) {
-	maintenance := config.DefaultMaintenance()
-	maintenance.KeepSnapshots = 0
+	cfg := inFolder(t)
+	cfg.Maintenance = nil
+	f := newFixture(t, cfg, sample.OrderColumns)
 
-	got := ageTable(t, maintenance)
-	if got.dataFiles > commitsPerRound || got.allFiles > 5*commitsPerRound || got.metadataBytes > 1e6 {
+	var times []time.Duration
+	var tableFiles, snapshots, metadataBytes int
+
+	for n := range *commits {
+		order := sample.NewOrder(1, uint64(n))
+
+		before := cpuTime(t)
+		f.deliver(string(order.AppendJSON(nil)))
+		times = append(times, cpuTime(t)-before)
+
+		f.sink.maintaining.Wait()
+
+		// The table is largest just before a round of maintenance, so look at it after each commit of the last.
+		if n >= *commits-commitsPerRound {
+			tableFiles, snapshots = max(tableFiles, len(f.dataFiles())), max(snapshots, len(f.now().Snapshots()))
+			metadataBytes = max(metadataBytes, f.footprint().metadataBytes)
+		}
+	}
+
+	early, late := median(times[:commitsPerRound]), median(times[len(times)-commitsPerRound:])
+	t.Logf("the table had at most %d data files, %d snapshots and %d bytes of metadata", tableFiles, snapshots, metadataBytes)
+	t.Logf("a commit took %s of CPU at first, and %s at last", early, late)
+	t.Logf("on disk: %+v", f.footprint())
+
+	if tableFiles > 2*commitsPerRound || snapshots > f.maintenance().MaxSnapshots+commitsPerRound || metadataBytes > 1e6 {
 		t.Error("the table has grown")
 	}
 
-	if *commits >= longRun && got.late > 2*got.early {
+	if *commits >= longRun && late > 2*early {
 		t.Error("commits have become slow")
 	}
-}
 
-func TestATableDoesNotGrowBeyondMaxSnapshots(t *testing.T) {
-	if *commits < longRun {
-		t.Skip("it takes thousands of commits; run make test-iceberg-age")
-	}
+	// This does what the passing of keep_snapshots would.
+	f.sink.cfg.Maintenance = byHand()
+	f.maintainNow()
 
-	got := ageTable(t, config.DefaultMaintenance())
-	if got.dataFiles > commitsPerRound || got.currentBytes > 1e6 {
-		t.Error("the table has grown")
-	}
+	t.Logf("on disk once keep_snapshots has passed: %+v", f.footprint())
+	equal(t, f.footprint().dataFiles, len(f.dataFiles()))
+	equal(t, f.values("id"), numbered("%d", 0, *commits))
 }

@@ -17,7 +17,7 @@ type catalog interface {
 	load(ctx context.Context, t *Table) (table.Metadata, error)
 	// create makes the namespace too. It returns errConflict if the table exists.
 	create(ctx context.Context, t *Table, schema *ice.Schema, spec ice.PartitionSpec, properties ice.Properties) error
-	// commit returns errConflict if a requirement was not met. After any other error its outcome is unknown.
+	// commit returns errConflict if the table has moved on, and the caller should load it again. No error proves that it had no effect.
 	commit(ctx context.Context, t *Table, requirements []table.Requirement, updates []table.Update) error
 	// list returns the names of a namespace's tables, and none if it does not exist.
 	list(ctx context.Context, namespace []string) ([]string, error)

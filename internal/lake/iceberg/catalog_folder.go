@@ -159,7 +159,7 @@ func (c *folderCatalog) removeOldVersions(ctx context.Context, t *Table, written
 	// A name is freed only after the one before it, and only once the table is keep versions further on.
 	keep := max(properties.GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault), 1)
 	if !slices.Contains(versions, written-1) || slices.Max(versions) > written+keep {
-		return fmt.Errorf("%s changed many times during a commit, whose outcome is unknown", t.name)
+		return fmt.Errorf("%w, or changed %s many times just after this commit", errConflict, t.name)
 	}
 
 	for _, version := range versions {

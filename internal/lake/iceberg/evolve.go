@@ -165,6 +165,9 @@ func (d *draft) apply(change ddl.Change) {
 	d.columns, d.changed = ddl.Apply(d.columns, []ddl.Change{change}), true
 }
 
+// previousVersions is how many old metadata files a table that sinkd creates keeps. Each is a whole copy, which no reader needs.
+const previousVersions = 4
+
 func (t *Table) create(ctx context.Context, changes []ddl.Change) error {
 	d := new(draft)
 	if err := t.applyAll(d, changes); err != nil {
@@ -180,7 +183,7 @@ func (t *Table) create(ctx context.Context, changes []ddl.Change) error {
 
 	return t.sink.catalog.create(ctx, t, created, ice.NewPartitionSpec(fields...), ice.Properties{
 		table.PropertyFormatVersion: strconv.Itoa(formatVersion), managedProperty: "true",
-		table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "20",
+		table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: strconv.Itoa(previousVersions),
 	})
 }
 

@@ -1,12 +1,11 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
-	"path"
 	"slices"
-	"strings"
-	"time"
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -15,14 +14,14 @@ import (
 	"github.com/sinkd/sinkd/internal/storage"
 )
 
+// These table properties are Iceberg's own.
 const (
-	// abandonedAfter is the age at which a file of sinkd's that no snapshot has will never be committed.
-	abandonedAfter = 24 * time.Hour
-	// sweepProperty has the day, counted from 1970, on which an instance last looked for such files.
-	sweepProperty = "sinkd.swept"
 	// gcProperty is false in a table whose files also belong to another.
-	gcProperty = "gc.enabled"
+	gcProperty           = "gc.enabled"
+	minSnapshotsProperty = "history.expire.min-snapshots-to-keep"
 )
+
+func (v version) mayRemoveFiles() bool { return v.Properties().GetBool(gcProperty, true) }
 
 // ancestry returns a snapshot and those before it that the table still has, the latest first.
 func (v version) ancestry(id int64) (line []*table.Snapshot) {
@@ -43,22 +42,24 @@ type expiry struct {
 	oldestKept *table.Snapshot
 }
 
+// planExpiry leaves no gap in a line of snapshots. Engines cannot travel in time across one,
+// and Java's expiry has taken the snapshots before a gap for rolled back, and deleted their live files.
 func (t *Table) planExpiry(now version) expiry {
 	current := now.CurrentSnapshot()
-	if current == nil || !now.Properties().GetBool(gcProperty, true) {
+	if current == nil || !now.mayRemoveFiles() {
 		return expiry{}
 	}
 
-	settings, line := t.maintenance(), now.ancestry(current.SnapshotID)
-	cutoff := time.Now().Add(-settings.KeepSnapshots).UnixMilli()
+	line, cutoff := now.ancestry(current.SnapshotID), t.cutoff()
 
 	// A snapshot's time runs from when the next replaced it, since a query may have begun just before that.
 	count := 1
-	for count < min(len(line), settings.MaxSnapshots) && line[count-1].TimestampMs > cutoff {
+	for count < min(len(line), t.maintenance().MaxSnapshots) && line[count-1].TimestampMs > cutoff {
 		count++
 	}
 
-	count = min(max(count, orZero(now.Ref().MinSnapshotsToKeep)), len(line))
+	required := cmp.Or(orZero(now.Ref().MinSnapshotsToKeep), now.Properties().GetInt(minSnapshotsProperty, 0))
+	count = min(max(count, required), len(line))
 	kept, linear := snapshotsOfOtherRefs(now), len(line) == len(now.Snapshots())
 
 	var plan expiry
@@ -128,40 +129,45 @@ func (t *Table) expire(ctx context.Context, done *feature.Maintained) error {
 
 		return t.sink.catalog.commit(ctx, t, requirements, updates)
 	})
-	if err != nil || len(plan.snapshots) == 0 {
+	if err != nil || !now.mayRemoveFiles() {
 		return err
 	}
 
 	done.ExpiredSnapshots += len(plan.snapshots)
 
+	return errors.Join(t.removeFreed(ctx, now.layout, plan, done), t.removeListed(ctx, now.layout, done))
+}
+
+// removeFreed removes the files that only the expired snapshots had.
+func (t *Table) removeFreed(ctx context.Context, l *layout, plan expiry, done *feature.Maintained) error {
 	// With several lines, only reading all of them tells which files are free. removeAbandoned does that.
-	if plan.oldestKept == nil {
+	if len(plan.snapshots) == 0 || plan.oldestKept == nil {
 		return nil
 	}
 
-	freed, err := t.freedFiles(ctx, plan)
+	metadata, data, err := t.freedFiles(ctx, plan)
 	if storage.IsNotFound(err) {
 		return nil // another expiry is removing the same files
 	} else if err != nil {
 		return err
 	}
 
-	freed = slices.DeleteFunc(freed, func(location string) bool { return !strings.HasPrefix(location, now.layout.key.location+"/") })
-	done.RemovedFiles += len(freed)
+	if err := t.removeAfterQueries(ctx, l, data, plan.oldestKept.TimestampMs, done); err != nil {
+		return err
+	}
 
-	return t.files.remove(ctx, freed...)
+	return t.removeFiles(ctx, l, metadata, done)
 }
 
-// freedFiles returns those that only the expired snapshots had.
-func (t *Table) freedFiles(ctx context.Context, plan expiry) ([]string, error) {
+func (t *Table) freedFiles(ctx context.Context, plan expiry) (metadata, data []string, err error) {
 	freed := map[string]bool{}
 
-	// Oldest first, so that what a later snapshot has, or adds again, is taken back out.
+	// Oldest first, so that what the kept snapshot has is taken back out.
 	line := slices.Concat([]*table.Snapshot{plan.oldestKept}, plan.snapshots)
-	for _, snapshot := range slices.Backward(line) {
+	for i, snapshot := range slices.Backward(line) {
 		manifests, err := t.readManifestList(ctx, snapshot)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 
 		expired := snapshot != plan.oldestKept
@@ -169,115 +175,49 @@ func (t *Table) freedFiles(ctx context.Context, plan expiry) ([]string, error) {
 
 		for _, manifest := range manifests {
 			freed[manifest.FilePath()] = expired
-
-			if manifest.SnapshotID() != snapshot.SnapshotID || manifest.DeletedDataFiles() == 0 {
-				continue
-			}
-
-			if err := t.noteRemovedFiles(ctx, manifest, snapshot, freed); err != nil {
-				return nil, err
-			}
 		}
+
+		// What the oldest snapshot replaced was freed when its parent expired.
+		if i == len(line)-1 {
+			continue
+		}
+
+		replaced, err := t.replacedFiles(ctx, snapshot, manifests)
+		if err != nil {
+			return nil, nil, err
+		}
+
+		data = append(data, replaced...)
 	}
 
 	maps.DeleteFunc(freed, func(_ string, free bool) bool { return !free })
 
-	return slices.Collect(maps.Keys(freed)), nil
+	return slices.Collect(maps.Keys(freed)), data, nil
 }
 
-// noteRemovedFiles frees the files that a compaction merged. What another operation removed may have been added again, and is
+// replacedFiles returns those that a compaction merged. What another operation removed may have been added again, and is
 // left to removeAbandoned or to the engine that removed it.
-func (t *Table) noteRemovedFiles(ctx context.Context, manifest ice.ManifestFile, by *table.Snapshot, freed map[string]bool) error {
+func (t *Table) replacedFiles(ctx context.Context, by *table.Snapshot, manifests []ice.ManifestFile) (locations []string, err error) {
 	if orZero(by.Summary).Operation != table.OpReplace {
-		return nil
+		return nil, nil
 	}
 
-	return t.eachEntry(ctx, manifest, func(entry ice.ManifestEntry) error {
-		if entry.Status() == ice.EntryStatusDELETED {
-			freed[entry.DataFile().FilePath()] = true
+	for _, manifest := range manifests {
+		if manifest.SnapshotID() != by.SnapshotID || manifest.DeletedDataFiles() == 0 {
+			continue
 		}
 
-		return nil
-	})
-}
+		err := t.eachEntry(ctx, manifest, func(entry ice.ManifestEntry) error {
+			if entry.Status() == ice.EntryStatusDELETED {
+				locations = append(locations, entry.DataFile().FilePath())
+			}
 
-// removeAbandoned removes sinkd's own old files that no snapshot has.
-func (t *Table) removeAbandoned(ctx context.Context, done *feature.Maintained) error {
-	before, err := t.load(ctx)
-	if err != nil || !before.Properties().GetBool(gcProperty, true) {
-		return err
-	}
-
-	// Names are compared, and not locations, which engines spell in several ways.
-	abandoned, err := t.listOldFiles(ctx, before.layout)
-	if err != nil || len(abandoned) == 0 {
-		return err
-	}
-
-	now, err := t.load(ctx)
-	if err != nil || now.TableUUID() != before.TableUUID() {
-		return err
-	}
-
-	if err := t.eachFileInUse(ctx, now, func(location string) { delete(abandoned, path.Base(location)) }); err != nil {
-		return err
-	}
-
-	done.RemovedFiles += len(abandoned)
-
-	return t.files.remove(ctx, slices.Collect(maps.Values(abandoned))...)
-}
-
-// listOldFiles returns locations by name.
-func (t *Table) listOldFiles(ctx context.Context, l *layout) (map[string]string, error) {
-	old := map[string]string{}
-	for _, dir := range []string{l.dataDir(), l.metadataDir()} {
-		store, err := t.files.folder(dir)
+			return nil
+		})
 		if err != nil {
 			return nil, err
 		}
-
-		for entry, err := range store.List(ctx, "", storage.Shallow) {
-			if err != nil {
-				return nil, err
-			}
-
-			if (l.owns(entry.Path) || storage.IsTemp(entry.Path)) && !entry.IsDir && time.Since(entry.ModTime) > abandonedAfter {
-				old[entry.Path] = dir + "/" + entry.Path
-			}
-		}
 	}
 
-	return old, nil
-}
-
-func (t *Table) eachFileInUse(ctx context.Context, now version, visit func(location string)) error {
-	read := map[string]bool{}
-	for _, snapshot := range now.Snapshots() {
-		visit(snapshot.ManifestList)
-
-		manifests, err := t.readManifestList(ctx, &snapshot)
-		if err != nil {
-			return err
-		}
-
-		for _, manifest := range manifests {
-			if read[manifest.FilePath()] {
-				continue
-			}
-
-			read[manifest.FilePath()] = true
-			visit(manifest.FilePath())
-
-			err := t.eachLiveEntry(ctx, manifest, func(entry ice.ManifestEntry) error {
-				visit(entry.DataFile().FilePath())
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-		}
-	}
-
-	return nil
+	return locations, nil
 }

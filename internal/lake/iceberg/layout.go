@@ -129,7 +129,9 @@ func (l *layout) metadataDir() string { return l.key.location + "/metadata" }
 // ownPrefix starts the name of each file that sinkd writes for this table. It tells tables apart that share a location.
 func (l *layout) ownPrefix() string { return "sinkd-" + l.key.uuid.String()[24:] + "-" }
 
-func (l *layout) newFileName() string { return l.ownPrefix() + strings.ToLower(rand.Text()) }
+func (l *layout) newFileName() string { return l.ownPrefix() + randomName() }
+
+func randomName() string { return strings.ToLower(rand.Text()) }
 
 func (l *layout) owns(location string) bool {
 	return strings.HasPrefix(location[strings.LastIndexByte(location, '/')+1:], l.ownPrefix())

@@ -9,9 +9,13 @@ import (
 	"testing"
 	"time"
 
+	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/destination/feature"
+	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -28,6 +32,14 @@ func (f *fixture) onDisk() (paths []string) {
 	return paths
 }
 
+// tag names the current snapshot, and returns its id.
+func (f *fixture) tag(name string) int64 {
+	id := f.now().CurrentSnapshot().SnapshotID
+	must(f.t, f.sink.catalog.commit(f.t.Context(), f.Table, nil, []table.Update{table.NewSetSnapshotRefUpdate(name, id, table.TagRef, 0, 0, 0)}))
+
+	return id
+}
+
 func TestExpiryKeepsWhatIsYoungOrTagged(t *testing.T) {
 	t.Parallel()
 	cfg := inFolder(t)
@@ -35,8 +47,7 @@ func TestExpiryKeepsWhatIsYoungOrTagged(t *testing.T) {
 	f := newFixture(t, cfg, "id Int64")
 	f.deliver(ids(0, 1)...)
 
-	tagged := f.now().CurrentSnapshot().SnapshotID
-	must(t, f.sink.catalog.commit(t.Context(), f.Table, nil, []table.Update{table.NewSetSnapshotRefUpdate("audit", tagged, table.TagRef, 0, 0, 0)}))
+	tagged := f.tag("audit")
 
 	for n := 1; n < 8; n++ {
 		f.deliver(ids(n, n+1)...)
@@ -74,12 +85,80 @@ func TestExpiryRemovesOnlyWhatNoSnapshotHas(t *testing.T) {
 		}
 	}
 
-	// Nothing is left for the search for abandoned files.
+	// Once keep_snapshots has passed, nothing is left for the search for abandoned files.
+	cfg.Maintenance.KeepSnapshots = 0
+	must(t, f.removeListed(t.Context(), f.now().layout, new(feature.Maintained)))
+	f.wantEverySnapshotWhole()
 	f.makeOld()
 
 	var done feature.Maintained
 	must(t, f.removeAbandoned(t.Context(), &done))
 	equal(t, done.RemovedFiles, 0)
+}
+
+func TestARunningQueryKeepsItsFilesWhenItsSnapshotExpiresEarly(t *testing.T) {
+	eachCatalog(t, func(t *testing.T, cfg config.Iceberg) {
+		cfg.Maintenance.KeepSnapshots, cfg.Maintenance.MaxSnapshots = time.Hour, 1
+		f := newFixture(t, cfg, "id Int64")
+		f.deliver(ids(0, 1)...)
+		f.deliver(ids(1, 2)...)
+
+		planned, rows := locationsOf(f.dataFiles()), 0
+
+		must(t, f.ScanRows(t.Context(), f.description.Columns, func(int) bool { return true }, func(b *batch.Batch) error {
+			rows += b.Len()
+			f.maintainNow()
+
+			return nil
+		}))
+
+		equal(t, []int{rows, len(f.now().Snapshots()), len(f.dataFiles())}, []int{2, 1, 1})
+		must(t, f.files.checkPresent(t.Context(), planned))
+
+		cfg.Maintenance.KeepSnapshots = 0
+		f.maintainNow()
+
+		for _, location := range planned {
+			equal(t, storage.IsNotFound(f.files.checkPresent(t.Context(), []string{location})), true)
+		}
+
+		equal(t, f.values("id"), []string{"0", "1"})
+	})
+}
+
+// With a tag, expiry leaves all files to that search.
+func TestTheSearchForAbandonedFilesSparesThoseOfARunningQuery(t *testing.T) {
+	t.Parallel()
+	cfg := inFolder(t)
+	cfg.Maintenance.KeepSnapshots, cfg.Maintenance.MaxSnapshots = time.Hour, 1
+	f := newFixture(t, cfg, "id Int64")
+	f.deliver(ids(0, 1)...)
+	f.tag("audit")
+	f.deliver(ids(1, 2)...)
+
+	planned := locationsOf(f.dataFiles())
+	f.makeOld()
+	f.maintainNow()
+	must(t, f.files.checkPresent(t.Context(), planned))
+
+	cfg.Maintenance.KeepSnapshots = 0
+	f.maintainNow()
+
+	f.wantEverySnapshotWhole()
+	equal(t, storage.IsNotFound(f.files.checkPresent(t.Context(), planned)), true)
+}
+
+func TestATablesOwnMinimumOfSnapshotsIsKept(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, inFolder(t), "id Int64")
+	must(t, f.sink.catalog.commit(t.Context(), f.Table, nil, []table.Update{table.NewSetPropertiesUpdate(ice.Properties{minSnapshotsProperty: "3"})}))
+
+	for n := range 4 {
+		f.deliver(ids(n, n+1)...)
+	}
+
+	f.maintainNow()
+	equal(t, len(f.now().Snapshots()), 3)
 }
 
 func (f *fixture) makeOld() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 
 	"github.com/sinkd/sinkd/internal/lake/pqread"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -51,12 +52,29 @@ func (t *Table) ScanRows(ctx context.Context, columns *schema.Schema, wanted fun
 		return sink.ErrStale
 	}
 
-	manifests, err := t.readManifestList(ctx, now.CurrentSnapshot())
+	// The manifests are all read first, since they may expire long before the data files do.
+	locations, err := t.readableFiles(ctx, now.CurrentSnapshot())
 	if err != nil {
 		return err
 	}
 
 	reader := l.newReader(columns, wanted, maxScanMemory)
+	for _, location := range locations {
+		if err := t.readDataFile(ctx, reader, location, visit); err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// readableFiles returns the locations of a snapshot's files, and fails if sinkd cannot read one of them.
+func (t *Table) readableFiles(ctx context.Context, snapshot *table.Snapshot) (locations []string, err error) {
+	manifests, err := t.readManifestList(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+
 	for _, manifest := range manifests {
 		err := t.eachLiveEntry(ctx, manifest, func(entry ice.ManifestEntry) error {
 			file := entry.DataFile()
@@ -64,12 +82,14 @@ func (t *Table) ScanRows(ctx context.Context, columns *schema.Schema, wanted fun
 				return fmt.Errorf("%s has %w", t.name, errUnreadable)
 			}
 
-			return t.readDataFile(ctx, reader, file.FilePath(), visit)
+			locations = append(locations, file.FilePath())
+
+			return nil
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
 
-	return nil
+	return locations, nil
 }
