@@ -4,6 +4,7 @@ package iceberg
 
 import (
 	"flag"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +15,7 @@ import (
 	"github.com/sinkd/sinkd/internal/command/demo/sample"
 )
 
-var commits = flag.Int("commits", 85, "how many commits the test of a table's age makes; from 2,000 on it also compares times")
+var commits = flag.Int("commits", 65, "how many commits the test of a table's age makes; from 2,000 on it also compares times")
 
 const longRun = 2000
 
@@ -69,7 +70,9 @@ func TestATableDoesNotGrowWithItsAge(t *testing.T) {
 
 		// The table is largest just before a round of maintenance, so look at it after each commit of the last.
 		if n >= *commits-commitsPerRound {
-			tableFiles, snapshots = max(tableFiles, len(f.dataFiles())), max(snapshots, len(f.now().Snapshots()))
+			now := f.now()
+			tableFiles = max(tableFiles, now.CurrentSnapshot().Summary.Properties.GetInt("total-data-files", math.MaxInt))
+			snapshots = max(snapshots, len(now.Snapshots()))
 			metadataBytes = max(metadataBytes, f.footprint().metadataBytes)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
-	"slices"
 )
 
 const (
@@ -60,7 +59,8 @@ func (k key) hash() uint64 {
 }
 
 func (d *dictionary) reset() {
-	*d = dictionary{plain: d.plain[:0], entries: d.entries[:0], slots: d.slots[:0]}
+	clear(d.slots)
+	*d = dictionary{plain: d.plain[:0], entries: d.entries[:0], slots: d.slots}
 }
 
 func (d *dictionary) memory() int { return cap(d.plain) + footprint(d.entries) + footprint(d.slots) }
@@ -127,9 +127,10 @@ func (d *dictionary) find(k key, start uint64) uint64 {
 // Among n draws from d distinct values, about n²/2d are repeats.
 func (d *dictionary) repeatsTooRarely(done, pageValues int) bool {
 	n, useful := len(d.entries), min(max(d.indexed+pageValues, minUsefulEntries), maxDictionaryEntries)
-	repeats, expected := d.indexed+done-n, n*n/(2*useful)
+	repeats := d.indexed + done - n
 
-	return (expected >= 4 || len(d.plain) >= trialBytes) && repeats < max(expected/2, 1)
+	// It asks for half the repeats that the useful number of distinct values would give, once those are at least four.
+	return 4*useful*repeats < n*n && (n*n >= 8*useful || len(d.plain) >= trialBytes)
 }
 
 func (d *dictionary) add(slot uint64, k key, value []byte) (number int32) {
@@ -146,9 +147,7 @@ func (d *dictionary) add(slot uint64, k key, value []byte) (number int32) {
 }
 
 func (d *dictionary) grow() {
-	size := max(4*len(d.slots), 32)
-	d.slots = slices.Grow(d.slots[:0], size)[:size]
-	clear(d.slots)
+	d.slots = make([]uint16, max(4*len(d.slots), 32))
 
 	for i, e := range d.entries {
 		slot := d.find(e.key, e.key.hash())

@@ -16,13 +16,14 @@ import (
 
 // An encoder is the scratch space for one page, or one footer, at a time.
 type encoder struct {
-	pool     *Pool
-	compress func([]byte) []byte
-	page     page
-	indexes  []int32
-	rle      rle.Encoding
-	runs     []byte
-	body     []byte
+	pool       *Pool
+	compressor func([]byte) []byte
+	frames     frameWriter
+	page       page
+	indexes    []int32
+	rle        rle.Encoding
+	runs       []byte
+	body       []byte
 
 	protocol   thrift.CompactProtocol
 	thrift     *thrift.Encoder
@@ -54,8 +55,16 @@ func (e *encoder) dataPage(c *chunk) (header, body []byte) {
 		e.addLevels(p.definitions, p.leaf.maxDefinition)
 	}
 
+	encoding := format.RLEDictionary
+	if e.addIndexes(&c.dictionary) {
+		body = e.compressPage(&c.indexTrial, 0)
+	} else {
+		e.addPlain(&c.bounds)
+		encoding, body = format.Plain, e.compressPage(&c.plainTrial, p.stride())
+	}
+
 	e.header = format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
-		NumValues: int32(len(p.definitions)), Encoding: e.addValues(c),
+		NumValues: int32(len(p.definitions)), Encoding: encoding,
 		DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
 		Statistics: format.Statistics{NullCount: int64(p.nulls)},
 	})}
@@ -63,7 +72,7 @@ func (e *encoder) dataPage(c *chunk) (header, body []byte) {
 	c.values += int64(len(p.definitions))
 	c.nulls += int64(p.nulls)
 
-	return e.seal(c, e.body)
+	return e.finishHeader(c, len(e.body), body), body
 }
 
 func (e *encoder) addLevels(levels []uint8, highest uint8) {
@@ -74,36 +83,29 @@ func (e *encoder) addLevels(levels []uint8, highest uint8) {
 	e.body = append(binary.LittleEndian.AppendUint32(e.body, uint32(len(e.runs))), e.runs...)
 }
 
-func (e *encoder) addValues(c *chunk) format.Encoding {
-	if e.addIndexes(&c.dictionary) {
-		return format.RLEDictionary
-	}
-
+func (e *encoder) addPlain(b *bounds) {
 	l, plain := e.page.leaf, e.page.values
-	c.bounds.include(&l.encoding, plain)
+	b.include(&l.encoding, plain)
 
 	if l.physical == format.Boolean {
 		plain = packBooleans(plain)
 	}
 
 	e.body = append(e.body, plain...)
-
-	return format.Plain
 }
 
-// minIndexedNumbers is the smallest page that starts a dictionary of numbers. Smaller pages mean that many files share the memory.
-const minIndexedNumbers = 1024
+// minLargePage is the fewest values for which more than the plain way pays. Smaller pages mean that many files share the memory.
+const minLargePage = 1024
 
 // addIndexes adds the page's values as their numbers in the dictionary, if it takes them. A codec has far less to do with those.
 // Values of a fixed length get no dictionary, as in parquet-java, whose files all readers are tested with.
 func (e *encoder) addIndexes(d *dictionary) bool {
-	p := &e.page
-	count := len(p.definitions) - p.nulls
+	p, count := &e.page, e.page.count()
 
 	switch p.leaf.physical {
 	case format.ByteArray:
 	case format.Int32, format.Int64, format.Float, format.Double:
-		d.closed = d.closed || d.indexed == 0 && len(p.definitions) < minIndexedNumbers
+		d.closed = d.closed || d.indexed == 0 && len(p.definitions) < minLargePage
 	default:
 		return false
 	}
@@ -131,23 +133,20 @@ func (e *encoder) dictionaryPage(c *chunk) (header, body []byte) {
 		NumValues: int32(len(c.dictionary.entries)), Encoding: format.Plain,
 	})}
 
-	return e.seal(c, c.dictionary.plain)
+	body = e.compress(c.dictionary.plain)
+
+	return e.finishHeader(c, len(c.dictionary.plain), body), body
 }
 
-// seal compresses a page's body and completes its header.
-func (e *encoder) seal(c *chunk, plain []byte) (header, body []byte) {
-	if e.compress == nil {
-		e.compress = newCompressor(e.pool.codec)
-	}
-
-	body = e.compress(plain)
-	e.header.UncompressedPageSize, e.header.CompressedPageSize = int32(len(plain)), int32(len(body))
+func (e *encoder) finishHeader(c *chunk, uncompressed int, body []byte) []byte {
+	e.header.UncompressedPageSize, e.header.CompressedPageSize = int32(uncompressed), int32(len(body))
 	e.header.CRC = int32(crc32.ChecksumIEEE(body))
+
 	e.serialized.Reset()
 	must(e.thrift.Encode(&e.header))
-	c.uncompressed += int64(e.serialized.Len() + len(plain))
+	c.uncompressed += int64(e.serialized.Len() + uncompressed)
 
-	return e.serialized.Bytes(), body
+	return e.serialized.Bytes()
 }
 
 // outputBuffer is the size of the pieces in which a file reaches its store.

@@ -35,6 +35,8 @@ type chunk struct {
 	pages      []extent
 	dictionary dictionary
 	bounds     bounds
+	// The trials outlast the row group.
+	indexTrial, plainTrial trial
 }
 
 type counts struct{ values, nulls, uncompressed int64 }

@@ -1,13 +1,8 @@
 package pqfile
 
 import (
-	"bytes"
 	"fmt"
-	"slices"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/s2"
-	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -27,10 +22,6 @@ type Pool struct {
 	codec    format.CompressionCodec
 	blocks   chan *block
 	encoders chan *encoder
-}
-
-var codecs = map[string]format.CompressionCodec{
-	"zstd": format.Zstd, "snappy": format.Snappy, "gzip": format.Gzip, "none": format.Uncompressed,
 }
 
 // NewPool returns a pool for files with the named compression.
@@ -72,45 +63,6 @@ func offer[T any](idle chan<- T, v T) {
 	select {
 	case idle <- v:
 	default:
-	}
-}
-
-// newCompressor returns a function whose result is valid until its next call.
-// Every codec runs at its fastest level, and writes to memory, which cannot fail.
-func newCompressor(codec format.CompressionCodec) func(src []byte) []byte {
-	var out []byte
-	switch codec {
-	case format.Snappy:
-		return func(src []byte) []byte {
-			out = slices.Grow(out[:0], s2.MaxEncodedLen(len(src)))
-
-			return s2.EncodeSnappy(out[:cap(out)], src)
-		}
-	case format.Zstd:
-		w, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithWindowSize(256<<10), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithAllLitEntropyCompression(true))
-		must(err)
-
-		return func(src []byte) []byte {
-			out = w.EncodeAll(src, out[:0])
-			return out
-		}
-	case format.Gzip:
-		var buffer bytes.Buffer
-		w, err := gzip.NewWriterLevel(&buffer, gzip.BestSpeed)
-		must(err)
-
-		return func(src []byte) []byte {
-			buffer.Reset()
-			w.Reset(&buffer)
-			_, err := w.Write(src)
-			must(err)
-			must(w.Close())
-
-			return buffer.Bytes()
-		}
-	default:
-		return func(src []byte) []byte { return src }
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/parquet-go/parquet-go/format"
+
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -15,6 +17,18 @@ type page struct {
 	repetitions, definitions []uint8
 	values                   []byte
 	nulls                    int
+}
+
+// count returns the number of values, which leaves out nulls.
+func (p *page) count() int { return len(p.definitions) - p.nulls }
+
+// stride returns the size that each value has if they all have the same, and may return any other number if they do not.
+func (p *page) stride() int {
+	if p.count() == 0 || p.leaf.physical == format.Boolean { // those are packed into bits
+		return 0
+	}
+
+	return len(p.values) / p.count()
 }
 
 func (p *page) gather(l *leaf, runs []batch.Rows) {
@@ -154,13 +168,13 @@ func appendByteArrays(dst []byte, c *batch.Column, from, to int) []byte {
 	// A short value is copied with the bytes after it, since a copy of fixed size needs no call. The next value overwrites the excess.
 	type short = [32]byte
 
-	start, at := c.Start(from), len(dst)
-	size := at + c.Start(to) - start + lengthBytes*(to-from)
+	data, start, at := c.Data[:c.Start(to)], c.Start(from), len(dst)
+	size := at + len(data) - start + lengthBytes*(to-from)
 
 	dst = slices.Grow(dst, size-at+len(short{}))[:size+len(short{})]
 
 	for _, end := range c.Ends[from:to] {
-		length, rest := int(end)-start, c.Data[start:]
+		length, rest := int(end)-start, data[start:]
 		binary.LittleEndian.PutUint32(dst[at:], uint32(length))
 
 		at += lengthBytes
