@@ -132,6 +132,10 @@ func (c *Codec) checkSize(r *records.Record) error {
 	return nil
 }
 
+func (c *Codec) canQueueRows() bool {
+	return c.Shaping != nil && c.Shaping.CanHoldRows() && !c.HasChangeData()
+}
+
 // HasChangeData reports whether the records are change events.
 func (c *Codec) HasChangeData() bool { return c.events != nil }
 

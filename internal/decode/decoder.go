@@ -27,6 +27,8 @@ type decoder struct {
 	// unsure is Part.Unsure for the segment so far.
 	unsure          bool
 	schemaNameField batch.Appender
+	// queued has the places, in the run at hand, of the records whose rows wait to be stored.
+	queued []int
 
 	// events is nil unless the records are change data.
 	events              *cdc.Reader
@@ -200,7 +202,7 @@ func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err
 }
 
 func (d *decoder) use(shape format.Shape) {
-	if shape != d.last.shape {
+	if !format.IsSame(shape, d.last.shape) {
 		d.last = d.bind(shape)
 	}
 }

@@ -49,34 +49,18 @@ func (l *Layout) Decode(ctx context.Context, segment records.Segment, options Op
 func (ls Layouts) Decode(ctx context.Context, segment records.Segment, options Options) *Result {
 	options.MaxBytes = min(cmp.Or(options.MaxBytes, maxResultBytes), maxResultBytes)
 
-	s := &segmentDecoder{
-		layouts: ls, options: options,
-		result: Result{Partition: segment.Partition, From: segment.From, To: segment.To, Mark: segment.Mark},
-	}
-	defer s.returnDecoders()
-
-	if program := ls.Codec.Shaping; program != nil {
-		s.shaper, s.storeRow = program.Borrow(), s.storeShaped
-		defer s.shaper.Release()
-	}
-
-	s.takeAll(ctx, segment)
-
-	for i := range s.result.Parts {
-		part := &s.result.Parts[i]
-		part.decoder.seal(part, &s.result)
-	}
-
-	if s.result.Changes != nil {
-		rows := s.current.onlyRow
-		if s.shaper != nil {
-			rows = s.shapedRows
+	if ls.Codec.canQueueRows() && !options.NoteOtherTables {
+		if result := ls.decodeByTable(ctx, segment, options); result != nil {
+			return result
 		}
-
-		s.current.completeChanges(ctx, segment, &s.result, rows)
 	}
 
-	return &s.result
+	s := ls.newSegmentDecoder(segment, options)
+	defer s.release()
+
+	s.takeAll(segment, func(run []records.Record) bool { return s.takeInOrder(ctx, run) })
+
+	return s.finish(ctx, segment)
 }
 
 // segmentDecoder hands each record of one segment to its table's decoder.
@@ -94,7 +78,41 @@ type segmentDecoder struct {
 	// storeRow is storeShaped, bound once so that no record allocates.
 	storeRow func(*shape.Row) error
 	// size estimates the result's memory.
-	size int
+	size   int
+	queues queues
+	// spoilt is set if the result is to be thrown away.
+	spoilt bool
+}
+
+func (ls Layouts) newSegmentDecoder(segment records.Segment, options Options) *segmentDecoder {
+	s := &segmentDecoder{
+		layouts: ls, options: options,
+		result: Result{Partition: segment.Partition, From: segment.From, To: segment.To, Mark: segment.Mark},
+	}
+
+	if program := ls.Codec.Shaping; program != nil {
+		s.shaper, s.storeRow = program.Borrow(), s.storeShaped
+	}
+
+	return s
+}
+
+func (s *segmentDecoder) finish(ctx context.Context, segment records.Segment) *Result {
+	for i := range s.result.Parts {
+		part := &s.result.Parts[i]
+		part.decoder.seal(part, &s.result)
+	}
+
+	if s.result.Changes != nil && !s.spoilt {
+		rows := s.current.onlyRow
+		if s.shaper != nil {
+			rows = s.shapedRows
+		}
+
+		s.current.completeChanges(ctx, segment, &s.result, rows)
+	}
+
+	return &s.result
 }
 
 // maxResultBytes ends a result early. Records are compressed, and absent values take room in columns,
@@ -104,12 +122,12 @@ const maxResultBytes = 8 << 20
 var errNoLayout = errors.New("the record's table has no layout")
 
 // takeAll stops at records that cannot be read, unless they are to be skipped. Having no bytes, they cannot become dead letters.
-func (s *segmentDecoder) takeAll(ctx context.Context, segment records.Segment) {
+func (s *segmentDecoder) takeAll(segment records.Segment, take func([]records.Record) bool) {
 	// A damaged header may claim any number of offsets.
 	const maxCounted = 1 << 20
 
 	for {
-		err := segment.Each(func(r *records.Record) bool { return s.take(ctx, r) })
+		err := segment.EachRun(take)
 
 		unreadable, failed := errors.AsType[*records.UnreadableError](err)
 		if !failed {
@@ -130,6 +148,16 @@ func (s *segmentDecoder) takeAll(ctx context.Context, segment records.Segment) {
 
 		segment.From = unreadable.To
 	}
+}
+
+func (s *segmentDecoder) takeInOrder(ctx context.Context, run []records.Record) bool {
+	for i := range run {
+		if !s.take(ctx, &run[i]) {
+			return false
+		}
+	}
+
+	return true
 }
 
 // take deals with one record, and reports whether decoding goes on.
@@ -157,14 +185,24 @@ func (s *segmentDecoder) take(ctx context.Context, r *records.Record) bool {
 		err = d.record(ctx, r)
 	}
 
-	if err == nil {
-		s.size += d.row.Builder.Footprint() - before
-		s.result.Ignored += d.row.Seen.Ignored
-		d.unsure = d.unsure || d.row.Seen.Unsure
-
-		return true
+	if err != nil {
+		return s.refuse(d, r, err)
 	}
 
+	s.count(d, before)
+
+	return true
+}
+
+// count notes the row that a decoder has just stored, given its builder's footprint before that.
+func (s *segmentDecoder) count(d *decoder, before int) {
+	s.size += d.row.Builder.Footprint() - before
+	s.result.Ignored += d.row.Seen.Ignored
+	d.unsure = d.unsure || d.row.Seen.Unsure
+}
+
+// refuse takes back the row that a decoder has failed to store, and reports whether decoding goes on.
+func (s *segmentDecoder) refuse(d *decoder, r *records.Record, err error) bool {
 	d.row.Builder.Rollback()
 
 	s.size += badOverhead
@@ -228,8 +266,13 @@ func (s *segmentDecoder) begin(route string, layout *Layout) {
 	s.result.Parts = append(s.result.Parts, Part{Route: route, Layout: layout, decoder: s.current})
 }
 
-func (s *segmentDecoder) returnDecoders() {
+func (s *segmentDecoder) release() {
+	if s.shaper != nil {
+		s.shaper.Release()
+	}
+
 	for _, part := range s.result.Parts {
+		part.decoder.queued = part.decoder.queued[:0]
 		part.decoder.row.Builder.Rest()
 		part.Layout.returnDecoder(part.decoder)
 	}

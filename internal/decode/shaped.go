@@ -49,7 +49,7 @@ func (s *segmentDecoder) takeShaped(ctx context.Context, r *records.Record) bool
 
 // eachRow returns shape.ErrFiltered if no row is left of a record that had some.
 func (s *segmentDecoder) eachRow(ctx context.Context, r *records.Record, visit func(*shape.Row) error) error {
-	if err := s.rejection(r); err != nil {
+	if err := s.admit(r); err != nil {
 		return err
 	}
 
@@ -57,27 +57,35 @@ func (s *segmentDecoder) eachRow(ctx context.Context, r *records.Record, visit f
 		return s.eachEventRow(ctx, r, visit)
 	}
 
-	if r.Value == nil {
-		return bind.ErrNoRow
-	}
-
-	if err := s.layouts.Codec.checkSize(r); err != nil {
-		return err
-	}
-
 	return s.shaper.Each(ctx, s.result.Partition, r, visit)
 }
 
-func (s *segmentDecoder) routeOf(row *shape.Row) string {
-	if row.Table == s.layouts.OwnName {
+// admit returns why a record is not to be shaped, if it is not.
+func (s *segmentDecoder) admit(r *records.Record) error {
+	codec := s.layouts.Codec
+
+	switch err := s.rejection(r); {
+	case err != nil || codec.HasChangeData():
+		return err
+	case r.Value == nil:
+		return bind.ErrNoRow
+	case len(r.Value) > int(codec.maxRecordBytes):
+		return codec.checkSize(r)
+	default:
+		return nil
+	}
+}
+
+func (s *segmentDecoder) routeOf(table string) string {
+	if table == s.layouts.OwnName {
 		return DefaultRoute
 	}
 
-	return row.Table
+	return table
 }
 
 func (s *segmentDecoder) storeShaped(row *shape.Row) error {
-	shaped, route := &s.shaped, s.routeOf(row)
+	shaped, route := &s.shaped, s.routeOf(row.Table)
 
 	if err := s.choose(route); err != nil {
 		if !errors.Is(err, errNoLayout) || !s.options.NoteOtherTables {
@@ -129,7 +137,7 @@ func (s *segmentDecoder) giveUp(r *records.Record, err error) bool {
 // shapedRows is the rowSource of the current table.
 func (s *segmentDecoder) shapedRows(ctx context.Context, r *records.Record, visit func(body []byte)) {
 	_ = s.eachRow(ctx, r, func(row *shape.Row) error {
-		if s.routeOf(row) == s.result.Route {
+		if s.routeOf(row.Table) == s.result.Route {
 			s.current.use(row.Shape)
 			visit(row.Body)
 		}

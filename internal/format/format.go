@@ -3,6 +3,7 @@ package format
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -48,6 +49,12 @@ type Walker interface {
 	// record. It allocates nothing while it is given the same appender. An error
 	// from the appender is returned as it is.
 	Walk(body []byte, into batch.Appender) error
+}
+
+// IsSame is == for the hot path. It compares the words of two interfaces, which saves a call. Equal values may differ by it.
+func IsSame[Interface comparable](a, b Interface) bool {
+	type words struct{ table, data unsafe.Pointer }
+	return *(*words)(unsafe.Pointer(&a)) == *(*words)(unsafe.Pointer(&b))
 }
 
 // OutageError is a failure that says nothing about the record, such as that of a schema registry.

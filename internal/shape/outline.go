@@ -14,10 +14,11 @@ import (
 type outline struct {
 	shaper *Shaper
 	source format.Shape
+	route  *route
 	// schema lacks the fields that are parsed or set, whose types only their values can tell.
 	schema *schema.Schema
 	// rewritten are the members of a document that hold those fields.
-	rewritten []string
+	rewritten []value.Label
 }
 
 // HasUntypedFields reports whether a shape's rows can have fields that its schema, if it has one, lacks.
@@ -27,7 +28,7 @@ func HasUntypedFields(shape format.Shape) bool {
 }
 
 func (s *Shaper) newOutline(from format.Shape, by *route) *outline {
-	o := &outline{shaper: s, source: from, schema: from.Schema()}
+	o := &outline{shaper: s, source: from, route: by, schema: from.Schema()}
 
 	o.follow(s.program.transform)
 	o.follow(by.transform)
@@ -38,11 +39,11 @@ func (s *Shaper) newOutline(from format.Shape, by *route) *outline {
 // follow does to the schema what a transform does to rows.
 func (o *outline) follow(t *transform) {
 	for _, path := range t.parse {
-		o.rewritten = append(o.rewritten, path.Heads()...)
+		o.rewritten = append(o.rewritten, path.HeadLabels()...)
 	}
 
 	for _, a := range t.set {
-		o.rewritten = append(o.rewritten, a.field.Heads()...)
+		o.rewritten = append(o.rewritten, a.field.HeadLabels()...)
 	}
 
 	if o.schema == nil {
@@ -134,7 +135,7 @@ type overlayWalker struct {
 }
 
 func (w *overlayWalker) Walk(body []byte, into batch.Appender) error {
-	if w.overlay == nil || w.overlay.Appender != into {
+	if w.overlay == nil || !format.IsSame(w.overlay.Appender, into) {
 		w.overlay = &value.Overlay{Appender: into, Names: w.rewritten}
 	}
 

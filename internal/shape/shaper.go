@@ -63,6 +63,9 @@ type Shaper struct {
 	visited Row
 	// row is the tree that the walkers of outlines give.
 	row *value.Value
+
+	// document is the root of the tree.
+	document value.Value
 }
 
 func newShaper(p *Program) *Shaper {
@@ -90,7 +93,7 @@ func (s *Shaper) Each(ctx context.Context, p records.Partition, r *records.Recor
 	s.begin(p, r, visit)
 
 	if s.splitter == nil {
-		return s.end(s.document(ctx, r.Value))
+		return s.end(s.open(ctx, r.Value))
 	}
 
 	return s.end(s.documents(ctx, r.Value))
@@ -119,7 +122,7 @@ func (s *Shaper) documents(ctx context.Context, message []byte) error {
 			return errSeveralRows
 		}
 
-		err := s.document(ctx, document)
+		err := s.open(ctx, document)
 		if err != nil && s.program.split {
 			return fmt.Errorf("document %d of the record: %w", count, err)
 		}
@@ -128,26 +131,30 @@ func (s *Shaper) documents(ctx context.Context, message []byte) error {
 	})
 }
 
-func (s *Shaper) document(ctx context.Context, message []byte) error {
+func (s *Shaper) open(ctx context.Context, message []byte) error {
 	shape, body, err := s.reader.Open(ctx, message, &s.origin)
-	if err != nil && ctx.Err() != nil {
-		return &format.OutageError{Err: ctx.Err()}
-	}
-
 	if err != nil {
-		return err
+		return unopened(ctx, err)
 	}
 
 	return s.shapeDocument(shape, body, s.program.transform)
 }
 
-func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) error {
-	s.from, s.visited.Body = s.sourceOf(shape), body
-	s.scope.Reset()
-	s.scope.Schema = s.from.name
+// unopened tells a reader's failure from the end of its context, which says nothing of the record.
+func unopened(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return &format.OutageError{Err: ctx.Err()}
+	}
 
-	document, err := s.from.recorder.Record(body)
-	if err != nil {
+	return err
+}
+
+func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) (err error) {
+	s.scope.Reset()
+	s.visited.Body = body
+
+	document := &s.document
+	if *document, err = s.sourceOf(shape).recorder.Record(body); err != nil {
 		return err
 	}
 
@@ -170,55 +177,56 @@ func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) er
 // ownTable is the route of the rows that no other takes.
 var ownTable = &route{transform: new(transform)}
 
-// route hands a row to the first route that takes it.
+// route hands the scope's row to the first route that takes it.
 func (s *Shaper) route(row *value.Value) error {
-	s.scope.Row = row
+	by, table, err := s.routeOfRow()
 
+	switch {
+	case err != nil:
+		return err
+	case by == ownTable:
+		return s.emit(by, table, row)
+	case by.transforms:
+		err = s.apply(by.transform, row, func(row *value.Value) error { return s.emit(by, table, row) })
+	default:
+		err = s.emit(by, table, row)
+	}
+
+	if err != nil {
+		return inTable(table, err)
+	}
+
+	return nil
+}
+
+// routeOfRow returns the first route that takes the scope's row, and the table that it leads to.
+func (s *Shaper) routeOfRow() (by *route, table string, err error) {
 	for i, r := range s.program.routes {
-		takes, err := s.holds(r.where)
-		if err != nil {
-			return fmt.Errorf("routes[%d].where: %w", i, err)
+		if r.where != nil {
+			if takes, err := r.where.Holds(&s.scope); err != nil {
+				return nil, "", fmt.Errorf("routes[%d].where: %w", i, err)
+			} else if !takes {
+				continue
+			}
 		}
 
-		if !takes {
-			continue
+		if r.tableFrom == nil {
+			return r, r.table, nil
 		}
 
-		table, err := s.tableBy(r)
-		if err != nil {
-			return fmt.Errorf("routes[%d].%w", i, err)
+		if table, err = s.tableFrom(r); err != nil {
+			return nil, "", fmt.Errorf("routes[%d].%w", i, err)
 		}
 
-		if r.transforms {
-			err = s.apply(r.transform, row, func(row *value.Value) error { return s.emit(r, table, row) })
-		} else {
-			err = s.emit(r, table, row)
-		}
-
-		if err != nil {
-			return fmt.Errorf("table %s: %w", table, err)
-		}
-
-		return nil
+		return r, table, nil
 	}
 
-	return s.emit(ownTable, "", row)
+	return ownTable, "", nil
 }
 
-// holds takes a missing condition for one that holds.
-func (s *Shaper) holds(where *expr.Expr) (bool, error) {
-	if where == nil {
-		return true, nil
-	}
+func inTable(table string, err error) error { return fmt.Errorf("table %s: %w", table, err) }
 
-	return where.Holds(&s.scope)
-}
-
-func (s *Shaper) tableBy(r *route) (string, error) {
-	if r.tableFrom == nil {
-		return r.table, nil
-	}
-
+func (s *Shaper) tableFrom(r *route) (string, error) {
 	name, err := r.tableFrom.Eval(&s.scope)
 	if err != nil {
 		return "", fmt.Errorf("table_from: %w", err)
@@ -228,7 +236,7 @@ func (s *Shaper) tableBy(r *route) (string, error) {
 		return "", fmt.Errorf("table_from gives %s, and a table's name must be text", name.Kind)
 	}
 
-	return s.tableNamed(name.Text)
+	return s.tableNamed(name.Text())
 }
 
 func (s *Shaper) tableNamed(text []byte) (string, error) {
@@ -262,17 +270,12 @@ func (s *Shaper) emit(by *route, table string, row *value.Value) error {
 		return fmt.Errorf("the record's rows would take more than limits.max_row_bytes (%s); raise that to accept it", limit)
 	}
 
-	outlines := s.from.outlines
-	if outlines[by.number] == nil {
-		outlines[by.number] = s.newOutline(s.from.shape, by)
-	}
-
 	s.row = row
 	s.index++
 	s.rows++
 
 	v := &s.visited
-	v.Table, v.Index, v.RepeatedBytes, v.Shape = table, s.index-1, size, outlines[by.number]
+	v.Table, v.Index, v.RepeatedBytes, v.Shape = table, s.index-1, size, s.outlineOf(by)
 
 	return s.visit(v)
 }

@@ -20,11 +20,16 @@ type source struct {
 	outlines []*outline
 }
 
+// sourceOf also makes the source that of the document at hand.
 func (s *Shaper) sourceOf(shape format.Shape) *source {
-	if s.from != nil && s.from.shape == shape {
-		return s.from
+	if s.from == nil || !format.IsSame(s.from.shape, shape) {
+		s.switchSource(shape)
 	}
 
+	return s.from
+}
+
+func (s *Shaper) switchSource(shape format.Shape) {
 	if s.sources[shape] == nil {
 		if len(s.sources) == maxSources {
 			clear(s.sources)
@@ -33,7 +38,18 @@ func (s *Shaper) sourceOf(shape format.Shape) *source {
 		s.sources[shape] = s.newSource(shape)
 	}
 
-	return s.sources[shape]
+	s.from = s.sources[shape]
+	s.scope.Schema = s.from.name
+}
+
+// outlineOf returns what a route makes of the document at hand.
+func (s *Shaper) outlineOf(by *route) *outline {
+	outlines := s.from.outlines
+	if outlines[by.number] == nil {
+		outlines[by.number] = s.newOutline(s.from.shape, by)
+	}
+
+	return outlines[by.number]
 }
 
 func (s *Shaper) newSource(shape format.Shape) *source {

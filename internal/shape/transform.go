@@ -87,14 +87,14 @@ func (s *Shaper) explode(t *transform, document *value.Value, next func(*value.V
 		return fmt.Errorf("explode: %w", err)
 	}
 
-	members, mark := document.Items, s.scope.Mark()
+	members, mark := document.Items(), s.scope.Mark()
 
 	for i := range elements {
 		s.scope.Rewind(mark)
 
-		document.Items = s.scope.Items(members, 1+len(t.set))
+		*document = value.OfItems(value.Object, s.scope.Items(members, 1+len(t.set)))
 
-		if err := t.explode.Put(&s.scope.Arena, document, &elements[i]); err != nil {
+		if err := t.explode.Put(&s.scope.Arena, document, elements[i]); err != nil {
 			return fmt.Errorf("explode: %w", err)
 		}
 
@@ -115,47 +115,53 @@ func elementsOf(path *value.Path, document *value.Value) ([]value.Value, error) 
 		return nil, err
 	case list.Kind != value.List && list.Kind != value.Null:
 		return nil, fmt.Errorf("%s is %s, not a list", path, list.Kind)
-	case len(list.Items) == 0:
+	case len(list.Items()) == 0:
 		return oneNull, nil
 	default:
-		return list.Items, nil
+		return list.Items(), nil
 	}
 }
 
 // finish takes the steps that follow explode.
 func (s *Shaper) finish(t *transform, row *value.Value, next func(*value.Value) error) error {
-	s.scope.Row = row
-
-	holds, err := s.holds(t.where)
-	if err != nil {
-		return fmt.Errorf("where: %w", err)
+	kept, err := s.keeps(t, row)
+	if kept {
+		return next(row)
 	}
 
-	if !holds {
+	if err == nil {
 		s.filtered = true
 		s.index++
-
-		return nil
 	}
 
-	if t.setErr != nil {
-		return t.setErr
-	}
+	return err
+}
 
-	if len(t.set) > 0 {
-		if err := s.assign(t.assignmentsFor(row), row); err != nil {
-			return err
+// keeps makes a row the scope's, and applies where and set to it. It reports false if the row is filtered out or refused.
+func (s *Shaper) keeps(t *transform, row *value.Value) (kept bool, err error) {
+	s.scope.Row = row
+
+	if t.where != nil {
+		if kept, err = t.where.Holds(&s.scope); err != nil {
+			return false, fmt.Errorf("where: %w", err)
+		} else if !kept {
+			return false, nil
 		}
 	}
 
-	return next(row)
-}
-
-func (t *transform) assignmentsFor(row *value.Value) []assignment {
-	if !t.onlyReplaces {
-		return t.set
+	switch {
+	case t.setErr != nil:
+		err = t.setErr
+	case t.onlyReplaces:
+		err = s.assign(t.replacementsFor(row), row)
+	case len(t.set) > 0:
+		err = s.assign(t.set, row)
 	}
 
+	return err == nil, err
+}
+
+func (t *transform) replacementsFor(row *value.Value) []assignment {
 	isMissing := func(field *value.Path) bool {
 		found, err := field.Get(row)
 		return found.Kind == value.Null && err == nil
@@ -168,18 +174,25 @@ func (t *transform) assignmentsFor(row *value.Value) []assignment {
 }
 
 // assign changes the row only once it has all the results, so that every expression sees the row as it came.
-func (s *Shaper) assign(set []assignment, row *value.Value) (err error) {
-	s.results = slices.Grow(s.results[:0], len(set))[:len(set)]
-
-	for i, a := range set {
-		if s.results[i], err = a.to.Eval(&s.scope); err != nil {
-			return fmt.Errorf("set %s: %w", a.field, err)
-		}
+func (s *Shaper) assign(set []assignment, row *value.Value) error {
+	if len(s.results) < len(set) {
+		s.results = make([]value.Value, len(set))
 	}
 
-	for i, a := range set {
-		if err := a.field.Put(&s.scope.Arena, row, &s.results[i]); err != nil {
-			return fmt.Errorf("set %s: %w", a.field, err)
+	results := s.results
+
+	for i := range set {
+		result, err := set[i].to.Eval(&s.scope)
+		if err != nil {
+			return fmt.Errorf("set %s: %w", set[i].field, err)
+		}
+
+		results[i] = result
+	}
+
+	for i := range set {
+		if err := set[i].field.Put(&s.scope.Arena, row, results[i]); err != nil {
+			return fmt.Errorf("set %s: %w", set[i].field, err)
 		}
 	}
 
@@ -192,12 +205,12 @@ func (s *Shaper) parseField(field *value.Path, document *value.Value) error {
 		return err
 	}
 
-	parsed, err := s.parse(field, found.Text)
+	parsed, err := s.parse(field, found.Text())
 	if err != nil {
 		return fmt.Errorf("%s %w", field, err)
 	}
 
-	return field.Put(&s.scope.Arena, document, &parsed)
+	return field.Put(&s.scope.Arena, document, parsed)
 }
 
 func notAnObject(kind value.Kind) error {
@@ -212,12 +225,12 @@ func notAnObject(kind value.Kind) error {
 }
 
 func (s *Shaper) parseWhole(document *value.Value) (err error) {
-	if _, isText := s.program.format.(text.Plain); isText && len(document.Items) == 1 {
-		*document = document.Items[0]
+	if _, isText := s.program.format.(text.Plain); isText && len(document.Items()) == 1 {
+		*document = document.Items()[0]
 	}
 
 	if document.IsText() {
-		*document, err = s.parse(nil, document.Text)
+		*document, err = s.parse(nil, document.Text())
 	}
 
 	return err
@@ -243,6 +256,6 @@ func (s *Shaper) parse(field *value.Path, text []byte) (value.Value, error) {
 	case err != nil:
 		return value.Value{}, errNotJSON
 	default:
-		return *parsed, nil
+		return parsed, nil
 	}
 }

@@ -47,7 +47,9 @@ func TestUnhexAgreesWithPackageHex(t *testing.T) {
 			text[at] = byte(c)
 			want, err := hex.DecodeString(string(text))
 
-			got, bad := unhex(binary.LittleEndian.Uint64(text))
+			word := binary.LittleEndian.Uint64(text)
+
+			got, bad := uint32(unhex(word)), notHex(word)
 			if (bad != 0) != (err != nil) || err == nil && got != binary.LittleEndian.Uint32(want) {
 				t.Fatalf("%q gave %x, %x", text, got, bad)
 			}

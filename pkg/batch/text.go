@@ -107,58 +107,66 @@ func (a *fixedStringAppender) Decimal(unscaled int64, scale int) error {
 
 type uuidAppender struct{ cell }
 
-// unhex decodes eight hex digits. Any other byte among them makes bad non-zero.
-func unhex(word uint64) (value uint32, bad uint64) {
+// notHex is zero if a word's bytes are all hex digits.
+func notHex(word uint64) uint64 {
 	lower := word | eachByte*0x20
 	digit := (word + eachByte*(0x80-'0')) &^ (word + eachByte*(0x7f-'9'))
 	letter := (lower + eachByte*(0x80-'a')) &^ (lower + eachByte*(0x7f-'f'))
-	bad = (word | ^(digit | letter)) & (eachByte * 0x80)
+
+	return (word | ^(digit | letter)) & (eachByte * 0x80)
+}
+
+// unhex turns eight hex digits into four bytes.
+func unhex(word uint64) uint64 {
 	word = word&(eachByte*0x0f) + 9*(word>>6&eachByte)
 	word = (word<<4 | word>>8) & 0x00ff00ff00ff00ff
 	word = (word | word>>8) & 0x0000ffff0000ffff
 
-	return uint32(word | word>>16), bad
+	return uint64(uint32(word | word>>16))
 }
 
 func (a *uuidAppender) Text(v []byte) error {
+	if a.UsualText(v) {
+		return nil
+	}
+
+	digits := v
+	if len(digits) == 38 && digits[0] == '{' && digits[37] == '}' {
+		digits = digits[1:37]
+	}
+
+	if len(digits) == 36 && digits[8] == '-' && digits[13] == '-' && digits[18] == '-' && digits[23] == '-' {
+		var joined [32]byte
+
+		copy(joined[:], digits[:8])
+		copy(joined[8:], digits[9:13])
+		copy(joined[12:], digits[14:18])
+		copy(joined[16:], digits[19:23])
+		copy(joined[20:], digits[24:])
+		digits = joined[:]
+	}
+
 	le := binary.LittleEndian
-	var words [4]uint64
-	switch {
-	case len(v) == 36 && v[8] == '-' && v[13] == '-' && v[18] == '-' && v[23] == '-':
-		words[0], words[3] = le.Uint64(v), le.Uint64(v[28:])
-		words[1] = uint64(le.Uint32(v[9:])) | uint64(le.Uint32(v[14:]))<<32
-		words[2] = uint64(le.Uint32(v[19:])) | uint64(le.Uint32(v[24:]))<<32
-	case len(v) == 38 && v[0] == '{' && v[37] == '}':
-		a.respelled()
-		return a.Text(v[1:37])
-	case len(v) == 32:
-		words = [4]uint64{le.Uint64(v), le.Uint64(v[8:]), le.Uint64(v[16:]), le.Uint64(v[24:])}
-	default:
+	if len(digits) != 32 || !a.putDigits(le.Uint64(digits), le.Uint64(digits[8:]), le.Uint64(digits[16:]), le.Uint64(digits[24:])) {
 		return a.cell.Text(v)
 	}
 
-	data := slices.Grow(a.Data, 16)[:len(a.Data)+16]
-	id := (*[16]byte)(data[len(a.Data):])
-	for i := range words {
-		value, bad := unhex(words[i])
-		if bad != 0 {
-			return a.cell.Text(v)
-		}
-
-		le.PutUint32(id[4*i:], value)
-	}
-
-	a.Data = data
-	a.Len++
-
-	// Of the digits, only a capital letter lacks this bit.
-	const lowerCase = eachByte * 0x20
-
-	if a.reportsInexact && (len(v) != 36 || words[0]&words[1]&words[2]&words[3]&lowerCase != lowerCase) {
-		a.respelled()
-	}
+	a.respelled()
 
 	return nil
+}
+
+// putDigits stores 32 hex digits, unless one is none.
+func (a *uuidAppender) putDigits(first, second, third, last uint64) (stored bool) {
+	if notHex(first)|notHex(second)|notHex(third)|notHex(last) != 0 {
+		return false
+	}
+
+	a.Data = binary.LittleEndian.AppendUint64(a.Data, unhex(first)|unhex(second)<<32)
+	a.Data = binary.LittleEndian.AppendUint64(a.Data, unhex(third)|unhex(last)<<32)
+	a.Len++
+
+	return true
 }
 
 func (a *uuidAppender) Bytes(v []byte) error {

@@ -93,7 +93,7 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 	if a.isDate {
 		ticks, _ = floorDivide(seconds, secondsPerDay)
 	} else {
-		ticks = seconds*powersOfTen[a.scale] + int64(uint32(nanos)/uint32(powersOfTen[9-a.scale]))
+		ticks = a.ticks(seconds, nanos)
 	}
 
 	if a.putInt(ticks) {
@@ -101,6 +101,10 @@ func (a *timeAppender) store(seconds, nanos int64) error {
 	}
 
 	return a.addInt(ticks)
+}
+
+func (a *timeAppender) ticks(seconds, nanos int64) int64 {
+	return seconds*powersOfTen[a.scale] + int64(uint32(nanos)/uint32(powersOfTen[9-a.scale]))
 }
 
 // cuts reports whether a time is finer than the column.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/json"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -15,8 +16,8 @@ type guard struct {
 	// What every value needs comes first, to share a cache line.
 	*overflow
 	column batch.Appender
-	// filledIn is the last walk in which the column got a value. It is notOwner unless this is the column's first guard.
-	filledIn uint64
+	// gate is shut in notOwner unless this is the column's first guard.
+	gate format.Gate
 	// isHomeless is set if the field has no column and will get none, so that its values go straight to the overflow.
 	isHomeless bool
 	// spreads is set if the members of an object have guards of their own. Any other value is kept or sent whole.
@@ -78,7 +79,7 @@ func (g *guard) setUp(member *guard, name []byte, column batch.Appender) {
 	t := g.row.target
 	member.overflow, member.column, member.parent = g.overflow, column, g
 	member.name, member.path = slices.Clone(name), join(g.path, string(name))
-	member.rule = t.mapping.rule(member.path)
+	member.rule, member.gate.Walk = t.mapping.rule(member.path), &g.quickWalk
 	unbound, isUnbound := column.(*unboundField)
 
 	var field *schema.Field
@@ -105,7 +106,7 @@ func (g *guard) setUp(member *guard, name []byte, column batch.Appender) {
 	member.isHomeless = isUnbound && !member.protected && unbound.overflows() && !unbound.mayGetColumn()
 
 	if member.owner != member || member.isHomeless {
-		member.filledIn = notOwner
+		member.gate.ShutIn = notOwner
 	}
 }
 
@@ -139,10 +140,13 @@ func isDotted(column batch.Appender) bool {
 	return ok
 }
 
+// Gate implements format.Gated.
+func (g *guard) Gate() (batch.Appender, *format.Gate) { return g.column, &g.gate }
+
 // claim reports whether the value is to be offered to the column.
 func (g *guard) claim() bool {
-	if g.filledIn < g.quickWalk {
-		g.filledIn = g.walk
+	if g.gate.IsOpen() {
+		g.gate.Shut()
 		return true
 	}
 
@@ -155,8 +159,8 @@ func (g *guard) claimCarefully() bool {
 	}
 
 	owner := g.owner
-	if owner.filledIn != g.walk {
-		owner.filledIn = g.walk
+	if owner.gate.ShutIn != g.walk {
+		owner.gate.ShutIn = g.walk
 
 		if g != owner {
 			owner.borrower, owner.borrowedIn = g, g.walk

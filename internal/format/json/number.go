@@ -45,39 +45,6 @@ func digits(data []byte, i int, value uint64) (uint64, int) {
 	return value, i
 }
 
-// shortInteger reads up to seven digits that a comma follows. For any other number, end is i.
-func shortInteger(data []byte, i int) (value int64, end int) {
-	if i+8 > len(data) {
-		return 0, i
-	}
-
-	word := binary.LittleEndian.Uint64(data[i:i+8]) ^ lowBits*'0'
-	size := uint(bits.TrailingZeros64(nonDigits(word)|1<<63)) & 56
-
-	hasLeadingZero := byte(word) == 0 && size > 8
-	if byte(word>>size) != ','^'0' || hasLeadingZero {
-		return 0, i
-	}
-
-	return int64(eightDigits(word << ((64 - size) & 63))), i + int(size>>3)
-}
-
-// skipNumber passes over the number whose first digit is data[start]. An integer before a comma needs no converting.
-func skipNumber(data []byte, start int) (next int, err error) {
-	for next = start; next+8 <= len(data); next += 8 {
-		if found := nonDigits(binary.LittleEndian.Uint64(data[next:next+8]) ^ lowBits*'0'); found != 0 {
-			next += bits.TrailingZeros64(found) >> 3
-			break
-		}
-	}
-
-	if At(data, next) == ',' && data[start] != '0' {
-		return next, nil
-	}
-
-	return Number(data, start, batch.Discard)
-}
-
 // Number gives the number at data[start] to an appender, in the cheapest form that keeps its spelling.
 func Number(data []byte, start int, into batch.Appender) (next int, err error) {
 	first, sign := start, int64(1)

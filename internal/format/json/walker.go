@@ -1,12 +1,11 @@
 package json
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"unsafe"
 
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
@@ -41,25 +40,19 @@ type place struct {
 
 // key is the name of a member that has been met at a place.
 type key struct {
-	// The first 16 bytes of spelling as words, and the bits of them that count.
-	words, masks [2]uint64
-	size         int
-	next         *key
-	member       batch.Appender
-	// spelling is the key as it was first written, from the comma before it to its value.
-	spelling []byte
-	place    place
-	_        [32]byte // a size of 192 keeps all up to member in one cache line
-}
+	next *key
+	// The way says which of the fields up to usual are set. A width is that of an integer, or of the last usual text.
+	way   way
+	width uint8
+	gate  *format.Gate
+	spelling
+	column             *batch.Column
+	minValue, maxValue int64
+	usual              usualTextOf
 
-func newKey(spelling []byte) *key {
-	k := &key{spelling: bytes.Clone(spelling), size: len(spelling)}
-	for i, c := range spelling[:min(len(spelling), 16)] {
-		k.words[i/8] |= uint64(c) << (i % 8 * 8)
-		k.masks[i/8] |= 0xff << (i % 8 * 8)
-	}
-
-	return k
+	member batch.Appender
+	place  place
+	_      [40]byte // a size of 256 keeps what every value needs in two cache lines
 }
 
 // Walk implements format.Walker.
@@ -108,7 +101,7 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 		return w.Scalar(data, i, into)
 	}
 
-	if !isSame(at.target, into) {
+	if !format.IsSame(at.target, into) {
 		at.retarget(into)
 	}
 
@@ -130,12 +123,6 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 	}
 
 	return w.list(data, i, into, at, depth)
-}
-
-// isSame compares the words of two interfaces, which saves the call that == makes.
-func isSame(a, b batch.Appender) bool {
-	type words struct{ table, data unsafe.Pointer }
-	return *(*words)(unsafe.Pointer(&a)) == *(*words)(unsafe.Pointer(&b))
 }
 
 func (p *place) retarget(into batch.Appender) {
@@ -200,15 +187,16 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 
 	more, i, err := w.Enter(data, i, depth)
 
-	// Each key is guessed from the one before it, or, once hashed is set, from a hash of its spelling.
-	guess, misses, hashed := &at.first, 0, false
+	// Each key is guessed from the one before it, or, once recent is set, from a hash of its spelling.
+	var recent *[256]*key
+
+	guess, misses := &at.first, 0
 	for more {
 		var member batch.Appender
-		var inner *place
 
 		k := *guess
-		if hashed {
-			k = at.recent[slotOf(data, i)]
+		if recent != nil {
+			k = recent[slotOf(data, i)]
 		}
 
 		if k != nil && k.isAt(data, i) {
@@ -220,36 +208,22 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 
 			// After two wrong guesses the keys are taken to be in no order, and further guesses would only cost time.
 			misses++
-			hashed = misses >= 2 && at.recent != nil
+			if misses >= 2 {
+				recent = at.recent
+			}
+		}
+
+		switch {
+		case k == nil:
+			i, err = w.value(data, i, member, at.inner(), depth+1)
+		case hasSlack(data):
+			k, i, err = w.members(data, i, k, recent, depth+1)
+		default:
+			i, err = w.value(data, Space(data, i), k.member, &k.place, depth+1)
 		}
 
 		if k != nil {
-			member, inner, guess = k.member, &k.place, &k.next
-		} else {
-			inner = at.inner()
-		}
-
-		// Plain strings and numbers are most values, so they skip two calls.
-		switch c := At(data, i); {
-		case c == '"':
-			if end := plainEnd(data, i+1); At(data, end) == '"' {
-				i, err = end+1, member.Text(data[i+1:end])
-			} else {
-				i, err = w.Scalar(data, i, member)
-			}
-		case c-'0' <= 9:
-			if value, end := shortInteger(data, i); end > i {
-				i, err = end, member.Int(value)
-			} else if isSame(member, batch.Discard) {
-				i, err = skipNumber(data, i)
-			} else {
-				i, err = Number(data, i, member)
-			}
-		case c|0x20 != '{' && c > ' ':
-			// It is neither kind of bracket, and no space.
-			i, err = w.Scalar(data, i, member)
-		default:
-			i, err = w.value(data, Space(data, i), member, inner, depth+1)
+			guess = &k.next
 		}
 
 		if err != nil {
@@ -268,16 +242,6 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 	}
 
 	return i, into.EndObject()
-}
-
-func (k *key) isAt(data []byte, i int) bool {
-	if i+16 > len(data) || k.size > 16 {
-		return len(data)-i >= len(k.spelling) && string(data[i:i+len(k.spelling)]) == string(k.spelling)
-	}
-
-	window := (*[16]byte)(data[i:])
-	return binary.LittleEndian.Uint64(window[:])&k.masks[0] == k.words[0] &&
-		binary.LittleEndian.Uint64(window[8:])&k.masks[1] == k.words[1]
 }
 
 // slotOf hashes the bytes from i up to a colon, or the first 16.
@@ -312,7 +276,7 @@ func (w *Walker) lookUp(data []byte, i int, into batch.Appender, at *place) (*ke
 	slot := slotOf(data, i)
 	if at.recent != nil {
 		if k := at.recent[slot]; k != nil && k.isAt(data, i) {
-			return k, nil, i + len(k.spelling), nil
+			return k, nil, i + k.size, nil
 		}
 	}
 
@@ -347,12 +311,13 @@ func (w *Walker) lookUp(data []byte, i int, into batch.Appender, at *place) (*ke
 			at.keys = map[string]*key{}
 		}
 
-		k = newKey(data[i:next])
+		k = new(key)
+		k.spell(data[i:next])
 		at.keys[string(name)] = k
-		w.memory += memoryPerKey + 2*len(k.spelling)
+		w.memory += memoryPerKey + 2*k.size
 	}
 
-	k.member = member
+	k.bind(member)
 
 	return k, nil, next, nil
 }

@@ -71,7 +71,7 @@ func (b recordBatch) isAbortMarker() bool {
 	}
 
 	var marker Record
-	_, ok := marker.parse(b[headerSize:])
+	ok := marker.parse(b[headerSize:]) > 0
 
 	return ok && len(marker.Key) >= 4 && binary.BigEndian.Uint16(marker.Key[2:]) == 0
 }

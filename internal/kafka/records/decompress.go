@@ -16,7 +16,7 @@ import (
 
 // scratch is what one reader of a segment reuses from batch to batch.
 type scratch struct {
-	record       Record
+	records      []Record
 	buffer       []byte
 	decompressor kgo.Decompressor
 	compressed   bytes.Reader
@@ -49,7 +49,8 @@ func takeScratch() *scratch {
 
 func (s *scratch) release() {
 	// Neither may keep a fetch's answer alive.
-	s.record = Record{}
+	clear(s.records)
+	s.records = s.records[:0]
 	s.compressed.Reset(nil)
 
 	if cap(s.buffer) > 2*maxWholeBytes {
@@ -62,6 +63,14 @@ func (s *scratch) release() {
 	if len(idle.scratch) < runtime.GOMAXPROCS(0) {
 		idle.scratch = append(idle.scratch, s)
 	}
+}
+
+// recordsFor returns room for a run of a batch's records.
+func (s *scratch) recordsFor(b recordBatch) []Record {
+	missing := min(b.count(), MaxRun) - len(s.records)
+	s.records = append(s.records, make([]Record, max(missing, 0))...)
+
+	return s.records
 }
 
 // GetDecompressBytes implements kgo.PoolDecompressBytes.

@@ -43,16 +43,18 @@ func (r *Record) EachHeader(yield func(name, value []byte) bool) {
 	}
 }
 
-// varint reads a zigzag varint. On bad input, and for any i past the end, it returns an index past the end.
-func varint(data []byte, i int) (int64, int) {
-	if i+1 < len(data) {
-		if first := uint64(data[i]); first < 0x80 {
-			return int64(first>>1) ^ -int64(first&1), i + 1
-		} else if second := uint64(data[i+1]); second < 0x80 {
-			return int64((first&0x7f|second<<7)>>1) ^ -int64(first&1), i + 2
-		}
+// shortVarint reads a varint of one or two bytes, as nearly all are. For a longer one, size is 0. It is small enough to be inlined.
+func shortVarint(data []byte, i int) (zigzag, size int) {
+	first, second := int(data[i]), int(data[i+1])
+	if first < 0x80 {
+		return first, 1
 	}
 
+	return first&0x7f | second<<7, 2 - second>>7*2
+}
+
+// varint reads a zigzag varint. On bad input, and for any i past the end, it returns an index past the end.
+func varint(data []byte, i int) (int64, int) {
 	v, n := binary.Varint(data[min(i, len(data)):])
 	if n <= 0 {
 		return 0, len(data) + 1
@@ -73,8 +75,16 @@ func field(data []byte, i int) ([]byte, int) {
 	}
 }
 
-// parse reads the first record of data, leaving its offset and timestamp as deltas.
-func (r *Record) parse(data []byte) (rest []byte, ok bool) {
+// parse reads the first record of data, leaving its offset and timestamp as deltas. It returns the record's size, or 0 if that is malformed.
+func (r *Record) parse(data []byte) int {
+	if size := r.parseShort(data); size > 0 {
+		return size
+	}
+
+	return r.parseAny(data)
+}
+
+func (r *Record) parseAny(data []byte) (size int) {
 	body, end := field(data, 0)
 	var i int
 	r.Timestamp, i = varint(body, 1)
@@ -83,10 +93,52 @@ func (r *Record) parse(data []byte) (rest []byte, ok bool) {
 
 	r.Value, i = field(body, i)
 	if i > len(body) {
-		return nil, false
+		return 0
 	}
 
 	r.headers = body[i:]
 
-	return data[end:], true
+	return end
+}
+
+// parseShort is parse for the usual record, which has a value, and no varint of more than two bytes. It returns 0 for any other.
+func (r *Record) parseShort(data []byte) (size int) {
+	const maxHead = 9 // four varints and the attributes
+
+	if len(data) < maxHead {
+		return 0
+	}
+
+	length, lengthSize := shortVarint(data, 0)
+	timestamp, timestampSize := shortVarint(data, lengthSize+1)
+	offset, offsetSize := shortVarint(data, lengthSize+1+timestampSize)
+	keyLength, keyLengthSize := shortVarint(data, lengthSize+1+timestampSize+offsetSize)
+
+	keyStart := lengthSize + 1 + timestampSize + offsetSize + keyLengthSize
+	keyEnd, end := keyStart+keyLength>>1, lengthSize+length>>1
+
+	// In zigzag, the odd numbers are negative, and 1 is the -1 of a null key.
+	if lengthSize*timestampSize*offsetSize*keyLengthSize == 0 || (length|offset)&1 != 0 || keyLength&1 != 0 && keyLength != 1 ||
+		end > len(data) || keyEnd+2 > end {
+		return 0
+	}
+
+	valueLength, valueLengthSize := shortVarint(data, keyEnd)
+
+	valueStart := keyEnd + valueLengthSize
+	valueEnd := valueStart + valueLength>>1
+
+	if valueLengthSize == 0 || valueLength&1 != 0 || valueEnd > end {
+		return 0
+	}
+
+	r.Timestamp, r.Offset = int64(timestamp>>1^-(timestamp&1)), int64(offset>>1)
+
+	r.Key, r.Value, r.headers = data[keyStart:keyEnd], data[valueStart:valueEnd], data[valueEnd:end]
+
+	if keyLength == 1 {
+		r.Key = nil
+	}
+
+	return end
 }

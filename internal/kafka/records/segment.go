@@ -59,12 +59,28 @@ type Segment struct {
 // Each lends the segment's records to visit in order, until that returns false.
 // It fails only with an *Error that holds an *UnreadableError, after lending all records before that one.
 func (s *Segment) Each(visit func(*Record) bool) error {
+	return s.EachRun(func(run []Record) bool {
+		for i := range run {
+			if !visit(&run[i]) {
+				return false
+			}
+		}
+
+		return true
+	})
+}
+
+// MaxRun is how many records are lent at once. They should stay in the processor's cache.
+const MaxRun = 256
+
+// EachRun is Each for several records at a time.
+func (s *Segment) EachRun(visit func([]Record) bool) error {
 	_, err := s.each(visit)
 	return err
 }
 
 // each also reports whether visit wants more.
-func (s *Segment) each(visit func(*Record) bool) (more bool, err error) {
+func (s *Segment) each(visit func([]Record) bool) (more bool, err error) {
 	if s.From >= s.To {
 		return true, nil
 	}
@@ -92,7 +108,7 @@ func (s *Segment) each(visit func(*Record) bool) (more bool, err error) {
 		case err != nil:
 			err = s.damaged(max(s.From, b.baseOffset()), b.end(), fmt.Errorf("cannot be decompressed: %w", err))
 		default:
-			more, err = s.eachInBatch(b, data, &scratch.record, visit)
+			more, err = s.eachInBatch(b, data, scratch.recordsFor(b), visit)
 		}
 
 		if err != nil || !more {
@@ -103,17 +119,21 @@ func (s *Segment) each(visit func(*Record) bool) (more bool, err error) {
 	return true, nil
 }
 
-func (s *Segment) eachInBatch(b recordBatch, data []byte, r *Record, visit func(*Record) bool) (more bool, err error) {
+// eachInBatch fills room with one run after another.
+func (s *Segment) eachInBatch(b recordBatch, data []byte, room []Record, visit func([]Record) bool) (more bool, err error) {
 	baseOffset, baseTimestamp, appendTime := b.baseOffset(), b.baseTimestamp(), b.has(logAppendTime)
-	next := baseOffset
+	next, filled := baseOffset, 0
 
 	for range b.count() {
-		var ok bool
-		data, ok = r.parse(data)
-		if !ok {
-			return false, s.damaged(max(s.From, next), b.end(), errMalformed)
+		r := &room[filled]
+
+		size := r.parse(data)
+		if size == 0 {
+			err = s.damaged(max(s.From, next), b.end(), errMalformed)
+			break
 		}
 
+		data = data[size:]
 		r.Offset += baseOffset
 		next = r.Offset + 1
 
@@ -126,15 +146,27 @@ func (s *Segment) eachInBatch(b recordBatch, data []byte, r *Record, visit func(
 			break
 		}
 
-		if r.Offset >= s.From && !visit(r) {
-			return false, nil
+		if r.Offset >= s.From {
+			filled++
+		}
+
+		if filled == len(room) {
+			if !visit(room) {
+				return false, nil
+			}
+
+			filled = 0
 		}
 	}
 
-	return true, nil
+	if filled > 0 && !visit(room[:filled]) {
+		return false, nil
+	}
+
+	return err == nil, err
 }
 
-func (s *Segment) eachInPieces(b recordBatch, visit func(*Record) bool) (more bool, err error) {
+func (s *Segment) eachInPieces(b recordBatch, visit func([]Record) bool) (more bool, err error) {
 	rest := Segment{Partition: s.Partition, From: max(s.From, b.baseOffset()), To: min(s.To, b.end()), batches: []recordBatch{b}, large: true}
 	for rest.From < rest.To {
 		piece := rest.Cut(MaxRecordBytes)

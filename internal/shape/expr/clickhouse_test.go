@@ -104,7 +104,7 @@ func newScope(t testing.TB, record string) *expr.Scope {
 	row, err := scope.NewRecorder((&json.Bare{MaxDepth: 8}).NewWalker()).Record([]byte(record))
 	harness.Must(t, err)
 
-	scope.Row = row
+	scope.Row = &row
 
 	return scope
 }
@@ -128,7 +128,7 @@ func compareWithServer(t *testing.T, db *harness.Database, text string, lines []
 
 		spelled := "null"
 		if result.Kind != value.Null {
-			spelled = strings.ToUpper(hex.EncodeToString(result.Text))
+			spelled = strings.ToUpper(hex.EncodeToString(result.Text()))
 		}
 
 		ids, got = append(ids, strconv.Itoa(id)), append(got, spelled)

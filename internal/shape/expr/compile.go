@@ -186,7 +186,13 @@ func (c *compiler) field(tree parser.Expr, steps ...*parser.Ident) node {
 	path := value.NewPath(names...)
 	c.fields[tree] = path
 
-	return func(s *Scope) value.Value { return *s.get(path) }
+	return func(s *Scope) value.Value {
+		if v := path.Among(s.Row.Items()); v != nil {
+			return *v
+		}
+
+		return *s.get(path)
+	}
 }
 
 func (c *compiler) subscript(object, index parser.Expr) node {

@@ -14,10 +14,13 @@ import (
 type condition func(*Scope) bool
 
 func (c *compiler) condition(tree parser.Expr) condition {
-	if t, ok := bare(tree).(*parser.BinaryOperation); ok && !t.HasNot {
-		if quick := c.binaryCondition(t); quick != nil {
-			return quick
-		}
+	switch left, operator, right := operands(tree); operator {
+	case "AND":
+		first, second := c.condition(left), c.condition(right)
+		return func(s *Scope) bool { return first(s) && second(s) }
+	case "OR":
+		first, second := c.condition(left), c.condition(right)
+		return func(s *Scope) bool { return first(s) || second(s) }
 	}
 
 	general := c.compile(tree)
@@ -25,44 +28,78 @@ func (c *compiler) condition(tree parser.Expr) condition {
 	return func(s *Scope) bool { return s.isTrue(general(s)) }
 }
 
-// binaryCondition returns nil unless the operation is AND, OR, or the comparison of a field with a constant.
-func (c *compiler) binaryCondition(t *parser.BinaryOperation) condition {
-	operator := strings.ToUpper(string(t.Operation))
+// operands gives no operator unless the tree is a plain binary operation.
+func operands(tree parser.Expr) (left parser.Expr, operator string, right parser.Expr) {
+	t, ok := bare(tree).(*parser.BinaryOperation)
+	if !ok || t.HasNot {
+		return nil, "", nil
+	}
 
-	if operator == "AND" || operator == "OR" {
-		left, right := c.condition(t.LeftExpr), c.condition(t.RightExpr)
-		if operator == "AND" {
-			return func(s *Scope) bool { return left(s) && right(s) }
+	return bare(t.LeftExpr), strings.ToUpper(string(t.Operation)), bare(t.RightExpr)
+}
+
+// fieldTest compares a field with a constant.
+type fieldTest struct {
+	field    value.Path
+	accepts  order
+	constant value.Value
+}
+
+// fieldTests returns nil unless the tree is one such comparison, or several that AND joins.
+func (c *compiler) fieldTests(tree parser.Expr) []fieldTest {
+	left, operator, right := operands(tree)
+
+	if operator == "AND" {
+		first, second := c.fieldTests(left), c.fieldTests(right)
+		if first == nil || second == nil {
+			return nil
 		}
 
-		return func(s *Scope) bool { return left(s) || right(s) }
+		return append(first, second...)
 	}
 
 	accepts, compares := comparisons[operator]
 
-	field := c.fields[bare(t.LeftExpr)]
-
-	switch bare(t.RightExpr).(type) {
+	switch right.(type) {
 	case *parser.StringLiteral, *parser.NumberLiteral:
-		if compares && field != nil {
-			return fieldComparison(field, accepts, c.compile(t.RightExpr)(nil))
+		if field := c.fields[left]; compares && field != nil {
+			return []fieldTest{{*field, accepts, c.compile(right)(nil)}}
 		}
 	}
 
 	return nil
 }
 
-func fieldComparison(field *value.Path, accepts order, constant value.Value) condition {
-	isTextEquality := constant.Kind == value.Text && (accepts == equal || accepts == ^equal)
+// Holds evaluates a condition. One that is null does not hold.
+func (e *Expr) Holds(s *Scope) (holds bool, err error) {
+	members := s.Row.Items()
 
-	return func(s *Scope) bool {
-		switch v := s.get(field); {
-		case v.Kind == value.Text && isTextEquality:
-			return (string(v.Text) == string(constant.Text)) == (accepts == equal)
-		case v.Kind == value.Int && constant.Kind == value.Int:
-			return orderOf(cmp.Compare(v.Int, constant.Int))&accepts != 0
+	// Integers and the equality of texts are decided here, with no call.
+	for i := range e.tests {
+		t := &e.tests[i]
+
+		switch v := t.field.Among(members); {
+		case v == nil || v.Kind != t.constant.Kind:
+			return e.evaluate(s)
+		case v.Kind == value.Text && (t.accepts == equal || t.accepts == ^equal):
+			holds = (v.Int == t.constant.Int && string(v.Text()) == string(t.constant.Text())) == (t.accepts == equal)
+		case v.Kind == value.Int:
+			holds = orderOf(cmp.Compare(v.Int, t.constant.Int))&t.accepts != 0
 		default:
-			return v.Kind != value.Null && s.compare(v, &constant)&accepts != 0
+			return e.evaluate(s)
+		}
+
+		if !holds || i == len(e.tests)-1 {
+			return holds, nil
 		}
 	}
+
+	return e.evaluate(s)
+}
+
+func (e *Expr) evaluate(s *Scope) (holds bool, err error) {
+	s.err = nil
+	holds = e.holds(s)
+
+	return holds, s.err
 }

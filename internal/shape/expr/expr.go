@@ -63,6 +63,8 @@ type node func(*Scope) value.Value
 type Expr struct {
 	root  node
 	holds condition
+	// tests is nil unless the expression is no more than those.
+	tests []fieldTest
 	// Prefix is constant text with which every result starts. It may be empty.
 	Prefix string
 	// Fields are those that the expression names. NamesKafka is set if it also uses what Kafka knows of the record.
@@ -79,14 +81,6 @@ func (e *Expr) Eval(s *Scope) (value.Value, error) {
 	result := e.root(s)
 
 	return result, s.err
-}
-
-// Holds evaluates a condition. One that is null does not hold.
-func (e *Expr) Holds(s *Scope) (bool, error) {
-	s.err = nil
-	holds := e.holds(s)
-
-	return holds, s.err
 }
 
 // Error is a mistake in an expression.
@@ -125,7 +119,9 @@ func Compile(text string) (*Expr, error) {
 
 	fields := slices.SortedFunc(maps.Values(c.fields), func(a, b *value.Path) int { return strings.Compare(a.String(), b.String()) })
 
-	return &Expr{root: root, holds: c.condition(tree), Prefix: prefixOf(tree), Fields: fields, NamesKafka: c.namesKafka}, nil
+	return &Expr{
+		root: root, holds: c.condition(tree), tests: c.fieldTests(tree), Prefix: prefixOf(tree), Fields: fields, NamesKafka: c.namesKafka,
+	}, nil
 }
 
 // compiler keeps the first mistake, and goes on with nodes that will never run.

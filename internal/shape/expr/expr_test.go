@@ -73,8 +73,8 @@ func TestValuesStayExactAndOutOfErrors(t *testing.T) {
 			t.Errorf("%s: got the error %v, want %s", text, err, reason)
 		}
 
-		if !refused && (err != nil || string(got.Text) != want) {
-			t.Errorf("%s: got %s and %v, want %s", text, got.Text, err, want)
+		if !refused && (err != nil || string(got.Text()) != want) {
+			t.Errorf("%s: got %s and %v, want %s", text, got.Text(), err, want)
 		}
 	}
 }

@@ -22,6 +22,9 @@ func strict(apply operation, args ...node) node { return applied(apply, args, tr
 
 func lenient(apply operation, args ...node) node { return applied(apply, args, false) }
 
+// Were this inlined, nothing would be inlined into its closure.
+//
+//go:noinline
 func applied(apply operation, args []node, isStrict bool) node {
 	return func(s *Scope) value.Value {
 		start, givesNull := len(s.arguments), false

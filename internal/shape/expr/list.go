@@ -12,7 +12,7 @@ import (
 const ofText = 1
 
 func makeList(s *Scope, args []value.Value) value.Value {
-	return value.Value{Kind: value.List, Items: s.Items(args, 0)}
+	return value.OfItems(value.List, s.Items(args, 0))
 }
 
 func (s *Scope) list(v *value.Value) []value.Value {
@@ -20,7 +20,7 @@ func (s *Scope) list(v *value.Value) []value.Value {
 		s.fail("%s stands where a list must", v.Kind)
 	}
 
-	return v.Items
+	return v.Items()
 }
 
 // element returns an object's member, or a list's element, counted from 1 or back from the end.
@@ -88,7 +88,10 @@ func (c *compiler) splitByChar(args []parser.Expr) node {
 			items = append(items, value.OfText(piece))
 		}
 
-		return value.Value{Kind: value.List, Scale: ofText, Items: items}
+		list := value.OfItems(value.List, items)
+		list.Scale = ofText
+
+		return list
 	}, c.compile(args[1]))
 }
 

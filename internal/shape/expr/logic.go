@@ -125,7 +125,7 @@ func comparison(accepts order, left, right node) node {
 func (s *Scope) compare(a, b *value.Value) order {
 	switch {
 	case a.IsText() && b.IsText():
-		return orderOf(bytes.Compare(a.Text, b.Text))
+		return orderOf(bytes.Compare(a.Text(), b.Text()))
 	case a.IsNumber() && b.IsNumber():
 		return s.compareNumbers(a, b)
 	case a.Kind == value.Time && (b.Kind == value.Time || b.IsText()), a.IsText() && b.Kind == value.Time:

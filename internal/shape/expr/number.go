@@ -44,7 +44,7 @@ func fromExact(exact decimal.Decimal) value.Value {
 
 	switch {
 	case !unscaled.IsInt64() || scale > maxScale:
-		return value.Value{Kind: value.Number, Text: []byte(exact.String())}
+		return value.Spelled(value.Number, []byte(exact.String()))
 	case scale == 0:
 		return value.OfInt(unscaled.Int64())
 	default:
@@ -80,7 +80,7 @@ func (s *Scope) exact(v *value.Value) decimal.Decimal {
 		return decimal.Zero
 	}
 
-	exact, ok := parseExact(string(v.Text))
+	exact, ok := parseExact(string(v.Text()))
 	if !ok {
 		s.fail("a number is too large or too small to compute with")
 	}
@@ -264,7 +264,7 @@ func toInt64(s *Scope, args []value.Value) value.Value {
 	case isWhole(v):
 		return value.OfInt(v.Int)
 	case v.IsText():
-		if n, err := strconv.ParseInt(string(v.Text), 10, 64); err == nil {
+		if n, err := strconv.ParseInt(string(v.Text()), 10, 64); err == nil {
 			return value.OfInt(n)
 		}
 
@@ -287,8 +287,8 @@ func toFloat64(s *Scope, args []value.Value) value.Value {
 		return value.OfFloat(s.float(&args[0]))
 	}
 
-	f, err := strconv.ParseFloat(string(args[0].Text), 64)
-	if err != nil || !numberSpelling.Match(args[0].Text) {
+	f, err := strconv.ParseFloat(string(args[0].Text()), 64)
+	if err != nil || !numberSpelling.Match(args[0].Text()) {
 		return s.fail("toFloat64 is given text that is no number; toFloat64OrNull gives null for that")
 	}
 
@@ -305,7 +305,7 @@ func toDecimal64(s *Scope, args []value.Value) value.Value {
 	switch {
 	case v.Kind == value.Float:
 		return s.fail("toDecimal64 is given a float, whose digits are not exact; give it toString of the float")
-	case v.IsText() && !numberSpelling.Match(v.Text):
+	case v.IsText() && !numberSpelling.Match(v.Text()):
 		return s.fail("toDecimal64 is given text that is no number")
 	case v.IsText():
 		v.Kind = value.Number

@@ -19,14 +19,18 @@ func (s *Scope) text(v *value.Value) []byte {
 		s.fail("%s stands where text must; convert it with toString", v.Kind)
 	}
 
-	return v.Text
+	return v.Text()
 }
 
 func concat(s *Scope, args []value.Value) value.Value {
 	start := len(s.Bytes)
 
 	for i := range args {
-		s.Bytes = s.spell(s.Bytes, &args[i])
+		if args[i].IsText() {
+			s.Bytes = append(s.Bytes, args[i].Text()...)
+		} else {
+			s.Bytes = s.spell(s.Bytes, &args[i])
+		}
 	}
 
 	return s.TextSince(start)
@@ -36,7 +40,7 @@ func concat(s *Scope, args []value.Value) value.Value {
 func (s *Scope) spell(out []byte, v *value.Value) []byte {
 	switch {
 	case v.IsText():
-		return append(out, v.Text...)
+		return append(out, v.Text()...)
 	case v.Kind == value.Bool && v.Scale != asDigit:
 		return strconv.AppendBool(out, v.Int != 0)
 	case isWhole(v):
@@ -123,7 +127,7 @@ func (s *Scope) validText(v *value.Value) []byte {
 		s.fail("a text is not UTF-8")
 	}
 
-	return v.Text
+	return v.Text()
 }
 
 func substringUTF8(s *Scope, args []value.Value) value.Value {
@@ -141,7 +145,7 @@ func substringUTF8(s *Scope, args []value.Value) value.Value {
 
 func length(s *Scope, args []value.Value) value.Value {
 	if args[0].Kind == value.List || args[0].Kind == value.Object {
-		return value.OfInt(int64(len(args[0].Items)))
+		return value.OfInt(int64(len(args[0].Items())))
 	}
 
 	return value.OfInt(int64(len(s.text(&args[0]))))
@@ -194,5 +198,5 @@ func toHex(s *Scope, args []value.Value) value.Value {
 
 func toSHA256(s *Scope, args []value.Value) value.Value {
 	sum := sha256.Sum256(s.text(&args[0]))
-	return value.Value{Kind: value.Bytes, Text: s.Copy(sum[:])}
+	return value.Spelled(value.Bytes, s.Copy(sum[:]))
 }

@@ -20,7 +20,7 @@ var layouts = [...]string{
 // instant returns a time, or text that spells one, in the scope's zone.
 func (s *Scope) instant(v *value.Value) time.Time {
 	if v.IsText() {
-		return s.parseTime(string(v.Text)).In(s.Zone)
+		return s.parseTime(string(v.Text())).In(s.Zone)
 	}
 
 	if v.Kind != value.Time {

@@ -1,5 +1,10 @@
 package value
 
+import (
+	"slices"
+	"unsafe"
+)
+
 // An arena that one large record has grown past these gives its memory back.
 const maxKeptValues, maxKeptBytes = 1 << 13, 1 << 20
 
@@ -11,6 +16,8 @@ type Arena struct {
 
 	// MaxValues bounds what recorders may hold at once.
 	MaxValues int
+	// earlier counts the values of other records, which MaxValues leaves out.
+	earlier int
 	// open has the items of the lists and objects that are being recorded, and starts where each of those begins.
 	open   []Value
 	starts []int
@@ -34,7 +41,7 @@ func (a *Arena) Rewind(m Mark) { a.Bytes, a.values = a.Bytes[:m.bytes], a.values
 // Reset frees all values.
 func (a *Arena) Reset() {
 	a.Rewind(Mark{})
-	a.body = nil
+	a.body, a.earlier = nil, 0
 
 	if cap(a.values) > maxKeptValues || cap(a.open) > maxKeptValues || cap(a.Bytes) > maxKeptBytes {
 		a.Bytes, a.values, a.open = nil, nil, nil
@@ -45,6 +52,12 @@ func (a *Arena) Reset() {
 		a.generation++
 	}
 }
+
+// StartAnother is Reset for an arena that must keep the values of the records so far.
+func (a *Arena) StartAnother() { a.earlier = len(a.values) }
+
+// Size returns the bytes that the values take.
+func (a *Arena) Size() int { return len(a.Bytes) + len(a.values)*int(unsafe.Sizeof(Value{})) }
 
 // TextSince returns what has been appended to Bytes since it had a length.
 func (a *Arena) TextSince(start int) Value { return OfText(a.Bytes[start:len(a.Bytes):len(a.Bytes)]) }
@@ -75,4 +88,16 @@ func (a *Arena) Items(items []Value, room int) []Value {
 	a.values = append(a.values, make([]Value, room)...)
 
 	return a.values[start : start+len(items) : len(a.values)]
+}
+
+// reserve returns room for n values, which is not cleared.
+func (a *Arena) reserve(n int) []Value {
+	start := len(a.values)
+	if cap(a.values)-start < n {
+		a.values = slices.Grow(a.values, n)
+	}
+
+	a.values = a.values[:start+n]
+
+	return a.values[start : start+n : start+n]
 }

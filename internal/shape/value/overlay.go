@@ -11,7 +11,7 @@ import (
 type Overlay struct {
 	batch.Appender
 	// Names are the members to replace. Those that Tree lacks are left out.
-	Names []string
+	Names []Label
 	Tree  *Value
 
 	player Player
@@ -21,7 +21,7 @@ type Overlay struct {
 func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 	// Asking for a replaced member too keeps its column's place in a new table.
 	member, stable, err := o.Appender.Member(name)
-	if slices.Contains(o.Names, string(name)) {
+	if slices.ContainsFunc(o.Names, func(label Label) bool { return label.Value() == string(name) }) {
 		member = batch.Discard
 	}
 
@@ -30,9 +30,10 @@ func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 
 // EndObject implements batch.Appender.
 func (o *Overlay) EndObject() error {
-	for i := range o.Tree.Items {
-		member := &o.Tree.Items[i]
-		if !slices.Contains(o.Names, member.Name.text) {
+	members := o.Tree.Items()
+	for i := range members {
+		member := &members[i]
+		if !slices.Contains(o.Names, member.Name.label) {
 			continue
 		}
 

@@ -9,6 +9,8 @@ import (
 type Path struct {
 	// spellings are the members that the path can start at, from its first name alone to all of them joined.
 	spellings []spelling
+	// only is set if the path is one name.
+	only Label
 }
 
 type spelling struct {
@@ -25,7 +27,11 @@ func NewPath(names ...string) *Path {
 	for start := len(names) - 1; start >= 0; start-- {
 		p := new(Path)
 		for end := start + 1; end <= len(names); end++ {
-			p.spellings = append(p.spellings, spelling{&Name{text: strings.Join(names[start:end], ".")}, suffixes[end]})
+			p.spellings = append(p.spellings, spelling{newName(strings.Join(names[start:end], ".")), suffixes[end]})
+		}
+
+		if len(p.spellings) == 1 {
+			p.only = p.spellings[0].head.label
 		}
 
 		suffixes[start] = p
@@ -37,36 +43,44 @@ func NewPath(names ...string) *Path {
 // ParsePath takes names joined by dots.
 func ParsePath(text string) *Path { return NewPath(strings.Split(text, ".")...) }
 
-func (p *Path) String() string { return p.spellings[len(p.spellings)-1].head.text }
+func (p *Path) String() string { return p.spellings[len(p.spellings)-1].head.text() }
 
 // Heads returns the names of the members that the path can start at, the shortest first.
 func (p *Path) Heads() (names []string) {
 	for _, s := range p.spellings {
-		names = append(names, s.head.text)
+		names = append(names, s.head.text())
 	}
 
 	return names
+}
+
+// HeadLabels is Heads as labels.
+func (p *Path) HeadLabels() (labels []Label) {
+	for _, s := range p.spellings {
+		labels = append(labels, s.head.label)
+	}
+
+	return labels
 }
 
 var missing Value
 
 // Get returns the field's value, which is null if the field is missing, and must not be changed.
 func (p *Path) Get(object *Value) (*Value, error) {
-	if len(p.spellings) > 1 {
-		return p.getWithin(object)
-	}
-
-	if member := object.Member(p.spellings[0].head.text); member != nil {
+	if member := p.Among(object.Items()); member != nil {
 		return member, nil
 	}
 
-	return &missing, nil
+	return p.getWithin(object)
 }
+
+// Among is the quick part of Get, which is inlined. It returns nil unless the path is one name, and one of the members has it.
+func (p *Path) Among(members []Value) *Value { return labelled(members, p.only) }
 
 func (p *Path) getWithin(object *Value) (*Value, error) {
 	for i := len(p.spellings) - 1; i >= 0; i-- {
 		s := &p.spellings[i]
-		member := object.Member(s.head.text)
+		member := labelled(object.Items(), s.head.label)
 
 		switch {
 		case member == nil || member.Kind == Null:
@@ -90,18 +104,22 @@ const roomToGrow = 4
 
 // Put gives the field a value wherever the object has it, so that nothing of an earlier one is left; or else it adds the field.
 // The object's own items must be the caller's to change. Those of the objects within it are copied.
-func (p *Path) Put(arena *Arena, object, v *Value) error {
-	found := false
+func (p *Path) Put(arena *Arena, object *Value, v Value) error {
+	members, found := object.Items(), false
 
-	for i := range object.Items {
-		member := &object.Items[i]
+	for i := range members {
+		if p.only != (Label{}) && members[i].Name.label != p.only {
+			continue
+		}
 
 		for _, s := range p.spellings {
-			if member.Name.text != s.head.text {
+			if members[i].Name.label != s.head.label {
 				continue
 			}
 
-			if err := s.put(arena, member, v); err != nil {
+			if s.rest == nil {
+				members[i].Replace(v)
+			} else if err := s.putWithin(arena, &members[i], v); err != nil {
 				return err
 			}
 
@@ -113,31 +131,25 @@ func (p *Path) Put(arena *Arena, object, v *Value) error {
 		return nil
 	}
 
-	if len(object.Items) == cap(object.Items) {
-		object.Items = arena.Items(object.Items, roomToGrow)
+	if len(members) == cap(members) {
+		members = arena.Items(members, roomToGrow)
 	}
 
-	nested := p.spellings[0]
-	object.Items = append(object.Items, Value{Name: nested.head})
+	members = append(members, Value{references: references{Name: p.spellings[0].head}})
+	object.Replace(OfItems(Object, members))
 
-	return nested.put(arena, &object.Items[len(object.Items)-1], v)
+	return p.Put(arena, object, v)
 }
 
-func (s spelling) put(arena *Arena, member, v *Value) error {
+func (s spelling) putWithin(arena *Arena, member *Value, v Value) error {
 	switch {
-	case s.rest == nil:
-		name := member.Name
-		*member = *v
-		member.Name = name
-
-		return nil
 	case member.Kind == Null && v.Kind == Null:
 		return nil
 	case member.Kind != Null && member.Kind != Object:
 		return s.notAnObject(member.Kind)
 	}
 
-	member.Kind, member.Items = Object, arena.Items(member.Items, 1)
+	member.Replace(OfItems(Object, arena.Items(member.Items(), 1)))
 
 	return s.rest.Put(arena, member, v)
 }
@@ -153,5 +165,5 @@ func (s spelling) notAnObject(kind Kind) error {
 	default:
 	}
 
-	return fmt.Errorf("%s is %s, so it has no field %s%s", s.head.text, kind, s.rest, remedy)
+	return fmt.Errorf("%s is %s, so it has no field %s%s", s.head.text(), kind, s.rest, remedy)
 }

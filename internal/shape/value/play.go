@@ -1,6 +1,10 @@
 package value
 
-import "github.com/sinkd/sinkd/pkg/batch"
+import (
+	"bytes"
+
+	"github.com/sinkd/sinkd/pkg/batch"
+)
 
 // Player gives trees to an appender, as a format's walker would have. It serves one goroutine.
 type Player struct {
@@ -24,21 +28,21 @@ func (p *Player) Play(v *Value, into batch.Appender) error {
 	case Decimal:
 		return into.Decimal(v.Int, int(v.Scale))
 	case Number:
-		return into.Number(v.Text)
+		return into.Number(v.Text())
 	case Float:
 		return into.Float(v.Float64(), int(v.Scale))
 	case Text:
-		return playText(v.Text, into)
+		return playText(v.Text(), into)
 	case Bytes:
-		return into.Bytes(v.Text)
+		return into.Bytes(v.Text())
 	case Time:
 		return into.Time(v.Int, batch.Unit(v.Scale))
 	case Clock:
 		return into.Clock(v.Int, batch.Unit(v.Scale))
 	case List:
-		return p.list(v.Items, into)
+		return p.list(v.Items(), into)
 	case Object:
-		return p.object(v.Items, into)
+		return p.object(v.Items(), into)
 	default:
 		return into.Null()
 	}
@@ -46,6 +50,12 @@ func (p *Player) Play(v *Value, into batch.Appender) error {
 
 // playText does what a walker would have done had it seen the column, and not a recorder.
 func playText(text []byte, into batch.Appender) error {
+	const surrogateStart = 0xed
+
+	if bytes.IndexByte(text, surrogateStart) < 0 {
+		return into.Text(text)
+	}
+
 	mended, err := batch.MendSurrogates(into, text)
 	if err != nil {
 		return err
@@ -107,11 +117,11 @@ func (p *Player) binder(name *Name) *batch.Binder {
 func (p *Player) lookUp(name *Name) *batch.Binder {
 	switch {
 	case name.fleeting:
-		return &batch.Binder{Name: []byte(name.text)}
+		return &batch.Binder{Name: []byte(name.text())}
 	case name.number > 0:
 		missing := max(name.number+1-len(p.numbered), 0)
 		p.numbered = append(p.numbered, make([]numberedBinder, missing)...)
-		p.numbered[name.number] = numberedBinder{name, batch.Binder{Name: []byte(name.text)}}
+		p.numbered[name.number] = numberedBinder{name, batch.Binder{Name: []byte(name.text())}}
 
 		return &p.numbered[name.number].Binder
 	case p.configured == nil:
@@ -119,7 +129,7 @@ func (p *Player) lookUp(name *Name) *batch.Binder {
 	}
 
 	if p.configured[name] == nil {
-		p.configured[name] = &batch.Binder{Name: []byte(name.text)}
+		p.configured[name] = &batch.Binder{Name: []byte(name.text())}
 	}
 
 	return p.configured[name]

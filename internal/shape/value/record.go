@@ -26,9 +26,8 @@ type Recorder struct {
 	generation int
 	// selected is nil if the trees are whole.
 	selected []string
-	// tree is the last document's, and members has its items if its walk ended early.
-	tree    Value
-	members []Value
+	// picking is nil unless it can serve.
+	picking *picking
 }
 
 // NewRecorder returns a recorder whose trees are in the arena.
@@ -40,35 +39,40 @@ func (a *Arena) NewRecorder(walker format.Walker) *Recorder {
 func (r *Recorder) Select(names []string) { r.selected = append([]string{}, names...) }
 
 // Record returns a document's tree. It may share the body's bytes.
-// Its root and that root's items are the caller's to change, until the next call.
-func (r *Recorder) Record(body []byte) (*Value, error) {
+// Its root's items are the caller's to change.
+func (r *Recorder) Record(body []byte) (Value, error) {
 	a := r.arena
 	if r.root == nil || r.generation != a.generation {
-		r.root, r.generation = r.newRoot(), a.generation
+		r.startGeneration()
 	}
 
-	a.open, a.starts, a.body = a.open[:0], a.starts[:0], body
+	a.open, a.body = a.open[:0], body
+
+	if r.picking != nil {
+		if tree, ok := r.picking.tree(a, body); ok {
+			return tree, nil
+		}
+	}
+
+	a.open, a.starts = a.open[:0], a.starts[:0]
 
 	switch err := r.walker.Walk(body, r.root); {
 	case err == nil:
-		r.tree = a.open[0]
+		return a.open[0], nil
 	case err == errEnough: //nolint:errorlint // walkers return an appender's error as it is
-		r.members, a.open = a.open, r.members
-		r.tree.Kind, r.tree.Items = Object, r.members
+		return OfItems(Object, a.Items(a.open, 0)), nil
 	default:
-		return nil, err
+		return Value{}, err
 	}
-
-	return &r.tree, nil
 }
 
-func (r *Recorder) newRoot() batch.Appender {
+func (r *Recorder) startGeneration() {
 	root := &place{arena: r.arena}
-	if r.selected == nil {
-		return root
-	}
+	r.root, r.generation = root, r.arena.generation
 
-	return &selection{place: root, names: r.selected}
+	if r.selected != nil {
+		r.root, r.picking = &selection{place: root, names: r.selected}, r.newPicking(root)
+	}
 }
 
 // selection is the root of trees that have only some members.
@@ -114,13 +118,9 @@ type place struct {
 	bit uint64
 }
 
-func (p *place) add(kind Kind, scale int, n int64, text []byte) error {
-	a := p.arena
-	a.open = append(a.open, Value{})
-
-	// Filling it in place saves a copy, which would stall on the narrow writes before it.
-	v := &a.open[len(a.open)-1]
-	v.Kind, v.Scale, v.Int, v.Text, v.Name = kind, uint8(scale), n, text, p.name
+func (p *place) add(v Value) error {
+	v.Name = p.name
+	p.arena.open = append(p.arena.open, v)
 
 	return p.noteArrival()
 }
@@ -134,22 +134,30 @@ func (p *place) noteArrival() error {
 	return nil
 }
 
-func (p *place) Null() error       { return p.add(Null, 0, 0, nil) }
-func (p *place) Bool(v bool) error { return p.add(Bool, 0, OfBool(v).Int, nil) }
-func (p *place) Int(v int64) error { return p.add(Int, 0, v, nil) }
+func (p *place) Null() error              { return p.add(Value{}) }
+func (p *place) Bool(v bool) error        { return p.add(OfBool(v)) }
+func (p *place) Int(v int64) error        { return p.add(OfInt(v)) }
+func (p *place) Number(text []byte) error { return p.add(Spelled(Number, p.arena.Copy(text))) }
+func (p *place) Text(v []byte) error      { return p.add(OfText(p.arena.keep(v))) }
+func (p *place) Bytes(v []byte) error     { return p.add(Spelled(Bytes, p.arena.keep(v))) }
+
 func (p *place) Float(v float64, bits int) error {
-	return p.add(Float, bits, int64(math.Float64bits(v)), nil)
+	return p.add(Value{Kind: Float, Scale: uint8(bits), Int: int64(math.Float64bits(v))})
 }
-func (p *place) Decimal(unscaled int64, scale int) error  { return p.add(Decimal, scale, unscaled, nil) }
-func (p *place) Number(text []byte) error                 { return p.add(Number, 0, 0, p.arena.Copy(text)) }
-func (p *place) Text(v []byte) error                      { return p.add(Text, 0, 0, p.arena.keep(v)) }
-func (p *place) Bytes(v []byte) error                     { return p.add(Bytes, 0, 0, p.arena.keep(v)) }
-func (p *place) Time(ticks int64, unit batch.Unit) error  { return p.add(Time, int(unit), ticks, nil) }
-func (p *place) Clock(ticks int64, unit batch.Unit) error { return p.add(Clock, int(unit), ticks, nil) }
-func (p *place) BeginList() error                         { return p.begin() }
-func (p *place) EndList() error                           { return p.end(List) }
-func (p *place) BeginObject() error                       { return p.begin() }
-func (p *place) EndObject() error                         { return p.end(Object) }
+
+func (p *place) Decimal(unscaled int64, scale int) error {
+	return p.add(Value{Kind: Decimal, Scale: uint8(scale), Int: unscaled})
+}
+
+func (p *place) Clock(ticks int64, unit batch.Unit) error {
+	return p.add(Value{Kind: Clock, Scale: uint8(unit), Int: ticks})
+}
+
+func (p *place) Time(ticks int64, unit batch.Unit) error { return p.add(OfTime(ticks, unit)) }
+func (p *place) BeginList() error                        { return p.begin() }
+func (p *place) EndList() error                          { return p.end(List) }
+func (p *place) BeginObject() error                      { return p.begin() }
+func (p *place) EndObject() error                        { return p.end(Object) }
 
 func (p *place) begin() error {
 	p.arena.starts = append(p.arena.starts, len(p.arena.open))
@@ -161,8 +169,9 @@ func (p *place) end(kind Kind) error {
 	last := len(a.starts) - 1
 	start := a.starts[last]
 
-	items := a.Items(a.open[start:], 0)
-	a.open, a.starts = append(a.open[:start], Value{Kind: kind, Items: items, Name: p.name}), a.starts[:last]
+	whole := OfItems(kind, a.Items(a.open[start:], 0))
+	whole.Name = p.name
+	a.open, a.starts = append(a.open[:start], whole), a.starts[:last]
 
 	if err := a.checkSize(); err != nil {
 		return err
@@ -172,7 +181,7 @@ func (p *place) end(kind Kind) error {
 }
 
 func (a *Arena) checkSize() error {
-	if len(a.open)+len(a.values) > a.MaxValues {
+	if len(a.open)+len(a.values)-a.earlier > a.MaxValues {
 		return ErrTooLarge
 	}
 
@@ -195,7 +204,7 @@ func (p *place) member(name []byte) (_ *place, stable bool, _ error) {
 	}
 
 	a := p.arena
-	member := &place{arena: a, name: &Name{text: string(name)}}
+	member := &place{arena: a, name: newName(string(name))}
 
 	if a.names >= maxNames {
 		member.name.fleeting = true
@@ -207,7 +216,7 @@ func (p *place) member(name []byte) (_ *place, stable bool, _ error) {
 	}
 
 	a.names++
-	member.name.number, p.members[member.name.text] = a.names, member
+	member.name.number, p.members[member.name.text()] = a.names, member
 
 	return member, true, nil
 }

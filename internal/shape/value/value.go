@@ -3,6 +3,8 @@ package value
 
 import (
 	"math"
+	"unique"
+	"unsafe"
 
 	"github.com/sinkd/sinkd/pkg/batch"
 )
@@ -35,34 +37,58 @@ var kindNames = [...]string{
 // String is all that an error may say of a value, which may be one that must not be shown.
 func (k Kind) String() string { return kindNames[k] }
 
-// Value is one node of a tree. Its slices are shared, and never changed. The zero value is null.
+// Value is one node of a tree. What it refers to is shared, and never changed. The zero value is null.
+//
+// It has four fields and four words, which is the most that the compiler keeps in registers. Copying a larger one through
+// memory would be most of an expression's cost.
 type Value struct {
 	Kind Kind
 	// Scale is a Decimal's scale, a Float's bits, or the batch.Unit of a Time or a Clock.
 	Scale uint8
-	// Int is an Int, a Bool's 0 or 1, a Decimal unscaled, a Float's bit pattern, or ticks.
-	Int  int64
-	Text []byte
-	// Items are a List's elements or an Object's members.
-	Items []Value
+	// Int is an Int, a Bool's 0 or 1, a Decimal unscaled, a Float's bit pattern, or ticks. For other kinds it has the size of data.
+	Int int64
+	references
+}
+
+type references struct {
+	// data is where the text or the items start.
+	data unsafe.Pointer
 	// Name is set on a member.
 	Name *Name
 }
 
+// Label is a name's text, in a form that compares as one word.
+type Label = unique.Handle[string]
+
 // Name is that of a member at one place in records.
 type Name struct {
-	text string
+	label Label
 	// number lets a Player find what it knows of the name without hashing. It is 0 for a name that has none.
 	number int
 	// fleeting is set on a name that will not be seen again.
 	fleeting bool
 }
 
+func newName(text string) *Name { return &Name{label: unique.Make(text)} }
+
+func (n *Name) text() string { return n.label.Value() }
+
 // OfInt returns an Int.
 func OfInt(n int64) Value { return Value{Kind: Int, Int: n} }
 
 // OfText returns a Text that shares the bytes.
-func OfText(text []byte) Value { return Value{Kind: Text, Text: text} }
+func OfText(text []byte) Value { return Spelled(Text, text) }
+
+// Spelled returns a Text, Bytes or Number that shares the bytes.
+func Spelled(kind Kind, text []byte) Value {
+	return Value{Kind: kind, Int: int64(len(text)), references: references{data: unsafe.Pointer(unsafe.SliceData(text))}}
+}
+
+// OfItems returns a List or an Object that shares the items, and any room after them.
+func OfItems(kind Kind, items []Value) Value {
+	size := int64(len(items)) | int64(cap(items))<<32
+	return Value{Kind: kind, Int: size, references: references{data: unsafe.Pointer(unsafe.SliceData(items))}}
+}
 
 // OfFloat returns a Float of 64 bits.
 func OfFloat(f float64) Value { return Value{Kind: Float, Scale: 64, Int: int64(math.Float64bits(f))} }
@@ -81,20 +107,55 @@ func OfBool(b bool) Value {
 	return Value{Kind: Bool}
 }
 
+// Text returns that of a Text, Bytes or Number, and otherwise nil.
+func (v Value) Text() []byte {
+	if !v.IsText() && v.Kind != Number {
+		return nil
+	}
+
+	return unsafe.Slice((*byte)(v.data), v.Int)
+}
+
+// Items returns a List's elements or an Object's members, and otherwise nil.
+func (v Value) Items() []Value {
+	if v.Kind < List {
+		return nil
+	}
+
+	return unsafe.Slice((*Value)(v.data), v.Int>>32)[:uint32(v.Int)]
+}
+
+// Replace gives a member another value, and keeps its name.
+func (v *Value) Replace(with Value) {
+	with.Name = v.Name
+	*v = with
+}
+
 // Float64 returns a Float's value.
-func (v *Value) Float64() float64 { return math.Float64frombits(uint64(v.Int)) }
+func (v Value) Float64() float64 { return math.Float64frombits(uint64(v.Int)) }
 
 // IsText reports whether Text holds the value.
-func (v *Value) IsText() bool { return v.Kind == Text || v.Kind == Bytes }
+func (v Value) IsText() bool { return v.Kind == Text || v.Kind == Bytes }
 
 // IsNumber counts a Bool as a number, as ClickHouse does.
-func (v *Value) IsNumber() bool { return v.Kind >= Bool && v.Kind <= Float }
+func (v Value) IsNumber() bool { return v.Kind >= Bool && v.Kind <= Float }
 
 // Member returns an object's first member of a name, or nil.
-func (v *Value) Member(name string) *Value {
-	for i := range v.Items {
-		if v.Items[i].Name.text == name {
-			return &v.Items[i]
+func (v Value) Member(name string) *Value {
+	items := v.Items()
+	for i := range items {
+		if items[i].Name.text() == name {
+			return &items[i]
+		}
+	}
+
+	return nil
+}
+
+func labelled(members []Value, label Label) *Value {
+	for i := range members {
+		if members[i].Name.label == label {
+			return &members[i]
 		}
 	}
 
@@ -102,10 +163,10 @@ func (v *Value) Member(name string) *Value {
 }
 
 // Size estimates the bytes that the value takes in columns.
-func (v *Value) Size() int {
-	size := 8 + len(v.Text)
-	for i := range v.Items {
-		size += v.Items[i].Size()
+func (v Value) Size() int {
+	size := 8 + len(v.Text())
+	for _, item := range v.Items() {
+		size += item.Size()
 	}
 
 	return size

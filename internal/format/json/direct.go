@@ -1,0 +1,292 @@
+package json
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/pkg/batch"
+)
+
+// way is how the usual values of a key get to their column. Any other value is given to the key's appender.
+type way uint8
+
+const (
+	byAppender way = iota
+	asText
+	asUTF8
+	asInteger
+	asBool
+	asUsualText
+	skipped
+)
+
+// An appender offers a way by having one of these methods, which pkg/batch describes.
+type (
+	textColumn interface {
+		TextColumn() (column *batch.Column, needsUTF8 bool)
+	}
+	integerColumn interface {
+		IntegerColumn() (column *batch.Column, width int, minValue, maxValue int64)
+	}
+	boolColumn  interface{ BoolColumn() *batch.Column }
+	usualTextOf interface {
+		UsualText(text []byte) (stored bool)
+	}
+)
+
+// bind joins a key to its appender, and finds the quickest way there.
+func (k *key) bind(member batch.Appender) {
+	k.member, k.way, k.gate = member, byAppender, nil
+
+	if gated, ok := member.(format.Gated); ok {
+		member, k.gate = gated.Gate()
+	}
+
+	switch member := member.(type) {
+	case textColumn:
+		column, needsUTF8 := member.TextColumn()
+
+		k.way, k.column = asText, column
+		if needsUTF8 {
+			k.way = asUTF8
+		}
+	case integerColumn:
+		if column, width, minValue, maxValue := member.IntegerColumn(); column != nil {
+			k.way, k.column, k.width, k.minValue, k.maxValue = asInteger, column, uint8(width), minValue, maxValue
+		}
+	case boolColumn:
+		k.way, k.column = asBool, member.BoolColumn()
+	case usualTextOf:
+		k.way, k.usual = asUsualText, member
+	}
+
+	if k.member == batch.Discard {
+		k.way = skipped
+	}
+}
+
+// slack is how far past a document's end wordAt may be asked to read. Nearly every record lies within a larger buffer.
+const slack = 48
+
+func hasSlack(data []byte) bool { return cap(data)-len(data) >= slack }
+
+// wordAt reads eight bytes with no check of bounds. The data must have slack.
+func wordAt(data []byte, i int) uint64 {
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), i))[:])
+}
+
+// byteAt is wordAt for one byte.
+func byteAt(data []byte, i int) byte {
+	return *(*byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), i))
+}
+
+// members reads the value of k, which starts at data[i], and then each member whose key is the one guessed.
+// It returns the last of those keys, and where its value ends. The data must have slack.
+func (w *Walker) members(data []byte, i int, k *key, recent *[256]*key, depth int) (last *key, end int, err error) {
+	for {
+		end = 0
+
+		if k.gate == nil || k.gate.IsOpen() {
+			switch k.way {
+			case asText, asUTF8:
+				end = k.putText(data, i)
+			case asInteger:
+				end = k.putInteger(data, i)
+			case asBool:
+				end = k.putBool(data, i)
+			case asUsualText:
+				end = k.putUsualText(data, i)
+			case skipped:
+				end = skipUsual(data, i)
+			case byAppender:
+			}
+		}
+
+		if end == 0 {
+			if end, err = w.anyValue(data, i, k, depth); err != nil {
+				return nil, 0, err
+			}
+		} else if k.gate != nil {
+			k.gate.Shut()
+		}
+
+		if end >= len(data) || byteAt(data, end) != ',' {
+			return k, end, nil
+		}
+
+		next := k.next
+		if recent != nil {
+			next = recent[slotOf(data, end+1)]
+		}
+
+		if next == nil || !next.startsAt(data, end+1) || next.differsLater(data, end+1) {
+			return k, end, nil
+		}
+
+		k, i = next, end+1+next.size
+	}
+}
+
+// anyValue is value with fewer calls for strings and numbers.
+func (w *Walker) anyValue(data []byte, i int, k *key, depth int) (end int, err error) {
+	switch first := byteAt(data, i); {
+	case first == '"':
+		end = closingQuote(data, i+1)
+		if end < len(data) && byteAt(data, end) == '"' {
+			return end + 1, k.member.Text(data[i+1 : end])
+		}
+	case first-'0' <= 9:
+		return Number(data, i, k.member)
+	}
+
+	return w.value(data, Space(data, i), k.member, &k.place, depth)
+}
+
+// The functions below take the index of a value, and return the index after it. They return 0 for a value that they leave alone.
+
+// closingQuote returns the index of the quote that ends a string with no escapes, or else len(data) or more.
+func closingQuote(data []byte, i int) int {
+	for ; i < len(data); i += 8 {
+		if found := specials(wordAt(data, i)); found != 0 {
+			return i + bits.TrailingZeros64(found)>>3
+		}
+	}
+
+	return i
+}
+
+func (k *key) putText(data []byte, i int) (end int) {
+	start := i + 1
+
+	end = closingQuote(data, start)
+	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' {
+		return 0
+	}
+
+	c := k.column
+	used, size := len(c.Data), end-start
+
+	if k.way == asUTF8 && !utf8.Valid(data[start:end]) || len(c.Ends) == cap(c.Ends) {
+		return 0
+	}
+
+	// Copies of 16 bytes need no call, and no branch on the length.
+	if size <= 32 && cap(c.Data)-used >= 32 {
+		to := (*[2][16]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Data)), used))
+		from := (*[2][16]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), start))
+		to[0] = from[0]
+		to[1] = from[1]
+		c.Data = c.Data[:used+size]
+	} else {
+		c.Data = append(c.Data, data[start:end]...)
+	}
+
+	c.Ends = append(c.Ends, uint32(used+size))
+	c.Len++
+
+	return end + 1
+}
+
+func (k *key) putInteger(data []byte, i int) (end int) {
+	// Signs come at random, so they must not take a branch.
+	negative := 0
+	if byteAt(data, i) == '-' {
+		negative = 1
+	}
+
+	start := i + negative
+	word := wordAt(data, start) ^ lowBits*'0'
+
+	count := bits.TrailingZeros64(nonDigits(word)) >> 3
+
+	if count == 0 || byte(word) == 0 && count+negative > 1 {
+		return 0
+	}
+
+	size := eightDigits(word << ((64 - 8*count) & 63))
+
+	end = start + count
+
+	if count == 8 {
+		word = wordAt(data, end) ^ lowBits*'0'
+		count = bits.TrailingZeros64(nonDigits(word)) >> 3
+		size = size*powersOfTen[count] + eightDigits(word<<(64-8*count))
+		end += count
+	}
+
+	value := (int64(size) ^ -int64(negative)) + int64(negative)
+	c := k.column
+	used := len(c.Data)
+
+	if after := byteAt(data, end); after != ',' && after != '}' {
+		return 0
+	}
+
+	if end >= len(data) || value < k.minValue || value > k.maxValue || cap(c.Data)-used < 8 {
+		return 0
+	}
+
+	binary.LittleEndian.PutUint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Data)), used))[:], uint64(value))
+	c.Data = c.Data[:used+int(k.width)]
+	c.Len++
+
+	return end
+}
+
+func (k *key) putBool(data []byte, i int) (end int) {
+	const wordTrue, wordFalse = 't' | 'r'<<8 | 'u'<<16 | 'e'<<24, 'f' | 'a'<<8 | 'l'<<16 | 's'<<24 | 'e'<<32
+
+	// Of the two first letters, only t has this bit.
+	word := wordAt(data, i)
+	value := word >> 4 & 1
+	end = i + len("false") - int(value)
+
+	c := k.column
+	if (word^[2]uint64{wordFalse, wordTrue}[value])<<(24+8*value) != 0 || end >= len(data) || len(c.Data) == cap(c.Data) {
+		return 0
+	}
+
+	c.Data = append(c.Data, byte(value))
+	c.Len++
+
+	return end
+}
+
+// putUsualText guesses that a text is as long as the last one, which saves looking for its end.
+func (k *key) putUsualText(data []byte, i int) (end int) {
+	start := i + 1
+
+	end = start + int(k.width)
+	if end >= len(data) || byteAt(data, end) != '"' {
+		end = closingQuote(data, start)
+		k.width = uint8(end - start)
+	}
+
+	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' || !k.usual.UsualText(data[start:end]) {
+		return 0
+	}
+
+	return end + 1
+}
+
+// skipUsual passes over a string with no escapes, or a short integer.
+func skipUsual(data []byte, i int) (end int) {
+	if byteAt(data, i) == '"' {
+		end = closingQuote(data, i+1)
+		if end >= len(data) || byteAt(data, end) != '"' {
+			return 0
+		}
+
+		return end + 1
+	}
+
+	end = i + bits.TrailingZeros64(nonDigits(wordAt(data, i)^lowBits*'0'))>>3
+	if byteAt(data, i)-'1' > 8 || end >= len(data) || byteAt(data, end) != ',' {
+		return 0
+	}
+
+	return end
+}

@@ -1,0 +1,71 @@
+package value
+
+import "github.com/sinkd/sinkd/internal/format/json"
+
+// picking is a quicker way to the selected members of JSON. It gives the same trees as a walk.
+type picking struct {
+	*json.Picker
+	// places are those of the selected members.
+	places []*place
+	// pause counts the documents to walk before the next try, as one that the picker gives up on is likely to have successors.
+	pause int
+}
+
+const pauseAfterFailure = 32
+
+// newPicking returns nil unless the walker reads bare JSON.
+func (r *Recorder) newPicking(root *place) *picking {
+	walker, isJSON := r.walker.(*json.Walker)
+	if !isJSON || len(r.selected) == 0 || len(r.selected) > json.MaxPicked {
+		return nil
+	}
+
+	p := &picking{Picker: json.NewPicker(r.selected, walker.MaxDepth)}
+
+	for _, name := range r.selected {
+		member, _, _ := root.member([]byte(name))
+		p.places = append(p.places, &place{arena: r.arena, name: member.name})
+	}
+
+	return p
+}
+
+func (p *picking) tree(a *Arena, body []byte) (tree Value, ok bool) {
+	if p.pause > 0 {
+		p.pause--
+		return Value{}, false
+	}
+
+	found, ok := p.Pick(body)
+	if !ok {
+		p.pause = pauseAfterFailure
+		return Value{}, false
+	}
+
+	members := a.reserve(len(found))
+
+	for i := range found {
+		picked := &found[i]
+		at := p.places[picked.Name]
+
+		var member Value
+
+		switch {
+		case !picked.IsUsual:
+			if _, err := p.Scalar(body, picked.Start, at); err != nil {
+				return Value{}, false
+			}
+
+			member = a.open[len(a.open)-1]
+		case body[picked.Start] == '"':
+			member = OfText(body[picked.Start+1 : picked.End-1])
+		default:
+			member = OfInt(json.UsualInteger(body, picked))
+		}
+
+		member.Name = at.name
+		members[i] = member
+	}
+
+	return OfItems(Object, members), true
+}
