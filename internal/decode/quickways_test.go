@@ -40,7 +40,8 @@ var (
 		{"at", "DateTime64(3)", trialTimes}, {"second", "DateTime", trialTimes}, {"day", "Date", trialTimes},
 		{"id", "UUID", strings.Fields(`"61f0c404-5cb3-11e7-907b-a6006ad3dba0" "61F0C404-5CB3-11E7-907B-A6006AD3DBA0"
 			"61f0c4045cb311e7907ba6006ad3dba0" "61f0c404-5cb3-11e7-907b-a6006ad3dbag" "61f0c404-5cb3-11e7-907b-a6006ad3d\"0"`)},
-		{"t", "Tuple(n Int8, s String)", strings.Fields(`{"n":1,"s":"x"} {"n":300,"s":"y"} {"s":"x","n":1,"n":2} {"n":1,"new":2} {}`)},
+		{"t", "Tuple(n Int8, s String)", strings.Fields(`{"n":1,"s":"x"} {"n":300,"s":"y"} {"s":"x","n":1,"n":2} {"n":1,"new":2} {"new":"x","n":1} {}`)},
+		{"homeless", "", slices.Concat(trialIntegers, trialTexts)},
 		{"hidden", "", slices.Concat(trialIntegers, trialTexts)},
 	}
 )

@@ -122,7 +122,9 @@ type buffer struct {
 	parts []*buffer
 	// gaps counts the slots of a Tuple that hold no value.
 	gaps int
-	_    [32]byte // a size of 192 keeps buffers aligned with cache lines
+	// path names the column in errors.
+	path string
+	_    [16]byte // a size of 192 keeps buffers aligned with cache lines
 }
 
 func newBuffer(t *schema.Type) *buffer {
@@ -157,14 +159,19 @@ func (b *buffer) endBytes() {
 }
 
 func (b *buffer) padMarks() {
-	for len(b.Marks) < b.Len {
-		b.Marks = append(b.Marks, Present)
-	}
+	b.Marks = append(b.Marks, make([]Mark, b.Len-len(b.Marks))...)
 }
 
 // appendEmpty adds a slot that holds no value.
 func (b *buffer) appendEmpty(mark Mark) {
-	b.padMarks()
+	// The marks lag by a random count, so a short lag is made up in one step.
+	if lag := b.Len - len(b.Marks); lag < 16 && cap(b.Marks)-len(b.Marks) >= 16 {
+		*(*[16]Mark)(b.Marks[len(b.Marks):cap(b.Marks)]) = [16]Mark{}
+		b.Marks = b.Marks[:b.Len]
+	} else {
+		b.padMarks()
+	}
+
 	b.Marks = append(b.Marks, mark)
 
 	switch b.kind {

@@ -3,6 +3,7 @@ package batch
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 	"sync"
 
@@ -16,7 +17,7 @@ type Builder struct {
 	rules     Rules
 	buffers   []*buffer // by column; nil until a field is bound to it
 	appenders []Appender
-	active    []*cell
+	active    []*buffer
 
 	offsets, timestamps   []int64
 	clamped, clampedInRow int
@@ -49,7 +50,7 @@ func (b *Builder) Column(i int) Appender {
 
 		b.buffers[i], b.appenders[i] = buf, b.newCell(field.Name, buf).appender()
 		b.rowBytes += buf.slotBytes()
-		b.active = append(b.active, &cell{Refuser: Refuser{Column: field.Name}, buffer: buf})
+		b.active = append(b.active, buf)
 	}
 
 	return b.appenders[i]
@@ -82,9 +83,11 @@ func (c *cell) rowTooLarge() error {
 // EndRow completes a row; columns that got no value are Absent in it.
 func (b *Builder) EndRow(offset, timestamp int64) error {
 	rows := b.Len() + 1
-	for _, column := range b.active {
-		if column.Len != rows {
-			if err := column.complete(rows); err != nil {
+	for start := 0; start < len(b.active); start += 64 {
+		columns := b.active[start:min(start+64, len(b.active))]
+
+		for others := ofOtherLength(columns, rows); others != 0; others &= others - 1 {
+			if err := columns[bits.TrailingZeros64(others)].complete(rows); err != nil {
 				return err
 			}
 		}
@@ -98,16 +101,24 @@ func (b *Builder) EndRow(offset, timestamp int64) error {
 	return nil
 }
 
-// complete brings a column that should have been given one value to n slots.
-func (c *cell) complete(n int) error {
-	if c.Len > n {
-		return &ValueError{
-			Column: c.Refuser.Column, Twice: true, Reason: "the record gives it two values; remove or exclude one of the fields",
-		}
+// ofOtherLength returns a bit for each of up to 64 buffers that does not have n slots. Fields are absent at random, so it takes no branch.
+func ofOtherLength(buffers []*buffer, n int) (others uint64) {
+	for i := len(buffers) - 1; i >= 0; i-- {
+		differs := uint64(buffers[i].Len ^ n)
+		others = others<<1 | -differs>>63
 	}
 
-	if c.Len < n {
-		c.appendEmpty(Absent)
+	return others
+}
+
+// complete brings a column that should have been given one value to n slots.
+func (b *buffer) complete(n int) error {
+	if b.Len > n {
+		return &ValueError{Column: b.path, Twice: true, Reason: "the record gives it two values; remove or exclude one of the fields"}
+	}
+
+	if b.Len < n {
+		b.appendEmpty(Absent)
 	}
 
 	return nil
@@ -180,6 +191,8 @@ func (b *Builder) Rest() {
 }
 
 func (b *Builder) newCell(path string, buf *buffer) cell {
+	buf.path = path
+
 	c := cell{Refuser: Refuser{Column: path, Holds: buf.typ.String()}, buffer: buf, builder: b, reportsInexact: b.rules.OnInexact != nil}
 	if keepsText(buf.typ.Kind) {
 		c.textCell = &c

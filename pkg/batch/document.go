@@ -215,6 +215,26 @@ func (v *documentValue) Member(name []byte) (Appender, bool, error) {
 	return member, false, err
 }
 
+// SpelledMember adds a member whose name, from its opening quote to its colon, and whose value are spelled as JSON already.
+// The value may be the start of one, or be empty and come next. nameSize is the length of the name itself.
+func (v *documentValue) SpelledMember(name []byte, nameSize int, value []byte) error {
+	if err := v.charge(nameSize); err != nil {
+		return err
+	}
+
+	data := v.Data
+	if data[len(data)-1] != '{' {
+		data = append(data, ',')
+	}
+
+	v.Data = append(append(data, name...), value...)
+
+	return nil
+}
+
+// SpellName returns a name for SpelledMember.
+func (*documentValue) SpellName(name []byte) []byte { return append(appendQuoted(nil, name), ':') }
+
 func (v *documentValue) BeginList() error         { return v.set(append(v.Data, '[')) }
 func (v *documentValue) EndList() error           { return v.set(append(v.Data, ']')) }
 func (v *documentValue) BeginObject() error       { return v.set(append(v.Data, '{')) }

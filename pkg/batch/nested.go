@@ -48,7 +48,6 @@ func (a *mapAppender) Member(name []byte) (Appender, bool, error) {
 type tupleAppender struct {
 	cell
 	members                    []Appender
-	cells                      []cell
 	next                       int
 	byNameOnly, byPositionOnly bool
 	// isPoint is set if the members are coordinates, which mean nothing unless there are just those two.
@@ -67,7 +66,6 @@ func newTupleAppender(c cell) *tupleAppender {
 		}
 
 		a.members = append(a.members, c.builder.newCell(path, part).appender())
-		a.cells = append(a.cells, cell{Refuser: Refuser{Column: path}, buffer: part})
 	}
 
 	return a
@@ -101,12 +99,12 @@ func (a *tupleAppender) EndObject() error {
 		return a.fail("an object needs x and y, or lon and lat, to fit %s", a.Holds)
 	}
 
-	for i, part := range a.parts {
+	for _, part := range a.parts {
 		if part.Len == filled {
 			continue
 		}
 
-		if err := a.cells[i].complete(filled); err != nil {
+		if err := part.complete(filled); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -81,6 +82,8 @@ type spread struct {
 	// marks are Present at the slots, and Absent elsewhere. The members that have none of their own share them.
 	marks []Mark
 	slots []uint32
+	// counts has, for each slot, how many values there are up to and including it.
+	counts []uint32
 }
 
 func (b *buffer) copyTo(s *slab, over spread) Column {
@@ -113,17 +116,21 @@ func (b *buffer) copyTo(s *slab, over spread) Column {
 
 // memberSpread takes a Tuple's sealed marks. The result borrows Ends, for which a Tuple has no other use.
 func (b *buffer) memberSpread(s *slab, marks []Mark) spread {
-	over := spread{marks: reserve[Mark](s, len(marks)), slots: b.Ends}
+	n := len(marks)
+	b.Ends = slices.Grow(b.Ends, 2*n)
+
+	own, slots, counts := reserve[Mark](s, n), b.Ends[:n], b.Ends[n:2*n]
+	count := uint32(0)
+
+	// Gaps come at random, so this takes no branch.
 	for slot, mark := range marks {
-		over.marks[slot] = Absent
-		if mark == Present {
-			over.marks[slot], over.slots = Present, append(over.slots, uint32(slot))
-		}
+		isGap := (mark | mark>>1) & 1
+		own[slot], slots[count] = isGap*Absent, uint32(slot)
+		count += uint32(1 - isGap)
+		counts[slot] = count
 	}
 
-	b.Ends = over.slots[:0]
-
-	return over
+	return spread{marks: own, slots: slots[:count], counts: counts}
 }
 
 func (b *buffer) spreadOut(s *slab, over spread) Column {
@@ -137,7 +144,7 @@ func (b *buffer) spreadOut(s *slab, over spread) Column {
 
 	if b.hasEnds() {
 		c.Data, c.Ends = place(s, b.Data), reserve[uint32](s, c.Len)
-		spreadEnds(c.Ends, b.Ends, over.slots)
+		spreadEnds(c.Ends, b.Ends, over.counts)
 	} else if b.width > 0 {
 		c.Data = reserve[byte](s, c.Len*b.width)
 		b.spreadValues(c.Data, over.slots)
@@ -147,17 +154,14 @@ func (b *buffer) spreadOut(s *slab, over spread) Column {
 }
 
 // spreadEnds makes each gap end where the value before it does.
-func spreadEnds(into, ends, slots []uint32) {
-	clear(into)
-
-	for i, slot := range slots {
-		into[slot] = ends[i]
+func spreadEnds(into, ends, counts []uint32) {
+	slot := 0
+	for ; slot < len(into) && counts[slot] == 0; slot++ {
+		into[slot] = 0
 	}
 
-	var last uint32
-	for slot, end := range into {
-		last = max(last, end)
-		into[slot] = last
+	for counts = counts[:len(into)]; slot < len(into); slot++ {
+		into[slot] = ends[counts[slot]-1]
 	}
 }
 

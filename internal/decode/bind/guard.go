@@ -16,8 +16,8 @@ type guard struct {
 	// What every value needs comes first, to share a cache line.
 	*overflow
 	column batch.Appender
-	// gate is shut in notOwner unless this is the column's first guard.
-	gate format.Gate
+	// filledIn is the last walk in which the column got a value. It is notOwner unless this is the column's first guard.
+	filledIn uint64
 	// isHomeless is set if the field has no column and will get none, so that its values go straight to the overflow.
 	isHomeless bool
 	// spreads is set if the members of an object have guards of their own. Any other value is kept or sent whole.
@@ -36,6 +36,8 @@ type guard struct {
 
 	parent *guard
 	name   []byte
+	// spelledName is set once the field has been written to the overflow's document.
+	spelledName []byte
 	// spills counts its values in the overflow of stored rows.
 	spills int
 	rule   rule
@@ -69,17 +71,21 @@ func (g *guard) guardMember(name []byte, column batch.Appender) batch.Appender {
 		return member
 	}
 
-	member := new(guard)
-	g.setUp(member, name, column)
+	member := new(homelessGuard)
+	g.setUp(&member.guard, name, column)
 
-	return member
+	if member.isHomeless {
+		return member
+	}
+
+	return &member.guard
 }
 
 func (g *guard) setUp(member *guard, name []byte, column batch.Appender) {
 	t := g.row.target
 	member.overflow, member.column, member.parent = g.overflow, column, g
 	member.name, member.path = slices.Clone(name), join(g.path, string(name))
-	member.rule, member.gate.Walk = t.mapping.rule(member.path), &g.quickWalk
+	member.rule = t.mapping.rule(member.path)
 	unbound, isUnbound := column.(*unboundField)
 
 	var field *schema.Field
@@ -106,7 +112,7 @@ func (g *guard) setUp(member *guard, name []byte, column batch.Appender) {
 	member.isHomeless = isUnbound && !member.protected && unbound.overflows() && !unbound.mayGetColumn()
 
 	if member.owner != member || member.isHomeless {
-		member.gate.ShutIn = notOwner
+		member.filledIn = notOwner
 	}
 }
 
@@ -141,12 +147,14 @@ func isDotted(column batch.Appender) bool {
 }
 
 // Gate implements format.Gated.
-func (g *guard) Gate() (batch.Appender, *format.Gate) { return g.column, &g.gate }
+func (g *guard) Gate() (batch.Appender, format.Gate) {
+	return g.column, format.Gate{Walk: &g.quickWalk, ShutIn: &g.filledIn}
+}
 
 // claim reports whether the value is to be offered to the column.
 func (g *guard) claim() bool {
-	if g.gate.IsOpen() {
-		g.gate.Shut()
+	if g.filledIn < g.quickWalk {
+		g.filledIn = g.walk
 		return true
 	}
 
@@ -159,8 +167,8 @@ func (g *guard) claimCarefully() bool {
 	}
 
 	owner := g.owner
-	if owner.gate.ShutIn != g.walk {
-		owner.gate.ShutIn = g.walk
+	if owner.filledIn != g.walk {
+		owner.filledIn = g.walk
 
 		if g != owner {
 			owner.borrower, owner.borrowedIn = g, g.walk

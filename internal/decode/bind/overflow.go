@@ -3,6 +3,7 @@ package bind
 import (
 	"errors"
 
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
@@ -14,6 +15,8 @@ type overflow struct {
 	row *Row
 	// root stands for the record, and its object is the overflow column.
 	root guard
+	// document takes all that is within the root's object. It is nil until that has had a member, and if the column is no text.
+	document spelledDocument
 	// owners has the first guard of each column, or member of a Tuple. Several fields can lead to one, which takes one value a row.
 	owners map[string]*guard
 
@@ -43,6 +46,13 @@ type overflow struct {
 	rewalking bool
 	// rows counts those that have spilled anything since takeCounts.
 	rows int
+}
+
+// spelledDocument is the inside of a String or JSON column, to which text that is JSON already can be added as it is.
+type spelledDocument interface {
+	batch.Appender
+	SpellName(name []byte) []byte
+	SpelledMember(name []byte, nameSize int, value []byte) error
 }
 
 // loss is how far a value fell short of being stored, from least to worst.
@@ -201,8 +211,31 @@ func (g *guard) entry() batch.Appender {
 		return batch.Discard
 	}
 
+	if g.spelledName == nil {
+		if document, ok := value.(spelledDocument); ok {
+			g.document, g.spelledName = document, document.SpellName(g.name)
+		}
+	}
+
 	return value
 }
+
+// spelledEntry is entry, and as much of the value as is given, for a guard that has had one.
+func (g *guard) spelledEntry(value []byte) (added bool) {
+	if g.parent.openedIn != g.walk {
+		g.parent.openObject()
+	}
+
+	if g.failure != nil {
+		return false
+	}
+
+	g.failure = g.document.SpelledMember(g.spelledName, len(g.name), value)
+
+	return g.failure == nil
+}
+
+var openingBrace = []byte("{")
 
 // openObject returns the guard's object in the overflow. None is written for an object whose members all have places.
 func (g *guard) openObject() batch.Appender {
@@ -211,6 +244,11 @@ func (g *guard) openObject() batch.Appender {
 	}
 
 	g.openedIn = g.walk
+
+	if g.spelledName != nil && g.spelledEntry(openingBrace) {
+		g.object = g.document
+		return g.object
+	}
 
 	if g.parent != nil {
 		g.object = g.entry()
@@ -233,10 +271,31 @@ func (g *guard) closeObject() error {
 	return g.object.EndObject()
 }
 
-// spill is entry for a whole value, which it counts and keeps the excluded fields out of.
-func (g *guard) spill() batch.Appender {
+// homelessGuard stands for a field that has no column and will get none.
+type homelessGuard struct{ guard }
+
+// Gate has the walker come to UsualJSON.
+func (g *homelessGuard) Gate() (batch.Appender, format.Gate) { return g, format.Gate{} }
+
+// UsualJSON spills a string with no escapes or an integer, both of which the overflow spells as JSON did.
+func (g *homelessGuard) UsualJSON(text []byte) (stored bool) {
+	if g.spelledName == nil || g.rule.excludesBelow || !g.spelledEntry(text) {
+		return false
+	}
+
+	g.noteSpill()
+
+	return true
+}
+
+func (g *guard) noteSpill() {
 	g.spilled = append(g.spilled, g)
 	g.row.Seen.Unsure = true
+}
+
+// spill is entry for a whole value, which it counts and keeps the excluded fields out of.
+func (g *guard) spill() batch.Appender {
+	g.noteSpill()
 
 	value := g.entry()
 	if !g.rule.excludesBelow {

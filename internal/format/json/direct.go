@@ -20,26 +20,36 @@ const (
 	asInteger
 	asBool
 	asUsualText
+	asUsualJSON
 	skipped
 )
 
-// An appender offers a way by having one of these methods, which pkg/batch describes.
-type (
-	textColumn interface {
-		TextColumn() (column *batch.Column, needsUTF8 bool)
-	}
-	integerColumn interface {
-		IntegerColumn() (column *batch.Column, width int, minValue, maxValue int64)
-	}
-	boolColumn  interface{ BoolColumn() *batch.Column }
-	usualTextOf interface {
-		UsualText(text []byte) (stored bool)
-	}
-)
+// An appender offers a way by having one of these methods. pkg/batch describes the first four.
+
+type textColumn interface {
+	TextColumn() (column *batch.Column, needsUTF8 bool)
+}
+
+type integerColumn interface {
+	IntegerColumn() (column *batch.Column, width int, minValue, maxValue int64)
+}
+
+type boolColumn interface {
+	BoolColumn() *batch.Column
+}
+
+type usualTextOf interface {
+	UsualText(text []byte) (stored bool)
+}
+
+type usualJSONOf interface {
+	// UsualJSON is given a string with no escapes, or an integer, as it is spelled.
+	UsualJSON(text []byte) (stored bool)
+}
 
 // bind joins a key to its appender, and finds the quickest way there.
 func (k *key) bind(member batch.Appender) {
-	k.member, k.way, k.gate = member, byAppender, nil
+	k.member, k.way, k.gate = member, byAppender, format.Gate{}
 
 	if gated, ok := member.(format.Gated); ok {
 		member, k.gate = gated.Gate()
@@ -60,7 +70,9 @@ func (k *key) bind(member batch.Appender) {
 	case boolColumn:
 		k.way, k.column = asBool, member.BoolColumn()
 	case usualTextOf:
-		k.way, k.usual = asUsualText, member
+		k.way, k.usualText = asUsualText, member
+	case usualJSONOf:
+		k.way, k.usualJSON = asUsualJSON, member
 	}
 
 	if k.member == batch.Discard {
@@ -89,7 +101,7 @@ func (w *Walker) members(data []byte, i int, k *key, recent *[256]*key, depth in
 	for {
 		end = 0
 
-		if k.gate == nil || k.gate.IsOpen() {
+		if k.gate.IsOpen() {
 			switch k.way {
 			case asText, asUTF8:
 				end = k.putText(data, i)
@@ -99,6 +111,8 @@ func (w *Walker) members(data []byte, i int, k *key, recent *[256]*key, depth in
 				end = k.putBool(data, i)
 			case asUsualText:
 				end = k.putUsualText(data, i)
+			case asUsualJSON:
+				end = k.putUsualJSON(data, i)
 			case skipped:
 				end = skipUsual(data, i)
 			case byAppender:
@@ -109,7 +123,7 @@ func (w *Walker) members(data []byte, i int, k *key, recent *[256]*key, depth in
 			if end, err = w.anyValue(data, i, k, depth); err != nil {
 				return nil, 0, err
 			}
-		} else if k.gate != nil {
+		} else {
 			k.gate.Shut()
 		}
 
@@ -190,24 +204,19 @@ func (k *key) putText(data []byte, i int) (end int) {
 	return end + 1
 }
 
-func (k *key) putInteger(data []byte, i int) (end int) {
-	// Signs come at random, so they must not take a branch.
-	negative := 0
-	if byteAt(data, i) == '-' {
-		negative = 1
-	}
+// usualInteger reads an integer of up to 16 digits that ends a member.
+func usualInteger(data []byte, i int) (value int64, end int) {
+	sign := signSize(data, i)
+	start := i + sign
 
-	start := i + negative
 	word := wordAt(data, start) ^ lowBits*'0'
-
 	count := bits.TrailingZeros64(nonDigits(word)) >> 3
 
-	if count == 0 || byte(word) == 0 && count+negative > 1 {
-		return 0
+	if count == 0 || byte(word) == 0 && count+sign > 1 {
+		return 0, 0
 	}
 
-	size := eightDigits(word << ((64 - 8*count) & 63))
-
+	size := eightDigits(word << (-8 * count & 63))
 	end = start + count
 
 	if count == 8 {
@@ -217,15 +226,19 @@ func (k *key) putInteger(data []byte, i int) (end int) {
 		end += count
 	}
 
-	value := (int64(size) ^ -int64(negative)) + int64(negative)
+	if !endsMember(data, end) {
+		return 0, 0
+	}
+
+	return (int64(size) ^ -int64(sign)) + int64(sign), end
+}
+
+func (k *key) putInteger(data []byte, i int) (end int) {
 	c := k.column
 	used := len(c.Data)
 
-	if after := byteAt(data, end); after != ',' && after != '}' {
-		return 0
-	}
-
-	if end >= len(data) || value < k.minValue || value > k.maxValue || cap(c.Data)-used < 8 {
+	value, end := usualInteger(data, i)
+	if end == 0 || value < k.minValue || value > k.maxValue || cap(c.Data)-used < 8 {
 		return 0
 	}
 
@@ -265,14 +278,23 @@ func (k *key) putUsualText(data []byte, i int) (end int) {
 		k.width = uint8(end - start)
 	}
 
-	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' || !k.usual.UsualText(data[start:end]) {
+	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' || !k.usualText.UsualText(data[start:end]) {
 		return 0
 	}
 
 	return end + 1
 }
 
-// skipUsual passes over a string with no escapes, or a short integer.
+func (k *key) putUsualJSON(data []byte, i int) (end int) {
+	end = skipUsual(data, i)
+	if end == 0 || !k.usualJSON.UsualJSON(data[i:end]) {
+		return 0
+	}
+
+	return end
+}
+
+// skipUsual passes over a string with no escapes, or an integer of up to 16 digits that is not 0.
 func skipUsual(data []byte, i int) (end int) {
 	if byteAt(data, i) == '"' {
 		end = closingQuote(data, i+1)
@@ -283,10 +305,34 @@ func skipUsual(data []byte, i int) (end int) {
 		return end + 1
 	}
 
-	end = i + bits.TrailingZeros64(nonDigits(wordAt(data, i)^lowBits*'0'))>>3
-	if byteAt(data, i)-'1' > 8 || end >= len(data) || byteAt(data, end) != ',' {
+	i += signSize(data, i)
+
+	end = i + digitsAt(data, i)
+	if end == i+8 {
+		end += digitsAt(data, end)
+	}
+
+	if byteAt(data, i)-'1' > 8 || !endsMember(data, end) {
 		return 0
 	}
 
 	return end
+}
+
+// signSize takes no branch, as signs come at random.
+func signSize(data []byte, i int) (size int) {
+	if byteAt(data, i) == '-' {
+		size = 1
+	}
+
+	return size
+}
+
+// digitsAt counts up to eight.
+func digitsAt(data []byte, i int) int {
+	return bits.TrailingZeros64(nonDigits(wordAt(data, i)^lowBits*'0')) >> 3
+}
+
+func endsMember(data []byte, i int) bool {
+	return i < len(data) && (byteAt(data, i) == ',' || byteAt(data, i) == '}')
 }

@@ -120,8 +120,8 @@ func (p *Picker) skipOther(data []byte, i int, isWanted bool) (end int, ok bool)
 	return end, err == nil
 }
 
-// UsualInteger reads a picked integer, which has at most eight digits.
+// UsualInteger reads a picked integer.
 func UsualInteger(data []byte, picked *Picked) int64 {
-	word := wordAt(data, picked.Start) ^ lowBits*'0'
-	return int64(eightDigits(word << (8 * (picked.Start - picked.End) & 63)))
+	value, _ := usualInteger(data, picked.Start)
+	return value
 }

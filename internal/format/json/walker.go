@@ -41,18 +41,19 @@ type place struct {
 // key is the name of a member that has been met at a place.
 type key struct {
 	next *key
-	// The way says which of the fields up to usual are set. A width is that of an integer, or of the last usual text.
+	// The way says which of the fields up to usualJSON are set. A width is that of an integer, or of the last usual text.
 	way   way
 	width uint8
-	gate  *format.Gate
+	gate  format.Gate
 	spelling
 	column             *batch.Column
 	minValue, maxValue int64
-	usual              usualTextOf
+	usualText          usualTextOf
+	usualJSON          usualJSONOf
 
 	member batch.Appender
 	place  place
-	_      [40]byte // a size of 256 keeps what every value needs in two cache lines
+	_      [16]byte // a size of 256 keeps what every value needs in two cache lines
 }
 
 // Walk implements format.Walker.
