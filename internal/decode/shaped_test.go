@@ -125,6 +125,33 @@ func TestTransforms(t *testing.T) {
 		`{"at":"2026-01-31T12:00:00Z"}`, "day='2026-01-31' from='"+segmentOf("").Partition.Topic+"0-'")
 }
 
+func TestTheFirstRouteThatHoldsTakesARow(t *testing.T) {
+	m := newTable(t, "n Int64", `routes: [{where: "k = 'a'", table: a}, {where: "k = 'bb'", table: b}, {where: "k = 'a'", table: never}, `+
+		`{where: "j = 'c'", table: j}, {where: "k = 'c'", table: c}, {where: "k IS NULL", table: none}]`)
+
+	layouts := decode.Layouts{Codec: m.codec, Default: m.layout(), Routed: map[string]*decode.Layout{}}
+	for _, table := range []string{"a", "b", "never", "j", "c", "none"} {
+		layouts.Routed[table] = m.layout()
+	}
+
+	result := layouts.Decode(t.Context(), segmentOf(
+		`{"k":"a"}`, `{"k":"bb"}`, `{"k":"c","j":"c"}`, `{"k":"c"}`, `{"k":null}`, `{}`, `{"k":"b"}`, `{"k":7}`, `{"k":"\u0061"}`,
+	), decode.Options{})
+
+	var got []string
+	for _, part := range result.Parts {
+		got = append(got, fmt.Sprint(part.Route, part.Rows.Offsets))
+	}
+
+	if want := "a[0 8] b[1] j[2] c[3] none[4 5] [6]"; strings.Join(got, " ") != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+
+	if len(result.Bad) != 1 || !strings.Contains(result.Bad[0].Err.Error(), "routes[0].where: an integer cannot be compared with text") {
+		t.Errorf("the number was refused as %v", result.Bad)
+	}
+}
+
 func TestSplitting(t *testing.T) {
 	expectShaped(t, "split: true",
 		` [ {"a":1} , {"a":2} ] `, "_index=0 a=1 | _index=1 a=2",

@@ -120,6 +120,7 @@ func (b *buffer) memberSpread(s *slab, marks []Mark) spread {
 	b.Ends = slices.Grow(b.Ends, 2*n)
 
 	own, slots, counts := reserve[Mark](s, n), b.Ends[:n], b.Ends[n:2*n]
+
 	count := uint32(0)
 
 	// Gaps come at random, so this takes no branch.

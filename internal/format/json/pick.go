@@ -22,9 +22,21 @@ type Picked struct {
 	// Name is an index into the picker's names.
 	Name       int
 	Start, End int
-	// IsUsual is set for a string that has no escape, and for an integer that UsualInteger reads.
-	IsUsual bool
+	Kind       PickedKind
+	Int        int64
 }
+
+// PickedKind says how to get a picked value.
+type PickedKind uint8
+
+const (
+	// PlainText is a string with no escape, whose text lies between its quotes.
+	PlainText PickedKind = iota
+	// ShortInteger is in Picked.Int.
+	ShortInteger
+	// OtherScalar is for Scanner.Scalar to read.
+	OtherScalar
+)
 
 const (
 	// MaxPicked is the most names that a Picker takes.
@@ -54,13 +66,21 @@ func (p *Picker) Pick(data []byte) (found []Picked, ok bool) {
 			}
 		}
 
-		name, start := p.guesses[place].name, i+p.guesses[place].size
+		name, member := p.guesses[place].name, &p.found[count]
+		start := i + p.guesses[place].size
 
-		i = skipUsual(data, start)
+		if byteAt(data, start) == '"' {
+			member.Kind, i = PlainText, closingQuote(data, start+1)+1
+			if i > len(data) || byteAt(data, i-1) != '"' {
+				i = 0
+			}
+		} else {
+			member.Kind = ShortInteger
+			member.Int, i = usualInteger(data, start)
+		}
 
-		isUsual := i > 0
-		if !isUsual {
-			start = Space(data, start)
+		if i == 0 {
+			member.Kind, start = OtherScalar, Space(data, start)
 
 			i, ok = p.skipOther(data, start, name >= 0)
 			if !ok {
@@ -74,9 +94,7 @@ func (p *Picker) Pick(data []byte) (found []Picked, ok bool) {
 				return nil, false
 			}
 
-			member := &p.found[count]
-			member.Name, member.Start, member.End, member.IsUsual = name, start, i, isUsual
-
+			member.Name, member.Start, member.End = name, start, i
 			seen, count = seen|bit, count+1
 
 			if count == len(p.found) {
@@ -118,10 +136,4 @@ func (p *Picker) skipOther(data []byte, i int, isWanted bool) (end int, ok bool)
 	end, err := p.Skip(data, i, 1)
 
 	return end, err == nil
-}
-
-// UsualInteger reads a picked integer.
-func UsualInteger(data []byte, picked *Picked) int64 {
-	value, _ := usualInteger(data, picked.Start)
-	return value
 }

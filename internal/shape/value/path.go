@@ -105,13 +105,26 @@ const roomToGrow = 4
 // Put gives the field a value wherever the object has it, so that nothing of an earlier one is left; or else it adds the field.
 // The object's own items must be the caller's to change. Those of the objects within it are copied.
 func (p *Path) Put(arena *Arena, object *Value, v Value) error {
+	members, only, found := object.Items(), p.only, false
+
+	for i := range members {
+		if members[i].Name.label == only {
+			members[i].Replace(v)
+			found = true
+		}
+	}
+
+	if found {
+		return nil
+	}
+
+	return p.putBySpelling(arena, object, v)
+}
+
+func (p *Path) putBySpelling(arena *Arena, object *Value, v Value) error {
 	members, found := object.Items(), false
 
 	for i := range members {
-		if p.only != (Label{}) && members[i].Name.label != p.only {
-			continue
-		}
-
 		for _, s := range p.spellings {
 			if members[i].Name.label != s.head.label {
 				continue

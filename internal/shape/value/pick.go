@@ -50,17 +50,17 @@ func (p *picking) tree(a *Arena, body []byte) (tree Value, ok bool) {
 
 		var member Value
 
-		switch {
-		case !picked.IsUsual:
+		switch picked.Kind {
+		case json.PlainText:
+			member = OfText(body[picked.Start+1 : picked.End-1])
+		case json.ShortInteger:
+			member = OfInt(picked.Int)
+		case json.OtherScalar:
 			if _, err := p.Scalar(body, picked.Start, at); err != nil {
 				return Value{}, false
 			}
 
 			member = a.open[len(a.open)-1]
-		case body[picked.Start] == '"':
-			member = OfText(body[picked.Start+1 : picked.End-1])
-		default:
-			member = OfInt(json.UsualInteger(body, picked))
 		}
 
 		member.Name = at.name
