@@ -198,6 +198,10 @@ func (b *buffer) appendEmpty(mark Mark) {
 
 // truncate keeps the first n slots, and drops any half-written one.
 func (b *buffer) truncate(n int) {
+	if n == 0 {
+		b.Marks, b.gaps = b.Marks[:0], 0
+	}
+
 	kept := min(n, len(b.Marks))
 	dropped := b.Marks[kept:]
 	b.Len, b.Marks = n, b.Marks[:kept]

@@ -194,13 +194,15 @@ func writeStrings(w *wire.Writer, r run) {
 		start = int(end)
 
 		// Copies of 16 bytes need no call, and no branch on the length. One of 32 would be a call.
-		const short, half = 32, 16
+		const short, step = 64, 16
 
 		if at := len(buf); len(value) <= short && cap(value) >= short && cap(buf)-at > short {
 			to, from := (*[1 + short]byte)(buf[at:at+1+short]), (*[short]byte)(value[:short])
 			to[0] = byte(len(value))
-			*(*[half]byte)(to[1:]) = [half]byte(from[:half])
-			*(*[half]byte)(to[1+half:]) = [half]byte(from[half:])
+			*(*[step]byte)(to[1:]) = [step]byte(from[:])
+			*(*[step]byte)(to[1+step:]) = [step]byte(from[step:])
+			*(*[step]byte)(to[1+2*step:]) = [step]byte(from[2*step:])
+			*(*[step]byte)(to[1+3*step:]) = [step]byte(from[3*step:])
 			buf = buf[:at+1+len(value)]
 
 			continue
