@@ -10,9 +10,6 @@ import (
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
 )
 
-// memoryPoll is how often whoever waits for memory looks again.
-const memoryPoll = 10 * time.Millisecond
-
 // job is an item being decoded. Its own goroutine sets result and size, which the filler reads once done is closed.
 type job struct {
 	item
@@ -115,10 +112,8 @@ func (p *Pipeline) decode(
 
 		<-p.Decoders
 
-		select {
-		case <-time.After(memoryPoll):
-		case <-ctx.Done():
-			return decode.Failed(segment, context.Cause(ctx))
+		if err := p.Memory.Wait(ctx, ready); err != nil {
+			return decode.Failed(segment, err)
 		}
 	}
 

@@ -8,6 +8,9 @@ import (
 
 // This file feeds the decoders a large batch piece by piece, so that it is never whole in memory.
 
+// decompressorPoll is how often a lane looks whether the decompressors of other lanes have left room for its own.
+const decompressorPoll = 10 * time.Millisecond
+
 // nextItem returns the next item to decode, if there is one and there is memory for it. It is never a large segment.
 func (f *filler) nextItem() (item, bool) {
 	it, ok := f.inbox.pop()
@@ -50,7 +53,7 @@ func (f *filler) mayCut(it *item) bool {
 
 	if held := share.Held(memory.Decompressing); held > int64(needed) && held > share.Limit()/4 {
 		share.Add(memory.Decompressing, -needed)
-		time.AfterFunc(memoryPoll, func() { signal(f.inbox.ready) })
+		time.AfterFunc(decompressorPoll, func() { signal(f.inbox.ready) })
 
 		return false
 	}

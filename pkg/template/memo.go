@@ -42,8 +42,11 @@ type Memo[Plan any] struct {
 }
 
 type entry[Plan any] struct {
-	key  Key
-	plan Plan
+	key Key
+	// mu is held while the plan is built.
+	mu    sync.Mutex
+	built bool
+	plan  Plan
 }
 
 // NewMemo returns a memo of at most limit plans.
@@ -52,25 +55,39 @@ func NewMemo[Plan any](limit int) *Memo[Plan] {
 }
 
 // Get returns the plan for a key, building it if the memo lacks it. Callers
-// that ask at the same time wait for one build.
+// that ask at the same time wait for one build, which holds up no other key.
 func (m *Memo[Plan]) Get(key Key, build func() Plan) Plan {
+	e := m.entryOf(key)
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+
+	if !e.built {
+		e.plan, e.built = build(), true
+	}
+
+	return e.plan
+}
+
+// entryOf adds an entry with no plan if the key has none.
+func (m *Memo[Plan]) entryOf(key Key) *entry[Plan] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
 	element, ok := m.entries[key]
 	if !ok {
-		element = m.byUse.PushFront(entry[Plan]{key, build()})
+		element = m.byUse.PushFront(&entry[Plan]{key: key})
 		m.entries[key] = element
 	}
 
 	m.byUse.MoveToFront(element)
 
 	if len(m.entries) > m.limit {
-		oldest, _ := m.byUse.Remove(m.byUse.Back()).(entry[Plan])
+		oldest, _ := m.byUse.Remove(m.byUse.Back()).(*entry[Plan])
 		delete(m.entries, oldest.key)
 	}
 
-	found, _ := element.Value.(entry[Plan])
+	found, _ := element.Value.(*entry[Plan])
 
-	return found.plan
+	return found
 }

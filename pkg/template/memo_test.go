@@ -48,3 +48,21 @@ func TestMemoIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 		t.Errorf("the plan in use was built %d times, and one beyond the bound %d", builds["hot"], builds["96"])
 	}
 }
+
+func TestABuildHoldsUpOnlyThoseWhoWantItsPlan(t *testing.T) {
+	memo := template.NewMemo[int](4)
+	key := func(id string) template.Key { return template.NewKey(nil, oneColumn(id, "a"), "") }
+
+	began, finish, plans := make(chan struct{}), make(chan struct{}), make(chan int)
+	for range 2 {
+		go func() { plans <- memo.Get(key("slow"), func() int { close(began); <-finish; return 1 }) }()
+	}
+
+	<-began
+	other := memo.Get(key("other"), func() int { return 2 })
+	close(finish)
+
+	if first, second := <-plans, <-plans; first != 1 || second != 1 || other != 2 {
+		t.Errorf("got the plans %d, %d and %d", first, second, other)
+	}
+}

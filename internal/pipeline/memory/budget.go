@@ -1,15 +1,26 @@
 // Package memory shares memory_limit among pipelines.
 package memory
 
-import "sync/atomic"
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
 
 // Budget is the process's memory for buffers.
 type Budget struct {
-	limit, shares, used, reserved atomic.Int64
+	limit, shareCount, used, reserved atomic.Int64
+
+	mu     sync.Mutex
+	shares []*Share
 }
 
 // SetLimit may be called at any time.
-func (b *Budget) SetLimit(bytes int64) { b.limit.Store(bytes) }
+func (b *Budget) SetLimit(bytes int64) {
+	b.limit.Store(bytes)
+	b.notifyAll()
+}
 
 // Limit returns the budget's size now.
 func (b *Budget) Limit() int64 { return b.limit.Load() }
@@ -18,7 +29,19 @@ func (b *Budget) Limit() int64 { return b.limit.Load() }
 func (b *Budget) Used() int64 { return b.used.Load() + b.reserved.Load() }
 
 // Reserve notes that bytes more, or fewer, are held outside the shares, which shrink by as much.
-func (b *Budget) Reserve(bytes int64) { b.reserved.Add(bytes) }
+func (b *Budget) Reserve(bytes int64) {
+	b.reserved.Add(bytes)
+	b.notifyAll()
+}
+
+func (b *Budget) notifyAll() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	for _, share := range b.shares {
+		share.notify()
+	}
+}
 
 // shared leaves the shares a quarter whatever is reserved, so that delivery never waits for other work.
 func (b *Budget) shared() int64 {
@@ -50,19 +73,37 @@ const (
 type Share struct {
 	budget *Budget
 	held   [uses]atomic.Int64
+	// watcher is held by the one caller of Wait that changed wakes. The others queue for it.
+	watcher, changed chan struct{}
 }
 
 // NewShare makes the other shares smaller until it is closed.
 func (b *Budget) NewShare() *Share {
-	b.shares.Add(1)
-	return &Share{budget: b}
+	s := &Share{budget: b, watcher: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
+	b.changeShares(func(shares []*Share) []*Share { return append(shares, s) })
+
+	return s
 }
 
 // Close gives the share back.
-func (s *Share) Close() { s.budget.shares.Add(-1) }
+func (s *Share) Close() {
+	s.budget.changeShares(func(shares []*Share) []*Share {
+		return slices.DeleteFunc(shares, func(other *Share) bool { return other == s })
+	})
+}
+
+func (b *Budget) changeShares(change func([]*Share) []*Share) {
+	defer b.notifyAll()
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	b.shares = change(b.shares)
+	b.shareCount.Store(int64(len(b.shares)))
+}
 
 // Limit returns the share's size now.
-func (s *Share) Limit() int64 { return s.budget.shared() / max(s.budget.shares.Load(), 1) }
+func (s *Share) Limit() int64 { return s.budget.shared() / max(s.budget.shareCount.Load(), 1) }
 
 // Held returns the bytes held for a use.
 func (s *Share) Held(use Use) int64 { return s.held[use].Load() }
@@ -81,6 +122,34 @@ func (s *Share) Spent() bool {
 func (s *Share) Add(use Use, bytes int) {
 	s.held[use].Add(int64(bytes))
 	s.budget.used.Add(int64(bytes))
+	s.notify()
+}
+
+func (s *Share) notify() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Wait returns once ready is true. That is asked again whenever the share's limit or what it holds has changed.
+func (s *Share) Wait(ctx context.Context, ready func() bool) error {
+	select {
+	case s.watcher <- struct{}{}:
+		defer func() { <-s.watcher }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+
+	for !ready() {
+		select {
+		case <-s.changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+
+	return nil
 }
 
 // Move notes that bytes have passed from one use to another.
