@@ -49,23 +49,13 @@ func takeSurvey(ctx context.Context, member Member, group ledger.Group, partitio
 		topics:      map[records.Partition]ledger.Topic{}, origins: map[records.Partition]ledger.Origin{},
 	}
 
-	// The first answer only tells which partitions can be asked more.
-	answered, err := member.Edges(ctx, partitions, consumer.Start)
-	if s.tolerate(err) != nil {
+	if err := s.readTopics(ctx, member, partitions); err != nil {
 		return nil, err
 	}
 
-	for _, p := range sortedPartitions(answered) {
-		if s.topics[p], err = consumer.TopicOf(ctx, member, p); err != nil {
-			return nil, err
-		}
-	}
+	var err error
 
-	if len(answered) == 0 {
-		return nil, s.unavailable
-	}
-
-	s.starts, err = member.Edges(ctx, sortedPartitions(answered), consumer.Start)
+	s.starts, err = member.Edges(ctx, sortedPartitions(s.topics), consumer.Start)
 	if s.tolerate(err) != nil {
 		return nil, err
 	}
@@ -91,6 +81,29 @@ func takeSurvey(ctx context.Context, member Member, group ledger.Group, partitio
 	}
 
 	return s, nil
+}
+
+// readTopics asks no more of a topic that has failed once, and takes the rest of its partitions for unavailable.
+func (s *survey) readTopics(ctx context.Context, member Member, partitions []records.Partition) error {
+	failures := map[string]error{}
+
+	for _, p := range partitions {
+		if failures[p.Topic] == nil {
+			s.topics[p], failures[p.Topic] = consumer.TopicOf(ctx, member, p)
+		}
+
+		err := failures[p.Topic]
+
+		switch {
+		case errors.Is(err, consumer.ErrTopicChanged):
+			return err
+		case err != nil:
+			s.unavailable[p] = err
+			delete(s.topics, p)
+		}
+	}
+
+	return nil
 }
 
 // adopt takes over the entries of the partitions that answered, and returns the units that they have open.
