@@ -17,6 +17,9 @@ import (
 // retryBlocked is how often a blocked partition is tried again, so that an operator's fix needs no restart.
 const retryBlocked = 5 * time.Second
 
+// maxChangingTurn is how long one partition's changes to the table may hold up the others before those get a turn.
+const maxChangingTurn = time.Second
+
 // filler is one run of a lane, from reading the group's metadata until the first failure.
 // It cuts decoded segments into units, and hands those to its publisher. One goroutine owns all of its fields.
 type filler struct {
@@ -38,6 +41,8 @@ type filler struct {
 	open     *kafkaUnit
 	// due ends the open unit. retry runs only while a partition is blocked, so that an idle lane never wakes.
 	due, retry *time.Timer
+	// changing is how long changes to the table have taken since a partition last gave way.
+	changing time.Duration
 	// clocks is nil unless the records are change data.
 	clocks cdc.Clocks
 }
@@ -223,7 +228,7 @@ func (f *filler) finishJob(ctx context.Context) error {
 		f.blockOrSkip(ctx, p, result.Blocker)
 	case result.NeedsAdapting():
 		f.requeueRest(j)
-		return f.changeTable(ctx, result)
+		return f.changeTableInTurn(ctx, result)
 	case result.Full:
 		f.decodeRest(ctx, j)
 	}
@@ -238,6 +243,28 @@ func (f *filler) requeueRest(j *job) {
 
 	f.cancelJobs()
 	f.inbox.requeue(rest)
+}
+
+// changeTableInTurn keeps a partition with many slow changes from holding both the head of the inbox and all of its room.
+func (f *filler) changeTableInTurn(ctx context.Context, result *decode.Result) error {
+	start := time.Now()
+
+	f.changedAt.Store(&start)
+
+	if err := f.changeTable(ctx, result); err != nil {
+		return err
+	}
+
+	f.changedAt.Store(new(time.Now()))
+
+	f.changing += time.Since(start)
+
+	if f.changing >= maxChangingTurn && len(f.next) > 1 {
+		f.changing = 0
+		f.refetch(result.Partition)
+	}
+
+	return nil
 }
 
 func (f *filler) changeTable(ctx context.Context, result *decode.Result) error {

@@ -42,6 +42,8 @@ type lane struct {
 	undelivered atomic.Int64
 	// step is nil unless a request is under way. Of two at once it is the later.
 	step atomic.Pointer[step]
+	// changedAt is when a change to a table last began or ended. It is nil if there has been none.
+	changedAt atomic.Pointer[time.Time]
 	// advanced is set by any progress, and makes the next failure the first.
 	advanced   atomic.Bool
 	rowLimit   rowLimit

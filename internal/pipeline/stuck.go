@@ -115,11 +115,13 @@ func (l *lane) lastError(member Member, p records.Partition) error {
 	err := l.progress.lag.failures[p]
 	l.mu.Unlock()
 
-	waiting := l.step.Load()
+	waiting, changedAt := l.step.Load(), l.changedAt.Load()
 
 	switch {
 	case err != nil:
 		return kafka.Explain(err)
+	case changedAt != nil && time.Since(*changedAt) < stuckAfter:
+		return errors.New("records are changing the table's columns, and all of its partitions wait for each change")
 	case waiting != nil:
 		return fmt.Errorf("the table has been at the stage %s for %s", waiting.stage, time.Since(waiting.since).Round(time.Second))
 	case l.pipeline.Memory.Spent():
