@@ -90,8 +90,8 @@ var stringMasks = func() (masks [maxStringSize + 1][4]uint64) {
 
 // matchStrings matches each short string with an equal one. It gives up at a string whose length takes several bytes.
 func (m *valueMatcher) matchStrings(dst, src []byte) (read, written int) {
-	for at, size := 0, 0; at < len(src)-lz4Tail && src[at] <= maxShortString; at += size {
-		size = 1 + int(src[at])
+	for at := 0; at < len(src)-lz4Tail && src[at] <= maxShortString; at += 1 + int(src[at]) {
+		size := 1 + int(src[at])
 		if size < minMatch || size > maxStringSize {
 			continue
 		}
