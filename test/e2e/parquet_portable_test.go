@@ -30,3 +30,20 @@ func TestPortableParquetRefusesWhatWouldBreakTheFolder(t *testing.T) {
 		t.Errorf("%d dead letters, want 5", len(letters))
 	}
 }
+
+func TestPortableParquetOverflowsANameThatDiffersOnlyInCase(t *testing.T) {
+	t.Parallel()
+	r := newLakeRig(t, t.TempDir(), 1)
+	keys := []string{r.sink("types: portable"), "schema: {overflow: _rest, columns: {level: String}}"}
+
+	r.produce(0, `{"id":0,"Id":1,"Level":"b","level":"a","user":{"n":2,"N":3},"_Kafka_Offset":7,"_REST":8}`)
+	r.runOnce(0, keys...)
+
+	r.produce(0, `{"id":1,"new":4,"NEW":5,"user":{"m":6,"M":7}}`)
+	r.runOnce(0, keys...)
+
+	r.expectValues([]string{
+		`0 a 2 NULL NULL 0 {"Id":1,"Level":"b","user":{"N":3},"_Kafka_Offset":7,"_REST":8}`,
+		`1 NULL NULL 6 4 1 {"NEW":5,"user":{"M":7}}`,
+	}, "id", "level", "user.n", "user.m", "new", "_kafka_offset", "_rest")
+}

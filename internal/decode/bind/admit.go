@@ -50,7 +50,7 @@ func (t *Target) admit(changes []ddl.Change) (admitted []ddl.Change) {
 		}
 
 		isEmpty := change.To.Type.Kind == schema.Nothing || change.Kind == ddl.Widen && sameType(change.From.Type, change.To.Type)
-		if !isEmpty && t.dialect.Allows(change) == nil {
+		if !isEmpty && t.dialect.Allows(change) == nil && a.keepsNamesApart(change, nil) {
 			admitted, a.after = append(admitted, change), ddl.Apply(a.after, []ddl.Change{change})
 		}
 	}
@@ -66,8 +66,26 @@ func (a *admission) trim(change ddl.Change) schema.Type {
 		change.To.Type = candidate
 
 		return a.dialect.Allows(change) == nil && badName(change.To, isNotUTF8) == "" &&
-			!collides(change.To, a.after, isSubcolumn) && !collides(change.To, a.named, isSubcolumn)
+			!collides(change.To, a.after, isSubcolumn) && !collides(change.To, a.named, isSubcolumn) && a.keepsNamesApart(change, a.named)
 	})
+}
+
+// keepsNamesApart reports whether a portable table can take the change, and then still take sinkd's own columns and the later ones.
+func (a *admission) keepsNamesApart(change ddl.Change, later []schema.Field) bool {
+	if !a.Portable {
+		return true
+	}
+
+	changes := []ddl.Change{change}
+	after := ddl.Apply(a.after, changes)
+
+	for _, column := range later {
+		if !hasName(after, column.Name) {
+			changes = append(changes, ddl.Change{Kind: ddl.Add, To: column})
+		}
+	}
+
+	return a.checkPortableNames(a.after, append(changes, a.ownColumns(after)...)...) == nil
 }
 
 // grow returns want if that is acceptable, and otherwise have with as many of want's members as are.

@@ -31,7 +31,7 @@ func (t *Target) checkNames(changes []ddl.Change) error {
 		}
 	}
 
-	return t.checkPortableNames(changes)
+	return t.checkPortableNames(t.columns, changes...)
 }
 
 // confusesDots reports whether the destination takes the name a.b for the member b of a, as ClickHouse does.

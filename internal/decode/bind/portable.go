@@ -32,15 +32,16 @@ func (t *Target) keepRanges(columns, wanted []schema.Field, growth func(schema.F
 	}
 }
 
-// checkPortableNames refuses changes that would give a portable table two names that its readers take for one.
-func (t *Target) checkPortableNames(changes []ddl.Change) error {
-	if !t.Portable || lake.NameClash(t.columns) != nil {
+// checkPortableNames refuses changes that would give a portable table's columns two names that its readers take for one.
+func (t *Target) checkPortableNames(columns []schema.Field, changes ...ddl.Change) error {
+	if !t.Portable {
 		return nil
 	}
 
-	if clash := lake.NameClash(ddl.Apply(t.columns, changes)); clash != nil {
-		return &batch.ValueError{Column: clash.Second, Reason: clash.Error()}
+	clash := lake.NameClash(ddl.Apply(columns, changes))
+	if clash == nil || lake.NameClash(columns) != nil {
+		return nil
 	}
 
-	return nil
+	return &batch.ValueError{Column: clash.Second, Reason: clash.Error()}
 }
