@@ -108,8 +108,9 @@ test-spark:
 .PHONY: test-iceberg-age
 
 # Makes 2,000 small commits, and compares the table and the time of a commit with those at the start.
+# AGE='-max-snapshots 1000' measures a longer history.
 test-iceberg-age:
-	go test -count 1 -timeout 30m -v -run DoesNotGrow ./internal/lake/iceberg -commits 2000
+	go test -count 1 -timeout 30m -v -run DoesNotGrow ./internal/lake/iceberg -commits 2000 $(AGE)
 
 .PHONY: simulate soak
 

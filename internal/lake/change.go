@@ -9,15 +9,19 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
+// IndexOf returns the index of the column that has exactly this name, or -1.
+func IndexOf(columns []schema.Field, name string) int {
+	return slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == name })
+}
+
 // Needed reports whether a change between storable types is still to be made.
 // It returns sink.ErrStale if another writer has done something else to the column.
 func Needed(columns []schema.Field, change ddl.Change) (bool, error) {
-	hasName := func(f schema.Field) bool {
-		return slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Name == f.Name })
-	}
+	hasName := func(f schema.Field) bool { return IndexOf(columns, f.Name) >= 0 }
 
 	has := func(f schema.Field) bool {
-		return slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Name == f.Name && c.Type.String() == f.Type.String() })
+		i := IndexOf(columns, f.Name)
+		return i >= 0 && columns[i].Type.String() == f.Type.String()
 	}
 
 	var applies, made bool

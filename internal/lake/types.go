@@ -1,4 +1,4 @@
-// Package lake holds the stored formats of a Parquet table, for whoever writes or reads one.
+// Package lake holds what the Parquet and Iceberg sinks share: the types and names that files can have, and the stored formats of a folder.
 package lake
 
 import (

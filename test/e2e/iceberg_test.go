@@ -225,11 +225,14 @@ func TestIcebergSurvivesAFrozenInstanceAndALostReply(t *testing.T) {
 func TestIcebergWorksWithEveryCommand(t *testing.T) {
 	t.Parallel()
 	r := newIcebergRig(t, harness.ClickHouse(t).Server.ReadableDir(t), 1)
-	keys := []string{r.sink("partition_by: [day(at)], rotate: {max_rows: 1}, maintenance: {enabled: false, keep_snapshots: 0s}"), r.deadLetterKey()}
+	keys := []string{
+		r.sink("partition_by: [day(at), shop], rotate: {max_rows: 1}, maintenance: {enabled: false, keep_snapshots: 0s}"), r.deadLetterKey(),
+	}
 
 	r.produce(0, `{"id":1,"at":"2026-01-31T01:00:00Z","user":{"name":"a"}}`)
-	expectContains(t, r.command(0, keys, "check"), "add at Nullable(DateTime64(6))", "may write files under", "exactly once")
+	expectContains(t, r.command(0, keys, "check"), "add at Nullable(DateTime64(6))", "would be partitioned by day(at)", "may write files", "exactly once")
 	r.runOnce(0, keys...)
+	expectContains(t, r.command(0, keys, "check"), "no column shop yet")
 
 	r.produce(0, `{"id":2,"at":1769821200000,"user":{"name":"b","age":7}}`, `{"id":3,"at":"2026-01-31T03:00:00Z","_file":"x"}`)
 	r.runOnce(0, keys...)

@@ -65,7 +65,10 @@ func addPage(parquet *pqfile.File, runs []batch.Rows) []batch.Rows {
 	for i := range runs {
 		run := runs[i]
 		rowBytes := run.Batch.Size()/run.Batch.Len() + 1
-		if room := max(min(maxPageRows-rows, (maxPageBytes-bytes)/rowBytes), 1-rows, 0); room < run.Len() {
+
+		// An empty page takes one row, however large.
+		room := max(min(maxPageRows-rows, (maxPageBytes-bytes)/rowBytes), 1-rows, 0)
+		if room < run.Len() {
 			runs[i].To = run.From + room
 			parquet.AddPage(runs[:i+1])
 			runs[i].From, runs[i].To = run.From+room, run.To

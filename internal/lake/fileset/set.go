@@ -136,10 +136,12 @@ func (s *Set) Append(ctx context.Context, rows batch.Rows) error {
 	limits := &s.writer.options
 
 	nearlyMaxBytes := limits.MaxBytes - limits.MaxBytes/16
-	if s.heldMemory >= s.worthEncoding() {
+
+	switch {
+	case s.heldMemory >= s.worthEncoding():
 		err = s.encodeHeld(ctx, 0)
 		s.releaseHeld()
-	} else if s.maxBytes >= nearlyMaxBytes {
+	case s.maxBytes >= nearlyMaxBytes:
 		// Only encoding tells whether a file that seems full is.
 		err = s.encodeHeld(ctx, nearlyMaxBytes)
 	}

@@ -3,6 +3,7 @@
 package iceberg
 
 import (
+	"cmp"
 	"flag"
 	"math"
 	"os"
@@ -13,9 +14,12 @@ import (
 	"time"
 
 	"github.com/sinkd/sinkd/internal/command/demo/sample"
+	"github.com/sinkd/sinkd/internal/config"
 )
 
 var commits = flag.Int("commits", 65, "how many commits the test of a table's age makes; from 2,000 on it also compares times")
+
+var maxSnapshots = flag.Int("max-snapshots", 0, "has that test measure a longer history than the default, and set it no limits")
 
 const longRun = 2000
 
@@ -53,7 +57,9 @@ func (f *fixture) footprint() (total footprint) {
 
 func TestATableDoesNotGrowWithItsAge(t *testing.T) {
 	cfg := inFolder(t)
-	cfg.Maintenance = nil
+	cfg.Maintenance = new(config.DefaultMaintenance())
+	cfg.Maintenance.MaxSnapshots = cmp.Or(*maxSnapshots, cfg.Maintenance.MaxSnapshots)
+
 	f := newFixture(t, cfg, sample.OrderColumns)
 
 	var times []time.Duration
@@ -81,6 +87,10 @@ func TestATableDoesNotGrowWithItsAge(t *testing.T) {
 	t.Logf("the table had at most %d data files, %d snapshots and %d bytes of metadata", tableFiles, snapshots, metadataBytes)
 	t.Logf("a commit took %s of CPU at first, and %s at last", early, late)
 	t.Logf("on disk: %+v", f.footprint())
+
+	if *maxSnapshots > 0 {
+		return
+	}
 
 	if tableFiles > 2*commitsPerRound || snapshots > f.maintenance().MaxSnapshots+commitsPerRound || metadataBytes > 1e6 {
 		t.Error("the table has grown")

@@ -33,19 +33,22 @@ func newFolderCatalog(address string) (*folderCatalog, error) {
 	return &folderCatalog{root}, err
 }
 
-func (c *folderCatalog) location(t *Table) string {
-	return filepath.Join(c.root, filepath.Join(t.identifier...))
+// location takes the identifier of a table or of a namespace.
+func (c *folderCatalog) location(identifier []string) string {
+	return filepath.Join(c.root, filepath.Join(identifier...))
 }
 
-func (c *folderCatalog) metadataDir(t *Table) string { return filepath.Join(c.location(t), "metadata") }
+func (c *folderCatalog) metadataDir(identifier []string) string {
+	return filepath.Join(c.location(identifier), "metadata")
+}
 
 func (c *folderCatalog) versionPath(t *Table, version int) string {
-	return filepath.Join(c.metadataDir(t), "v"+strconv.Itoa(version)+".metadata.json")
+	return filepath.Join(c.metadataDir(t.identifier), "v"+strconv.Itoa(version)+".metadata.json")
 }
 
 // versions returns those that exist, in order. It does not trust version-hint.text, which a crash leaves behind the truth.
-func (c *folderCatalog) versions(t *Table) ([]int, error) {
-	dir, err := os.Open(c.metadataDir(t))
+func (c *folderCatalog) versions(identifier []string) ([]int, error) {
+	dir, err := os.Open(c.metadataDir(identifier))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -79,7 +82,7 @@ func (c *folderCatalog) versions(t *Table) ([]int, error) {
 
 func (c *folderCatalog) read(ctx context.Context, t *Table) (metadata table.Metadata, version int, err error) {
 	for attempt := 1; ; attempt++ {
-		versions, err := c.versions(t)
+		versions, err := c.versions(t.identifier)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -113,7 +116,7 @@ func (c *folderCatalog) load(ctx context.Context, t *Table) (table.Metadata, err
 }
 
 func (c *folderCatalog) create(ctx context.Context, t *Table, schema *ice.Schema, spec ice.PartitionSpec, properties ice.Properties) error {
-	metadata, err := table.NewMetadata(schema, &spec, table.UnsortedSortOrder, c.location(t), properties)
+	metadata, err := table.NewMetadata(schema, &spec, table.UnsortedSortOrder, c.location(t.identifier), properties)
 	if err != nil {
 		return err
 	}
@@ -151,7 +154,7 @@ func (c *folderCatalog) commit(ctx context.Context, t *Table, requirements []tab
 
 // removeOldVersions fails if the version just written may have taken a name that an earlier removal had freed.
 func (c *folderCatalog) removeOldVersions(ctx context.Context, t *Table, written int, properties ice.Properties) error {
-	versions, err := c.versions(t)
+	versions, err := c.versions(t.identifier)
 	if err != nil {
 		return err
 	}
@@ -178,7 +181,7 @@ func (c *folderCatalog) write(ctx context.Context, t *Table, version int, metada
 		return err
 	}
 
-	temporary := storage.TempName(c.metadataDir(t))
+	temporary := storage.TempName(c.metadataDir(t.identifier))
 	if err := t.files.write(ctx, temporary, data); err != nil {
 		return err
 	}
@@ -197,18 +200,37 @@ func (c *folderCatalog) write(ctx context.Context, t *Table, version int, metada
 
 // writeHint tells other readers the current version. It also syncs the folder, and so makes a new link durable.
 func (c *folderCatalog) writeHint(ctx context.Context, t *Table) error {
+	hint := filepath.Join(c.metadataDir(t.identifier), "version-hint.text")
+
 	// Another writer's later hint may be overwritten, so look again after each write.
 	for written := 0; ; {
-		versions, err := c.versions(t)
+		versions, err := c.versions(t.identifier)
 		if err != nil || len(versions) == 0 || versions[len(versions)-1] == written {
 			return err
 		}
 
 		written = versions[len(versions)-1]
-		if err := t.files.write(ctx, filepath.Join(c.metadataDir(t), "version-hint.text"), []byte(strconv.Itoa(written))); err != nil {
+		if err := t.files.write(ctx, hint, []byte(strconv.Itoa(written))); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *folderCatalog) list(_ context.Context, namespace []string) (names []string, _ error) {
+	entries, err := os.ReadDir(c.location(namespace))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+
+	for _, entry := range entries {
+		// A folder may also be a namespace, or all that a crash has left of a new table.
+		versions, _ := c.versions(append(slices.Clip(namespace), entry.Name()))
+		if len(versions) > 0 {
+			names = append(names, entry.Name())
+		}
+	}
+
+	return names, err
 }
 
 func (*folderCatalog) close() error { return nil }

@@ -161,7 +161,8 @@ func (c *restCatalog) call(ctx context.Context, what string, do func(context.Con
 		c.setClient(nil) // the next attempt reads the secret again, and gets a new token
 		return blocked("access_denied", err, "check the credentials under iceberg, and let them read, create and change the table")
 	case errors.Is(err, rest.ErrBadRequest):
-		return blocked("catalog_refused", err, "check iceberg.warehouse and iceberg.table, and see the catalog's log")
+		return blocked("catalog_refused", err,
+			"check iceberg.catalog, to which sinkd itself adds /v1, iceberg.warehouse and iceberg.table; see the catalog's log too")
 	default:
 		return err
 	}
@@ -219,6 +220,26 @@ func (c *restCatalog) commit(ctx context.Context, t *Table, requirements []table
 		_, _, err := client.CommitTable(ctx, t.identifier, requirements, updates)
 		return err
 	})
+}
+
+func (c *restCatalog) list(ctx context.Context, namespace []string) (names []string, err error) {
+	err = c.call(ctx, "list the tables of "+strings.Join(namespace, "."), func(ctx context.Context, client *rest.Catalog) error {
+		for identifier, err := range client.ListTables(ctx, namespace) {
+			if errors.Is(err, icecatalog.ErrNoSuchNamespace) {
+				return nil
+			}
+
+			if err != nil {
+				return err
+			}
+
+			names = append(names, identifier[len(identifier)-1])
+		}
+
+		return nil
+	})
+
+	return names, err
 }
 
 func (c *restCatalog) close() error {

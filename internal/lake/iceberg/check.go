@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	ice "github.com/apache/iceberg-go"
 
@@ -28,7 +29,12 @@ func (t *Table) Check(ctx context.Context, plan feature.Plan) ([]feature.Finding
 
 	var found []feature.Finding
 	for _, key := range t.sink.keys {
-		if !now.isPartitionedBy(key) {
+		source, exists := now.layout.schema.FindFieldByName(key.columnAmong(now.layout.columns.Fields()))
+		switch {
+		case !exists && now.managed():
+			found = append(found, feature.Findingf(feature.Warning,
+				"the table has no column %s yet, and is partitioned by it once a record adds it; check iceberg.partition_by", key.column))
+		case !exists || !now.isPartitionedBy(source, key.transform):
 			found = append(found, feature.Findingf(feature.Warning,
 				"the table is not partitioned by %s, and sinkd follows the table; change its partitioning with another engine", key.entry))
 		}
@@ -60,11 +66,9 @@ func (t *Table) checkWritable(ctx context.Context, location string) error {
 	return lake.TryWriting(ctx, store, name)
 }
 
-func (v version) isPartitionedBy(key partitionKey) bool {
-	source, _ := v.layout.schema.FindFieldByName(key.columnAmong(v.layout.columns.Fields()))
-
+func (v version) isPartitionedBy(source ice.NestedField, transform ice.Transform) bool {
 	return slices.ContainsFunc(v.layout.spec.FieldsBySourceID(source.ID), func(field ice.PartitionField) bool {
-		return field.Transform.Equals(key.transform)
+		return field.Transform.Equals(transform)
 	})
 }
 
@@ -93,11 +97,19 @@ func (t *Table) checkCreation(plan feature.Plan) (found []feature.Finding, err e
 		return nil, err
 	}
 
+	var entries []string
 	for _, key := range t.sink.keys {
-		if _, exists := created.FindFieldByName(key.columnAmong(d.columns)); !exists && plan.HasRows {
+		_, exists := created.FindFieldByName(key.columnAmong(d.columns))
+		if exists {
+			entries = append(entries, key.entry)
+		} else if plan.HasRows {
 			found = append(found, feature.Findingf(feature.Warning,
 				"no record has %s, so the table would not be partitioned by it until one does; check iceberg.partition_by", key.column))
 		}
+	}
+
+	if len(entries) > 0 {
+		found = append(found, feature.Findingf(feature.OK, "the table would be partitioned by %s", strings.Join(entries, ", ")))
 	}
 
 	folder, isLocal := t.sink.catalog.(*folderCatalog)
@@ -105,9 +117,9 @@ func (t *Table) checkCreation(plan feature.Plan) (found []feature.Finding, err e
 		return append(found, feature.Findingf(feature.OK, "the catalog answers, and would choose the table's location")), nil
 	}
 
-	if err := lake.CheckFolder(folder.location(t), "iceberg.catalog"); err != nil {
+	if err := lake.CheckFolder(folder.location(t.identifier), "iceberg.catalog"); err != nil {
 		return found, err
 	}
 
-	return append(found, feature.Findingf(feature.OK, "may write files under %s", folder.location(t))), nil
+	return append(found, feature.Findingf(feature.OK, "may write files under %s", folder.location(t.identifier))), nil
 }

@@ -153,7 +153,7 @@ func (t *Table) applyAll(d *draft, changes []ddl.Change) error {
 }
 
 func (d *draft) apply(change ddl.Change) {
-	i := indexOf(d.columns, change.From.Name)
+	i := lake.IndexOf(d.columns, change.From.Name)
 	if change.Kind == ddl.Add {
 		i, d.fields = len(d.fields), append(d.fields, ice.NestedField{ID: d.ids.next()})
 	}

@@ -14,9 +14,6 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// maxScanMemory is the most that reading one file of any writer's may hold.
-const maxScanMemory = 512 << 20
-
 var errUnreadable = errors.New("delete files, or data files that are not Parquet, which sinkd cannot read; " +
 	"have another engine rewrite them first, as Spark's rewrite_data_files does")
 
@@ -58,7 +55,7 @@ func (t *Table) ScanRows(ctx context.Context, columns *schema.Schema, wanted fun
 		return err
 	}
 
-	reader := l.newReader(columns, wanted, maxScanMemory)
+	reader := l.newReader(columns, wanted, pqread.MaxScanMemory)
 	for _, location := range locations {
 		if err := t.readDataFile(ctx, reader, location, visit); err != nil {
 			return err

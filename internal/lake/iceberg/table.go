@@ -140,3 +140,9 @@ func (*Table) Staged(context.Context) ([]sink.UnitID, error) { return nil, nil }
 
 // Discard implements sink.Table.
 func (*Table) Discard(context.Context, sink.UnitID) error { return nil }
+
+// Neighbours implements feature.Neighbourhood.
+func (t *Table) Neighbours(ctx context.Context) ([]string, error) {
+	names, err := t.sink.catalog.list(ctx, t.identifier[:len(t.identifier)-1])
+	return names, classify(err)
+}

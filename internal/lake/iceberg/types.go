@@ -86,15 +86,11 @@ var positionRoles = []schema.Role{schema.RoleTopic, schema.RolePartition, schema
 // assignPositionRoles goes by name, for the tables that others made.
 func assignPositionRoles(columns []schema.Field) {
 	for _, role := range positionRoles {
-		named := indexOf(columns, lake.PortableOwn(schema.Field{Role: role}).Name)
+		named := lake.IndexOf(columns, lake.PortableOwn(schema.Field{Role: role}).Name)
 		if named >= 0 && !slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Role == role }) {
 			columns[named].Role = role
 		}
 	}
-}
-
-func indexOf(columns []schema.Field, name string) int {
-	return slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == name })
 }
 
 // partsOf returns the parts of a nested type. Only a struct's have names.

@@ -148,7 +148,9 @@ func timestampEncoding(t schema.Type, field Field, element *format.SchemaElement
 	}
 
 	e := signedEncoding(8)
-	if factor, width := uint64(math.Pow10(stored-t.Scale)), t.Width(); factor > 1 {
+
+	factor, width := uint64(math.Pow10(stored-t.Scale)), t.Width()
+	if factor > 1 {
 		e.convert = func(dst, src []byte) []byte {
 			for ; len(src) > 0; src = src[width:] {
 				ticks := uint64(binary.LittleEndian.Uint32(src))

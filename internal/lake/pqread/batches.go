@@ -11,6 +11,9 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
+// MaxScanMemory is the most that a scan of a table may hold for one file, which any writer may have made.
+const MaxScanMemory = 512 << 20
+
 const (
 	// A file's rows are read in batches of about this size.
 	batchRows, batchBytes = 1024, 4 << 20

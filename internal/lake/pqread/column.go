@@ -116,11 +116,11 @@ func (c *column) take(n int) (taken []byte) {
 
 // nextPage returns a header, which is valid until any column's next, and the page as it is stored.
 func (c *column) nextPage() (*format.PageHeader, []byte, error) {
-	const largestHeader = 16 << 20
+	const maxHeader = 16 << 20
 
 	length, whole := structLength(c.ahead)
 	for want := 256; !whole; want *= 16 {
-		if want > largestHeader {
+		if want > maxHeader {
 			return nil, nil, damaged("a page's header is malformed")
 		}
 

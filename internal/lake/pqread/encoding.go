@@ -60,11 +60,11 @@ func decodeHybrid[T uint8 | uint32](dst []T, src []byte, width int) error {
 
 // decodeDeltas fills dst with integers of 4 or 8 bytes, and returns what follows them in src.
 func decodeDeltas(dst, src []byte, size int) ([]byte, error) {
-	const largestBlock = 1 << 24
+	const maxBlock = 1 << 24
 
 	c := cursor{rest: src}
 	block, parts, count, last := c.uvarint(), c.uvarint(), c.uvarint(), c.varint()
-	if c.failed || block > largestBlock || parts == 0 || block < parts || block/parts%8 != 0 || count != uint64(len(dst)/size) {
+	if c.failed || block > maxBlock || parts == 0 || block < parts || block/parts%8 != 0 || count != uint64(len(dst)/size) {
 		return nil, damaged("a page of deltas has a bad header")
 	}
 

@@ -48,7 +48,9 @@ func (t *folder) withClaim(ctx context.Context, change func() error) error {
 
 	for i, other := range claims {
 		// Both times are the store's, so the instances' clocks do not matter.
-		switch age := claims[mine].ModTime.Sub(other.ModTime); {
+		age := claims[mine].ModTime.Sub(other.ModTime)
+
+		switch {
 		case i == mine:
 		case age.Abs() < claimLife:
 			return fmt.Errorf("another instance is changing the columns: %w", sink.ErrStale)

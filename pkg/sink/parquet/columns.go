@@ -119,10 +119,10 @@ func (t *folder) mergeSchemaFiles(ctx context.Context, entries []storage.Entry) 
 func (d *dialect) mergeColumns(columns, other []schema.Field) []schema.Field {
 	known := len(columns)
 	for _, f := range other {
-		i := indexOf(columns[:known], f.Name)
+		i := lake.IndexOf(columns[:known], f.Name)
 		if i < 0 {
 			i = slices.IndexFunc(columns[:known], func(c schema.Field) bool {
-				return slices.Contains(c.Aliases, f.Name) || slices.Contains(f.Aliases, c.Name) && indexOf(other, c.Name) < 0
+				return slices.Contains(c.Aliases, f.Name) || slices.Contains(f.Aliases, c.Name) && lake.IndexOf(other, c.Name) < 0
 			})
 		}
 
@@ -148,10 +148,6 @@ func (d *dialect) mergeColumns(columns, other []schema.Field) []schema.Field {
 	}
 
 	return columns
-}
-
-func indexOf(columns []schema.Field, name string) int {
-	return slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == name })
 }
 
 // Apply implements sink.Table.
@@ -210,9 +206,9 @@ func (t *folder) nextSchemaFile(ctx context.Context, changes []ddl.Change) (name
 	return fmt.Sprintf("%s/%08d-%x.json", lake.SchemaDir, len(names), sum[:8]), data, nil
 }
 
-// confirm fails if another instance made one of the layout's columns with a conflicting type, and won.
-func (t *folder) confirm(ctx context.Context, l *columnSet) error {
-	if l.confirmed.Load() {
+// confirm fails if another instance made one of the set's columns with a conflicting type, and won.
+func (t *folder) confirm(ctx context.Context, set *columnSet) error {
+	if set.confirmed.Load() {
 		return nil
 	}
 
@@ -221,8 +217,8 @@ func (t *folder) confirm(ctx context.Context, l *columnSet) error {
 		return err
 	}
 
-	for _, mine := range l.columns.Fields() {
-		i := indexOf(current.Fields(), mine.Name)
+	for _, mine := range set.columns.Fields() {
+		i := lake.IndexOf(current.Fields(), mine.Name)
 		if i < 0 {
 			continue
 		}
@@ -233,7 +229,7 @@ func (t *folder) confirm(ctx context.Context, l *columnSet) error {
 		}
 	}
 
-	l.confirmed.Store(true)
+	set.confirmed.Store(true)
 
 	return nil
 }

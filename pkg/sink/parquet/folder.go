@@ -43,10 +43,9 @@ type folder struct {
 
 func newFolder(s *Sink, store storage.Store, name string, location storage.Location) *folder {
 	t := &folder{
-		sink: s, name: name, store: store, stagedDir: groupDir(s.options.Group), Traits: drivers.TraitsOf(location.Scheme),
-		location:  location,
+		sink: s, name: name, store: store, location: location, Traits: drivers.TraitsOf(location.Scheme),
+		stagedDir: groupDir(s.options.Group), claim: lake.ClaimDir + "/" + rand.Text(),
 		openFiles: semaphore.NewWeighted(int64(s.options.MaxOpenFiles)), filling: map[string]bool{},
-		claim: lake.ClaimDir + "/" + rand.Text(),
 	}
 
 	t.portable.Store(s.options.Portable)
@@ -73,12 +72,12 @@ func (t *folder) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 	}
 
 	t.filling[id.ID] = true
-	u := &stagedFiles{folder: t, layout: t.current, id: id, dir: t.unitDir(id)}
+	u := &stagedFiles{folder: t, columnSet: t.current, id: id, dir: t.unitDir(id)}
 
 	var router fileset.Router
 	if len(t.sink.keys) > 0 {
 		select {
-		case u.router = <-u.layout.spareRouters:
+		case u.router = <-u.columnSet.spareRouters:
 		default:
 			u.router = t.newRouter(description.Columns)
 		}
@@ -86,7 +85,7 @@ func (t *folder) Begin(id sink.UnitID, description sink.Description) sink.Unit {
 		router = u.router
 	}
 
-	u.Set = u.layout.writer.Begin(u.cost.Track(t.store), router, func(number int) string { return u.dir + "/" + stagedName(number) })
+	u.Set = u.columnSet.writer.Begin(u.cost.Track(t.store), router, func(number int) string { return u.dir + "/" + stagedName(number) })
 
 	return u
 }
@@ -107,10 +106,10 @@ func (t *folder) newColumnSet(columns *schema.Schema) *columnSet {
 		MaxRows: options.MaxRows, MaxBytes: options.MaxBytes, OpenFiles: t.openFiles, StreamBuffer: t.StreamBuffer, Pool: t.sink.pool,
 	})
 
-	l := &columnSet{columns: columns, writer: writer, spareRouters: make(chan *hive.Router, 2)}
+	set := &columnSet{columns: columns, writer: writer, spareRouters: make(chan *hive.Router, 2)}
 
 	if len(columns.Fields()) == 0 {
-		return l
+		return set
 	}
 
 	router := t.newRouter(columns)
@@ -119,9 +118,9 @@ func (t *folder) newColumnSet(columns *schema.Schema) *columnSet {
 			zap.String("table", t.name), zap.String("column", key.Column))
 	}
 
-	l.spareRouters <- router
+	set.spareRouters <- router
 
-	return l
+	return set
 }
 
 func (t *folder) newRouter(columns *schema.Schema) *hive.Router {

@@ -9,9 +9,6 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// maxScanMemory is the most that reading one file may hold.
-const maxScanMemory = 512 << 20
-
 // ScanRows implements feature.RowScanner. It reads what any other reader of the folder would:
 // manifests play no part, as they only say what should be there.
 func (t *folder) ScanRows(ctx context.Context, columns *schema.Schema, wanted func(int) bool, visit func(*batch.Batch) error) error {
@@ -20,7 +17,7 @@ func (t *folder) ScanRows(ctx context.Context, columns *schema.Schema, wanted fu
 		return err
 	}
 
-	reader := pqread.NewBatchReader(columns, wanted, maxScanMemory)
+	reader := pqread.NewBatchReader(columns, wanted, pqread.MaxScanMemory)
 
 	tables := map[string]bool{}
 

@@ -17,12 +17,12 @@ import (
 // stagedFiles is a unit: files that are written under the table's _sinkd folder, and moved into place to publish them.
 type stagedFiles struct {
 	*fileset.Set
-	folder *folder
-	layout *columnSet
-	id     sink.UnitID
-	dir    string
-	router *hive.Router // nil if the table has no partitions
-	cost   storage.Tally
+	folder    *folder
+	columnSet *columnSet
+	id        sink.UnitID
+	dir       string
+	router    *hive.Router // nil if the table has no partitions
+	cost      storage.Tally
 
 	manifest *lake.Manifest // set by Stage
 }
@@ -41,7 +41,7 @@ func (u *stagedFiles) Stage(ctx context.Context, spans []sink.Span) error {
 		return err
 	}
 
-	if err := u.folder.confirm(ctx, u.layout); err != nil {
+	if err := u.folder.confirm(ctx, u.columnSet); err != nil {
 		return classify(err)
 	}
 
@@ -108,7 +108,7 @@ func (u *stagedFiles) Close() {
 	u.router.Reset()
 
 	select {
-	case u.layout.spareRouters <- u.router:
+	case u.columnSet.spareRouters <- u.router:
 	default:
 	}
 
