@@ -24,6 +24,8 @@ type publication struct {
 	fence func() error
 	// sentWhole is set once the server has acknowledged all rows in one insert, which includes their quorum.
 	sentWhole bool
+	// accepted is set once the server has answered an insert with its header, which only the native protocol has.
+	accepted bool
 }
 
 func (u *insertion) Publish(ctx context.Context, attempt sink.Attempt) error {
@@ -164,7 +166,10 @@ func (p *publication) send(ctx context.Context, rows []batch.Rows, token string)
 	}
 
 	request := wire.Request{SQL: insert.sql, Fence: p.fence, Awaits: p.awaited()}
-	request.Block = func(w *wire.Writer) { native.Write(w, insert.columns, rows) }
+	request.Block = func(w *wire.Writer) {
+		p.accepted = p.table.sink.client.ShowsHeader()
+		native.Write(w, insert.columns, rows)
+	}
 
 	if insert.direct {
 		request.Settings, request.Header = p.server.settings(insertSettings), p.now.checkHeader

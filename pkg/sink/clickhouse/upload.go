@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"time"
 
@@ -38,9 +39,9 @@ type upload struct {
 
 	// insertion is a copy of the unit's, so that an upload that is dropped leaves no trace.
 	insertion insertion
-	// reachedTurn is set if the upload took the fence. Its outcome is then that of Publish.
-	reachedTurn bool
-	err         error
+	// counts is set if the outcome is that of Publish: the upload took the fence, or failed as it would have in its turn.
+	counts bool
+	err    error
 }
 
 var _ feature.Uploader = (*insertion)(nil)
@@ -68,7 +69,7 @@ func (u *insertion) Upload(ctx context.Context) {
 
 		up.err = up.run(ctx)
 
-		if !up.reachedTurn && ctx.Err() == nil {
+		if !up.counts && ctx.Err() == nil {
 			u.table.uploadsPausedUntil.Store(new(time.Now().Add(uploadPause)))
 		}
 	}()
@@ -119,7 +120,14 @@ func (up *upload) run(ctx context.Context) error {
 			return err
 		}
 
-		return p.send(ctx, u.rows, u.id)
+		err = p.send(ctx, u.rows, u.id)
+
+		// A link that breaks among the rows is an outage to report. Before them, it may only have been idle for too long.
+		if _, broke := errors.AsType[*net.OpError](err); broke && p.accepted {
+			up.counts = true
+		}
+
+		return err
 	})
 }
 
@@ -150,7 +158,7 @@ func (up *upload) awaitTurn(ctx context.Context, session *wire.Session, was *sna
 		checked = time.Now()
 	}
 
-	up.reachedTurn = true
+	up.counts = true
 
 	return fence()
 }
@@ -199,7 +207,7 @@ func (u *insertion) finishUpload(ctx context.Context, attempt sink.Attempt) (fin
 
 	<-up.done
 
-	if !up.reachedTurn {
+	if !up.counts {
 		return false, nil
 	}
 

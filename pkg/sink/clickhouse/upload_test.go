@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -151,6 +152,24 @@ func TestAnUploadInVainIsMadeGoodAndPausesUploads(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnUploadThatIsCutAmongItsRowsIsAnOutage(t *testing.T) {
+	f := newFixture(t, shared, "tcp")
+	f.db.Exec("CREATE TABLE t (id UInt64, text String)" + plain)
+
+	proxy := harness.StartProxy(t, f.address())
+	f = f.with(Options{DSN: f.dsnAt(proxy.Addr)})
+
+	// The sockets' buffers cannot hold all of this, so the cut comes before the fence.
+	unit, _ := f.unit("u", numbered(0, 16, `{"id":%d,"text":"`+strings.Repeat("x", 1<<20)+`"}`)).(*insertion)
+	proxy.CutAfter(1 << 16)
+
+	unit.Upload(f.Context())
+	<-unit.upload.done
+
+	f.expectOutage(unit.Publish(f.Context(), sink.Attempt{}))
+	f.expectIDs(0)
 }
 
 func TestUploadsLeaveRoomForTheInsertsThatTheyAwait(t *testing.T) {
