@@ -111,6 +111,24 @@ func replay(t *testing.T, path string) (*rig, recording) {
 	return mirrorRig(t, kafka, r.Prefix, strings.Contains(path, "mysql"), true), r
 }
 
+// defineBase64 makes up for the harness's builds of 24.8 and 25.8, which lack two functions that the recordings' queries use.
+func (r *rig) defineBase64() {
+	const (
+		alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+		sixBits  = "digit -> substring(bin(toUInt8(position('" + alphabet + "', digit) - 1)), 3)"
+		bits     = "arrayStringConcat(arrayMap(" + sixBits + ", extractAll(translate(ifNull(text, ''), '-_', '+/'), '[^=]')))"
+		decoder  = "text -> if(isNull(text), NULL, unbin(extract(" + bits + ", '^(?:.{8})*')))"
+	)
+
+	if r.db.Server.Version == harness.ClickHouse26 {
+		return
+	}
+
+	for _, name := range []string{"base64Decode", "base64URLDecode"} {
+		r.db.Exec("CREATE FUNCTION IF NOT EXISTS " + name + " AS " + decoder)
+	}
+}
+
 // Here the whole stream is a backlog, so partitions and statements meet in other orders than they did live.
 func TestCapturedStreamsGiveTheirSourcesTables(t *testing.T) {
 	t.Parallel()
@@ -127,6 +145,7 @@ func TestCapturedStreamsGiveTheirSourcesTables(t *testing.T) {
 
 			t.Parallel()
 			r, recorded := replay(t, path)
+			r.defineBase64()
 			r.run(0)
 			harness.Eventually(t, r.db.Sync)
 			harness.Must(t, r.mirrors(recorded.Tables))
