@@ -4,6 +4,7 @@ package batch
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -158,9 +159,16 @@ func (b *buffer) endBytes() {
 	b.Len++
 }
 
-func (b *buffer) padMarks() {
-	b.Marks = append(b.Marks, make([]Mark, b.Len-len(b.Marks))...)
+// appendZeros is append of make, which would allocate at each call under the race detector.
+func appendZeros[T any](values []T, n int) []T {
+	start := len(values)
+	values = slices.Grow(values, n)[:start+n]
+	clear(values[start:])
+
+	return values
 }
+
+func (b *buffer) padMarks() { b.Marks = appendZeros(b.Marks, b.Len-len(b.Marks)) }
 
 // appendEmpty adds a slot that holds no value.
 func (b *buffer) appendEmpty(mark Mark) {
@@ -190,7 +198,7 @@ func (b *buffer) appendEmpty(mark Mark) {
 			return
 		}
 
-		b.Data = append(b.Data, make([]byte, b.width)...)
+		b.Data = appendZeros(b.Data, b.width)
 	}
 
 	b.Len++

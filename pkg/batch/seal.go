@@ -125,7 +125,7 @@ func (b *buffer) memberSpread(s *slab, marks []Mark) spread {
 
 	// Gaps come at random, so this takes no branch.
 	for slot, mark := range marks {
-		isGap := (mark | mark>>1) & 1
+		isGap := (mark | mark>>1) & 1 // 0 for Present, and 1 for any other mark
 		own[slot], slots[count] = isGap*Absent, uint32(slot)
 		count += uint32(1 - isGap)
 		counts[slot] = count

@@ -40,7 +40,7 @@ func (s *slab) recycle() { slabPools[s.class].Put(s) }
 // newColumns returns n empty columns. If the slab's have to move, those that were returned before stay where they are.
 func (s *slab) newColumns(n int) []Column {
 	start := len(s.columns)
-	s.columns = append(s.columns, make([]Column, n)...)
+	s.columns = appendZeros(s.columns, n)
 
 	return s.columns[start : start+n : start+n]
 }

@@ -90,7 +90,7 @@ func (a *fixedStringAppender) Text(v []byte) error {
 		return a.tooNarrow("%s has %d bytes, more than %s holds", excerpt(v), len(v), a.Holds)
 	}
 
-	a.Data = append(append(a.Data, v...), make([]byte, a.width-len(v))...)
+	a.Data = appendZeros(append(a.Data, v...), a.width-len(v))
 	a.Len++
 
 	return nil

@@ -67,8 +67,9 @@ func (s *scratch) release() {
 
 // recordsFor returns room for a run of a batch's records.
 func (s *scratch) recordsFor(b recordBatch) []Record {
-	missing := min(b.count(), MaxRun) - len(s.records)
-	s.records = append(s.records, make([]Record, max(missing, 0))...)
+	for len(s.records) < min(b.count(), MaxRun) {
+		s.records = append(s.records, Record{})
+	}
 
 	return s.records
 }

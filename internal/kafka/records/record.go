@@ -50,7 +50,9 @@ func shortVarint(data []byte, i int) (zigzag, size int) {
 		return first, 1
 	}
 
-	return first&0x7f | second<<7, 2 - second>>7*2
+	goesOn := second >> 7
+
+	return first&0x7f | second<<7, 2 - 2*goesOn
 }
 
 // varint reads a zigzag varint. On bad input, and for any i past the end, it returns an index past the end.
@@ -75,7 +77,8 @@ func field(data []byte, i int) ([]byte, int) {
 	}
 }
 
-// parse reads the first record of data, leaving its offset and timestamp as deltas. It returns the record's size, or 0 if that is malformed.
+// parse reads the first record of data, leaving its offset and timestamp as deltas.
+// It returns the record's size, or 0 if the record is malformed.
 func (r *Record) parse(data []byte) int {
 	if size := r.parseShort(data); size > 0 {
 		return size
@@ -132,7 +135,7 @@ func (r *Record) parseShort(data []byte) (size int) {
 		return 0
 	}
 
-	r.Timestamp, r.Offset = int64(timestamp>>1^-(timestamp&1)), int64(offset>>1)
+	r.Timestamp, r.Offset = int64((timestamp>>1)^-(timestamp&1)), int64(offset>>1)
 
 	r.Key, r.Value, r.headers = data[keyStart:keyEnd], data[valueStart:valueEnd], data[valueEnd:end]
 
