@@ -67,7 +67,7 @@ func expectShaped(t *testing.T, keys string, pairs ...string) {
 		got, want := newTable(t, "", keys).shapeOne(pairs[i]), pairs[i+1]
 
 		reason, refusal := strings.CutPrefix(want, "!")
-		if got != want && (!refusal || got[0] != '!' || !strings.Contains(got, reason)) || strings.Contains(got, "SECRET") {
+		if got != want && (!refusal || !strings.HasPrefix(got, "!") || !strings.Contains(got, reason)) || strings.Contains(got, "SECRET") {
 			t.Errorf("%s\n%q\n got %s\nwant %s", keys, pairs[i], got, want)
 		}
 	}

@@ -50,7 +50,7 @@ func (c *compiler) transform(cfg config.Transform) *transform {
 		t.set = append(t.set, assignment{c.path(field), c.expression(cfg.Set[field])})
 	}
 
-	// Each row of a list repeats the fields around it, which are best read once. A parsed field that comes twice must be seen to.
+	// Each row of a list repeats the fields around it, which are best read once. Only a whole tree shows if a parsed field comes twice.
 	c.needsWholeTree = c.needsWholeTree || len(cfg.ParseJSON) > 0 || t.explode != nil
 
 	return t
@@ -110,7 +110,7 @@ func (s *Shaper) explode(t *transform, document *value.Value, next func(*value.V
 var oneNull = []value.Value{{}}
 
 func elementsOf(path *value.Path, document *value.Value) ([]value.Value, error) {
-	switch list, err := path.Get(document); {
+	switch list, err := path.GetOnly(document); {
 	case err != nil:
 		return nil, err
 	case list.Kind != value.List && list.Kind != value.Null:
@@ -200,7 +200,7 @@ func (s *Shaper) assign(set []assignment, row *value.Value) error {
 }
 
 func (s *Shaper) parseField(field *value.Path, document *value.Value) error {
-	found, err := field.Get(document)
+	found, err := field.GetOnly(document)
 	if err != nil || !found.IsText() {
 		return err
 	}

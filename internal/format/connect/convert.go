@@ -72,8 +72,8 @@ type mapping struct {
 func mapOf(path string, value logical.Wrapper) logical.Wrapper {
 	return logical.WrapperFunc(func(into batch.Appender) batch.Appender {
 		m := &mapping{Appender: into, value: inner{convert: value}}
-		m.pair = keyedPair{Refuser: batch.Refuser{Column: path, Holds: "a map's entry"}, parent: m}
-		m.pair.key.Refuser = batch.Refuser{Column: path, Holds: "a map's key"}
+		m.pair = keyedPair{Refuser: logical.NewRefuser(path, "a map's entry"), parent: m}
+		m.pair.key.Refuser = logical.NewRefuser(path, "a map's key")
 
 		return m
 	})
@@ -97,7 +97,7 @@ func notAPair(path string) error {
 
 // keyedPair makes a pair a member of its map.
 type keyedPair struct {
-	batch.Refuser
+	logical.Refuser
 	parent *mapping
 	key    keyText
 	seen   int
@@ -130,7 +130,7 @@ func (p *keyedPair) EndList() error {
 }
 
 type keyText struct {
-	batch.Refuser
+	logical.Refuser
 	text []byte
 }
 

@@ -41,7 +41,7 @@ func partNamed(name string) int { return slices.Index(partNames[:], name) }
 
 // part holds a member until the struct ends.
 type part struct {
-	batch.Refuser
+	Refuser
 	number int64
 	text   []byte
 }
@@ -77,7 +77,7 @@ func structOf(field string, finish func(*structured) error) Wrapper {
 	return WrapperFunc(func(into batch.Appender) batch.Appender {
 		s := &structured{Appender: into, field: field, finish: finish}
 		for i := range s.parts {
-			s.parts[i].Refuser = batch.Refuser{Column: field, Holds: "its member " + partNames[i]}
+			s.parts[i].Refuser = NewRefuser(field, "its member "+partNames[i])
 		}
 
 		return s
@@ -130,7 +130,7 @@ func (s *structured) date() error {
 
 func (s *structured) secondOfDay() (int64, error) {
 	if uint64(s.at(partHour)) > 24 || uint64(s.at(partMinute)) > 59 || uint64(s.at(partSecond)) > 59 || uint64(s.at(partNanos)) >= 1e9 {
-		return 0, refuse(s.field, "%d:%d:%d and %d ns is not a time of day", s.at(partHour), s.at(partMinute), s.at(partSecond), s.at(partNanos))
+		return 0, refuse(s.field, "its hour, minute, second and nanos are not a time of day")
 	}
 
 	return s.at(partHour)*3600 + s.at(partMinute)*60 + s.at(partSecond), nil

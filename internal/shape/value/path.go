@@ -99,6 +99,34 @@ func (p *Path) getWithin(object *Value) (*Value, error) {
 	return &missing, nil
 }
 
+// GetOnly is Get for a field that is to be made over from its own value. Put would give a second value the first one's result.
+func (p *Path) GetOnly(object *Value) (*Value, error) {
+	if p.count(object) > 1 {
+		return &missing, fmt.Errorf("%s comes twice in the record; have the producer send it once", p)
+	}
+
+	return p.Get(object)
+}
+
+// count returns how many values an object has for the field, in all spellings.
+func (p *Path) count(object *Value) (count int) {
+	members := object.Items()
+
+	for _, s := range p.spellings {
+		for i := range members {
+			switch {
+			case members[i].Name.label != s.head.label:
+			case s.rest == nil:
+				count++
+			case members[i].Kind == Object:
+				count += s.rest.count(&members[i])
+			}
+		}
+	}
+
+	return count
+}
+
 // roomToGrow is how many members can be added to an object before its items are copied again.
 const roomToGrow = 4
 
