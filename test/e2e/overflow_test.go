@@ -232,3 +232,18 @@ func TestRowsThatExpandFarAreDeliveredInPieces(t *testing.T) {
 	expectContains(t, r.runOnce(0, r.deadLetterKey()), "limits.max_row_bytes")
 	r.expectIDsOnce(40)
 }
+
+func TestTheOverflowReachesIceberg(t *testing.T) {
+	t.Parallel()
+	harness.WithoutRaceDetector(t)
+
+	r := newIcebergRig(t, harness.ClickHouse(t).Server.ReadableDir(t), 1)
+	keys := []string{r.sink("rotate: {max_age: 50ms}"), "schema: {overflow: _rest, columns: {id: Int64, status: Nullable(Int32)}}"}
+
+	r.produce(0, `{"id":1,"status":200}`, `{"id":2,"status":"OK"}`, `{"id":3,"status":[1,{"a":0.10}]}`)
+	r.runOnce(0, keys...)
+	r.withKeys(0, "verify", keys...)
+
+	r.inFolder()
+	r.expect("SELECT id, ifNull(status, 0), ifNull(_rest, '') FROM t ORDER BY id", "1|200|", `2|0|{"status":"OK"}`, `3|0|{"status":[1,{"a":0.10}]}`)
+}

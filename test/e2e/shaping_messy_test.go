@@ -74,6 +74,7 @@ func (e messyEvent) shaped() (table string, row messyEvent) {
 
 	row = maps.Clone(e)
 	row["twice"] = strconv.Itoa(2 * qty)
+
 	row["email"] = fmt.Sprintf(`"%X"`, sha256.Sum256([]byte(strings.Trim(e["email"], `"`))))
 
 	switch kind := strings.Trim(e["kind"], `"`); kind {
