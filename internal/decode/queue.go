@@ -53,13 +53,13 @@ func (ls Layouts) decodeByTable(ctx context.Context, segment records.Segment, op
 		}
 
 		s.size += runBytes
-		s.spoilt = !s.queueRun(ctx, run) || !s.storeQueued(run)
+		s.abandoned = !s.queueRun(ctx, run) || !s.storeQueued(run)
 
-		return !s.spoilt
+		return !s.abandoned
 	})
 
 	result := s.finish(ctx, segment)
-	if s.spoilt {
+	if s.abandoned {
 		result.Release()
 		return nil
 	}
@@ -85,7 +85,13 @@ func (s *segmentDecoder) queueRun(ctx context.Context, run []records.Record) boo
 			err = s.queue(row, i)
 		}
 
-		if err != nil && !s.giveUp(r, err) || s.size+s.shaper.HeldBytes() > s.options.MaxBytes {
+		if err != nil {
+			if goesOn, _ := s.setAside(r, err); !goesOn {
+				return false
+			}
+		}
+
+		if s.size+s.shaper.HeldBytes() > s.options.MaxBytes {
 			return false
 		}
 	}

@@ -80,8 +80,8 @@ type segmentDecoder struct {
 	// size estimates the result's memory.
 	size   int
 	queues queues
-	// spoilt is set if the result is to be thrown away.
-	spoilt bool
+	// abandoned is set if storing by table has stopped part way, so that the segment must be decoded again in order.
+	abandoned bool
 }
 
 func (ls Layouts) newSegmentDecoder(segment records.Segment, options Options) *segmentDecoder {
@@ -103,7 +103,7 @@ func (s *segmentDecoder) finish(ctx context.Context, segment records.Segment) *R
 		part.decoder.seal(part, &s.result)
 	}
 
-	if s.result.Changes != nil && !s.spoilt {
+	if s.result.Changes != nil && !s.abandoned {
 		rows := s.current.onlyRow
 		if s.shaper != nil {
 			rows = s.shapedRows
@@ -205,12 +205,19 @@ func (s *segmentDecoder) count(d *decoder, before int) {
 func (s *segmentDecoder) refuse(d *decoder, r *records.Record, err error) bool {
 	d.row.Builder.Rollback()
 
-	s.size += badOverhead
-	badBefore := len(s.result.Bad)
-	goesOn := s.result.setAside(r, err, s.options.StopAtBad)
-	d.unsure = d.unsure || len(s.result.Bad) > badBefore
+	goesOn, isBad := s.setAside(r, err)
+	d.unsure = d.unsure || isBad
 
 	return goesOn
+}
+
+// setAside notes a record that gave no row. isBad is set if it is to become a dead letter.
+func (s *segmentDecoder) setAside(r *records.Record, err error) (goesOn, isBad bool) {
+	s.size += badOverhead
+	badBefore := len(s.result.Bad)
+	goesOn = s.result.setAside(r, err, s.options.StopAtBad)
+
+	return goesOn, len(s.result.Bad) > badBefore
 }
 
 func (s *segmentDecoder) rejection(r *records.Record) error {

@@ -122,13 +122,11 @@ func (s *segmentDecoder) storeShaped(row *shape.Row) error {
 
 // giveUp takes back the rows of a record that has failed, and reports whether decoding goes on.
 func (s *segmentDecoder) giveUp(r *records.Record, err error) bool {
-	s.size += badOverhead
-	badBefore := len(s.result.Bad)
-	goesOn := s.result.setAside(r, err, s.options.StopAtBad)
+	goesOn, isBad := s.setAside(r, err)
 
 	for _, p := range s.shaped.touched {
 		p.decoder.row.Builder.RollbackTo(p.rows)
-		p.decoder.unsure = p.decoder.unsure || len(s.result.Bad) > badBefore
+		p.decoder.unsure = p.decoder.unsure || isBad
 	}
 
 	return goesOn

@@ -51,7 +51,8 @@ type Walker interface {
 	Walk(body []byte, into batch.Appender) error
 }
 
-// IsSame is == for the hot path. It compares the words of two interfaces, which saves a call. Equal values may differ by it.
+// IsSame is == for the hot path. It compares the words of two interfaces, which saves a call, and must be given no other type.
+// It may report false for equal values that are not pointers, so it suits only a check of a cache.
 func IsSame[Interface comparable](a, b Interface) bool {
 	type words struct{ table, data unsafe.Pointer }
 	return *(*words)(unsafe.Pointer(&a)) == *(*words)(unsafe.Pointer(&b))

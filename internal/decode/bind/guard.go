@@ -362,7 +362,7 @@ func (g *guard) BeginObject() error {
 	// The walker keeps the guards of the members, so it is they that must pass their columns by.
 	g.destination = toOverflow
 	g.bypassed++
-	g.pace()
+	g.updateQuickWalk()
 
 	return nil
 }
@@ -388,7 +388,7 @@ func (g *guard) EndObject() error {
 
 	if g.destination == toOverflow {
 		g.bypassed--
-		g.pace()
+		g.updateQuickWalk()
 	} else if err := g.column.EndObject(); err != nil {
 		return err
 	}

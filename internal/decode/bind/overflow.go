@@ -98,11 +98,10 @@ func (o *overflow) beginWalk() {
 
 	o.walk++
 	o.loss, o.open, o.bypassed, o.spilled, o.failure, o.needsRewalk = noLoss, nil, 0, o.spilled[:0], nil, false
-	o.pace()
+	o.updateQuickWalk()
 }
 
-// pace brings quickWalk up to date.
-func (o *overflow) pace() {
+func (o *overflow) updateQuickWalk() {
 	o.quickWalk = o.walk
 	if o.bypassed > 0 || len(o.detours) > 0 {
 		o.quickWalk = 0
@@ -144,7 +143,7 @@ func (o *overflow) mustRewalk(err error) bool {
 func (o *overflow) detour(path string, to destination) {
 	if o.detours[path] < to {
 		o.detours[path], o.needsRewalk = to, true
-		o.pace()
+		o.updateQuickWalk()
 	}
 }
 

@@ -25,6 +25,7 @@ const (
 )
 
 // An appender offers a way by having one of these methods. pkg/batch describes the first four.
+// One that embeds such an appender inherits the way, and must override it if it treats the usual values differently.
 
 type textColumn interface {
 	TextColumn() (column *batch.Column, needsUTF8 bool)
@@ -217,6 +218,7 @@ func usualInteger(data []byte, i int) (value int64, end int) {
 	}
 
 	size := eightDigits(word << (-8 * count & 63))
+
 	end = start + count
 
 	if count == 8 {
@@ -230,6 +232,7 @@ func usualInteger(data []byte, i int) (value int64, end int) {
 		return 0, 0
 	}
 
+	// This negates the size if there is a sign, with no branch.
 	return (int64(size) ^ -int64(sign)) + int64(sign), end
 }
 
@@ -257,8 +260,11 @@ func (k *key) putBool(data []byte, i int) (end int) {
 	value := word >> 4 & 1
 	end = i + len("false") - int(value)
 
+	// The shift drops the bytes that follow the five of false, or the four of true.
+	wrongBits := (word ^ [2]uint64{wordFalse, wordTrue}[value]) << (24 + 8*value)
+
 	c := k.column
-	if (word^[2]uint64{wordFalse, wordTrue}[value])<<(24+8*value) != 0 || end >= len(data) || len(c.Data) == cap(c.Data) {
+	if wrongBits != 0 || end >= len(data) || len(c.Data) == cap(c.Data) {
 		return 0
 	}
 
@@ -269,6 +275,7 @@ func (k *key) putBool(data []byte, i int) (end int) {
 }
 
 // putUsualText guesses that a text is as long as the last one, which saves looking for its end.
+// A wrong guess may take in quotes or escapes, which UsualText never stores.
 func (k *key) putUsualText(data []byte, i int) (end int) {
 	start := i + 1
 
