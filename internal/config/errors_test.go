@@ -100,6 +100,7 @@ func TestMistakes(t *testing.T) {
 		{dsn("clickhouse://u:hunter2%@h:9000"), 7, "percent-encoded"},
 		{parquet("ftp://host/a"), 7, "unknown scheme"},
 		{parquet("s3://key:hunter2@bucket/a"), 7, "credentials in the environment"},
+		{parquet("s3://bucket/a\n      rotate: {max_bytes: 5GiB}"), 8, "keep it to 4GiB"},
 
 		{pipeline("parquet: {url: p}"), 8, "two sinks"},
 		{minimal[:strings.Index(minimal, "    clickhouse")], 4, "has no sink"},
