@@ -156,12 +156,32 @@ func TestReferenceIsComplete(t *testing.T) {
 	}
 
 	out := bytes.NewBufferString(prose + referenceMark)
-	writeReference(t, out, reflect.TypeFor[Config](), "")
-	writeReference(t, out, tlsType.Elem(), "tls")
+	paths := sectionPaths()
+	writeReference(t, out, reflect.TypeFor[Config](), paths)
+	writeReference(t, out, tlsType.Elem(), paths)
 	matchesFile(t, referencePath, out.Bytes())
 }
 
-func writeReference(t *testing.T, out *bytes.Buffer, section reflect.Type, path string) {
+// sectionPaths gives each struct of keys the one path under which the reference lists it: the first of those nearest the top.
+func sectionPaths() map[reflect.Type]string {
+	root := reflect.TypeFor[Config]()
+	paths := map[reflect.Type]string{root: "", tlsType.Elem(): "tls"}
+
+	for queue := []reflect.Type{root}; len(queue) > 0; queue = queue[1:] {
+		for _, k := range keysOf(queue[0]) {
+			if inner := k.section(); inner != nil && paths[inner] == "" {
+				paths[inner] = child(paths[queue[0]], k.name)
+				queue = append(queue, inner)
+			}
+		}
+	}
+
+	return paths
+}
+
+func writeReference(t *testing.T, out *bytes.Buffer, section reflect.Type, paths map[reflect.Type]string) {
+	path := paths[section]
+
 	title := "`" + path + "`"
 	if path == "" {
 		title = "Top level"
@@ -181,23 +201,21 @@ func writeReference(t *testing.T, out *bytes.Buffer, section reflect.Type, path 
 			fallback = "`" + k.fallback + "`"
 		}
 
-		fmt.Fprintf(out, "| `%s` | %s | %s | %s |\n", k.name, valueName(k, path), fallback, strings.ReplaceAll(k.doc, "$", `\$`))
+		fmt.Fprintf(out, "| `%s` | %s | %s | %s |\n", k.name, valueName(k, paths), fallback, strings.ReplaceAll(k.doc, "$", `\$`))
 	}
 
 	for _, k := range keysOf(section) {
-		if k.section() != nil && k.typ != tlsType {
-			writeReference(t, out, k.section(), child(path, k.name))
+		if paths[k.section()] == child(path, k.name) {
+			writeReference(t, out, k.section(), paths)
 		}
 	}
 }
 
-func valueName(k key, path string) string {
+func valueName(k key, paths map[reflect.Type]string) string {
 	choices := "`" + strings.Join(k.enum, "`, `") + "`"
 	switch kind := k.typ.Kind(); {
-	case k.typ == tlsType:
-		return "[keys](#tls)"
 	case k.section() != nil:
-		link := "[keys](#" + strings.ReplaceAll(child(path, k.name), ".", "") + ")"
+		link := "[keys](#" + strings.ReplaceAll(paths[k.section()], ".", "") + ")"
 		if kind == reflect.Slice {
 			return "list of " + link
 		}
