@@ -22,7 +22,7 @@ RUN mkdir -p /image/etc/ssl/certs /image/etc/sinkd /image/tmp /image/var/lib /st
 # Zone data is inside the binary.
 FROM scratch
 LABEL org.opencontainers.image.title="sinkd" \
-      org.opencontainers.image.description="Moves Kafka topics into ClickHouse tables and Parquet files" \
+      org.opencontainers.image.description="Moves Kafka topics into ClickHouse tables, Iceberg tables and Parquet files" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /image/ /
 COPY --from=build --chown=65532:65532 /state /var/lib/sinkd

@@ -7,8 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sinkd/sinkd/internal/config"
-	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 )
 
@@ -42,16 +40,4 @@ func (f *configFlags) loadWithDeadLetters() (*config.Config, error) {
 	}
 
 	return cfg, nil
-}
-
-// openCluster contacts nothing, so its errors exit 2.
-func openCluster(cfg config.Kafka) (*consumer.Cluster, error) {
-	options, err := kafka.Options(cfg)
-	if err != nil {
-		return nil, withStatus(exitUsage, err)
-	}
-
-	cluster, err := consumer.NewCluster(options)
-
-	return cluster, withStatus(exitUsage, err)
 }

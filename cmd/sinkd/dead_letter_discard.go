@@ -2,13 +2,11 @@ package main
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sinkd/sinkd/internal/command/replay"
 	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 )
 
 func (a *app) deadLetterDiscardCommand() *cobra.Command {
@@ -49,10 +47,6 @@ func (a *app) deadLetterDiscardCommand() *cobra.Command {
 	}
 
 	return cmd
-}
-
-func operatorNote(why string) deadletter.Note {
-	return deadletter.Note{At: time.Now().UTC().Truncate(time.Second), By: operatorName(), Why: why}
 }
 
 func (a *app) printDiscarded(pipeline string, counts replay.Discards, asJSON bool) error {

@@ -105,19 +105,3 @@ func printFile(
 
 	return printer.Print(projection.Source{File: file, Partitions: projection.PartitionsOf(store, name)}, limit)
 }
-
-func addMemoryFlag(cmd *cobra.Command) *config.Size {
-	const minLimit = 16 * config.MiB
-
-	limit := 512 * config.MiB
-	cmd.Flags().Func("memory-limit", fmt.Sprintf("the `SIZE` of all buffers together (default %s)", limit), func(text string) (err error) {
-		limit, err = config.ParseSize(text)
-		if err == nil && limit < minLimit {
-			err = fmt.Errorf("write at least %s", minLimit)
-		}
-
-		return err
-	})
-
-	return &limit
-}

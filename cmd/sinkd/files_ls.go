@@ -40,18 +40,3 @@ func (a *app) filesLsCommand() *cobra.Command {
 
 	return cmd
 }
-
-// addListingFlags adds the flags that choose files.
-func addListingFlags(cmd *cobra.Command) *listing.Options {
-	options := &listing.Options{}
-	flags := cmd.Flags()
-	flags.StringArrayVar(&options.Globs, "glob", nil,
-		"only files whose name matches `PATTERN`, or whose path does if it has a slash; may be repeated")
-	flags.StringArrayVar(&options.Partitions, "partition", nil,
-		"only the partition `KEY=VALUE`, where the value may be a glob; may be repeated")
-	flags.Func("modified-after", "only files modified at or after `TIME`: a date, an RFC 3339 time, or an age such as 24h",
-		timeInto(&options.ModifiedAfter))
-	flags.Func("modified-before", "only files modified before `TIME`", timeInto(&options.ModifiedBefore))
-
-	return options
-}

@@ -10,6 +10,8 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/kafka"
+	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/storage/listing"
 )
 
@@ -91,4 +93,10 @@ func timeInto(t *time.Time) func(string) error {
 		*t, err = listing.ParseTime(text, time.Now())
 		return err
 	}
+}
+
+// openCluster contacts nothing, so its errors exit 2.
+func openCluster(cfg config.Kafka) (*consumer.Cluster, error) {
+	cluster, err := kafka.NewCluster(cfg)
+	return cluster, withStatus(exitUsage, err)
 }

@@ -1,4 +1,4 @@
-// Command sinkd moves Kafka topics into ClickHouse tables and Parquet files.
+// Command sinkd moves Kafka topics into ClickHouse tables, Iceberg tables and Parquet files.
 package main
 
 import (

@@ -73,7 +73,7 @@ func edgeInto(edge *consumer.Edge) func(string) error {
 				return fmt.Errorf("%w; or write earliest or latest", err)
 			}
 
-			*edge = consumer.Edge(max(at.UnixMilli(), 0))
+			*edge = consumer.EdgeAt(at)
 		}
 
 		return nil

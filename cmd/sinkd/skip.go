@@ -1,12 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
-	"strconv"
 	"strings"
 	"time"
 
@@ -113,16 +109,4 @@ func onlyReader(pipelines []config.Pipeline, topic string) (reader config.Pipeli
 	}
 
 	return reader, err
-}
-
-// operatorName falls back on the user's number, as images often have no list of users.
-func operatorName() string {
-	name := strconv.Itoa(os.Getuid())
-	if current, err := user.Current(); err == nil {
-		name = current.Username
-	}
-
-	host, _ := os.Hostname()
-
-	return name + "@" + cmp.Or(host, "unknown")
 }

@@ -4,17 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"time"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/command/verify"
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/destination"
-	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka"
 )
 
@@ -143,54 +139,5 @@ func checkVerifyFlags(cmd *cobra.Command, o *verify.Options) error {
 		return errors.New("--until must be later than --since")
 	default:
 		return nil
-	}
-}
-
-// clearLine moves a terminal's cursor to the start of its line, and erases that.
-const clearLine = "\r\x1b[K"
-
-// verifyProgress keeps one line of a terminal up to date. Anywhere else it logs a line now and then.
-type verifyProgress struct {
-	terminal io.Writer
-	log      *zap.Logger
-	shown    time.Time
-}
-
-func newVerifyProgress(w io.Writer, log *zap.Logger) *verifyProgress {
-	if display.IsTerminal(w) {
-		return &verifyProgress{terminal: w}
-	}
-
-	return &verifyProgress{log: log, shown: time.Now()}
-}
-
-func (p *verifyProgress) show(table, step string, done, total int64) {
-	every := 100 * time.Millisecond
-	if p.terminal == nil {
-		every = 10 * time.Second
-	}
-
-	if time.Since(p.shown) < every {
-		return
-	}
-
-	p.shown = time.Now()
-
-	line := fmt.Sprintf("%s: %d", step, done)
-	if total > 0 {
-		line += fmt.Sprintf(" of %d (%d%%)", total, 100*done/total)
-	}
-
-	if p.terminal == nil {
-		p.log.Info("verifying", zap.String("table", table), zap.String("progress", line))
-	} else {
-		fmt.Fprint(p.terminal, clearLine, display.Text(table+": "+line))
-	}
-}
-
-func (p *verifyProgress) clear() {
-	if p.terminal != nil && !p.shown.IsZero() {
-		fmt.Fprint(p.terminal, clearLine)
-		p.shown = time.Time{}
 	}
 }

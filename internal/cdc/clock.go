@@ -22,8 +22,8 @@ const (
 	futureMillis = int64(time.Hour / time.Millisecond)
 )
 
-// HighestVersion is the highest version that leaves room for all later changes.
-const HighestVersion uint64 = math.MaxUint64 - 1<<48
+// maxVersion is the highest version that leaves room for all later changes.
+const maxVersion uint64 = math.MaxUint64 - 1<<48
 
 // NextVersion returns the version of the record that follows previous in its partition.
 // Both times are in Unix milliseconds.
@@ -69,7 +69,7 @@ func (c Clocks) Recover(ctx context.Context, table sink.Table, target *Target) e
 		}
 
 		c[p] = max(byTopic[p.Topic][p.Index], byTopic[p.Topic][-1])
-		if c[p] > HighestVersion {
+		if c[p] > maxVersion {
 			return &sink.BlockedError{
 				Reason: "version", Err: fmt.Errorf("its max(%s) is %d, and no later change could get above that", column, c[p]),
 				Remedy: "copy its FINAL rows into a new table with a low version, or drop it and take a new snapshot",

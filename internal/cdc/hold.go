@@ -65,12 +65,7 @@ func ReadExtents(ctx context.Context, kafka Kafka, topic string) ([]Extent, erro
 		return nil, err
 	}
 
-	starts, err := kafka.Edges(ctx, partitions, consumer.Start)
-	if err != nil {
-		return nil, err
-	}
-
-	ends, err := kafka.Edges(ctx, partitions, consumer.End)
+	starts, ends, err := consumer.Bounds(ctx, kafka, partitions)
 	if err != nil {
 		return nil, err
 	}

@@ -145,12 +145,7 @@ func (c *sourceCensus) search(ctx context.Context, topics func(string) bool, tru
 		return "", err
 	}
 
-	starts, err := kafka.Edges(ctx, partitions, consumer.Start)
-	if err != nil {
-		return "", err
-	}
-
-	ends, err := kafka.Edges(ctx, partitions, consumer.End)
+	starts, ends, err := consumer.Bounds(ctx, kafka, partitions)
 	if err != nil {
 		return "", err
 	}

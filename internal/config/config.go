@@ -9,12 +9,14 @@
 //	enum     the values it may take
 //	min      the smallest value, as it would be written
 //	is       required; file (must be readable) or dir, relative to the configuration's folder;
-//	         template (may hold the captures of topic_pattern)
+//	         template (may hold the captures of topic_pattern); blank (a list whose items may be empty)
 //
 // A loaded Config holds only plain data, so reflect.DeepEqual tells whether a part has changed.
 package config
 
-import "time"
+import (
+	"time"
+)
 
 // Config is a whole configuration file.
 type Config struct {

@@ -48,9 +48,7 @@ type Maintenance struct {
 }
 
 // DefaultMaintenance returns the settings of an empty maintenance key.
-func DefaultMaintenance() Maintenance {
-	return Maintenance{Enabled: true, TargetBytes: 256 << 20, KeepSnapshots: 24 * time.Hour, MaxSnapshots: 40}
-}
+func DefaultMaintenance() Maintenance { return defaults[Maintenance]() }
 
 // IsREST reports whether the catalog is a service, and not a folder.
 func (i Iceberg) IsREST() bool {

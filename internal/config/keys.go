@@ -98,16 +98,8 @@ func setDefaults(section reflect.Value) {
 	}
 }
 
-// DefaultPipeline returns a pipeline with every default set, for commands that take no file.
-func DefaultPipeline() Pipeline { return defaults[Pipeline]() }
-
-// DefaultParquet returns a Parquet sink with every default set.
-func DefaultParquet() Parquet { return defaults[Parquet]() }
-
-// DefaultKafka returns the connection settings with every default set.
-func DefaultKafka() Kafka { return defaults[Kafka]() }
-
-func defaults[T Config | Kafka | Pipeline | Parquet]() T {
+// defaults returns a section with every default set.
+func defaults[T any]() T {
 	var section T
 	setDefaults(reflect.ValueOf(&section).Elem())
 

@@ -66,7 +66,7 @@ func TestDefaults(t *testing.T) {
 		}},
 	})
 
-	equal(t, DefaultParquet(), Parquet{
+	equal(t, defaults[Parquet](), Parquet{
 		Rotate: Rotate{MaxRows: 5_000_000, MaxBytes: 128 * MiB, MaxAge: 5 * time.Minute}, Types: "native", Compression: "zstd", MaxOpenFiles: 128,
 	})
 }

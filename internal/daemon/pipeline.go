@@ -99,20 +99,27 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 		return nil, err
 	}
 
+	a.registerMetrics()
+
+	return a, nil
+}
+
+// registerMetrics adds the series that come from the pipeline's configuration and status.
+func (a *assembled) registerMetrics() {
+	own := prometheus.Labels{"pipeline": a.Config.Name}
+
 	paused := prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "sinkd_paused", Help: "1 while the configuration pauses the pipeline.", ConstLabels: prometheus.Labels{"pipeline": cfg.Name},
+		Name: "sinkd_paused", Help: "1 while the configuration pauses the pipeline.", ConstLabels: own,
 	})
-
-	a.registry.MustRegister(paused)
-
-	if cfg.Paused {
+	if a.Config.Paused {
 		paused.Set(1)
 	}
 
-	return a, a.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "sinkd_waiting", Help: "1 while the pipeline waits out a failure of Kafka, the registry or a destination.",
-		ConstLabels: prometheus.Labels{"pipeline": cfg.Name},
-	}, a.waiting))
+	waiting := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "sinkd_waiting", Help: "1 while the pipeline waits out a failure of Kafka, the registry or a destination.", ConstLabels: own,
+	}, a.waiting)
+
+	a.registry.MustRegister(paused, waiting)
 }
 
 // waiting is 1 during any outage. No other metric shows that Kafka is down, as lag is then unknown and nothing is retried.

@@ -21,7 +21,7 @@ type icebergTables struct {
 
 func openIceberg(
 	cfg config.Pipeline, router *config.Router, budget feature.Budget, instruments *metrics.Pipeline, log *zap.Logger,
-) (Destination, error) {
+) (routable, error) {
 	opened, err := iceberg.Open(*cfg.Iceberg, cfg.Group, budget, instruments, log)
 	if err != nil {
 		return nil, fmt.Errorf("iceberg: %w", err)
@@ -51,3 +51,30 @@ func (d *icebergTables) Open(topic string) (sink.Table, error) {
 
 	return table, nil
 }
+
+func (d *icebergTables) beside(topic, name string) []string {
+	identifier := d.identifier(topic)
+	identifier[len(identifier)-1] = name
+
+	return identifier
+}
+
+func (d *icebergTables) openBeside(topic, name string) (sink.Table, error) {
+	table, err := d.Table(d.beside(topic, name)...)
+	if err != nil {
+		return nil, err
+	}
+
+	return table, nil
+}
+
+func (d *icebergTables) RoutedName(topic, name string) string {
+	return strings.Join(d.beside(topic, name), ".")
+}
+
+func (d *icebergTables) OwnName(topic string) string {
+	identifier := d.identifier(topic)
+	return identifier[len(identifier)-1]
+}
+
+func (d *icebergTables) Stages() bool { return false }

@@ -3,10 +3,7 @@ package destination
 import (
 	"context"
 	"errors"
-	"net/url"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"go.uber.org/zap"
 
@@ -34,22 +31,7 @@ type routed struct {
 }
 
 func openRouted(cfg config.Pipeline, budget feature.Budget, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
-	open := func(cfg config.Pipeline) (routable, error) {
-		cfg.Routes = nil
-
-		opened, err := OpenMaintained(cfg, budget, instruments, log)
-		if err != nil {
-			return nil, err
-		}
-
-		if d, ok := opened.(routable); ok {
-			return d, nil
-		}
-
-		return nil, errors.Join(errors.New("this sink takes no routes"), opened.Close())
-	}
-
-	own, err := open(cfg)
+	own, err := openSink(cfg, budget, instruments, log)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +43,7 @@ func openRouted(cfg config.Pipeline, budget feature.Budget, instruments *metrics
 			continue
 		}
 
-		opened, err := open(cfg.Along(route))
+		opened, err := openSink(cfg.Along(route), budget, instruments, log)
 		if err != nil {
 			return nil, errors.Join(err, d.Close())
 		}
@@ -101,70 +83,3 @@ func (d *routed) Close() error {
 
 	return err
 }
-
-func (d *clickHouseTables) openBeside(topic, name string) (sink.Table, error) {
-	return d.Table(d.router.Expand(d.database, topic), name), nil
-}
-
-func (d *clickHouseTables) RoutedName(topic, name string) string {
-	if database := d.router.Expand(d.database, topic); database != d.database {
-		return database + "." + name
-	}
-
-	return name
-}
-
-func (d *clickHouseTables) OwnName(topic string) string { return d.router.Table(topic) }
-func (d *clickHouseTables) Stages() bool                { return false }
-
-func (d *parquetTables) openBeside(topic, name string) (sink.Table, error) {
-	address := d.router.Expand(d.url, topic)
-	if !strings.Contains(address, "://") {
-		return d.Table(filepath.Join(address, name), d.RoutedName(topic, name))
-	}
-
-	parsed, err := url.Parse(address)
-	if err != nil {
-		return nil, errors.New("parquet.url is not a URL")
-	}
-
-	return d.Table(parsed.JoinPath(name).String(), d.RoutedName(topic, name))
-}
-
-func (d *parquetTables) RoutedName(topic, name string) string {
-	if captures := d.router.Captures(d.url, topic); captures != "" {
-		return captures + "/" + name
-	}
-
-	return name
-}
-
-func (d *parquetTables) OwnName(string) string { return "" }
-func (d *parquetTables) Stages() bool          { return true }
-
-func (d *icebergTables) beside(topic, name string) []string {
-	identifier := d.identifier(topic)
-	identifier[len(identifier)-1] = name
-
-	return identifier
-}
-
-func (d *icebergTables) openBeside(topic, name string) (sink.Table, error) {
-	table, err := d.Table(d.beside(topic, name)...)
-	if err != nil {
-		return nil, err
-	}
-
-	return table, nil
-}
-
-func (d *icebergTables) RoutedName(topic, name string) string {
-	return strings.Join(d.beside(topic, name), ".")
-}
-
-func (d *icebergTables) OwnName(topic string) string {
-	identifier := d.identifier(topic)
-	return identifier[len(identifier)-1]
-}
-
-func (d *icebergTables) Stages() bool { return false }

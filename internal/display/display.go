@@ -45,6 +45,9 @@ func ShortenTo(text string, maxBytes int) string {
 	return strings.ToValidUTF8(text[:half], "") + gap + strings.ToValidUTF8(text[len(text)-half:], "")
 }
 
+// ClearLine moves a terminal's cursor to the start of its line, and erases that.
+const ClearLine = "\r\x1b[K"
+
 // IsTerminal reports whether a person is reading out, and not a file or a pipe.
 func IsTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)

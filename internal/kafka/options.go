@@ -42,6 +42,16 @@ func Options(cfg config.Kafka) ([]kgo.Opt, error) {
 	return opts, nil
 }
 
+// NewCluster returns the configured cluster, for reading outside a group. It contacts nothing.
+func NewCluster(cfg config.Kafka) (*consumer.Cluster, error) {
+	options, err := Options(cfg)
+	if err != nil {
+		return nil, err
+	}
+
+	return consumer.NewCluster(options)
+}
+
 func fetchOptions(cfg config.Kafka) []kgo.Opt {
 	// A broker goes over max_bytes by the batch that it must send whole.
 	const maxBatchBytes, maxAnswerBytes = 100 * config.MiB, 1024 * config.MiB

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/config"
@@ -115,16 +114,11 @@ func (p *Pipeline) startingOffsets(ctx context.Context, member Member, partition
 		return offsets, err
 	}
 
-	offsets, err := member.Edges(ctx, partitions, consumer.End)
-	if err != nil || from.Kind != config.StartTime {
-		return offsets, err
+	if from.Kind == config.StartTime {
+		return consumer.OffsetsAt(ctx, member, partitions, from.Time)
 	}
 
-	later, err := member.Edges(ctx, partitions, consumer.Edge(max(from.Time.UnixMilli(), 0)))
-	maps.DeleteFunc(later, func(_ records.Partition, offset int64) bool { return offset < 0 })
-	maps.Copy(offsets, later)
-
-	return offsets, err
+	return member.Edges(ctx, partitions, consumer.End)
 }
 
 // setGoal notes where the partitions end. A later membership only lowers the goal, for a topic that is gone or recreated.

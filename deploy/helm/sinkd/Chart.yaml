@@ -1,5 +1,5 @@
 apiVersion: v2
 name: sinkd
-description: Moves Kafka topics into ClickHouse tables and Parquet files
+description: Moves Kafka topics into ClickHouse tables, Iceberg tables and Parquet files
 type: application
 version: 0.1.0

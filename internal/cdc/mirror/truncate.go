@@ -28,23 +28,23 @@ func (t Truncate) Supersedes(other Truncate) bool { return t.Removes(other.At, o
 
 // Mark is a truncate as a table remembers it.
 type Mark struct {
-	// Scope is the ScopeOf the truncate's topic, or 0 if the table's rows name no topic.
+	// Scope is the topicScope of the truncate's topic, or 0 if the table's rows name no topic.
 	Scope uint32
 	Truncate
 }
 
-// ScopeOf tells the topics of one table apart. It is stored data.
-func ScopeOf(topic string) uint32 { return crc32.ChecksumIEEE([]byte(topic)) }
+// topicScope tells the topics of one table apart. It is stored data.
+func topicScope(topic string) uint32 { return crc32.ChecksumIEEE([]byte(topic)) }
 
 // Covers reports whether the mark applies to a topic's rows.
-func (m Mark) Covers(topic string) bool { return m.Scope == 0 || m.Scope == ScopeOf(topic) }
+func (m Mark) Covers(topic string) bool { return m.Scope == 0 || m.Scope == topicScope(topic) }
 
 func (u *Unit) scopeOf(topic string) uint32 {
 	if !slices.ContainsFunc(u.layout.Columns.Fields(), func(f schema.Field) bool { return f.Role == schema.RoleTopic }) {
 		return 0
 	}
 
-	return ScopeOf(topic)
+	return topicScope(topic)
 }
 
 // writeMarks adds the unit's marks to the table, and drops those that they supersede.

@@ -41,16 +41,16 @@ type Options struct {
 }
 
 const (
-	// unitFiles bounds the statements that name a unit's files, or look up a page of the listing.
-	unitFiles = 1000
-	unitBytes = 64 << 20
-	heartbeat = 5 * time.Second
-	// patience is how long a run that gave way waits for one that has fallen silent.
-	patience = 6 * heartbeat
+	// maxUnitFiles bounds the statements that name a unit's files, or look up a page of the listing.
+	maxUnitFiles = 1000
+	maxUnitBytes = 64 << 20
+	heartbeat    = 5 * time.Second
+	// maxSilence is how long a run that gave way waits for one that has fallen silent.
+	maxSilence = 6 * heartbeat
 )
 
-// ErrStopped says that a signal ended the run early.
-var ErrStopped = errors.New("stopped before the end; run the same command to go on")
+// errStopped says that a signal ended the run early.
+var errStopped = errors.New("stopped before the end; run the same command to go on")
 
 // A Backfill is one command's work. Report may be called beside Run.
 type Backfill struct {
@@ -115,7 +115,7 @@ func (b *Backfill) Run(stop, abort context.Context) error {
 		}
 
 		if stop.Err() != nil && errors.Is(err, context.Canceled) {
-			return ErrStopped
+			return errStopped
 		}
 
 		if r := b.Report(); err == nil && r.Rows+r.FilesSkipped == 0 && len(r.Failed) == 0 {
@@ -237,7 +237,7 @@ type job struct {
 var errListing = errors.New("list the files")
 
 func listingError(err error) error {
-	if !mayPass(err) || errors.Is(err, context.Canceled) {
+	if !isTransient(err) || errors.Is(err, context.Canceled) {
 		return err
 	}
 
@@ -246,14 +246,14 @@ func listingError(err error) error {
 
 // list asks about a page of files at a time, so that memory does not grow with the archive.
 func (p *pass) list(jobs chan<- job) error {
-	page := make([]storage.Entry, 0, unitFiles)
+	page := make([]storage.Entry, 0, maxUnitFiles)
 	for entry, err := range p.options.Files.Walk(p.stop, p.options.Store) {
 		if err != nil {
 			return listingError(err)
 		}
 
 		page = append(page, entry)
-		if len(page) == unitFiles {
+		if len(page) == maxUnitFiles {
 			if err := p.dispatch(page, jobs); err != nil {
 				return err
 			}
@@ -299,7 +299,7 @@ func (p *pass) dispatch(page []storage.Entry, jobs chan<- job) error {
 
 func (p *pass) awaitTurn(ctx context.Context) error {
 	for {
-		if silent, err := p.progress.Silence(ctx); err != nil || silent > patience {
+		if silent, err := p.progress.Silence(ctx); err != nil || silent > maxSilence {
 			return err
 		}
 

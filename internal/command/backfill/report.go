@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sinkd/sinkd/internal/destination/feature"
+	"github.com/sinkd/sinkd/internal/display"
 )
 
 // A Report is what a Backfill has done so far.
@@ -34,7 +35,7 @@ type tally struct {
 	counts Report
 	failed map[string]string
 	// The bytes of files that this command has loaded, and of those that it had no need to.
-	loadedBytes, passedBytes int64
+	loadedBytes, skippedBytes int64
 }
 
 func (t *tally) locked(do func()) {
@@ -46,11 +47,11 @@ func (t *tally) locked(do func()) {
 
 // beginListing allows for the listing skipping what this command has already loaded.
 func (t *tally) beginListing() {
-	t.locked(func() { t.counts.FilesSkipped, t.passedBytes = -t.counts.FilesLoaded, -t.loadedBytes })
+	t.locked(func() { t.counts.FilesSkipped, t.skippedBytes = -t.counts.FilesLoaded, -t.loadedBytes })
 }
 
 func (t *tally) skip(size int64) {
-	t.locked(func() { t.counts.FilesSkipped, t.passedBytes = t.counts.FilesSkipped+1, t.passedBytes+size })
+	t.locked(func() { t.counts.FilesSkipped, t.skippedBytes = t.counts.FilesSkipped+1, t.skippedBytes+size })
 }
 
 // bytesOf returns a piece's share of its file.
@@ -58,7 +59,7 @@ func bytesOf(p feature.Piece) int64 {
 	return int64(float64(p.Size) * float64(p.To-p.From) / float64(p.Rows))
 }
 
-func (t *tally) pass(p feature.Piece) { t.locked(func() { t.passedBytes += bytesOf(p) }) }
+func (t *tally) skipPiece(p feature.Piece) { t.locked(func() { t.skippedBytes += bytesOf(p) }) }
 
 func (t *tally) load(pieces []feature.Piece) {
 	t.locked(func() {
@@ -108,9 +109,6 @@ func (b *Backfill) Report() (r Report) {
 
 // ShowProgress rewrites one line of a terminal until ctx ends. It lists the files a second time, for their total size.
 func (b *Backfill) ShowProgress(ctx context.Context, terminal io.Writer) {
-	// The cursor goes back to the line's start, so that a log line takes its place.
-	const erase = "\r\x1b[K"
-
 	var total atomic.Int64
 	var counting sync.WaitGroup
 	defer counting.Wait()
@@ -128,17 +126,18 @@ func (b *Backfill) ShowProgress(ctx context.Context, terminal io.Writer) {
 	})
 
 	for start := time.Now(); sleep(ctx, 500*time.Millisecond) == nil; {
-		fmt.Fprint(terminal, erase, b.tally.line(total.Load(), time.Since(start)), "\r")
+		// The cursor goes back to the line's start, so that a log line takes its place.
+		fmt.Fprint(terminal, display.ClearLine, b.tally.line(total.Load(), time.Since(start)), "\r")
 	}
 
-	fmt.Fprint(terminal, erase)
+	fmt.Fprint(terminal, display.ClearLine)
 }
 
 // line spells the progress, given the bytes of all the files, or 0 while that is unknown.
 func (t *tally) line(total int64, elapsed time.Duration) (text string) {
 	t.locked(func() {
 		text = fmt.Sprintf("%d rows, %d files, %.0f rows/s", t.counts.Rows, t.counts.FilesLoaded, float64(t.counts.Rows)/elapsed.Seconds())
-		done := min(max(t.loadedBytes+t.passedBytes, 0), total)
+		done := min(max(t.loadedBytes+t.skippedBytes, 0), total)
 		if total > 0 && t.loadedBytes > 0 {
 			left := time.Duration(float64(elapsed) * float64(total-done) / float64(t.loadedBytes))
 			text += fmt.Sprintf(", %d%%, %s left", 100*done/total, left.Round(time.Second))

@@ -24,7 +24,7 @@ type worker struct {
 func (p *pass) newWorker() *worker {
 	return &worker{
 		pass: p, projections: projection.Worker{OnIgnore: p.onIgnore},
-		maxBytes: min(unitBytes, p.options.MemoryLimit/4/p.options.Workers),
+		maxBytes: min(maxUnitBytes, p.options.MemoryLimit/4/p.options.Workers),
 	}
 }
 
@@ -61,7 +61,7 @@ func (w *worker) openFile(ctx context.Context, entry storage.Entry) (*file, erro
 		return nil, fileError{err}
 	}
 
-	opened, err := pqread.Open(patientReader{reader, w.waiter, ctx}, reader.Size(), w.options.MemoryLimit)
+	opened, err := pqread.Open(retryingReader{reader, w.waiter, ctx}, reader.Size(), w.options.MemoryLimit)
 	if err != nil {
 		_ = reader.Close()
 		return nil, fileError{err}
@@ -109,7 +109,7 @@ func (w *worker) loadFile(ctx context.Context, j job) error {
 	}
 
 	for _, p := range j.loaded {
-		w.tally.pass(p)
+		w.tally.skipPiece(p)
 	}
 
 	weight := min(f.WorkingSize(), int64(w.options.MemoryLimit/2))
@@ -192,7 +192,7 @@ func (w *worker) add(ctx context.Context, layout *decode.Layout, p feature.Piece
 
 	w.open.add(layout, p, rows)
 
-	if l := &w.open; l.rows >= w.options.UnitRows || l.bytes >= w.maxBytes || len(l.Pieces) >= unitFiles {
+	if l := &w.open; l.rows >= w.options.UnitRows || l.bytes >= w.maxBytes || len(l.Pieces) >= maxUnitFiles {
 		if err := w.flush(ctx); err != nil {
 			return err
 		}

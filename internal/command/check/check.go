@@ -45,12 +45,7 @@ type checker struct {
 
 // Run checks every pipeline. Its errors are those of the configuration.
 func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, error) {
-	client, err := kafka.Options(cfg.Kafka)
-	if err != nil {
-		return nil, err
-	}
-
-	cluster, err := consumer.NewCluster(client)
+	cluster, err := kafka.NewCluster(cfg.Kafka)
 	if err != nil {
 		return nil, err
 	}

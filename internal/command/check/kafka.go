@@ -115,27 +115,13 @@ func (p *pipelineCheck) nextOffsets(
 		return p.resumedOffsets(ctx, found, partitions, commits)
 	}
 
-	var offsets map[records.Partition]int64
 	switch from := p.cfg.StartFrom; from.Kind {
 	case config.StartGroup:
-		offsets, err = p.groupOffsets(ctx, from.Group)
-		if err == nil && !slices.ContainsFunc(partitions, func(partition records.Partition) bool { _, ok := offsets[partition]; return ok }) {
-			err = fmt.Errorf("group %s has no offsets for the pipeline's topics; check the group's name, or choose another start_from", from.Group)
-		}
-
-		return offsets, err
+		return p.groupOffsets(ctx, from.Group, partitions)
 	case config.StartLatest:
 		return p.cluster.Edges(ctx, partitions, consumer.End)
 	case config.StartTime:
-		if offsets, err = p.cluster.Edges(ctx, partitions, consumer.End); err != nil {
-			return nil, err
-		}
-
-		later, err := p.cluster.Edges(ctx, partitions, consumer.Edge(max(from.Time.UnixMilli(), 0)))
-		maps.DeleteFunc(later, func(_ records.Partition, offset int64) bool { return offset < 0 })
-		maps.Copy(offsets, later)
-
-		return offsets, err
+		return consumer.OffsetsAt(ctx, p.cluster, partitions, from.Time)
 	default:
 		return nil, nil
 	}
@@ -193,14 +179,27 @@ func (p *pipelineCheck) resumedOffsets(
 	return offsets, err
 }
 
-func (p *pipelineCheck) groupOffsets(ctx context.Context, group string) (map[records.Partition]int64, error) {
+// groupOffsets returns those of the group that start_from names, and fails if it has none for the partitions.
+func (p *pipelineCheck) groupOffsets(
+	ctx context.Context, group string, partitions []records.Partition,
+) (map[records.Partition]int64, error) {
 	commits, err := p.cluster.GroupCommits(ctx, group)
-	offsets := map[records.Partition]int64{}
-	for partition, commit := range commits {
-		offsets[partition] = commit.Offset
+	if err != nil {
+		return nil, err
 	}
 
-	return offsets, err
+	offsets := map[records.Partition]int64{}
+	for _, partition := range partitions {
+		if commit, ok := commits[partition]; ok {
+			offsets[partition] = commit.Offset
+		}
+	}
+
+	if len(offsets) == 0 {
+		return nil, fmt.Errorf("group %s has no offsets for the pipeline's topics; check the group's name, or choose another start_from", group)
+	}
+
+	return offsets, nil
 }
 
 func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings, sources []string) {
@@ -231,8 +230,14 @@ func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings, s
 // checkLetterRetention says nothing where the settings cannot be read, as a pipeline needs no right to them.
 func (p *pipelineCheck) checkLetterRetention(ctx context.Context, found *Findings, topic string, sources []string) {
 	retentions, _ := p.cluster.Retentions(ctx, append([]string{topic}, sources...)...)
+
 	letters, known := retentions[topic]
-	if i := slices.IndexFunc(sources, func(source string) bool { return retentions[source].Millis > letters.Millis }); known && !letters.FromArrival && i >= 0 {
+	if !known || letters.FromArrival {
+		return
+	}
+
+	keptLonger := func(source string) bool { return retentions[source].Millis > letters.Millis }
+	if i := slices.IndexFunc(sources, keptLonger); i >= 0 {
 		found.add(Warning, "the dead-letter topic %s has a shorter retention than %s, so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
 			topic, sources[i])
 	}

@@ -44,9 +44,9 @@ type window struct {
 
 // windows picks the records that would be read next, and the newest. With none to read, the newest stand in.
 func windows(extents []extent, size int) []window {
-	const least = 5
+	const minRecords = 5
 
-	each := int64(max(size/max(2*len(extents), 1), least))
+	each := int64(max(size/max(2*len(extents), 1), minRecords))
 	var pending, delivered []window
 	for _, e := range extents {
 		head := min(e.next+each, e.end)

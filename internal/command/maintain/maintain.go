@@ -15,7 +15,6 @@ import (
 	"github.com/sinkd/sinkd/internal/destination"
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/kafka"
-	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/shape"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -151,12 +150,7 @@ func topicsOf(ctx context.Context, brokers config.Kafka, pipeline config.Pipelin
 		return nil, err
 	}
 
-	options, err := kafka.Options(brokers)
-	if err != nil {
-		return nil, err
-	}
-
-	cluster, err := consumer.NewCluster(options)
+	cluster, err := kafka.NewCluster(brokers)
 	if err != nil {
 		return nil, err
 	}

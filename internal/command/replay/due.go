@@ -30,12 +30,11 @@ func (r *replayer) dropWaiting(ctx context.Context, due map[deadletter.ID]bool) 
 		return err
 	}
 
-	starts, err := r.kafka.Edges(ctx, partitions, consumer.Start)
+	starts, ends, err := consumer.Bounds(ctx, r.kafka, partitions)
 	if err != nil {
 		return err
 	}
 
-	ends, err := r.kafka.Edges(ctx, partitions, consumer.End)
 	maps.DeleteFunc(due, func(id deadletter.ID, _ bool) bool {
 		waits := id.Offset >= max(group[id.Partition].Offset, starts[id.Partition]) && id.Offset < ends[id.Partition]
 		if waits {
@@ -45,7 +44,7 @@ func (r *replayer) dropWaiting(ctx context.Context, due map[deadletter.ID]bool) 
 		return waits
 	})
 
-	return err
+	return nil
 }
 
 // dropPresent leaves out the letters whose records have rows: after a crash or a rewind the

@@ -84,8 +84,8 @@ type Removal struct {
 	rows    feature.Selection
 }
 
-// ErrReading refuses to move a group under its members.
-var ErrReading = errors.New("the pipeline is reading; set paused: true and reload every instance, or stop them. " +
+// errReading refuses to move a group under its members.
+var errReading = errors.New("the pipeline is reading; set paused: true and reload every instance, or stop them. " +
 	"An instance that was killed, or has a kafka.instance_id, counts until kafka.session_timeout has passed")
 
 var errUnfinished = errors.New("a rewind with --replace was interrupted, and may have removed only some rows; repeat it with --replace")
@@ -98,7 +98,7 @@ func NewPlan(ctx context.Context, o Options) (*Plan, error) {
 	}
 
 	if reading {
-		return nil, ErrReading
+		return nil, errReading
 	}
 
 	commits, err := o.Kafka.GroupCommits(ctx, o.Config.Group)
@@ -128,12 +128,7 @@ func (p *Plan) findMoves(ctx context.Context, o Options) error {
 		return err
 	}
 
-	starts, err := o.Kafka.Edges(ctx, partitions, consumer.Start)
-	if err != nil {
-		return err
-	}
-
-	ends, err := o.Kafka.Edges(ctx, partitions, consumer.End)
+	starts, ends, err := consumer.Bounds(ctx, o.Kafka, partitions)
 	if err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func (p *Plan) commit(ctx context.Context, o Options, replacing bool) error {
 
 	err := o.Kafka.SetGroupCommits(ctx, o.Config.Group, commits)
 	if errors.Is(err, consumer.ErrGroupActive) {
-		return ErrReading
+		return errReading
 	}
 
 	return err

@@ -10,6 +10,8 @@ import (
 	"github.com/sinkd/sinkd/internal/command/scaffold/connector"
 	"github.com/sinkd/sinkd/internal/command/scaffold/outline"
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/kafka"
+	"github.com/sinkd/sinkd/internal/kafka/records"
 )
 
 // FromConnect translates the Kafka Connect sink in a file. The options fill in what that lacks, and replace its addresses.
@@ -124,7 +126,7 @@ func appendLeftovers(doc *outline.Node, notes, unneeded []string) {
 	}
 }
 
-func listTopics(ctx context.Context, options Options) (topics []string, err error) {
+func listTopics(ctx context.Context, options Options) ([]string, error) {
 	// Only the kafka section is wanted, and the loader takes no less than a whole configuration.
 	options.Topic, options.DSN, options.URL = "any", "", "any"
 
@@ -133,7 +135,7 @@ func listTopics(ctx context.Context, options Options) (topics []string, err erro
 		return nil, err
 	}
 
-	cluster, err := connect(cfg.Kafka)
+	cluster, err := kafka.NewCluster(cfg.Kafka)
 	if err != nil {
 		return nil, err
 	}
@@ -147,9 +149,5 @@ func listTopics(ctx context.Context, options Options) (topics []string, err erro
 		return nil, explainKafka(err)
 	}
 
-	for _, partition := range partitions {
-		topics = append(topics, partition.Topic)
-	}
-
-	return slices.Compact(topics), nil
+	return records.Topics(partitions), nil
 }

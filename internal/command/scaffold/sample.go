@@ -25,18 +25,9 @@ type window struct {
 	from, to  int64
 }
 
-func connect(cfg config.Kafka) (*consumer.Cluster, error) {
-	client, err := kafka.Options(cfg)
-	if err != nil {
-		return nil, err
-	}
-
-	return consumer.NewCluster(client)
-}
-
 // sample returns records from all over a topic, each partition's in their order.
 func sample(ctx context.Context, cfg config.Kafka, topic string) (sampled []format.Origin, err error) {
-	cluster, err := connect(cfg)
+	cluster, err := kafka.NewCluster(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +74,7 @@ func retained(ctx context.Context, cluster *consumer.Cluster, topic string) (hel
 		return nil, errors.Join(err, unreadable[topic])
 	}
 
-	starts, err := cluster.Edges(ctx, partitions, consumer.Start)
-	if err != nil {
-		return nil, err
-	}
-
-	ends, err := cluster.Edges(ctx, partitions, consumer.End)
+	starts, ends, err := consumer.Bounds(ctx, cluster, partitions)
 	if err != nil {
 		return nil, err
 	}

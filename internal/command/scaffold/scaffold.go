@@ -119,7 +119,7 @@ func study(ctx context.Context, sampled []format.Origin, cfg *config.Config) (*f
 
 // hasShards is false for a server that cannot be asked, which need not be up yet. The check command says what it finds later.
 func hasShards(ctx context.Context, pipeline config.Pipeline, topic string) bool {
-	const patience = 5 * time.Second
+	const maxWait = 5 * time.Second
 
 	tables, err := destination.Open(pipeline, nil, zap.NewNop())
 	if err != nil {
@@ -137,7 +137,7 @@ func hasShards(ctx context.Context, pipeline config.Pipeline, topic string) bool
 		return false
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 
 	sharded, err := finder.HasShards(ctx)

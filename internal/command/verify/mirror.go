@@ -257,16 +257,7 @@ func (m *keyMatcher) agreesWithRow(record, row *item) bool {
 		return row == nil && record.has(deletes)
 	}
 
-	for i, want := range record.cells {
-		column := &m.table.Compared[i]
-		matchesAny := want.Mark == unknown || isUnpredictable(column, want)
-
-		if !matchesAny && expectedCell(column, want) != row.cells[i] {
-			return false
-		}
-	}
-
-	return true
+	return m.allAgree(record, row)
 }
 
 // judgeTruncates returns the flag truncated if a truncate has removed the key's last change.

@@ -47,7 +47,3 @@ func (j *judge) movedColumns(record, row *item) (moved []int) {
 
 	return moved
 }
-
-func agree(column *readback.Column, record, row readback.Cell) bool {
-	return record.Mark == unknown || record.Mark == batch.Absent && column.Unpredictable || expectedCell(column, record) == row
-}

@@ -60,19 +60,7 @@ func (c *comparison) offsetsAt(ctx context.Context, at time.Time, otherwise cons
 		return c.Kafka.Edges(ctx, c.partitions, otherwise)
 	}
 
-	offsets, err := c.Kafka.Edges(ctx, c.partitions, consumer.End)
-	if err != nil {
-		return nil, err
-	}
-
-	later, err := c.Kafka.Edges(ctx, c.partitions, consumer.Edge(max(at.UnixMilli(), 0)))
-	for p, offset := range later {
-		if offset >= 0 {
-			offsets[p] = offset
-		}
-	}
-
-	return offsets, err
+	return consumer.OffsetsAt(ctx, c.Kafka, c.partitions, at)
 }
 
 func (c *comparison) chooseRanges(ctx context.Context) error {

@@ -109,11 +109,7 @@ func (s *survivors) maySupersede(record *item, versioned bool) bool {
 func (c *comparison) resembles(record, row []readback.Cell) bool {
 	for i, want := range record {
 		column := &c.table.Compared[i]
-		if isUnpredictable(column, want) || expectedCell(column, want) == row[i] {
-			continue
-		}
-
-		if !new(history).explains(column, want, row[i], true) {
+		if !agree(column, want, row[i]) && !new(history).explains(column, want, row[i], true) {
 			return false
 		}
 	}

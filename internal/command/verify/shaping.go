@@ -56,17 +56,6 @@ func noteRoutes(items []item, elsewhere []decode.Placement) {
 	}
 }
 
-// popAll returns copies of the items at a position.
-func popAll(queue *sortedQueue, at position) (items []*item) {
-	for next := queue.popAt(at); next != nil; next = queue.popAt(at) {
-		kept := new(item)
-		kept.copyFrom(next)
-		items = append(items, kept)
-	}
-
-	return items
-}
-
 // judgeRows is judgePosition for a record that may have several rows. Those are paired by their values.
 func (j *judge) judgeRows(at position, both sides) {
 	wanted, stored := popAll(both.records, at), popAll(both.rows, at)
@@ -103,7 +92,7 @@ func (j *judge) judgeValues(at position, wanted, stored []*item) {
 	var unpaired []*item
 
 	for _, record := range wanted {
-		if i := slices.IndexFunc(stored, func(row *item) bool { return j.equal(record, row) }); i >= 0 {
+		if i := slices.IndexFunc(stored, func(row *item) bool { return j.allAgree(record, row) }); i >= 0 {
 			j.compare(record, stored[i], nil)
 			copy(stored[1:i+1], stored[:i])
 			stored = stored[1:]
@@ -130,15 +119,4 @@ func (j *judge) judgeValues(at position, wanted, stored []*item) {
 	default:
 		j.report.Matched++
 	}
-}
-
-func (j *judge) equal(record, row *item) bool {
-	for i, want := range record.cells {
-		column := &j.table.Compared[i]
-		if !isUnpredictable(column, want) && expectedCell(column, want) != row.cells[i] {
-			return false
-		}
-	}
-
-	return true
 }

@@ -25,6 +25,22 @@ func isUnpredictable(column *readback.Column, cell readback.Cell) bool {
 	return cell.Mark == batch.Absent && column.Unpredictable
 }
 
+// agree reports whether a row's cell is right for its record's.
+func agree(column *readback.Column, record, row readback.Cell) bool {
+	return record.Mark == unknown || isUnpredictable(column, record) || expectedCell(column, record) == row
+}
+
+// allAgree reports whether each of a row's cells is right for its record's.
+func (c *comparison) allAgree(record, row *item) bool {
+	for i, want := range record.cells {
+		if !agree(&c.table.Compared[i], want, row.cells[i]) {
+			return false
+		}
+	}
+
+	return true
+}
+
 func isEmpty(column *readback.Column, cell readback.Cell) bool {
 	return cell.Mark == batch.Null || cell.Digest == column.Zero
 }

@@ -263,12 +263,3 @@ func byTopic(partitions []records.Partition) [][]records.Partition {
 func sortedPartitions[V any](m map[records.Partition]V) []records.Partition {
 	return slices.SortedFunc(maps.Keys(m), records.Partition.Compare)
 }
-
-func topicsOf(partitions []records.Partition) []string {
-	var topics []string
-	for _, group := range byTopic(partitions) {
-		topics = append(topics, group[0].Topic)
-	}
-
-	return topics
-}

@@ -62,7 +62,7 @@ func (m *Member) Commit(ctx context.Context, entries ledger.Group) error {
 
 	for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		_, err := m.submit(ctx, commits)
-		if !isPassing(err) {
+		if !isTransient(err) {
 			return err
 		}
 
@@ -72,9 +72,9 @@ func (m *Member) Commit(ctx context.Context, entries ledger.Group) error {
 	}
 }
 
-// isPassing picks the refusals that a rebalance or a moving coordinator causes.
+// isTransient picks the refusals that a rebalance or a moving coordinator causes.
 // If the partitions are lost meanwhile, the next attempt finds that out.
-func isPassing(err error) bool {
+func isTransient(err error) bool {
 	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) ||
 		errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.NotCoordinator) ||
 		errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) ||
@@ -174,7 +174,7 @@ func (m *Member) commitAll(requests []*groupRequest) {
 			}
 		}
 
-		if isPassing(request.err) {
+		if isTransient(request.err) {
 			m.coordinator = -1
 		}
 	}

@@ -3,7 +3,6 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -165,106 +164,6 @@ func errWithheld(p records.Partition, from, end int64) error {
 
 	return fmt.Errorf("fetch %s: the broker gives no records at offset %d, although the partition ends at %d; "+
 		"if they are in tiered storage, raise kafka.fetch.max_wait", p, from, end)
-}
-
-// Read passes visit consecutive segments that cover the offsets [from, to). None of them is large.
-// Offsets that Kafka no longer holds give kerr.OffsetOutOfRange.
-func (c *Cluster) Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error {
-	const tries = 5
-
-	// The topic of an empty range need not exist.
-	if from >= to {
-		return nil
-	}
-
-	if err := c.learn(ctx, p); err != nil {
-		return err
-	}
-
-	at := reader{partition: p, replica: -1, rack: c.fetching.Rack}
-	for failures := 0; from < to; {
-		segments, err := c.readOnce(ctx, &at, from, to)
-		for _, segment := range segments {
-			if err := c.visitInPieces(segment, visit); err != nil {
-				return err
-			}
-
-			from, failures = segment.To, 0
-		}
-
-		if err == nil {
-			continue
-		}
-
-		failures++
-
-		refusal, refused := errors.AsType[*kerr.Error](err)
-		if failures == tries || refused && !refusal.Retriable && at.replica < 0 {
-			return err
-		}
-
-		at.replica, at.rack = -1, "" // the leader has every record, and the last word on errors
-
-		if err := cmp.Or(sleep(ctx, time.Duration(failures)*50*time.Millisecond), c.refresh(ctx, []string{p.Topic})); err != nil {
-			return err
-		}
-	}
-
-	return nil
-}
-
-// reader is where Read gets a partition from: a replica that the leader named, or else the leader.
-type reader struct {
-	partition records.Partition
-	replica   int32
-	rack      string
-}
-
-// readOnce returns segments or an error, or neither once the leader has named a replica.
-func (c *Cluster) readOnce(ctx context.Context, at *reader, from, to int64) ([]records.Segment, error) {
-	const maxBytes, bytesPerRecord = 4 << 20, 1 << 10
-
-	p := at.partition
-	request := fetchRequest{
-		broker: at.replica, order: []records.Partition{p}, rack: at.rack, hurried: true,
-		targets:  map[records.Partition]fetchTarget{p: {from: records.Position{Offset: from}, until: to, leaderEpoch: -1}},
-		maxBytes: int(min(to-from, maxBytes/bytesPerRecord) * bytesPerRecord),
-	}
-
-	if at.replica < 0 {
-		request.broker = c.leaderOf(p).broker
-	}
-
-	results, err := c.fetch(ctx, c.client, request)
-	result, answered := results[p]
-
-	switch {
-	case err != nil:
-		return nil, err
-	case !answered:
-		return nil, fmt.Errorf("fetch %s: %w", p, errLeftOut)
-	case result.err != nil || len(result.segments) > 0:
-		return result.segments, result.err
-	case result.replica >= 0 && at.replica < 0:
-		at.replica = result.replica
-		return nil, nil
-	default:
-		return nil, errWithheld(p, from, result.end)
-	}
-}
-
-func (c *Cluster) visitInPieces(segment records.Segment, visit func(records.Segment) error) error {
-	if !segment.Large() {
-		return visit(segment)
-	}
-
-	for segment.Large() {
-		if err := visit(segment.Cut(c.maxRecordBytes)); err != nil {
-			return err
-		}
-	}
-
-	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

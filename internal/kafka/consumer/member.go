@@ -205,7 +205,7 @@ func (m *Member) assigned(partitions []records.Partition) {
 	m.ownership.Unlock()
 
 	// One request for all; a table that still lacks its topic asks again, and reports why.
-	if err := m.refresh(m.ctx, topicsOf(partitions)); errors.Is(err, ErrTopicChanged) {
+	if err := m.refresh(m.ctx, records.Topics(partitions)); errors.Is(err, ErrTopicChanged) {
 		m.end(err)
 	}
 

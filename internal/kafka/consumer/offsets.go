@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
-	"github.com/sinkd/sinkd/internal/pipeline/ledger"
 )
 
 // PartitionsError says why a request has no answer for some partitions. The answers for the others are good.
@@ -50,6 +49,44 @@ const (
 	// HighWatermark is End with the records of open transactions.
 	HighWatermark Edge = -1 << 32
 )
+
+// EdgeAt returns the edge that picks the first record from a time on.
+func EdgeAt(at time.Time) Edge { return Edge(max(at.UnixMilli(), 0)) }
+
+// EdgeReader is a Cluster, or what stands in for one.
+type EdgeReader interface {
+	Edges(ctx context.Context, partitions []records.Partition, edge Edge) (map[records.Partition]int64, error)
+}
+
+// Bounds returns each partition's Start and End.
+func Bounds(ctx context.Context, kafka EdgeReader, partitions []records.Partition) (starts, ends map[records.Partition]int64, err error) {
+	starts, err = kafka.Edges(ctx, partitions, Start)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	ends, err = kafka.Edges(ctx, partitions, End)
+
+	return starts, ends, err
+}
+
+// OffsetsAt returns each partition's first offset from a time on, or its End if no record is that late.
+func OffsetsAt(ctx context.Context, kafka EdgeReader, partitions []records.Partition, at time.Time) (map[records.Partition]int64, error) {
+	// The ends come first, so that a record which arrives in between is not passed over.
+	offsets, err := kafka.Edges(ctx, partitions, End)
+	if err != nil {
+		return offsets, err
+	}
+
+	later, err := kafka.Edges(ctx, partitions, EdgeAt(at))
+	for p, offset := range later {
+		if offset >= 0 {
+			offsets[p] = offset
+		}
+	}
+
+	return offsets, err
+}
 
 // Edges returns one offset of each partition. With a PartitionsError, it returns those of the other partitions.
 func (c *Cluster) Edges(ctx context.Context, partitions []records.Partition, edge Edge) (map[records.Partition]int64, error) {
@@ -109,43 +146,4 @@ func (c *Cluster) listOffsets(partitions []records.Partition, edge Edge) *kmsg.L
 	}
 
 	return request
-}
-
-// GroupCommits returns all that a group has committed.
-func (c *Cluster) GroupCommits(ctx context.Context, group string) (map[records.Partition]ledger.Commit, error) {
-	fetched, err := kadm.NewClient(c.client).FetchOffsets(ctx, group)
-	if err = cmp.Or(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
-	}
-
-	commits := map[records.Partition]ledger.Commit{}
-	fetched.Each(func(o kadm.OffsetResponse) {
-		if o.At >= 0 {
-			commits[records.Partition{Topic: o.Topic, Index: o.Partition}] = ledger.Commit{Offset: o.At, Metadata: o.Metadata}
-		}
-	})
-
-	return commits, nil
-}
-
-// ErrGroupActive says that a group's offsets cannot be set from outside while it has members.
-var ErrGroupActive = errors.New("the group has members")
-
-// SetGroupCommits commits for a group that has no members.
-func (c *Cluster) SetGroupCommits(ctx context.Context, group string, commits map[records.Partition]ledger.Commit) error {
-	var offsets kadm.Offsets
-	for p, commit := range commits {
-		offsets.Add(kadm.Offset{Topic: p.Topic, Partition: p.Index, At: commit.Offset, LeaderEpoch: -1, Metadata: commit.Metadata})
-	}
-
-	results, err := kadm.NewClient(c.client).CommitOffsets(ctx, group, offsets)
-	if err = cmp.Or(err, results.Error()); errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) {
-		err = ErrGroupActive
-	}
-
-	if err != nil {
-		return fmt.Errorf("set the offsets of group %s: %w", group, err)
-	}
-
-	return nil
 }

@@ -12,9 +12,9 @@ import (
 
 // Reader is the part of a Cluster that OriginOf needs.
 type Reader interface {
+	EdgeReader
 	ClusterID() string
 	TopicID(ctx context.Context, p records.Partition) (string, error)
-	Edges(ctx context.Context, partitions []records.Partition, edge Edge) (map[records.Partition]int64, error)
 	Read(ctx context.Context, p records.Partition, from, to int64, visit func(records.Segment) error) error
 }
 

@@ -19,8 +19,8 @@ const (
 	// the broker is asked to answer at once, every pollEvery.
 	hurryFor, pollEvery = time.Second, 10 * time.Millisecond
 	// A partition that fails is left out for a time that doubles.
-	firstRetry, longestRetry = 100 * time.Millisecond, 2 * time.Second
-	promptRetries            = 3
+	firstRetry, maxRetry = 100 * time.Millisecond, 2 * time.Second
+	promptRetries        = 3
 	// rackPause is how long a leader is told no rack after a replica that it named has failed, so that it serves the records itself.
 	rackPause = 30 * time.Second
 	// fullFetches is how many brokers may each be asked for all the room that an inbox has. More must share it.
@@ -269,7 +269,7 @@ func (s *source) retry(p records.Partition, c *cursor, asked leader, err error) 
 	f, now := &s.member.follower, time.Now()
 
 	c.err, c.replicaUntil = err, time.Time{}
-	c.notBefore = now.Add(min(firstRetry<<min(c.failures, 10), longestRetry))
+	c.notBefore = now.Add(min(firstRetry<<min(c.failures, 10), maxRetry))
 	c.failures++
 
 	if theLeader := f.sources[asked.broker]; theLeader != nil && theLeader != s {

@@ -26,7 +26,7 @@ func (c *Cluster) Truncations(
 	truncated, failures := c.askLeaders(ctx, positions)
 
 	// The leaders may only have moved.
-	if len(failures) > 0 && c.refresh(ctx, topicsOf(sortedPartitions(failures))) == nil {
+	if len(failures) > 0 && c.refresh(ctx, records.Topics(sortedPartitions(failures))) == nil {
 		truncated, failures = c.askLeaders(ctx, positions)
 	}
 

@@ -63,8 +63,8 @@ func (l Letter) Column() string {
 	return ""
 }
 
-// longestText keeps a reason from making a letter too large for its topic.
-const longestText = 1024
+// maxHeaderBytes keeps a reason from making a letter too large for its topic.
+const maxHeaderBytes = 1024
 
 func (l Letter) record(pipeline, topic string) *kgo.Record {
 	r := &kgo.Record{Topic: topic, Key: l.Record.Key, Value: l.Record.Value}
@@ -77,7 +77,7 @@ func (l Letter) record(pipeline, topic string) *kgo.Record {
 	}
 
 	add := func(name, value string) {
-		value = strings.ToValidUTF8(value[:min(len(value), longestText)], "?")
+		value = strings.ToValidUTF8(value[:min(len(value), maxHeaderBytes)], "?")
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
 	}
 

@@ -34,7 +34,7 @@ func (p *Profile) ReadCells(delimiter string) {
 	}
 }
 
-// isBoolWord takes no other case, as a Bool would not give that back, and so every value would go to the overflow too.
+// isBoolWord takes no other case, which a Bool would not give back.
 func isBoolWord(text string) bool {
 	return text == "true" || text == "false"
 }

@@ -18,8 +18,8 @@ type waiter struct {
 	log  *zap.Logger
 }
 
-// mayPass reports whether trying the same again could succeed.
-func mayPass(err error) bool {
+// isTransient reports whether trying the same again could succeed.
+func isTransient(err error) bool {
 	_, blocked := errors.AsType[*sink.BlockedError](err)
 	_, refused := errors.AsType[*sink.RefusedError](err)
 	_, final := errors.AsType[finalError](err)
@@ -34,10 +34,10 @@ type finalError struct{ error }
 func (e finalError) Unwrap() error { return e.error }
 
 func (w waiter) retry(ctx context.Context, try func() error) error {
-	const longest = 10 * time.Second
-	for delay := 100 * time.Millisecond; ; delay = min(2*delay, longest) {
+	const maxDelay = 10 * time.Second
+	for delay := 100 * time.Millisecond; ; delay = min(2*delay, maxDelay) {
 		err := try()
-		if err == nil || !mayPass(err) {
+		if err == nil || !isTransient(err) {
 			return err
 		}
 
@@ -62,14 +62,14 @@ func sleep(ctx context.Context, delay time.Duration) error {
 	}
 }
 
-// A patientReader repeats reads, so that an outage of the store is not taken for a bad file.
-type patientReader struct {
+// A retryingReader repeats reads, so that an outage of the store is not taken for a bad file.
+type retryingReader struct {
 	storage.Reader
 	waiter
 	ctx context.Context
 }
 
-func (r patientReader) ReadAt(into []byte, offset int64) (n int, err error) {
+func (r retryingReader) ReadAt(into []byte, offset int64) (n int, err error) {
 	failed := r.retry(r.ctx, func() error {
 		if n, err = r.Reader.ReadAt(into, offset); errors.Is(err, io.EOF) {
 			return nil
