@@ -31,7 +31,8 @@ func (c *comparison) judge(ctx context.Context, both sides) error {
 			clear(j.history)
 		}
 
-		if c.Config.Shapes() {
+		// A change gives a mirror at most one row, whatever its transform.
+		if c.Config.Shapes() && c.report.Method != ByKey {
 			j.judgeRows(first.position, both)
 		} else {
 			j.judgePosition(first.position, both)
