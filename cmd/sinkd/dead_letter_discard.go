@@ -57,7 +57,8 @@ func (a *app) printDiscarded(pipeline string, counts replay.Discards, asJSON boo
 		}{pipeline, counts})
 	}
 
-	_, err := fmt.Fprintf(a.stdout, "pipeline %s: %d discarded, %d already replayed or discarded\n", pipeline, counts.Discarded, counts.AlreadySettled)
+	_, err := fmt.Fprintf(a.stdout, "pipeline %s: %d discarded, %d already replayed or discarded\n",
+		pipeline, counts.Discarded, counts.AlreadySettled)
 
 	return err
 }

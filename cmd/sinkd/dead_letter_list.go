@@ -46,7 +46,7 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 			// The list is useful even if the journal of replays cannot be read.
 			journalErr := journal.Refresh(cmd.Context(), cluster, 0)
 
-			err := deadletter.ReadOnce(cmd.Context(), cluster, pipeline.DeadLetter.Topic, pipeline.Name, *filter, func(letter *deadletter.Stored) error {
+			list := func(letter *deadletter.Stored) error {
 				switch {
 				case *byReason:
 					reasons.Add(letter, journal)
@@ -56,7 +56,9 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 				default:
 					return printLetter(out, letter, journal)
 				}
-			})
+			}
+
+			err := deadletter.ReadOnce(cmd.Context(), cluster, pipeline.DeadLetter.Topic, pipeline.Name, *filter, list)
 			if err != nil {
 				return errors.Join(out.Flush(), kafka.Explain(err))
 			}

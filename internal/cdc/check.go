@@ -59,7 +59,8 @@ func (r *Reader) checkKey() error {
 	case !t.mirror:
 		return blocked(errors.New("it is not a ReplacingMergeTree, so it would keep every change"), recreate+"; or set mode to history")
 	case kind == noKey && t.Managed:
-		return errors.New("the record has no key, and its table is a mirror by key; restore the source's key, or set the connector's message.key.columns")
+		return errors.New("the record has no key, and its table is a mirror by key; " +
+			"restore the source's key, or set the connector's message.key.columns")
 	}
 
 	key, err := r.sourceKey()

@@ -90,7 +90,9 @@ func (r *Reader) checkTruncate(ctx context.Context, record *records.Record) erro
 }
 
 // findOther returns the table that a truncate is of, and describes another whose rows it would remove, if there is one.
-func (c *sourceCensus) findOther(ctx context.Context, t *Target, topic string, truncate *records.Record) (truncated sourceTable, other string, err error) {
+func (c *sourceCensus) findOther(
+	ctx context.Context, t *Target, topic string, truncate *records.Record,
+) (truncated sourceTable, other string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 

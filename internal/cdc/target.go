@@ -149,7 +149,8 @@ func (t *Target) adoptEngine() {
 
 	switch {
 	case t.history:
-		t.fault = blocked(errors.New("mode is history, and a ReplacingMergeTree would keep only the last change of each key"), "use a MergeTree table")
+		t.fault = blocked(errors.New("mode is history, and a ReplacingMergeTree would keep only the last change of each key"),
+			"use a MergeTree table")
 	case version < 0 || deleted < 0 || t.columns[deleted].Computed():
 		t.fault = blocked(errors.New("its engine lacks a version column or a delete column, so deleted and outdated rows would stay"), recreate)
 	case len(engine.Identity) == 0:
@@ -250,23 +251,27 @@ func (t *Target) IsMirror() bool { return t.mirror }
 func (t *Target) Warnings() (warnings []string) {
 	if t.operation >= 0 && !t.history {
 		warnings = append(warnings, "its records have no key, or had none when it was created, so it is an append-only change log; "+
-			"for a mirror, give the source table a primary key or set the connector's message.key.columns, then drop this table and take a new snapshot")
+			"for a mirror, give the source table a primary key or set the connector's message.key.columns, "+
+			"then drop this table and take a new snapshot")
 	}
 
 	if t.signed && t.deleted >= 0 {
-		warnings = append(warnings, fmt.Sprintf("its engine has no delete column, so queries need WHERE %s = 1 besides FINAL", t.columns[t.deleted].Name))
+		warnings = append(warnings, fmt.Sprintf("its engine has no delete column, so queries need WHERE %s = 1 besides FINAL",
+			t.columns[t.deleted].Name))
 	}
 
 	for _, i := range t.large {
 		if column := t.columns[i]; t.mirror && hasNoPlaceholder(column.Type) {
-			warnings = append(warnings, fmt.Sprintf("for a large %s that an update did not change, Debezium sends null, which would empty column %s; "+
+			warnings = append(warnings, fmt.Sprintf("for a large %s that an update did not change, Debezium sends null, "+
+				"which would empty column %s; "+
 				"if the source is PostgreSQL, see that the table has REPLICA IDENTITY FULL", column.Type, column.Name))
 		}
 	}
 
 	_, stuck := t.moves()
 	for _, m := range stuck {
-		warnings = append(warnings, fmt.Sprintf("column %s keeps its name, since it is in the table's key or the name %s is taken", t.columns[m.column].Name, m.name))
+		warnings = append(warnings, fmt.Sprintf("column %s keeps its name, since it is in the table's key or the name %s is taken",
+			t.columns[m.column].Name, m.name))
 	}
 
 	return warnings

@@ -146,7 +146,8 @@ func CheckTableName(name string) error {
 	for i, c := range name {
 		isWord := unicode.IsLetter(c) || unicode.IsDigit(c)
 		if !isWord && (i == 0 || !strings.ContainsRune("_-. ", c)) {
-			return errors.New("is not a table's name; that starts with a letter or a digit, and goes on with those, spaces, underscores, dashes and dots")
+			return errors.New("is not a table's name; " +
+				"that starts with a letter or a digit, and goes on with those, spaces, underscores, dashes and dots")
 		}
 
 		if c == '_' || isWord && c < utf8.RuneSelf {

@@ -28,7 +28,8 @@ func (d *decoder) validate(cfg *Config) {
 		if other, taken := names[p.Name]; taken {
 			d.add(path+".name", fmt.Sprintf("the pipeline on line %d is called %q too", d.lines[other], p.Name), "give each pipeline its own name")
 		} else if other, taken := groups[p.Group]; taken {
-			d.add(path+".group", fmt.Sprintf("the pipeline on line %d uses the group %q too", d.lines[other], p.Group), "give each pipeline its own group, or each would get only some records")
+			d.add(path+".group", fmt.Sprintf("the pipeline on line %d uses the group %q too", d.lines[other], p.Group),
+				"give each pipeline its own group, or each would get only some records")
 		}
 
 		names[p.Name], groups[p.Group] = path, path

@@ -18,7 +18,8 @@ var (
 
 func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 	if !pipelineName.MatchString(p.Name) {
-		d.add(path+".name", fmt.Sprintf("%q is not a valid name", p.Name), "use up to 200 letters, digits, dots, dashes and underscores, starting with a letter or digit")
+		d.add(path+".name", fmt.Sprintf("%q is not a valid name", p.Name),
+			"use up to 200 letters, digits, dots, dashes and underscores, starting with a letter or digit")
 	}
 
 	if p.Group == "" {
@@ -45,7 +46,8 @@ func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 	router := d.validateTopics(p, path)
 	switch {
 	case p.ClickHouse != nil && p.Parquet != nil:
-		d.add(path+".parquet", "the pipeline has two sinks, clickhouse and parquet", "keep one, and give the other a pipeline of its own on the same topics")
+		d.add(path+".parquet", "the pipeline has two sinks, clickhouse and parquet",
+			"keep one, and give the other a pipeline of its own on the same topics")
 	case p.Iceberg != nil && (p.ClickHouse != nil || p.Parquet != nil):
 		d.add(path+".iceberg", "the pipeline has another sink too", "keep one, and give the other a pipeline of its own on the same topics")
 	case p.Iceberg != nil:
@@ -90,7 +92,8 @@ func (d *decoder) validateTopics(p *Pipeline, path string) *Router {
 	if dead := p.DeadLetter.Topic; dead != "" {
 		d.validateTopicName(dead, path+".dead_letter.topic")
 		if router.Matches(dead) {
-			d.add(path+".dead_letter.topic", fmt.Sprintf("the pipeline reads %q, so it would consume its own dead letters", dead), "choose a topic outside topics and topic_pattern")
+			d.add(path+".dead_letter.topic", fmt.Sprintf("the pipeline reads %q, so it would consume its own dead letters", dead),
+				"choose a topic outside topics and topic_pattern")
 		}
 	}
 
@@ -135,11 +138,13 @@ func (d *decoder) validateTemplate(template *string, path string, router *Router
 
 	switch {
 	case router.pattern == nil && highest >= 0:
-		d.add(path, fmt.Sprintf("uses the capture $%d, but the pipeline has no topic_pattern", highest), "use topic_pattern, or write $$ for a dollar sign")
+		d.add(path, fmt.Sprintf("uses the capture $%d, but the pipeline has no topic_pattern", highest),
+			"use topic_pattern, or write $$ for a dollar sign")
 	case router.pattern == nil:
 		*template = plain
 	case highest > router.pattern.NumSubexp():
-		d.add(path, fmt.Sprintf("uses the capture $%d, but topic_pattern has %d", highest, router.pattern.NumSubexp()), "put brackets around that part of the pattern")
+		d.add(path, fmt.Sprintf("uses the capture $%d, but topic_pattern has %d", highest, router.pattern.NumSubexp()),
+			"put brackets around that part of the pattern")
 	}
 }
 

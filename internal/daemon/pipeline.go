@@ -111,6 +111,7 @@ func (a *assembled) registerMetrics() {
 	paused := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "sinkd_paused", Help: "1 while the configuration pauses the pipeline.", ConstLabels: own,
 	})
+
 	if a.Config.Paused {
 		paused.Set(1)
 	}

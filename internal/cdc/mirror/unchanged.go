@@ -311,29 +311,47 @@ func (f *filler) rebuild() error {
 		}
 
 		for _, column := range f.columns {
-			filled.Columns[column] = batch.Column{}
-			for i := range r.To {
-				var value []byte
-				if gap := gaps[rowset.Row{Batch: b, Index: i}]; i >= r.From && gap != nil {
-					value = f.valueOf(gap, column)
-					f.filledSize += len(value)
-
-					if gap.lost && slices.Contains(gap.unchanged.Columns, column) {
-						f.unfillable[rowset.Row{Batch: filled, Index: i}] = fmt.Sprintf("column %s: the change leaves it unchanged, and its earlier value is not in the table; "+
-							"take a snapshot of the row, or give the source table REPLICA IDENTITY FULL", f.layout.Field(column).Name)
-					}
-				} else if i >= r.From {
-					value = f.valueOf(&change{row: rowset.Row{Batch: b, Index: i}}, column)
-				}
-
-				if _, err := rowbinary.AddValue(&filled.Columns[column], f.typeOf(column), value); err != nil {
-					return fmt.Errorf("fill in column %s: %w", f.layout.Field(column).Name, err)
-				}
+			if err := f.rebuildColumn(r, filled, column, gaps); err != nil {
+				return fmt.Errorf("fill in column %s: %w", f.layout.Field(column).Name, err)
 			}
 		}
 
 		f.unplaceEmptyDeletes(r, filled)
 		f.rows[n].Batch = filled
+	}
+
+	return nil
+}
+
+// rebuildColumn makes one column of a run's copy. The rows before the run get empty slots, so that its own keep their indexes.
+func (f *filler) rebuildColumn(r batch.Rows, filled *batch.Batch, column int, gaps map[rowset.Row]*change) error {
+	const lost = "column %s: the change leaves it unchanged, and its earlier value is not in the table; " +
+		"take a snapshot of the row, or give the source table REPLICA IDENTITY FULL"
+
+	filled.Columns[column] = batch.Column{}
+
+	for i := range r.To {
+		row := rowset.Row{Batch: r.Batch, Index: i}
+		gap := gaps[row]
+
+		var value []byte
+
+		switch {
+		case i < r.From:
+		case gap == nil:
+			value = f.valueOf(&change{row: row}, column)
+		default:
+			value = f.valueOf(gap, column)
+			f.filledSize += len(value)
+
+			if gap.lost && slices.Contains(gap.unchanged.Columns, column) {
+				f.unfillable[rowset.Row{Batch: filled, Index: i}] = fmt.Sprintf(lost, f.layout.Field(column).Name)
+			}
+		}
+
+		if _, err := rowbinary.AddValue(&filled.Columns[column], f.typeOf(column), value); err != nil {
+			return err
+		}
 	}
 
 	return nil

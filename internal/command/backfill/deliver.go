@@ -37,7 +37,8 @@ func (w *worker) deliver(ctx context.Context, l *load) error {
 
 		bad := l.badFiles(err)
 		if l.inDoubt && bad != nil {
-			return fmt.Errorf("rows of %s and %d more files may be in the table already, and cannot be sent again: %s; mend that and run the backfill again",
+			return fmt.Errorf("rows of %s and %d more files may be in the table already, and cannot be sent again: %s; "+
+				"mend that and run the backfill again",
 				l.Pieces[0].URL, len(l.Pieces)-1, err.Error())
 		}
 
@@ -218,7 +219,8 @@ func (w *worker) settle(ctx context.Context, open feature.Intent) error {
 		w.log.Warn("a backfill from another place was interrupted; run it again too", zap.String("file", elsewhere[0]))
 		return nil
 	case len(elsewhere) > 0:
-		return fmt.Errorf("an interrupted backfill was loading some of these files together with %s; first run it again with a --from that holds them all", elsewhere[0])
+		return fmt.Errorf("an interrupted backfill was loading some of these files together with %s; "+
+			"first run it again with a --from that holds them all", elsewhere[0])
 	}
 
 	w.log.Info("finishing an insert that was interrupted", zap.Int("files", len(urls)))

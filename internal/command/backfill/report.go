@@ -51,7 +51,10 @@ func (t *tally) beginListing() {
 }
 
 func (t *tally) skip(size int64) {
-	t.locked(func() { t.counts.FilesSkipped, t.skippedBytes = t.counts.FilesSkipped+1, t.skippedBytes+size })
+	t.locked(func() {
+		t.counts.FilesSkipped++
+		t.skippedBytes += size
+	})
 }
 
 // bytesOf returns a piece's share of its file.
@@ -64,7 +67,9 @@ func (t *tally) skipPiece(p feature.Piece) { t.locked(func() { t.skippedBytes +=
 func (t *tally) load(pieces []feature.Piece) {
 	t.locked(func() {
 		for _, p := range pieces {
-			t.counts.Rows, t.loadedBytes = t.counts.Rows+p.To-p.From, t.loadedBytes+bytesOf(p)
+			t.counts.Rows += p.To - p.From
+			t.loadedBytes += bytesOf(p)
+
 			if p.To == p.Rows {
 				t.counts.FilesLoaded++
 			}

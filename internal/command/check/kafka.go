@@ -87,7 +87,8 @@ func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partiti
 		}
 
 		e.next = min(max(next, e.start), e.end)
-		p.extents, waiting = append(p.extents, e), waiting+e.end-e.next
+		p.extents = append(p.extents, e)
+		waiting += e.end - e.next
 	}
 
 	found.add(OK, "may join group %s, which has %s to read", p.cfg.Group, display.Plural(int(waiting), "offset"))
@@ -238,7 +239,8 @@ func (p *pipelineCheck) checkLetterRetention(ctx context.Context, found *Finding
 
 	keptLonger := func(source string) bool { return retentions[source].Millis > letters.Millis }
 	if i := slices.IndexFunc(sources, keptLonger); i >= 0 {
-		found.add(Warning, "the dead-letter topic %s has a shorter retention than %s, so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
+		found.add(Warning, "the dead-letter topic %s has a shorter retention than %s, "+
+			"so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
 			topic, sources[i])
 	}
 }

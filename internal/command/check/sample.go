@@ -139,7 +139,8 @@ func (t *trial) read(ctx context.Context, w window) error {
 
 func (t *trial) refuse(p records.Partition, bad decode.Bad, pending, blocks bool) {
 	t.report.Refused++
-	level, outcome := Failed, "it would block its partition, so set dead_letter.topic, change the table to take the record, or pass it with sinkd skip"
+	level, outcome := Failed, "it would block its partition, so set dead_letter.topic, change the table to take the record, "+
+		"or pass it with sinkd skip"
 	switch {
 	case !pending:
 		level, outcome = Warning, "the pipeline is past it, but would refuse its like"

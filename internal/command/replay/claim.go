@@ -52,7 +52,8 @@ var (
 	errLostClaim  = errors.New("another replay is at work on the same letters; run one at a time")
 	errNoRow      = errors.New("the record gives no row")
 	errFiltered   = errors.New("the record is filtered out")
-	errOtherRules = errors.New("an interrupted replay may have stored rows under another split, transform or routes; finish it with that configuration")
+	errOtherRules = errors.New("an interrupted replay may have stored rows under another split, transform or routes; " +
+		"finish it with that configuration")
 )
 
 // rules is a hash of the pipeline's shaping, or empty if it does none.
@@ -283,7 +284,8 @@ func (c *claim) SetAside(_ context.Context, refused *sink.RefusedError) error {
 	for _, row := range refused.Rows {
 		at := position{records.Partition{Topic: row.Topic, Index: row.Partition}, row.Offset}
 		if c.spread[at] {
-			return fmt.Errorf("%s offset %d has rows in several tables, and one refuses its share: %s; change that table to take it, and replay again",
+			return fmt.Errorf("%s offset %d has rows in several tables, and one refuses its share: %s; "+
+				"change that table to take it, and replay again",
 				at.partition, at.offset, row.Reason)
 		}
 
@@ -324,7 +326,8 @@ func (c *claim) count() {
 // refused would send them again under another token, and sending the rest would use this one up.
 func (c *claim) keepClaimed() {
 	first := c.failed[0]
-	reason := fmt.Errorf("an interrupted replay may have stored it, and can be finished only with a table and a configuration that take %s offset %d: %w",
+	reason := fmt.Errorf("an interrupted replay may have stored it, "+
+		"and can be finished only with a table and a configuration that take %s offset %d: %w",
 		first.id.Partition, first.id.Offset, first.reason)
 
 	for _, letter := range slices.SortedFunc(maps.Values(c.letters), inOrder) {

@@ -121,8 +121,13 @@ func (t *target) dropPresentIn(
 
 	return rows.Scan(ctx, readback.Scope{Ranges: ranges}, func(cells []readback.Cell) error {
 		at, ok := rows.Position(cells)
+		if !ok {
+			return nil
+		}
+
 		for _, timestamp := range timestamps[position{at.Partition, at.Offset}] {
-			if id := (deadletter.ID{Partition: at.Partition, Offset: at.Offset, Timestamp: timestamp}); ok && due[id] && readback.SameTime(at.Timestamp, timestamp) {
+			id := deadletter.ID{Partition: at.Partition, Offset: at.Offset, Timestamp: timestamp}
+			if due[id] && readback.SameTime(at.Timestamp, timestamp) {
 				delete(due, id)
 				t.AlreadyDelivered++
 			}

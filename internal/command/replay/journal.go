@@ -63,7 +63,8 @@ func (j *journal) create(ctx context.Context) error {
 		return err
 	}
 
-	if _, err = kadm.NewClient(j.producer).CreateTopic(ctx, 1, -1, deadletter.KeepForever(), j.topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+	_, err = kadm.NewClient(j.producer).CreateTopic(ctx, 1, -1, deadletter.KeepForever(), j.topic)
+	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return fmt.Errorf("create the topic %s, with one partition and retention.ms=-1: %w", j.topic, err)
 	}
 

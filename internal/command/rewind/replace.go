@@ -74,7 +74,8 @@ func (p *Plan) addRemoval(ctx context.Context, o Options, name string, topics []
 
 	remover, ok := table.(feature.RowRemover)
 	if !ok {
-		return errors.New("this sink cannot remove rows; deliver to a new location under a new group, or rewind without --replace and accept repeats")
+		return errors.New("this sink cannot remove rows; " +
+			"deliver to a new location under a new group, or rewind without --replace and accept repeats")
 	}
 
 	removal := Removal{Table: name, remover: remover}

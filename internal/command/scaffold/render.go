@@ -187,7 +187,8 @@ func writeSchema(section *outline.Node, plan design.Plan) {
 	}
 
 	if len(plan.MissingMarkers) > 0 {
-		section.Suggest("null_values", outline.List(plan.MissingMarkers...)).Because("stores these as null, and does not keep them in " + plan.Overflow)
+		section.Suggest("null_values", outline.List(plan.MissingMarkers...)).Because("stores these as null, " +
+			"and does not keep them in " + plan.Overflow)
 	}
 
 	section.Suggest("timezone", "UTC").Because("of times that name no zone")

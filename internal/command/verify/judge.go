@@ -134,7 +134,8 @@ func (j *judge) judgeAbsence(record *item) {
 		r.Skipped++
 	case record.has(displaced):
 		r.Missing++
-		j.addDifference(Missing, record.position, nil, "a change with another record key has replaced its row, so the table's key is not the source's")
+		j.addDifference(Missing, record.position, nil, "a change with another record key has replaced its row, "+
+			"so the table's key is not the source's")
 	case record.has(superseded | truncated):
 		r.Superseded++
 	case record.has(deletes):

@@ -155,7 +155,8 @@ func (v *viewer) noteShares(subject string, table pipeline.TableStatus) {
 	}
 
 	if lately.IsOverflowing() && len(table.OverflowedFields) > 0 {
-		text := "the commonest field is " + display.Text(table.OverflowedFields[0].Field) + "; give it a column that holds its values, or exclude it"
+		text := "the commonest field is " + display.Text(table.OverflowedFields[0].Field) + "; " +
+			"give it a column that holds its values, or exclude it"
 		v.stalls = append(v.stalls, note{stateOverflowing, subject, share(min(lately.Overflowed, lately.Stored), lately.Stored), text})
 	}
 }

@@ -251,7 +251,8 @@ func byTopic(partitions []records.Partition) [][]records.Partition {
 	index := map[string]int{}
 	for _, p := range partitions {
 		if _, ok := index[p.Topic]; !ok {
-			index[p.Topic], groups = len(groups), append(groups, nil)
+			index[p.Topic] = len(groups)
+			groups = append(groups, nil)
 		}
 
 		groups[index[p.Topic]] = append(groups[index[p.Topic]], p)

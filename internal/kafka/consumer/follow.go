@@ -87,7 +87,8 @@ func (m *Member) Follow(p records.Partition, from records.Position, until int64,
 	defer f.mu.Unlock()
 
 	if from.Offset < until {
-		f.cursors[p], f.changed = &cursor{from: from, until: until, inbox: inbox, leader: leader{-1, -1}}, time.Now()
+		f.cursors[p] = &cursor{from: from, until: until, inbox: inbox, leader: leader{-1, -1}}
+		f.changed = time.Now()
 		m.wakeSource(p)
 	}
 }

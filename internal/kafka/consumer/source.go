@@ -114,7 +114,8 @@ func (s *source) nextRound() *round {
 func (r *round) consider(p records.Partition, c *cursor, current leader, now time.Time) {
 	if c.fetching || now.Before(c.notBefore) {
 		// The others' long wait must not put off a partition's first retries.
-		r.waiting, r.hurried = true, r.hurried || !c.fetching && c.failures <= promptRetries
+		r.waiting = true
+		r.hurried = r.hurried || !c.fetching && c.failures <= promptRetries
 
 		return
 	}
@@ -125,13 +126,15 @@ func (r *round) consider(p records.Partition, c *cursor, current leader, now tim
 			c.pausedSince = now
 		}
 
-		r.waiting, r.hurried = true, r.hurried || now.Sub(c.pausedSince) < hurryFor
+		r.waiting = true
+		r.hurried = r.hurried || now.Sub(c.pausedSince) < hurryFor
 
 		return
 	}
 
 	c.fetching, c.pausedSince = true, time.Time{}
-	r.cursors[p], r.leaders[p], r.maxBytes = c, current, max(r.maxBytes, room)
+	r.cursors[p], r.leaders[p] = c, current
+	r.maxBytes = max(r.maxBytes, room)
 	r.targets[p] = fetchTarget{from: c.from, until: c.until, leaderEpoch: current.epoch}
 
 	newLeader := current != c.leader && current.epoch != c.from.Mark.Epoch

@@ -53,7 +53,8 @@ func (c *Connector) newSink(site Site, changes *transforms) (sink, error) {
 	case simpleName(class) == "IcebergSinkConnector":
 		return newIcebergSink(c, changes.debezium)
 	default:
-		return nil, fmt.Errorf("%s is not supported; sinkd takes over from ClickHouse's sink, Altinity's, Iceberg's, and Confluent's S3 sink", class)
+		return nil, fmt.Errorf("%s is not supported; "+
+			"sinkd takes over from ClickHouse's sink, Altinity's, Iceberg's, and Confluent's S3 sink", class)
 	}
 }
 
