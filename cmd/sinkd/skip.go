@@ -41,8 +41,8 @@ func (a *app) skipCommand() *cobra.Command {
 			return err
 		}
 
-		if len(request.Reason) > skip.LongestReason {
-			return withStatus(exitUsage, fmt.Errorf("--reason may have at most %d bytes", skip.LongestReason))
+		if len(request.Reason) > skip.MaxReasonBytes {
+			return withStatus(exitUsage, fmt.Errorf("--reason may have at most %d bytes", skip.MaxReasonBytes))
 		}
 
 		pipeline, err := onlyReader(cfg.Pipelines, p.Topic)

@@ -43,8 +43,8 @@ var kindNames = [NumKinds]string{"data", "meta"}
 
 func (k Kind) String() string { return kindNames[k] }
 
-// KindOf returns the kind of a file or folder.
-func KindOf(name string) Kind {
+// kindOf returns the kind of a file or folder.
+func kindOf(name string) Kind {
 	if InMetaDir(name) && !strings.HasSuffix(name, StagedSuffix) {
 		return Meta
 	}

@@ -26,7 +26,7 @@ type account struct {
 }
 
 func (m *metered) account(name string) account {
-	return account{m.observe, m.tables.Of(name), KindOf(name)}
+	return account{m.observe, m.tables.Of(name), kindOf(name)}
 }
 
 func (a account) book(op Op, bytes int, start time.Time) {

@@ -1,7 +1,10 @@
-// Package wait lets a call that is taking long tell its caller why, before it returns.
+// Package wait lets a call pause, and tell its caller why it is taking long before it returns.
 package wait
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 type listenerKey struct{}
 
@@ -15,5 +18,15 @@ func WithListener(ctx context.Context, listen func(cause error)) context.Context
 func Report(ctx context.Context, cause error) {
 	if listen, ok := ctx.Value(listenerKey{}).(func(error)); ok {
 		listen(cause)
+	}
+}
+
+// Sleep ends early, with the context's cause, if the context does.
+func Sleep(ctx context.Context, length time.Duration) error {
+	select {
+	case <-time.After(length):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }

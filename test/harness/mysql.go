@@ -27,12 +27,6 @@ func MySQL(t testing.TB) *SourceDatabase {
 	return server.Database(t)
 }
 
-// StartMySQL starts a server that ends with the test.
-func StartMySQL(t testing.TB) *SQLServer {
-	t.Helper()
-	return startSQL(t, NewMySQL)
-}
-
 // NewMySQL starts a server with a row binlog of full images, which the caller must Close.
 func NewMySQL() (*SQLServer, error) {
 	m := &SQLServer{driver: "mysql", debezium: mysqlConnector}

@@ -24,12 +24,6 @@ func Postgres(t testing.TB) *SourceDatabase {
 	return server.Database(t)
 }
 
-// StartPostgres starts a server that ends with the test.
-func StartPostgres(t testing.TB) *SQLServer {
-	t.Helper()
-	return startSQL(t, NewPostgres)
-}
-
 // NewPostgres starts a server with logical decoding, which the caller must Close.
 func NewPostgres() (*SQLServer, error) {
 	bin, err := postgresPrograms()

@@ -25,16 +25,6 @@ const (
 	SQLPassword = "sql-test-secret"
 )
 
-func startSQL(t testing.TB, start func() (*SQLServer, error)) *SQLServer {
-	t.Helper()
-
-	server, err := start()
-	Must(t, err)
-	closeWithTest(t, server.name, server)
-
-	return server
-}
-
 // Open returns a pool that the caller must close. An empty name gives the server's own database.
 func (s *SQLServer) Open(database string) (*sql.DB, error) {
 	return sql.Open(s.driver, s.dsn(database))

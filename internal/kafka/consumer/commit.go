@@ -13,6 +13,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // ErrNotOwner is a commit for a partition that this member does not own.
@@ -66,7 +67,7 @@ func (m *Member) Commit(ctx context.Context, entries ledger.Group) error {
 			return err
 		}
 
-		if err := sleep(ctx, delay); err != nil {
+		if err := wait.Sleep(ctx, delay); err != nil {
 			return err
 		}
 	}

@@ -165,12 +165,3 @@ func errWithheld(p records.Partition, from, end int64) error {
 	return fmt.Errorf("fetch %s: the broker gives no records at offset %d, although the partition ends at %d; "+
 		"if they are in tiered storage, raise kafka.fetch.max_wait", p, from, end)
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}

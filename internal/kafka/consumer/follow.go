@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // Inbox receives a followed partition's records. Its methods must not block or call the Member.
@@ -167,6 +168,6 @@ func (m *Member) trackLeaders() {
 		}
 
 		f.mu.Unlock()
-		_ = sleep(m.ctx, leaderCheckGap)
+		_ = wait.Sleep(m.ctx, leaderCheckGap)
 	}
 }

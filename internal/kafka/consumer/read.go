@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // Read passes visit consecutive segments that cover the offsets [from, to). None of them is large.
@@ -50,7 +51,7 @@ func (c *Cluster) Read(ctx context.Context, p records.Partition, from, to int64,
 
 		at.replica, at.rack = -1, "" // the leader has every record, and the last word on errors
 
-		if err := cmp.Or(sleep(ctx, time.Duration(failures)*50*time.Millisecond), c.refresh(ctx, []string{p.Topic})); err != nil {
+		if err := cmp.Or(wait.Sleep(ctx, time.Duration(failures)*50*time.Millisecond), c.refresh(ctx, []string{p.Topic})); err != nil {
 			return err
 		}
 	}

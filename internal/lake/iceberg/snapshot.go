@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // maxAttempts is how many conflicts in a row count as an outage.
@@ -35,7 +36,7 @@ func (t *Table) untilCommitted(ctx context.Context, attempt func() error) error 
 			return err
 		}
 
-		if err := sleep(ctx, rand.N(time.Duration(n)*20*time.Millisecond)); err != nil {
+		if err := wait.Sleep(ctx, rand.N(time.Duration(n)*20*time.Millisecond)); err != nil {
 			return err
 		}
 	}

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// LongestReason leaves room for several requests with their details.
-	LongestReason = 200
+	// MaxReasonBytes leaves room for several requests with their details.
+	MaxReasonBytes = 200
 	// maxBytes is Kafka's default offset.metadata.max.bytes.
 	maxBytes = 4096
 )
