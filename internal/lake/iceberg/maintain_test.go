@@ -32,10 +32,15 @@ func (f *fixture) onDisk() (paths []string) {
 	return paths
 }
 
+// update changes the table as another engine would.
+func (f *fixture) update(updates ...table.Update) {
+	must(f.t, f.sink.catalog.commit(f.t.Context(), f.Table, nil, updates))
+}
+
 // tag names the current snapshot, and returns its id.
 func (f *fixture) tag(name string) int64 {
 	id := f.now().CurrentSnapshot().SnapshotID
-	must(f.t, f.sink.catalog.commit(f.t.Context(), f.Table, nil, []table.Update{table.NewSetSnapshotRefUpdate(name, id, table.TagRef, 0, 0, 0)}))
+	f.update(table.NewSetSnapshotRefUpdate(name, id, table.TagRef, 0, 0, 0))
 
 	return id
 }
@@ -151,7 +156,7 @@ func TestTheSearchForAbandonedFilesSparesThoseOfARunningQuery(t *testing.T) {
 func TestATablesOwnMinimumOfSnapshotsIsKept(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, inFolder(t), "id Int64")
-	must(t, f.sink.catalog.commit(t.Context(), f.Table, nil, []table.Update{table.NewSetPropertiesUpdate(ice.Properties{minSnapshotsProperty: "3"})}))
+	f.update(table.NewSetPropertiesUpdate(ice.Properties{minSnapshotsProperty: "3"}))
 
 	for n := range 4 {
 		f.deliver(ids(n, n+1)...)

@@ -47,7 +47,8 @@ func TestThreeReadersReadDictionariesOfNumbers(t *testing.T) {
 	db := harness.ClickHouse(t)
 	f, rows, condition := pagedTable(t, db.Server.ReadableDir(t))
 
-	query := fmt.Sprintf("SELECT countIf(%s) FROM icebergLocal('%s')", condition("toInt32(day)", "toUnixTimestamp64Micro(at)"), f.now().Location())
+	matches := condition("toInt32(day)", "toUnixTimestamp64Micro(at)")
+	query := fmt.Sprintf("SELECT countIf(%s) FROM icebergLocal('%s')", matches, f.now().Location())
 	equal(t, db.Query(query), [][]string{{strconv.Itoa(rows)}})
 
 	const script = `

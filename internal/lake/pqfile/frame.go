@@ -49,7 +49,7 @@ func (w *frameWriter) store(page []byte) []byte {
 // compress takes a page that ends with count values of stride bytes, and returns nil if they have too little in common.
 //
 // Such values often agree in some places: the high bytes of a number, or the length and the prefix of an id. zstd's encoder finds that
-// match anew for each value, which is most of its work. Here every sequence is the same: a value's own bytes, then a copy from one value back.
+// match anew for each value, which is most of its work. Here all sequences are alike: a value's own bytes, then a copy from the last.
 func (w *frameWriter) compress(page []byte, stride, count int) []byte {
 	if stride > maxStride || count < 2 {
 		return nil
@@ -167,7 +167,8 @@ func appendLittleEndian(dst []byte, value, size int) []byte {
 	return dst
 }
 
-// A sequence takes so many literals, and then copies match bytes. An offsetValue of 1 repeats the last offset; any other is 3 above its offset.
+// A sequence takes so many literals, and then copies match bytes.
+// An offsetValue of 1 repeats the last offset; any other is 3 above its offset.
 type sequence struct{ literals, match, offsetValue int }
 
 // literalBaselines has the least number of literals for each code, and then the limit of the last.

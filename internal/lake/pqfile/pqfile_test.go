@@ -256,6 +256,7 @@ func TestAFileIsTheSameOnAnyNumberOfCores(t *testing.T) {
 	if !spareCores.TryAcquire(spare) {
 		t.Fatal("a core was not given back")
 	}
+
 	defer spareCores.Release(spare)
 
 	if !bytes.Equal(write(), onAllCores) {
