@@ -165,7 +165,7 @@ func (p *publication) send(ctx context.Context, rows []batch.Rows, token string)
 		return err
 	}
 
-	request := wire.Request{SQL: insert.sql, Fence: p.fence, Awaits: p.awaited()}
+	request := wire.Request{SQL: insert.sql, Checksummed: !native.ShowsACut(insert.columns), Fence: p.fence, Awaits: p.awaited()}
 	request.Block = func(w *wire.Writer) {
 		p.accepted = p.table.sink.client.ShowsHeader()
 		native.Write(w, insert.columns, rows)

@@ -44,6 +44,13 @@ func Write(w *wire.Writer, columns []Column, rows []batch.Rows) {
 	}
 }
 
+// ShowsACut reports whether ClickHouse is sure to refuse a block of these columns that lacks its end. It only counts the
+// last column's rows, and an Array, a Map or a Tuple has them all before its values. Such a block may be stored, or crash the server.
+func ShowsACut(columns []Column) bool {
+	t := columns[len(columns)-1].Type
+	return t == nil || !t.Nullable && !t.LowCardinality && (t.Kind == schema.String || t.Width() > 0)
+}
+
 // Count returns the number of rows.
 func Count(rows []batch.Rows) (n int) {
 	for _, r := range rows {

@@ -32,6 +32,9 @@ type Request struct {
 	Block func(w *Writer)
 	// Structure is set if the block is the table External, and lists its columns.
 	Structure string
+	// Checksummed puts the block in frames even with compression off, so that the server cannot take a cut one for whole.
+	// HTTP has no need of it, since a body there marks its own end.
+	Checksummed bool
 	// Header is given each column that the server expects of an INSERT, where the protocol tells.
 	Header func(name, typ string) error
 	// Fence is called while the block's last byte is unsent, and abandons the insert by failing.

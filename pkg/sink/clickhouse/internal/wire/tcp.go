@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/ClickHouse/ch-go/compress"
 	"github.com/ClickHouse/ch-go/proto"
 )
 
@@ -36,11 +37,21 @@ func (c *patientConn) Write(p []byte) (int, error) {
 }
 
 type tcpLink struct {
-	conn       net.Conn
-	in         *proto.Reader
+	conn net.Conn
+	in   *proto.Reader
+	// blockInfo starts every block.
+	blockInfo []byte
+
+	// framing is that of the running statement, and one of the two below.
+	framing
+	usual, checksummed framing
+}
+
+// framing is how a statement's blocks travel. With no compressor they are bare, and have no frames.
+type framing struct {
 	compressor compressor
-	// blockInfo starts every block, and endOfData is the packet that follows the last.
-	blockInfo, endOfData []byte
+	// endOfData is the packet that follows the last block.
+	endOfData []byte
 }
 
 func dialTCP(ctx context.Context, c *config, address string) (*tcpLink, error) {
@@ -63,7 +74,7 @@ func dialTCP(ctx context.Context, c *config, address string) (*tcpLink, error) {
 	}
 
 	conn := &patientConn{Conn: raw, patience: c.ReadTimeout}
-	l := &tcpLink{conn: conn, in: proto.NewReader(conn), compressor: c.compressor(address)}
+	l := &tcpLink{conn: conn, in: proto.NewReader(conn)}
 	stop := context.AfterFunc(ctx, l.close)
 
 	err = l.greet(c.Auth.Username, password)
@@ -76,7 +87,7 @@ func dialTCP(ctx context.Context, c *config, address string) (*tcpLink, error) {
 		return nil, err
 	}
 
-	return l, l.prepare()
+	return l, l.prepare(c.compressor(address))
 }
 
 // greet names no database, since the table's may not exist yet.
@@ -101,20 +112,30 @@ func (l *tcpLink) greet(user, password string) error {
 	}
 }
 
-func (l *tcpLink) prepare() error {
+func (l *tcpLink) prepare(compressor compressor) (err error) {
 	var info proto.Buffer
 	proto.BlockInfo{BucketNum: -1}.Encode(&info)
 	l.blockInfo = info.Buf
+
+	l.usual, err = l.newFraming(compressor)
+	l.checksummed = l.usual
+
+	if err == nil && compressor == nil {
+		l.checksummed, err = l.newFraming(libraryCompressor{compress.NewWriter(compress.LevelZero, compress.None)})
+	}
+
+	return err
+}
+
+func (l *tcpLink) newFraming(compressor compressor) (framing, error) {
 	end := bytes.NewBuffer(dataPacket(""))
-	err := WriteBlock(end, l.compressor, func(w *Writer) {
+	err := WriteBlock(end, compressor, func(w *Writer) {
 		w.Raw(l.blockInfo)
 		w.Count(0)
 		w.Count(0)
 	}, nil)
 
-	l.endOfData = end.Bytes()
-
-	return err
+	return framing{compressor: compressor, endOfData: end.Bytes()}, err
 }
 
 func dataPacket(table string) []byte {
@@ -129,6 +150,11 @@ func (l *tcpLink) close() { _ = l.conn.Close() }
 
 func (l *tcpLink) run(ctx context.Context, r Request) error {
 	defer context.AfterFunc(ctx, l.close)()
+
+	l.framing = l.usual
+	if r.Checksummed {
+		l.framing = l.checksummed
+	}
 
 	out := l.queryPacket(r)
 	if r.Structure != "" {
