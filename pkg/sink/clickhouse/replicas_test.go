@@ -102,16 +102,24 @@ func (f *clusterFixture) stop(server int) (start func()) {
 func (f *clusterFixture) expectEverywhere(query, want string) {
 	f.Helper()
 
-	for i, db := range f.on {
-		harness.Eventually(f, func() error {
-			got, err := db.Server.Text(db.Name, query)
-			if err == nil && strings.TrimSpace(got) != want {
-				err = fmt.Errorf("server %d: %s gives %q, want %q", i+1, query, got, want)
-			}
-
-			return err
-		})
+	for server := range f.on {
+		f.expectSoon(server, query, want)
 	}
+}
+
+func (f *clusterFixture) expectSoon(server int, query, want string) {
+	f.Helper()
+
+	db := f.on[server]
+
+	harness.Eventually(f, func() error {
+		got, err := db.Server.Text(db.Name, query)
+		if err == nil && strings.TrimSpace(got) != want {
+			err = fmt.Errorf("server %d: %s gives %q, want %q", server+1, query, got, want)
+		}
+
+		return err
+	})
 }
 
 func (f *clusterFixture) expectIDsEverywhere(n int) {

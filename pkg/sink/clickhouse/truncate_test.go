@@ -60,7 +60,9 @@ func TestATruncateGoesOnWithAReplicaDown(t *testing.T) {
 		start := f.stop(0)
 
 		f.publishChanges(sourceChanges{from: 20, to: 24, truncates: []int{0}})
-		f.via(1, "").expect(liveIDs, "[21,22,23]")
+
+		// A Distributed table may read the other shard from the replica that has yet to fetch the deletes.
+		f.expectSoon(1, liveIDs, "[21,22,23]")
 
 		start()
 
