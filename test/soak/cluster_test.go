@@ -69,6 +69,7 @@ func TestClusterSoak(t *testing.T) {
 	running.Wait()
 
 	s.drain(map[string]string{"plain": topic, "durable": topic, "mirror": changesTopic})
+	s.replaceBrokenReplicas()
 	harness.Eventually(t, s.db.Sync)
 
 	events, _ := s.events()
@@ -153,17 +154,17 @@ func (s *soak) replicaFaults(index int) []fault {
 
 			return errors.Join(err, exec("SYSTEM START FETCHES"))
 		}},
-		{"destroy a replica", &s.servers, func(*rand.Rand) error { return s.replaceReplica(server, sibling) }},
+		{"destroy a replica", &s.servers, func(*rand.Rand) error { return s.replaceReplica("durable_local", server, sibling) }},
 	}
 }
 
-// replaceReplica drops one copy of the table that has a quorum, with all that only it held, and makes a new one.
-func (s *soak) replaceReplica(server, sibling *harness.ClickHouseServer) error {
-	const definition = "SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name = 'durable_local'" +
+// replaceReplica drops one copy of a table, with all that only it held, and makes a new one.
+func (s *soak) replaceReplica(table string, server, sibling *harness.ClickHouseServer) error {
+	definition := "SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name = '" + table + "'" +
 		" SETTINGS show_table_uuid_in_table_create_query_if_not_nil = 1"
 
 	return errors.Join(
-		harness.Poll(func() error { return server.Exec(s.db.Name, "DROP TABLE IF EXISTS durable_local SYNC") }),
+		harness.Poll(func() error { return server.Exec(s.db.Name, "DROP TABLE IF EXISTS "+table+" SYNC") }),
 		harness.Poll(func() error {
 			rows, err := sibling.Query(s.db.Name, definition)
 			if err != nil {
@@ -172,5 +173,38 @@ func (s *soak) replaceReplica(server, sibling *harness.ClickHouseServer) error {
 
 			return server.Exec(s.db.Name, strings.Replace(rows[0][0], "CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1))
 		}),
-		harness.Poll(func() error { return server.Exec(s.db.Name, "SYSTEM SYNC REPLICA durable_local LIGHTWEIGHT") }))
+		harness.Poll(func() error { return server.Exec(s.db.Name, "SYSTEM SYNC REPLICA "+table+" LIGHTWEIGHT") }))
+}
+
+// replaceBrokenReplicas does what an operator would. A server that is killed during an ALTER can find, when it starts,
+// that a table's columns are not those in Keeper, and then leaves that table read-only for good.
+func (s *soak) replaceBrokenReplicas() {
+	const readOnly = "SELECT table, replica_name FROM system.replicas WHERE database = currentDatabase() AND is_readonly"
+
+	servers := s.db.Cluster.Servers
+
+	// A table is read-only for a moment after any start.
+	_ = harness.Poll(func() (err error) {
+		for _, server := range servers {
+			if rows, _ := server.Query(s.db.Name, readOnly); len(rows) > 0 {
+				err = errors.New("a replica is read-only")
+			}
+		}
+
+		return err
+	})
+
+	for i, server := range servers {
+		for _, row := range s.db.On(server).Query(readOnly) {
+			table, replica, sibling := row[0], row[1], servers[i^1]
+			s.t.Logf("ClickHouse left %s read-only on server %d; replacing it", table, i+1)
+
+			harness.Must(s.t, server.Exec(s.db.Name, "DROP TABLE "+table+" SYNC"))
+
+			// The table takes its entry in Keeper with it only if it can reach that.
+			_ = sibling.Exec(s.db.Name, fmt.Sprintf("SYSTEM DROP REPLICA '%s' FROM TABLE %s.%s", replica, s.db.Name, table))
+
+			harness.Must(s.t, s.replaceReplica(table, server, sibling))
+		}
+	}
 }

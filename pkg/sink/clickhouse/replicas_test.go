@@ -261,6 +261,30 @@ func TestAReplicaThatIsDownStopsNothing(t *testing.T) {
 	})
 }
 
+func TestAReadOnlyReplicaStopsNoNewColumn(t *testing.T) {
+	harness.OnlyInMatrix(t)
+
+	f := newClusterFixture(t, harness.Shards)
+	f.create()
+	f.must(f.publish("a", ids(0, 50)))
+	harness.Eventually(f, f.db.Sync)
+
+	// A table whose entry in Keeper is gone starts read-only, and stays so.
+	f.on[3].Exec("DETACH TABLE t_local SYNC")
+	f.eventually(func() error {
+		return f.on[2].Server.Exec(f.db.Name, "SYSTEM DROP REPLICA 'r4' FROM TABLE "+f.db.Name+".t_local")
+	})
+
+	f.on[3].Exec("ATTACH TABLE t_local")
+	f.via(3, "").expect("SELECT is_readonly FROM system.replicas WHERE database = currentDatabase()", "1")
+
+	f.eventually(func() error { return f.apply(add("n", "Int8")) })
+	f.eventually(func() error { return f.publishInDoubt("b", numbered(50, 100, `{"id":%d,"n":7}`)) })
+
+	f.expectSoon(2, "SELECT count() > 0 AND count() = countIf(n = 7) FROM t_local WHERE id >= 50", "1")
+	f.expectSoon(2, "SELECT uniqExact(id) FROM clusterAllReplicas(main, view(SELECT id FROM "+f.db.Name+".t_local))", "100")
+}
+
 func TestAFrozenServerIsLeftForAnother(t *testing.T) {
 	harness.OnlyInMatrix(t)
 

@@ -128,7 +128,16 @@ func (r reading) firstBehind(
 		return nil, nil, err
 	}
 
+	sidelined, err := r.sidelined(ctx, now.cluster, now.target)
+	if err != nil {
+		return nil, nil, err
+	}
+
 	for _, shard := range tables {
+		if sidelined[shard.host] {
+			continue
+		}
+
 		left, err := shard.outstanding(known, step)
 		if err != nil || len(left) > 0 {
 			return &shard, left, err

@@ -67,3 +67,27 @@ func (r reading) survey(ctx context.Context, cluster string, columns []string, f
 
 	return result, nil
 }
+
+// sidelined returns the servers whose replica of a table is read-only, as it has lost Keeper or has failed to start, while another
+// replica of its shard is not. Such a replica counts as down: it takes no rows, and gets what it has missed from the shard's log.
+func (r reading) sidelined(ctx context.Context, cluster string, table tableName) (hosts map[string]bool, err error) {
+	replies, err := r.survey(ctx, cluster, []string{"zookeeper_path", "toString(is_readonly)"}, "system.replicas WHERE "+table.filter("table"))
+	if err != nil && !hasCode(err, codeAccessDenied) {
+		return nil, err
+	}
+
+	writable := map[string]bool{}
+
+	for _, rows := range replies.rows {
+		if len(rows) > 0 && rows[0][1] == "0" {
+			writable[rows[0][0]] = true
+		}
+	}
+
+	hosts = map[string]bool{}
+	for host, rows := range replies.rows {
+		hosts[host] = len(rows) > 0 && rows[0][1] != "0" && writable[rows[0][0]]
+	}
+
+	return hosts, nil
+}

@@ -139,9 +139,14 @@ func (p *publication) awaitMarks(ctx context.Context, marks []mirror.Mark) error
 	var behind string
 
 	done, err := pollBriefly(ctx, func() (bool, error) {
+		sidelined, err := p.sidelined(ctx, cluster, storage.name)
+		if err != nil {
+			return false, err
+		}
+
 		replies, err := p.survey(ctx, cluster, []string{"create_table_query"}, "system.tables WHERE "+storage.name.filter("name"))
 		for host, rows := range replies.rows {
-			if len(rows) > 0 && !hasAll(marksIn(rows[0][0]), marks) {
+			if len(rows) > 0 && !sidelined[host] && !hasAll(marksIn(rows[0][0]), marks) {
 				behind = host
 				return false, nil
 			}
