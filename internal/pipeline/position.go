@@ -20,6 +20,8 @@ type survey struct {
 	// starts has the oldest offset of each partition that answered. unavailable says why the others did not.
 	starts      map[records.Partition]int64
 	unavailable consumer.PartitionsError
+	// ends are read before cuts, so that a cut explains any end that an election has moved back.
+	ends map[records.Partition]int64
 	// topics are read once, and before starts. If one is recreated meanwhile, its entries then name the old one, which a later run notices.
 	topics  map[records.Partition]ledger.Topic
 	origins map[records.Partition]ledger.Origin
@@ -56,6 +58,11 @@ func takeSurvey(ctx context.Context, member Member, group ledger.Group, partitio
 	var err error
 
 	s.starts, err = member.Edges(ctx, sortedPartitions(s.topics), consumer.Start)
+	if s.tolerate(err) != nil {
+		return nil, err
+	}
+
+	s.ends, err = member.Edges(ctx, sortedPartitions(s.starts), consumer.HighWatermark)
 	if s.tolerate(err) != nil {
 		return nil, err
 	}
@@ -195,16 +202,11 @@ func (pub *publisher) checkIntact(ctx context.Context, id string, spans map[reco
 
 // readable checks each committed offset against what Kafka holds.
 func (pub *publisher) readable(ctx context.Context, s *survey) (map[records.Partition]records.Position, error) {
-	ends, err := pub.member.Edges(ctx, sortedPartitions(s.starts), consumer.HighWatermark)
-	if s.tolerate(err) != nil {
-		return nil, err
-	}
-
 	readable, moved := map[records.Partition]records.Position{}, ledger.Group{}
 
 	for _, p := range sortedPartitions(s.starts) {
 		entry := pub.committed[p]
-		if err := pub.checkOffset(p, entry, s.starts[p], ends[p]); err != nil {
+		if err := pub.checkOffset(p, entry, s.starts[p], s.ends[p]); err != nil {
 			pub.stalls.set(p.String(), "", err)
 			continue
 		}

@@ -161,3 +161,18 @@ func TestATopicThatIsRecreatedAsALaneStartsIsReadFromItsOwnStart(t *testing.T) {
 		w.send(good, good, good)
 	})
 }
+
+func TestAnElectionAsALaneStartsBlocksNoPartition(t *testing.T) {
+	scenario(t, setup{instances: 1, topicCount: 1, width: 1}, func(w *world) {
+		w.send(good, good, good)
+		w.await("the records to lose", func() bool { return w.lagging() == nil })
+
+		// The next process is told that nothing is cut, but only once something is.
+		restart := func() { w.locked(w.processes[0].stop) }
+		w.suffer(restart, plannedFault{step: "epoch ends", fault: lateAnswer, lasts: time.Second})
+
+		w.locked(func() { w.electUncleanly(w.dice("election")) })
+		time.Sleep(2 * time.Second)
+		w.send(good)
+	})
+}
