@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sinkd/sinkd/internal/command/check"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -48,7 +49,7 @@ It changes nothing, except that on an object store or HDFS it writes an empty hi
 		switch {
 		case err != nil || report.OK:
 			return err
-		case report.Count(check.Failed) == 0:
+		case report.Count(feature.Failed) == 0:
 			return errors.New("the check failed, as it gave warnings and --strict is set")
 		default:
 			return errors.New("the check failed")

@@ -15,6 +15,7 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
@@ -55,10 +56,10 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 
 	brokers := strings.Join(cfg.Kafka.Brokers, ", ")
 	if err := c.within(ctx, "kafka.brokers", cluster.Ping); err != nil {
-		report.Findings.add(Failed, "Kafka at %s: %v", brokers, kafka.Explain(err))
+		report.Findings.add(feature.Failed, "Kafka at %s: %v", brokers, kafka.Explain(err))
 	} else {
 		c.cluster = cluster
-		report.Findings.add(OK, "Kafka answers at %s", brokers)
+		report.Findings.add(feature.OK, "Kafka answers at %s", brokers)
 	}
 
 	if err := c.checkRegistry(ctx, &report.Findings); err != nil {
@@ -74,7 +75,7 @@ func Run(ctx context.Context, cfg *config.Config, options Options) (*Report, err
 		report.Pipelines = append(report.Pipelines, p)
 	}
 
-	report.OK = report.Count(Failed) == 0 && (!options.Strict || report.Count(Warning) == 0)
+	report.OK = report.Count(feature.Failed) == 0 && (!options.Strict || report.Count(feature.Warning) == 0)
 
 	return report, nil
 }
@@ -96,7 +97,7 @@ func (c *checker) within(ctx context.Context, key string, step func(context.Cont
 func (c *checker) askKafka(ctx context.Context, found *Findings, step func(context.Context) error) (ok bool) {
 	err := c.within(ctx, "the brokers' advertised.listeners", step)
 	if err != nil {
-		found.add(Failed, "%v", kafka.Explain(err))
+		found.add(feature.Failed, "%v", kafka.Explain(err))
 	}
 
 	return err == nil
@@ -115,12 +116,12 @@ func (c *checker) checkRegistry(ctx context.Context, found *Findings) error {
 
 	switch err := c.within(ctx, "schema_registry.url", client.Ping); {
 	case err == nil:
-		found.add(OK, "the schema registry answers")
+		found.add(feature.OK, "the schema registry answers")
 	case slices.ContainsFunc(c.config.Pipelines, config.Pipeline.UsesRegistry):
 		c.registryDown = true
-		found.add(Failed, "%v", err)
+		found.add(feature.Failed, "%v", err)
 	default:
-		found.add(Warning, "no pipeline needs it, but %v", err)
+		found.add(feature.Warning, "no pipeline needs it, but %v", err)
 	}
 
 	return nil

@@ -1,6 +1,10 @@
 package check
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sinkd/sinkd/internal/destination/feature"
+)
 
 // noteIdleSettings warns of the schema settings that do nothing for any of a pipeline's sampled tables.
 func noteIdleSettings(report *Pipeline) {
@@ -21,6 +25,6 @@ func noteIdleSettings(report *Pipeline) {
 	}
 
 	for _, text := range idle {
-		report.Findings.add(Warning, "%s", text)
+		report.Findings.add(feature.Warning, "%s", text)
 	}
 }

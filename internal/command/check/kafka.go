@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
@@ -41,14 +42,14 @@ func (p *pipelineCheck) checkTopics(ctx context.Context, found *Findings) (parti
 	}
 
 	for _, topic := range slices.Sorted(maps.Keys(refusals)) {
-		found.add(Failed, "%v", kafka.Explain(refusals[topic]))
+		found.add(feature.Failed, "%v", kafka.Explain(refusals[topic]))
 	}
 
 	partitions = slices.DeleteFunc(partitions, func(partition records.Partition) bool { return refusals[partition.Topic] != nil })
 	if len(partitions) > 0 {
-		found.add(OK, "may read %s", describeTopics(partitions))
+		found.add(feature.OK, "may read %s", describeTopics(partitions))
 	} else if len(refusals) == 0 {
-		found.add(Failed, "no topic matches %s; check topic_pattern, and that this user may describe the topics", p.cfg.TopicPattern)
+		found.add(feature.Failed, "no topic matches %s; check topic_pattern, and that this user may describe the topics", p.cfg.TopicPattern)
 	}
 
 	return partitions
@@ -91,12 +92,12 @@ func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partiti
 		waiting += e.end - e.next
 	}
 
-	found.add(OK, "may join group %s, which has %s to read", p.cfg.Group, display.Plural(int(waiting), "offset"))
+	found.add(feature.OK, "may join group %s, which has %s to read", p.cfg.Group, display.Plural(int(waiting), "offset"))
 
 	if missing > 0 {
-		level, remedy := Warning, "raise the topic's retention"
+		level, remedy := feature.Warning, "raise the topic's retention"
 		if p.cfg.OnMissingOffsets == config.MissingOffsetsBlock {
-			level, remedy = Failed, "set on_missing_offsets to resume to go on without them"
+			level, remedy = feature.Failed, "set on_missing_offsets to resume to go on without them"
 		}
 
 		found.add(level, "Kafka removed %s unread; %s", display.Plural(int(missing), "offset"), remedy)
@@ -156,17 +157,17 @@ func (p *pipelineCheck) resumedOffsets(
 	}
 
 	if n := counts[ledger.CopiedTopic]; n > 0 {
-		found.add(Warning, "the offsets of %s were copied from another cluster; sinkd will go on from them, and may store some records again",
+		found.add(feature.Warning, "the offsets of %s were copied from another cluster; sinkd will go on from them, and may store some records again",
 			display.Plural(n, "partition"))
 	}
 
 	if n := counts[ledger.NewTopic]; n > 0 {
-		found.add(Warning, "the topic of %s was recreated since the last commit, and will be read from its start", display.Plural(n, "partition"))
+		found.add(feature.Warning, "the topic of %s was recreated since the last commit, and will be read from its start", display.Plural(n, "partition"))
 	}
 
 	truncated, err := p.cluster.Truncations(ctx, positions)
 	if len(truncated) > 0 {
-		found.add(Warning, "Kafka has truncated %s below the committed offset; sinkd will go back to where the new records start",
+		found.add(feature.Warning, "Kafka has truncated %s below the committed offset; sinkd will go back to where the new records start",
 			display.Plural(len(truncated), "partition"))
 	}
 
@@ -215,12 +216,12 @@ func (p *pipelineCheck) checkDeadLetters(ctx context.Context, found *Findings, s
 		case err != nil:
 			return err
 		case errors.Is(refusals[topic], kerr.UnknownTopicOrPartition):
-			found.add(Warning, "the dead-letter topic %s does not exist, so the first dead letter will create it; "+
+			found.add(feature.Warning, "the dead-letter topic %s does not exist, so the first dead letter will create it; "+
 				"unless this user may create topics, create it now with retention.ms=-1", topic)
 		case refusals[topic] != nil:
 			return fmt.Errorf("dead-letter %w", refusals[topic])
 		default:
-			found.add(OK, "may write dead letters to %s", topic)
+			found.add(feature.OK, "may write dead letters to %s", topic)
 			p.checkLetterRetention(ctx, found, topic, sources)
 		}
 
@@ -239,7 +240,7 @@ func (p *pipelineCheck) checkLetterRetention(ctx context.Context, found *Finding
 
 	keptLonger := func(source string) bool { return retentions[source].Millis > letters.Millis }
 	if i := slices.IndexFunc(sources, keptLonger); i >= 0 {
-		found.add(Warning, "the dead-letter topic %s has a shorter retention than %s, "+
+		found.add(feature.Warning, "the dead-letter topic %s has a shorter retention than %s, "+
 			"so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
 			topic, sources[i])
 	}

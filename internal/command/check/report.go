@@ -11,24 +11,11 @@ import (
 	"github.com/sinkd/sinkd/internal/display"
 )
 
-// Findings and their levels are as sinks give them.
-type (
-	Level   = feature.Level
-	Finding = feature.Finding
-)
-
-// The levels.
-const (
-	OK      = feature.OK
-	Warning = feature.Warning
-	Failed  = feature.Failed
-)
-
 // Findings are those of one subject.
-type Findings []Finding
+type Findings []feature.Finding
 
-func (f *Findings) add(level Level, format string, args ...any) {
-	*f = append(*f, Finding{Level: level, Text: display.Shorten(strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " "))})
+func (f *Findings) add(level feature.Level, format string, args ...any) {
+	*f = append(*f, feature.Finding{Level: level, Text: display.Shorten(strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " "))})
 }
 
 // Report is all that a check found.
@@ -72,7 +59,7 @@ type TableReport struct {
 }
 
 // Count returns how many findings have a level.
-func (r *Report) Count(level Level) int {
+func (r *Report) Count(level feature.Level) int {
 	all := slices.Clone(r.Findings)
 	for _, p := range r.Pipelines {
 		all = append(all, p.Findings...)
@@ -81,7 +68,7 @@ func (r *Report) Count(level Level) int {
 		}
 	}
 
-	return len(slices.DeleteFunc(all, func(f Finding) bool { return f.Level != level }))
+	return len(slices.DeleteFunc(all, func(f feature.Finding) bool { return f.Level != level }))
 }
 
 // Print writes the report for a terminal.
@@ -115,7 +102,7 @@ func (r *Report) Print(out io.Writer) error {
 		}
 	}
 
-	fmt.Fprintf(&text, "\n%s, %s. Nothing was changed.\n", display.Plural(r.Count(Failed), "failure"), display.Plural(r.Count(Warning), "warning"))
+	fmt.Fprintf(&text, "\n%s, %s. Nothing was changed.\n", display.Plural(r.Count(feature.Failed), "failure"), display.Plural(r.Count(feature.Warning), "warning"))
 	_, err := io.WriteString(out, text.String())
 
 	return err

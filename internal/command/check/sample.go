@@ -139,18 +139,18 @@ func (t *trial) read(ctx context.Context, w window) error {
 
 func (t *trial) refuse(p records.Partition, bad decode.Bad, pending, blocks bool) {
 	t.report.Refused++
-	level, outcome := Failed, "it would block its partition, so set dead_letter.topic, change the table to take the record, "+
+	level, outcome := feature.Failed, "it would block its partition, so set dead_letter.topic, change the table to take the record, "+
 		"or pass it with sinkd skip"
 	switch {
 	case !pending:
-		level, outcome = Warning, "the pipeline is past it, but would refuse its like"
+		level, outcome = feature.Warning, "the pipeline is past it, but would refuse its like"
 	case !blocks:
-		level, outcome = Warning, "it would become a dead letter"
+		level, outcome = feature.Warning, "it would become a dead letter"
 	case t.cfg.DeadLetter.Topic != "":
 		outcome = "it would block its partition until then"
 	}
 
-	if len(t.refusals) < maxListed || level == Failed && t.refusals[len(t.refusals)-1].Level != Failed {
+	if len(t.refusals) < maxListed || level == feature.Failed && t.refusals[len(t.refusals)-1].Level != feature.Failed {
 		t.refusals.add(level, "%s offset %d: %v; %s", p, bad.Record.Offset, bad.Err, outcome)
 	}
 }
@@ -159,15 +159,15 @@ func (t *trial) summarize() {
 	r := t.report
 	switch {
 	case r.Sampled == 0 && !r.Exists:
-		r.Findings.add(OK, "there are no records yet; the first will create the table")
+		r.Findings.add(feature.OK, "there are no records yet; the first will create the table")
 	case r.Sampled == 0:
-		r.Findings.add(OK, "there are no records to sample")
+		r.Findings.add(feature.OK, "there are no records to sample")
 	case r.Rows == 0 && r.Refused > 0:
-		r.Findings.add(Warning, "none of %s would be stored; check format, envelope and schema", display.Plural(r.Sampled, "sampled record"))
+		r.Findings.add(feature.Warning, "none of %s would be stored; check format, envelope and schema", display.Plural(r.Sampled, "sampled record"))
 	default:
-		level := OK
+		level := feature.OK
 		if r.Refused > 0 {
-			level = Warning
+			level = feature.Warning
 		}
 
 		r.Findings.add(level, "of %s, %s would be stored, %s refused and %s skipped", display.Plural(r.Sampled, "sampled record"),
@@ -181,11 +181,11 @@ func (t *trial) summarize() {
 	r.Findings = append(r.Findings, t.refusals...)
 	for i, field := range slices.Sorted(maps.Keys(t.ignored)) {
 		if i == maxListed {
-			r.Findings.add(Warning, "%d more would be ignored", len(t.ignored)-i)
+			r.Findings.add(feature.Warning, "%d more would be ignored", len(t.ignored)-i)
 			break
 		}
 
-		r.Findings.add(Warning, "the field %.256s would be ignored: %s", field, t.ignored[field])
+		r.Findings.add(feature.Warning, "the field %.256s would be ignored: %s", field, t.ignored[field])
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/deliver"
+	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/format/logical"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -75,9 +76,9 @@ func spellRow(columns []schema.Field, rows *batch.Batch, row int) string {
 func (t *trial) reportShares() {
 	r := t.report
 	if r.Filtered > 0 && r.Rows == 0 {
-		r.Findings.add(Warning, "no sampled record passes the filter; check the names of the fields in where, as a missing one is NULL")
+		r.Findings.add(feature.Warning, "no sampled record passes the filter; check the names of the fields in where, as a missing one is NULL")
 	} else if r.Filtered > 0 {
-		r.Findings.add(OK, "%s would be filtered out", display.Plural(r.Filtered, "sampled record"))
+		r.Findings.add(feature.OK, "%s would be filtered out", display.Plural(r.Filtered, "sampled record"))
 	}
 
 	for _, route := range slices.Sorted(maps.Keys(t.shares)) {
@@ -91,10 +92,10 @@ func (t *trial) reportShares() {
 		}
 
 		r.Shares = append(r.Shares, share)
-		r.Findings.add(OK, "%s would get %s from %s", share.Table, display.Plural(share.Rows, "row"), display.Plural(share.Records, "record"))
+		r.Findings.add(feature.OK, "%s would get %s from %s", share.Table, display.Plural(share.Rows, "row"), display.Plural(share.Records, "record"))
 
 		for _, example := range share.Examples {
-			r.Findings.add(OK, "a row of %s: %.400s", share.Table, example)
+			r.Findings.add(feature.OK, "a row of %s: %.400s", share.Table, example)
 		}
 	}
 }
@@ -117,7 +118,7 @@ func (t *trial) checkRouted(ctx context.Context) {
 			return session.Refresh(ctx)
 		})
 		if err != nil {
-			r.Findings.add(Failed, "%s: %v", route.Table, err)
+			r.Findings.add(feature.Failed, "%s: %v", route.Table, err)
 		}
 	}
 

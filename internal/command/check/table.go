@@ -22,7 +22,7 @@ func (p *pipelineCheck) checkTable(ctx context.Context, report *TableReport) {
 		return err
 	})
 	if err != nil {
-		found.add(Failed, "%v", err)
+		found.add(feature.Failed, "%v", err)
 		return
 	}
 
@@ -36,7 +36,7 @@ func (p *pipelineCheck) checkTable(ctx context.Context, report *TableReport) {
 
 func (p *pipelineCheck) isAvailable(report *TableReport, now sink.Description) bool {
 	if !now.Exists && !p.cfg.CreatesTables() {
-		report.Findings.add(Failed, "%s does not exist, or this user has no grant on it; create it, or set clickhouse.create_tables to true",
+		report.Findings.add(feature.Failed, "%s does not exist, or this user has no grant on it; create it, or set clickhouse.create_tables to true",
 			now.Columns.Identity())
 
 		return false
@@ -69,20 +69,20 @@ func (p *pipelineCheck) checkPlan(ctx context.Context, report *TableReport, tabl
 		return err
 	})
 	if err != nil {
-		found.add(Failed, "%v", err)
+		found.add(feature.Failed, "%v", err)
 	}
 
 	p.stateGuarantee(report, checker.Guarantee(plan.Before))
 }
 
 func (p *pipelineCheck) stateGuarantee(report *TableReport, guarantee feature.Guarantee) {
-	level := OK
+	level := feature.OK
 
 	switch {
 	case guarantee.Caveat != "" && p.cfg.Delivery == config.DeliveryExactlyOnce:
-		level, report.Guarantee = Failed, "none, as delivery is exactly_once and "+guarantee.Caveat
+		level, report.Guarantee = feature.Failed, "none, as delivery is exactly_once and "+guarantee.Caveat
 	case guarantee.Caveat != "":
-		level, report.Guarantee = Warning, "at least once, as "+guarantee.Caveat
+		level, report.Guarantee = feature.Warning, "at least once, as "+guarantee.Caveat
 	case guarantee.Condition != "":
 		report.Guarantee = "exactly once, " + guarantee.Condition
 	default:

@@ -69,7 +69,7 @@ func Collect(ctx context.Context, urls []*url.URL) (Report, error) {
 
 	asking.Wait()
 
-	return Merge(reports), errors.Join(failures...)
+	return merge(reports), errors.Join(failures...)
 }
 
 func fetch(ctx context.Context, u *url.URL) (Report, error) {

@@ -28,8 +28,8 @@ type Instance struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Merge adds up the reports of instances that share their pipelines' partitions. Their order does not change the figures.
-func Merge(reports []Report) Report {
+// merge adds up the reports of instances that share their pipelines' partitions. Their order does not change the figures.
+func merge(reports []Report) Report {
 	merged := Report{Pipelines: []pipeline.Status{}}
 	for _, report := range reports {
 		// Two addresses may lead to one process.

@@ -44,9 +44,6 @@ const (
 	connectPrefix = "org.apache.kafka.connect.data."
 	timePrefix    = "io.debezium.time."
 	dataPrefix    = "io.debezium.data."
-
-	// DecimalName is the name of Connect's decimal.
-	DecimalName = connectPrefix + "Decimal"
 )
 
 // Resolve returns the meaning of a value of a physical type. An annotation that
@@ -59,7 +56,7 @@ func (a Annotation) Resolve(physical schema.Type) (Meaning, error) {
 		m, known = a.ofInteger(physical)
 	case physical.Kind == schema.Tuple:
 		m, known = a.ofStruct(physical)
-	case physical.Content == schema.Binary && a.Name == DecimalName:
+	case physical.Content == schema.Binary && a.Name == connectPrefix+"Decimal":
 		return a.decimal()
 	case physical.Content == schema.Binary && a.Name == dataPrefix+"Bits":
 		length, err := strconv.Atoi(a.Parameters["length"])

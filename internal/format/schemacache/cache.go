@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	// MaxEntries and MaxWeight bound a cache; the least recently used entries make room.
+	// MaxEntries and maxWeight bound a cache; the least recently used entries make room.
 	MaxEntries = 4096
-	MaxWeight  = 64 << 20
-	// FailureTTL is how long a failure is repeated without another attempt.
-	FailureTTL = 5 * time.Second
+	maxWeight  = 64 << 20
+	// failureTTL is how long a failure is repeated without another attempt.
+	failureTTL = 5 * time.Second
 )
 
-// Loader makes a value, and estimates the bytes that it holds.
-type Loader[V any] func(ctx context.Context) (value V, weight int, err error)
+// loader makes a value, and estimates the bytes that it holds.
+type loader[V any] func(ctx context.Context) (value V, weight int, err error)
 
 // Cache loads each key once, however many goroutines ask for it at a time. The zero value is ready.
 type Cache[K comparable, V any] struct {
@@ -44,7 +44,7 @@ type entry[K comparable, V any] struct {
 
 // Get returns the value for key, calling load unless it is held or being loaded.
 // A failure is remembered briefly, but a *format.OutageError not at all.
-func (c *Cache[K, V]) Get(ctx context.Context, key K, load Loader[V]) (V, error) {
+func (c *Cache[K, V]) Get(ctx context.Context, key K, load loader[V]) (V, error) {
 	for {
 		e, isNew := c.find(key)
 		if isNew {
@@ -117,11 +117,11 @@ func (c *Cache[K, V]) settle(e *entry[K, V]) {
 		return
 	}
 
-	e.expires = time.Now().Add(FailureTTL)
+	e.expires = time.Now().Add(failureTTL)
 	e.place = c.byUse.PushFront(e)
 
 	c.weight += e.weight
-	for c.byUse.Len() > MaxEntries || c.weight > MaxWeight && c.byUse.Len() > 1 {
+	for c.byUse.Len() > MaxEntries || c.weight > maxWeight && c.byUse.Len() > 1 {
 		c.remove(c.byUse.Back().Value.(*entry[K, V]))
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestCacheStaysWithinItsBounds(t *testing.T) {
-	for weight, most := range map[int]int{1: MaxEntries, MaxWeight / 10: 10} {
+	for weight, most := range map[int]int{1: MaxEntries, maxWeight / 10: 10} {
 		var c Cache[int, int]
 		loads := map[int]int{}
 		for i := range 3 * MaxEntries {
@@ -50,7 +50,7 @@ func TestFailuresAreRememberedBrieflyAndOutagesNotAtAll(t *testing.T) {
 		bad, outage := errors.New("bad"), &format.OutageError{Err: errors.New("down")}
 		get("bad", bad, 1)
 		get("bad", bad, 1)
-		time.Sleep(FailureTTL)
+		time.Sleep(failureTTL)
 		get("bad", nil, 2)
 		get("outage", outage, 3)
 		get("outage", outage, 4)

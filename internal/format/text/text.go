@@ -10,8 +10,8 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-// Field is the one that a text gives.
-const Field = "message"
+// fieldName is that of the one field that a text gives.
+const fieldName = "message"
 
 // Plain is the format, its reader and its only shape.
 type Plain struct{}
@@ -44,7 +44,7 @@ func (Plain) Split(message []byte, visit func(line []byte) error) error {
 func (Plain) Schema() *schema.Schema { return nil }
 
 // NewWalker implements format.Shape.
-func (Plain) NewWalker() format.Walker { return &walker{batch.Binder{Name: []byte(Field)}} }
+func (Plain) NewWalker() format.Walker { return &walker{batch.Binder{Name: []byte(fieldName)}} }
 
 type walker struct{ field batch.Binder }
 

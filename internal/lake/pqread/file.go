@@ -19,11 +19,11 @@ import (
 	"github.com/sinkd/sinkd/internal/lake"
 )
 
-// ErrDamaged marks a file that breaks the format's rules.
-var ErrDamaged = errors.New("the file is damaged")
+// errDamaged marks a file that breaks the format's rules.
+var errDamaged = errors.New("the file is damaged")
 
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", errDamaged, fmt.Sprintf(format, args...))
 }
 
 const (

@@ -336,7 +336,7 @@ func (w *Walker) entries(n *node, into batch.Appender, definition, repetition ui
 func (w *Walker) pair(n *node, into batch.Appender, repetition uint8) error {
 	if err := w.walk(n.parts[0], &w.key, repetition); err != nil {
 		if refused, ok := errors.AsType[*batch.ValueError](err); ok {
-			return n.columns[0].fail(fmt.Errorf("%w: %s", ErrDamaged, refused.Reason))
+			return n.columns[0].fail(fmt.Errorf("%w: %s", errDamaged, refused.Reason))
 		}
 
 		return err

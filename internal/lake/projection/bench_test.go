@@ -48,7 +48,7 @@ func BenchmarkWide(b *testing.B) {
 				w := newWorker()
 				for _, data := range encoded {
 					if pool == "off" {
-						w = &Worker{OnIgnore: w.OnIgnore, Builds: w.Builds, BuildTime: w.BuildTime}
+						w = &Worker{OnIgnore: w.OnIgnore, builds: w.builds, buildTime: w.buildTime}
 					}
 
 					rows, err := w.NewReader(open(b, data), target, 0, rowsPerFile).Read(rowsPerFile, 64<<20)
@@ -57,7 +57,7 @@ func BenchmarkWide(b *testing.B) {
 					rows.Release()
 				}
 
-				builds, building = builds+w.Builds, building+w.BuildTime
+				builds, building = builds+w.builds, building+w.buildTime
 			}
 
 			cpu := cpuTime(b) - start

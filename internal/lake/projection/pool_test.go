@@ -70,8 +70,8 @@ func TestPooledAndFreshProjectionsGiveEqualRows(t *testing.T) {
 		}
 	}
 
-	if pooled.Builds >= reads/2 || failures == 0 {
-		t.Errorf("%d reads built %d projections and %d failed, which proves too little", reads, pooled.Builds, failures)
+	if pooled.builds >= reads/2 || failures == 0 {
+		t.Errorf("%d reads built %d projections and %d failed, which proves too little", reads, pooled.builds, failures)
 	}
 }
 
@@ -95,14 +95,14 @@ func TestInterleavedReadersNeverShareAProjection(t *testing.T) {
 		}
 
 		equal(t, got, []string{"10", "20", "21", "11", "12", "22"})
-		equal(t, w.Builds, 2)
+		equal(t, w.builds, 2)
 	}
 }
 
 func TestALeaseLastsFromTheFirstRowUntilTheLastOrClose(t *testing.T) {
 	w, target := newWorker(), targetOf(t, columns(t, "id Int64"), config.Schema{})
 	exhausted := w.NewReader(numbered(t, 0), target, 0, 3)
-	equal(t, w.Builds, 0)
+	equal(t, w.builds, 0)
 	_, err := exhausted.Read(3, 1<<20)
 	must(t, err)
 
@@ -113,14 +113,14 @@ func TestALeaseLastsFromTheFirstRowUntilTheLastOrClose(t *testing.T) {
 	closed.Close()
 	exhausted.Close()
 	equal(t, drain(closed), nil)
-	equal(t, w.Builds, 1)
+	equal(t, w.builds, 1)
 
 	// However often it was closed, it came back once.
 	_, err = w.NewReader(numbered(t, 0), target, 0, 3).Read(1, 1<<20)
 	must(t, err)
-	equal(t, w.Builds, 1)
+	equal(t, w.builds, 1)
 	equal(t, w.readAll(numbered(t, 5), target), []string{"5", "6", "7"})
-	equal(t, w.Builds, 2)
+	equal(t, w.builds, 2)
 }
 
 func TestARowOver1MBDropsItsProjection(t *testing.T) {
@@ -129,7 +129,7 @@ func TestARowOver1MBDropsItsProjection(t *testing.T) {
 	for _, step := range []struct{ size, builds int }{{999_000, 1}, {1_000_001, 1}, {1, 2}, {1, 2}} {
 		text := strings.Repeat("x", step.size)
 		equal(t, w.readAll(open(t, encode(t, fields, `{"s":"`+text+`"}`)), target), []string{text})
-		equal(t, w.Builds, step.builds)
+		equal(t, w.builds, step.builds)
 	}
 }
 
@@ -164,7 +164,7 @@ func TestAnEmptyOrPrunedFileBuildsNoProjection(t *testing.T) {
 
 	equal(t, drain(w.NewReader(numbered(t, 0), targetOf(t, columns(t, "id String"), config.Schema{}), 3, 9)), nil)
 	equal(t, rows, []string{"1 1"})
-	equal(t, w.Builds, 1)
+	equal(t, w.builds, 1)
 }
 
 // inputs are all that a projection is compiled from.
@@ -229,7 +229,7 @@ func TestEveryInputIsInTheKey(t *testing.T) {
 			}
 
 			equal(t, second.read(t, w), want)
-			equal(t, w.Builds, 2)
+			equal(t, w.builds, 2)
 		})
 	}
 }
@@ -242,7 +242,7 @@ func TestFilesThatDifferOnlyInATypeShareNoProjection(t *testing.T) {
 	} {
 		source := open(t, encode(t, columns(t, "v "+c.typ), `{"v":`+c.value+`}`))
 		equal(t, w.readAll(source, target), []string{strings.Trim(c.value, `"`)})
-		equal(t, w.Builds, i+1)
+		equal(t, w.builds, i+1)
 	}
 }
 
@@ -256,5 +256,5 @@ func TestNothingThatVariesByRunIsInTheKey(t *testing.T) {
 		equal(t, w.readAll(source, target), slices.Repeat([]string{fmt.Sprint(run, run)}, run+1))
 	}
 
-	equal(t, w.Builds, 1)
+	equal(t, w.builds, 1)
 }

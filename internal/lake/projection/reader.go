@@ -17,8 +17,8 @@ type Worker struct {
 	// OnIgnore hears of the fields whose values are left out, perhaps more than once each.
 	OnIgnore func(path, why string)
 
-	Builds    int
-	BuildTime time.Duration
+	builds    int
+	buildTime time.Duration
 
 	pool template.Pool[*projection]
 }
@@ -51,7 +51,7 @@ func (r *Reader) begin() (err error) {
 	r.key = r.target.Key(r.source.identity())
 
 	lease, err := w.pool.Lease(r.key, func() (*projection, error) {
-		defer func(start time.Time) { w.Builds, w.BuildTime = w.Builds+1, w.BuildTime+time.Since(start) }(time.Now())
+		defer func(start time.Time) { w.builds, w.buildTime = w.builds+1, w.buildTime+time.Since(start) }(time.Now())
 
 		return compile(r.source, r.target, w.OnIgnore)
 	})

@@ -169,7 +169,7 @@ func TestSortedKeepsEveryValueInPathOrder(t *testing.T) {
 	for seed := range 200 {
 		want := lists.Example(seed)
 		var got []storage.Entry
-		for e, err := range Sorted(entries(want)) {
+		for e, err := range sortByPath(entries(want)) {
 			must(t, err)
 			got = append(got, e)
 		}

@@ -33,7 +33,7 @@ func Print(ctx context.Context, w io.Writer, s storage.Store, filter Filter, for
 	case format.Summary:
 		err = printSummary(out, files, format.JSON)
 	case format.Sort:
-		err = printFiles(out, Sorted(files), baseName(s), format.JSON)
+		err = printFiles(out, sortByPath(files), baseName(s), format.JSON)
 	default:
 		err = printFiles(out, files, baseName(s), format.JSON)
 	}
@@ -89,7 +89,7 @@ func printFiles(out io.Writer, files iter.Seq2[storage.Entry, error], base strin
 
 // printSummary leaves write errors to out, which keeps the first for Flush.
 func printSummary(out *bufio.Writer, files iter.Seq2[storage.Entry, error], asJSON bool) error {
-	totals, err := Summarize(files)
+	totals, err := summarize(files)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func printSummary(out *bufio.Writer, files iter.Seq2[storage.Entry, error], asJS
 
 	const row = "%10v %16v  %-20s  %s\n"
 
-	var sum Total
+	var sum total
 	_, _ = fmt.Fprintf(out, row, "FILES", "BYTES", "NEWEST", "PARTITION")
 
 	for _, t := range totals {

@@ -20,8 +20,8 @@ const (
 	textBlock       = math.MaxUint16
 )
 
-// Sorted yields files in the byte order of their paths, having first read them all.
-func Sorted(files iter.Seq2[storage.Entry, error]) iter.Seq2[storage.Entry, error] {
+// sortByPath yields files in the byte order of their paths, having first read them all.
+func sortByPath(files iter.Seq2[storage.Entry, error]) iter.Seq2[storage.Entry, error] {
 	return func(yield func(storage.Entry, error) bool) {
 		var l fileList
 		for e, err := range files {

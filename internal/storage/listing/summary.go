@@ -9,8 +9,8 @@ import (
 	"github.com/sinkd/sinkd/internal/storage"
 )
 
-// A Total sums the files of one partition.
-type Total struct {
+// A total sums the files of one partition.
+type total struct {
 	// Partition is the path up to its last key=value folder, or "" for files under none.
 	Partition string    `json:"partition"`
 	Files     int64     `json:"files"`
@@ -19,9 +19,9 @@ type Total struct {
 	Newest    time.Time `json:"newest"`
 }
 
-// Summarize totals files by partition, in order. It holds one Total a partition.
-func Summarize(files iter.Seq2[storage.Entry, error]) ([]Total, error) {
-	var totals []Total
+// summarize totals files by partition, in order. It holds one total a partition.
+func summarize(files iter.Seq2[storage.Entry, error]) ([]total, error) {
+	var totals []total
 	index := map[string]int{}
 	for e, err := range files {
 		if err != nil {
@@ -33,7 +33,7 @@ func Summarize(files iter.Seq2[storage.Entry, error]) ([]Total, error) {
 		if !ok {
 			partition, i = strings.Clone(partition), len(totals)
 			index[partition] = i
-			totals = append(totals, Total{Partition: partition, Oldest: modified, Newest: modified})
+			totals = append(totals, total{Partition: partition, Oldest: modified, Newest: modified})
 		}
 
 		t := &totals[i]
@@ -49,7 +49,7 @@ func Summarize(files iter.Seq2[storage.Entry, error]) ([]Total, error) {
 		}
 	}
 
-	slices.SortFunc(totals, func(a, b Total) int { return strings.Compare(a.Partition, b.Partition) })
+	slices.SortFunc(totals, func(a, b total) int { return strings.Compare(a.Partition, b.Partition) })
 
 	return totals, nil
 }

@@ -14,7 +14,7 @@ import (
 // The errors that Faulty injects. All are of the sort that may pass.
 var (
 	ErrInjected = errors.New("injected storage failure")
-	ErrKilled   = errors.New("the process was killed")
+	errKilled   = errors.New("the process was killed")
 	ErrOutage   = errors.New("the store is unreachable")
 )
 
@@ -60,7 +60,7 @@ func (f *Faulty) FailAt(n int, timing Timing) {
 // KillAt acts as if the process died at the nth operation from now: it and all later ones
 // fail, and Abort cleans nothing up.
 func (f *Faulty) KillAt(n int, timing Timing) {
-	f.locked(func() { f.at, f.timing, f.fault = f.ops+n, timing, ErrKilled })
+	f.locked(func() { f.at, f.timing, f.fault = f.ops+n, timing, errKilled })
 }
 
 // Outage fails every operation until Heal.
@@ -111,8 +111,8 @@ func (f *Faulty) run(op storage.Op, name string, do func() error) error {
 			after = f.fault
 		}
 
-		if errors.Is(f.fault, ErrKilled) {
-			f.down = ErrKilled
+		if errors.Is(f.fault, errKilled) {
+			f.down = errKilled
 		}
 	})
 

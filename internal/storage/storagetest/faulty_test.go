@@ -23,8 +23,8 @@ func TestFaultsStrikeTheChosenOperation(t *testing.T) {
 	const create, write, commit = 1, 2, 3
 	for n := create; n <= commit; n++ {
 		for _, timing := range []Timing{Before, After} {
-			for fault, set := range map[error]func(*Faulty, int, Timing){ErrInjected: (*Faulty).FailAt, ErrKilled: (*Faulty).KillAt} {
-				f, killed := faultyDisk(t), errors.Is(fault, ErrKilled)
+			for fault, set := range map[error]func(*Faulty, int, Timing){ErrInjected: (*Faulty).FailAt, errKilled: (*Faulty).KillAt} {
+				f, killed := faultyDisk(t), errors.Is(fault, errKilled)
 				set(f, n, timing)
 
 				if err := storage.WriteFile(t.Context(), f, "f", []byte("whole")); !errors.Is(err, fault) || f.Ops() != n || f.Down() != killed {
