@@ -121,6 +121,26 @@ func ReadFile(ctx context.Context, s Store, name string) ([]byte, error) {
 	return data, nil
 }
 
+// ReadWithin builds ReadAt for a file of a known size. fill is given only ranges that lie within the file, and no empty one.
+func ReadWithin(size int64, p []byte, off int64, fill func(p []byte, off int64) error) (int, error) {
+	if off < 0 {
+		return 0, fs.ErrInvalid
+	}
+
+	n := int(max(0, min(int64(len(p)), size-off)))
+	if n > 0 {
+		if err := fill(p[:n], off); err != nil {
+			return 0, err
+		}
+	}
+
+	if n < len(p) {
+		return n, io.EOF
+	}
+
+	return n, nil
+}
+
 // ListByLevel builds List for a store with real folders. level streams one folder, and returns
 // nil once visit returns false. Only one page a level is ever held.
 func ListByLevel(dir string, depth Depth, level func(dir string, visit func(Entry) bool) error) iter.Seq2[Entry, error] {

@@ -4,7 +4,6 @@ package projection
 import (
 	"context"
 	"iter"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -45,24 +44,15 @@ func PartitionsOf(store storage.Store, name string) (partitions []Partition) {
 			continue
 		}
 
-		p := Partition{Key: unescape(key)}
+		p := Partition{Key: listing.Unescape(key)}
 		if value != hive.Default {
-			p.Value = append([]byte{}, unescape(value)...)
+			p.Value = append([]byte{}, listing.Unescape(value)...)
 		}
 
 		partitions = append(slices.DeleteFunc(partitions, func(outer Partition) bool { return outer.Key == p.Key }), p)
 	}
 
 	return partitions
-}
-
-// unescape keeps text that some other writer left unescaped.
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-
-	return text
 }
 
 // identity is all that a projection takes from a file: its schema, and the partition schema.

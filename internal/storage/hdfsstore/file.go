@@ -143,22 +143,9 @@ func (r *reader) open() (err error) {
 }
 
 func (r *reader) ReadAt(p []byte, off int64) (int, error) {
-	if off < 0 {
-		return 0, &storage.Error{Op: storage.OpRead, URL: storage.FileURL(r.store, r.name), Cause: fs.ErrInvalid}
-	}
-
-	n := int(max(0, min(int64(len(p)), r.size-off)))
-	if n > 0 {
-		if err := r.fill(p[:n], off); err != nil {
-			return 0, r.store.fail(storage.OpRead, r.name, err)
-		}
-	}
-
-	if n < len(p) {
-		return n, io.EOF
-	}
-
-	return n, nil
+	return storage.ReadWithin(r.size, p, off, func(p []byte, off int64) error {
+		return r.store.fail(storage.OpRead, r.name, r.fill(p, off))
+	})
 }
 
 func (r *reader) fill(p []byte, off int64) error {

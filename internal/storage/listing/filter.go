@@ -105,8 +105,8 @@ func (f *Filter) judge(dir string) verdict {
 	for key, values := range f.partitions {
 		found := false
 		for _, part := range parts {
-			if k, value, ok := strings.Cut(part, "="); ok && unescape(k) == key {
-				found = matchesValue(values, unescape(value))
+			if k, value, ok := strings.Cut(part, "="); ok && Unescape(k) == key {
+				found = matchesValue(values, Unescape(value))
 				if !found {
 					return verdict{excluded: true}
 				}
@@ -193,8 +193,8 @@ func matchesValue(wanted []string, value string) bool {
 	return slices.ContainsFunc(wanted, func(want string) bool { return want == value || matches(flat(want), flat(value)) })
 }
 
-// unescape undoes Hive's escaping. Text that some other writer left unescaped is kept.
-func unescape(text string) string {
+// Unescape undoes Hive's escaping. Text that some other writer left unescaped is kept.
+func Unescape(text string) string {
 	if plain, err := url.PathUnescape(text); err == nil {
 		return plain
 	}
