@@ -64,7 +64,7 @@ func checkPipeline(pipeline config.Pipeline, registry *config.SchemaRegistry) er
 		return err
 	}
 
-	tables, err := destination.Open(pipeline, nil, zap.NewNop())
+	tables, err := destination.Open(pipeline, zap.NewNop())
 	if err != nil {
 		return err
 	}

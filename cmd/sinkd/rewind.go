@@ -90,7 +90,7 @@ func (a *app) rewind(ctx context.Context, cfg *config.Config, o rewind.Options, 
 
 	defer o.Kafka.Close()
 
-	if o.Destination, err = destination.Open(o.Config, nil, log); err != nil {
+	if o.Destination, err = destination.Open(o.Config, log); err != nil {
 		return err
 	}
 

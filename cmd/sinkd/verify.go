@@ -81,7 +81,7 @@ func (a *app) verifyPipelines(ctx context.Context, cfg *config.Config, options v
 
 	var failures []error
 	for _, pipeline := range cfg.Pipelines {
-		tables, err := destination.Open(pipeline, nil, log)
+		tables, err := destination.Open(pipeline, log)
 		if err != nil {
 			return withStatus(exitUsage, fmt.Errorf("pipeline %s: %w", pipeline.Name, err))
 		}

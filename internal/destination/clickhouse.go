@@ -60,7 +60,7 @@ func (d *clickHouseTables) ID(topic string) string {
 func (d *clickHouseTables) Name(topic string) string { return d.RoutedName(topic, d.OwnName(topic)) }
 
 func (d *clickHouseTables) Open(topic string) (sink.Table, error) {
-	return d.Table(d.router.Expand(d.database, topic), d.router.Table(topic)), nil
+	return d.openBeside(topic, d.OwnName(topic))
 }
 
 func (d *clickHouseTables) openBeside(topic, name string) (sink.Table, error) {

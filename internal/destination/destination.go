@@ -44,12 +44,12 @@ func Tables(d Destination, topics []string) (tables [][]string) {
 	return tables
 }
 
-// Open contacts nothing, so its errors are those of the configuration. Its tables get no maintenance.
-func Open(cfg config.Pipeline, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
-	return OpenMaintained(cfg, nil, instruments, log)
+// Open contacts nothing, so its errors are those of the configuration. Its tables get no maintenance and no metrics.
+func Open(cfg config.Pipeline, log *zap.Logger) (Destination, error) {
+	return OpenMaintained(cfg, nil, nil, log)
 }
 
-// OpenMaintained is Open for a command that also keeps tables compact, with memory from the budget.
+// OpenMaintained is Open for a command that also keeps tables compact, with memory from the budget. instruments may be nil.
 func OpenMaintained(cfg config.Pipeline, budget feature.Budget, instruments *metrics.Pipeline, log *zap.Logger) (Destination, error) {
 	if len(cfg.Routes) > 0 {
 		return openRouted(cfg, budget, instruments, log)

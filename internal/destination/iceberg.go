@@ -44,12 +44,7 @@ func (d *icebergTables) ID(topic string) string   { return strings.Join(d.identi
 func (d *icebergTables) Name(topic string) string { return strings.Join(d.identifier(topic), ".") }
 
 func (d *icebergTables) Open(topic string) (sink.Table, error) {
-	table, err := d.Table(d.identifier(topic)...)
-	if err != nil {
-		return nil, err
-	}
-
-	return table, nil
+	return d.openBeside(topic, d.OwnName(topic))
 }
 
 func (d *icebergTables) beside(topic, name string) []string {

@@ -147,7 +147,7 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 		return nil, err
 	}
 
-	if p.destination, err = destination.Open(cfg, nil, zap.NewNop()); err != nil {
+	if p.destination, err = destination.Open(cfg, zap.NewNop()); err != nil {
 		return nil, err
 	}
 

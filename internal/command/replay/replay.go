@@ -84,7 +84,7 @@ func Run(ctx context.Context, o Options) (_ Summary, err error) {
 	staging := o.Config
 	staging.Group += ".replays"
 
-	if r.destination, err = destination.Open(staging, nil, o.Log); err != nil {
+	if r.destination, err = destination.Open(staging, o.Log); err != nil {
 		return r.Summary, err
 	}
 

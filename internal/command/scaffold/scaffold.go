@@ -121,7 +121,7 @@ func study(ctx context.Context, sampled []format.Origin, cfg *config.Config) (*f
 func hasShards(ctx context.Context, pipeline config.Pipeline, topic string) bool {
 	const maxWait = 5 * time.Second
 
-	tables, err := destination.Open(pipeline, nil, zap.NewNop())
+	tables, err := destination.Open(pipeline, zap.NewNop())
 	if err != nil {
 		return false
 	}
