@@ -12,15 +12,24 @@ import (
 
 // server is how both of the ClickHouse connectors reach it, which is over HTTP.
 type server struct {
+	// givenDSN, unless it is empty, replaces all the rest.
+	givenDSN string
+
 	secure                     bool
 	host, port, user, database string
 	password                   string
 	parameters                 url.Values
 }
 
-func (s server) write(section *outline.Node, givenDSN string) {
-	if givenDSN != "" {
-		section.Set("dsn", givenDSN)
+func (s server) write(section *outline.Node, to place) {
+	s.writeAddress(section)
+	section.Set("database", to.database)
+	section.Set("table", to.table)
+}
+
+func (s server) writeAddress(section *outline.Node) {
+	if s.givenDSN != "" {
+		section.Set("dsn", s.givenDSN)
 		return
 	}
 
@@ -64,8 +73,6 @@ func (s *server) readJDBC(c *Connector, key, separator string) {
 	}
 }
 
-func lastSegment(topic string) string { return topic[strings.LastIndexByte(topic, '.')+1:] }
-
 // unlessDefault leaves out a table's name that sinkd would choose too, so that such topics share a pipeline.
 func unlessDefault(table, topic string, debezium bool) string {
 	if debezium {
@@ -83,7 +90,6 @@ func unlessDefault(table, topic string, debezium bool) string {
 type clickHouseSink struct {
 	*Connector
 	server   server
-	givenDSN string
 	tables   map[string]string
 	debezium bool
 	// separator is set if a topic's name is a database and a table.
@@ -91,9 +97,9 @@ type clickHouseSink struct {
 }
 
 func newClickHouseSink(c *Connector, site Site, debezium bool) (sink, error) {
-	s := &clickHouseSink{Connector: c, givenDSN: site.DSN, tables: c.takePairs("topic2TableMap", "="), debezium: debezium}
+	s := &clickHouseSink{Connector: c, tables: c.takePairs("topic2TableMap", "="), debezium: debezium}
 	s.server = server{
-		secure: !isFalse(c.take("ssl")), host: c.take("hostname"), port: cmp.Or(c.take("port"), "8443"),
+		givenDSN: site.DSN, secure: !isFalse(c.take("ssl")), host: c.take("hostname"), port: cmp.Or(c.take("port"), "8443"),
 		user: cmp.Or(c.take("username"), "default"), password: c.takeSecret("password"),
 		database: cmp.Or(c.take("database"), "default"), parameters: url.Values{},
 	}
@@ -142,10 +148,7 @@ func (s *clickHouseSink) placeOfAll(pattern string) (string, place, bool) {
 }
 
 func (s *clickHouseSink) write(pipeline *outline.Node, to place) {
-	section := pipeline.Section("clickhouse")
-	s.server.write(section, s.givenDSN)
-	section.Set("database", to.database)
-	section.Set("table", to.table)
+	s.server.write(pipeline.Section("clickhouse"), to)
 
 	pipeline.Section("batch").Set("max_rows", s.takePositive("bufferCount", ""))
 	pipeline.Section("batch").Set("max_wait", s.takePositive("bufferFlushTime", "ms"))
@@ -155,7 +158,6 @@ func (s *clickHouseSink) write(pipeline *outline.Node, to place) {
 type altinitySink struct {
 	*Connector
 	server            server
-	givenDSN          string
 	tables, databases map[string]string
 }
 
@@ -163,12 +165,13 @@ func newAltinitySink(c *Connector, site Site) (sink, error) {
 	const prefix = "clickhouse.server."
 
 	s := &altinitySink{
-		Connector: c, givenDSN: site.DSN,
-		tables: c.takePairs("clickhouse.topic2table.map", ":"), databases: c.takePairs("clickhouse.database.override.map", ":"),
+		Connector: c,
+		tables:    c.takePairs("clickhouse.topic2table.map", ":"), databases: c.takePairs("clickhouse.database.override.map", ":"),
 	}
 
 	s.server = server{
-		host: c.take(prefix + "url"), port: cmp.Or(c.take(prefix+"port"), "8123"), user: cmp.Or(c.take(prefix+"user"), "default"),
+		givenDSN: site.DSN,
+		host:     c.take(prefix + "url"), port: cmp.Or(c.take(prefix+"port"), "8123"), user: cmp.Or(c.take(prefix+"user"), "default"),
 		password: c.takeSecret(prefix+"password", prefix+"pass"), database: c.take(prefix + "database"), parameters: url.Values{},
 	}
 
@@ -225,9 +228,7 @@ func (s *altinitySink) placeOfAll(pattern string) (string, place, bool) {
 
 func (s *altinitySink) write(pipeline *outline.Node, to place) {
 	section := pipeline.Section("clickhouse")
-	s.server.write(section, s.givenDSN)
-	section.Set("database", to.database)
-	section.Set("table", to.table)
+	s.server.write(section, to)
 
 	if isFalse(s.take("auto.create.tables")) {
 		section.Set("create_tables", "false")

@@ -214,5 +214,5 @@ func (c *Connector) Leftovers() (notes, unneeded []string) {
 	return notes, unneeded
 }
 
-// simpleName returns a Java class's name without its package.
-func simpleName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
+// lastSegment returns a Java class's name without its package, or the table in a topic of Debezium's.
+func lastSegment(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }

@@ -27,7 +27,7 @@ func newIcebergSink(c *Connector, debezium bool) (sink, error) {
 
 	catalog := c.take(catalogPrefix + "uri")
 
-	kind := simpleName(c.take(catalogPrefix+"catalog-impl", catalogPrefix+"type"))
+	kind := lastSegment(c.take(catalogPrefix+"catalog-impl", catalogPrefix+"type"))
 	if catalog == "" || kind != "rest" && kind != "RESTCatalog" {
 		return nil, errors.New("its catalog is not a REST catalog; run sinkd init TOPIC --iceberg with the address of that catalog's REST endpoint")
 	}

@@ -54,7 +54,7 @@ func (c *Connector) Connection() (to Connection) {
 func (c *Connector) format() config.Format {
 	const key = "value.converter"
 
-	switch simpleName(c.take(key)) {
+	switch lastSegment(c.take(key)) {
 	case "AvroConverter":
 		return config.FormatAvro
 	case "ProtobufConverter":

@@ -43,14 +43,14 @@ func (c *Connector) newSink(site Site, changes *transforms) (sink, error) {
 	class := c.take("connector.class")
 
 	switch {
-	case strings.HasPrefix(class, "com.altinity.") && simpleName(class) == "ClickHouseSinkConnector":
+	case strings.HasPrefix(class, "com.altinity.") && lastSegment(class) == "ClickHouseSinkConnector":
 		changes.debezium = true
 		return newAltinitySink(c, site)
-	case simpleName(class) == "ClickHouseSinkConnector":
+	case lastSegment(class) == "ClickHouseSinkConnector":
 		return newClickHouseSink(c, site, changes.debezium)
-	case simpleName(class) == "S3SinkConnector":
+	case lastSegment(class) == "S3SinkConnector":
 		return newS3Sink(c, site)
-	case simpleName(class) == "IcebergSinkConnector":
+	case lastSegment(class) == "IcebergSinkConnector":
 		return newIcebergSink(c, changes.debezium)
 	default:
 		return nil, fmt.Errorf("%s is not supported; "+

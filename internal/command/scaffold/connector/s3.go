@@ -40,7 +40,7 @@ func newS3Sink(c *Connector, site Site) (sink, error) {
 		query = "?" + query
 	}
 
-	if simpleName(c.take("format.class")) != "ParquetFormat" {
+	if lastSegment(c.take("format.class")) != "ParquetFormat" {
 		c.note("format.class", "sinkd writes Parquet; give it a folder of its own if readers of the old files would trip on that")
 	}
 
@@ -85,7 +85,7 @@ func (s *s3Sink) write(pipeline *outline.Node, to place) {
 func (s *s3Sink) partitionKeys() []string {
 	const days = "'year'=YYYY/'month'=MM/'day'=dd"
 
-	switch simpleName(s.take("partitioner.class")) {
+	switch lastSegment(s.take("partitioner.class")) {
 	case "", "DefaultPartitioner":
 		return []string{"partition=_partition"}
 	case "FieldPartitioner":
@@ -156,7 +156,7 @@ func periodOf(layout string) (period, bool) {
 }
 
 func (s *s3Sink) timeColumn() string {
-	extractor := simpleName(s.take("timestamp.extractor"))
+	extractor := lastSegment(s.take("timestamp.extractor"))
 
 	field := s.take("timestamp.field")
 

@@ -56,7 +56,7 @@ func (s step) giveUp(remedy string) {
 		}
 	}
 
-	s.note(s.key, simpleName(s.option("type"))+" is not carried over, so rows will differ; "+remedy)
+	s.note(s.key, lastSegment(s.option("type"))+" is not carried over, so rows will differ; "+remedy)
 }
 
 func (c *Connector) readTransforms() *transforms {
@@ -69,9 +69,9 @@ func (c *Connector) readTransforms() *transforms {
 }
 
 func (t *transforms) apply(s step) {
-	kind := simpleName(s.option("type"))
+	kind := lastSegment(s.option("type"))
 	if predicate := s.option("predicate"); predicate != "" {
-		dropsTombstones := simpleName(s.settings["predicates."+predicate+".type"]) == "RecordIsTombstone" && !isTrue(s.option("negate"))
+		dropsTombstones := lastSegment(s.settings["predicates."+predicate+".type"]) == "RecordIsTombstone" && !isTrue(s.option("negate"))
 		if kind != "Filter" || !dropsTombstones {
 			s.giveUp("sinkd has no such predicate")
 			return
