@@ -105,7 +105,7 @@ func rename(nodes []*node, nameOf func(id int) (string, bool)) {
 				name = droppedName
 			}
 
-			n.field.Name, n.binder.Name = name, []byte(name)
+			n.setName(name)
 		}
 
 		rename(n.parts, nameOf)

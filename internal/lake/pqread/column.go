@@ -110,7 +110,9 @@ func (c *column) fetch(n int) error {
 }
 
 func (c *column) take(n int) (taken []byte) {
-	taken, c.ahead, c.offset = c.ahead[:n], c.ahead[n:], c.offset+int64(n)
+	taken, c.ahead = c.ahead[:n], c.ahead[n:]
+	c.offset += int64(n)
+
 	return taken
 }
 
@@ -286,7 +288,8 @@ func (c *column) decodePage(entries int, repetitions, definitions []byte, encodi
 		return err
 	}
 
-	c.at, c.entries, c.left = 0, entries, c.left-int64(entries)
+	c.at, c.entries = 0, entries
+	c.left -= int64(entries)
 
 	return c.decodeValues(encoding, values, present)
 }

@@ -229,7 +229,8 @@ func (c *column) decodeDeltaBytes(src []byte, n int, prefixed bool) error {
 
 		shared := out[start : start+prefix]
 		start = len(out)
-		out, src = append(append(out, shared...), src[:suffix]...), src[suffix:]
+		out = append(append(out, shared...), src[:suffix]...)
+		src = src[suffix:]
 	}
 
 	c.values = out

@@ -188,7 +188,7 @@ func (f *File) WorkingSize() (size int64) {
 
 // workingSize assumes large pages, unless the writer has counted them.
 func workingSize(chunk *format.ColumnMetaData) int64 {
-	const usualMost, usualDictionary = 4 << 20, 1 << 20
+	const usualMaxPage, usualDictionary = 4 << 20, 1 << 20
 
 	plain := max(0, min(chunk.TotalUncompressedSize, 1<<40))
 	var pages, dictionary int64
@@ -201,7 +201,7 @@ func workingSize(chunk *format.ColumnMetaData) int64 {
 	}
 
 	if pages <= 0 {
-		return 2 * min(plain, usualMost)
+		return 2 * min(plain, usualMaxPage)
 	}
 
 	return min(2*plain, min(plain, readAhead)+dictionary+2*plain/pages)
@@ -222,7 +222,8 @@ func resize[T any](a *allowance, buffer *[]T, n, size int) error {
 			return overLimit(a.limit)
 		}
 
-		a.used, *buffer = used, make([]T, n+n/8)
+		a.used = used
+		*buffer = make([]T, n+n/8)
 	}
 
 	*buffer = (*buffer)[:n]

@@ -33,6 +33,8 @@ type node struct {
 	sawNull    bool
 }
 
+func (n *node) setName(name string) { n.field.Name, n.binder.Name = name, []byte(name) }
+
 // An element is a schema element with its children.
 type element struct {
 	*format.SchemaElement
@@ -84,8 +86,10 @@ func (w *Walker) field(e element, at place) (n *node, err error) {
 		return nil, err
 	}
 
-	n.floor, n.field.Name, n.binder.Name = floor, strings.Clone(e.Name), []byte(e.Name)
-	n.id, n.field.Type.Nullable = int(e.FieldID), floor < n.definition
+	n.setName(strings.Clone(e.Name))
+	n.id = int(e.FieldID)
+	n.floor = floor
+	n.field.Type.Nullable = floor < n.definition
 
 	return n, nil
 }
@@ -105,12 +109,11 @@ func (w *Walker) required(e element, at place) (*node, error) {
 	// Older writers repeat the element itself. These are the format's rules for telling.
 	wrapped := len(entry.children) == 1 && !entry.children[0].repeated() &&
 		(kind == asMap || entry.Name != "array" && entry.Name != e.Name+"_tuple")
-	n, err := w.list(at, func(at place) (*node, error) {
-		if wrapped {
-			return w.field(entry.children[0], at)
-		}
+	wrapsList := len(entry.children) == 1 && entry.children[0].repeated() &&
+		annotationOf(entry.SchemaElement).kind == asStored && entry.Name != "array"
 
-		if len(entry.children) == 1 && entry.children[0].repeated() && annotationOf(entry.SchemaElement).kind == asStored && entry.Name != "array" {
+	n, err := w.list(at, func(at place) (*node, error) {
+		if wrapped || wrapsList {
 			return w.field(entry.children[0], at)
 		}
 
@@ -196,8 +199,9 @@ func (w *Walker) adoptModel(stored string) error {
 
 	for _, n := range w.fields {
 		// A tool that rewrote the file may have made a column of the folder.
-		if name := model.ColumnOf(n.field.Name); name != n.field.Name && !slices.ContainsFunc(w.fields, func(other *node) bool { return other.field.Name == name }) {
-			n.field.Name, n.binder.Name = name, []byte(name)
+		name := model.ColumnOf(n.field.Name)
+		if !slices.ContainsFunc(w.fields, func(other *node) bool { return other.field.Name == name }) {
+			n.setName(name)
 		}
 
 		if i := slices.IndexFunc(model.Fields, func(f schema.Field) bool { return f.Name == n.field.Name }); i >= 0 {

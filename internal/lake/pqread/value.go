@@ -9,6 +9,7 @@ import (
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/sinkd/sinkd/internal/format/logical"
 	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -43,9 +44,9 @@ func scalarOf(physical format.Type, width int, a annotation) (schema.Type, emitt
 	case a.kind == asClock && isInteger && a.unit != 0:
 		return schema.Type{Kind: schema.String}, func(raw []byte, into batch.Appender) error { return into.Clock(lake.Signed(raw), a.unit) }
 	case a.kind == asInstant && physical == format.Int64 && a.unit != 0:
-		return instantType(a.unit), timeEmitter(a.unit)
+		return logical.InstantType(a.unit), timeEmitter(a.unit)
 	case a.kind == asWallClock && physical == format.Int64 && a.unit != 0:
-		return instantType(a.unit), wallClockEmitter(a.unit)
+		return logical.InstantType(a.unit), wallClockEmitter(a.unit)
 	case a.kind == asUUID && isBytes && width == 16:
 		return schema.Type{Kind: schema.UUID}, uuidEmitter()
 	case a.kind == asHalfFloat && isBytes && width == 2:
@@ -62,7 +63,7 @@ func storedScalar(physical format.Type, width int) (schema.Type, emitter) {
 	case format.Int32, format.Int64:
 		return schema.Type{Kind: schema.Int, Size: width}, emitSigned
 	case format.Int96:
-		return instantType(batch.Nanos), emitInt96
+		return logical.InstantType(batch.Nanos), emitInt96
 	case format.Float:
 		return schema.Type{Kind: schema.Float, Size: 4}, func(raw []byte, into batch.Appender) error {
 			return into.Float(float64(math.Float32frombits(binary.LittleEndian.Uint32(raw))), 32)
@@ -90,16 +91,10 @@ func unsignedEmitter(width int) emitter {
 		return func(raw []byte, into batch.Appender) error { return into.Int(int64(binary.LittleEndian.Uint32(raw))) }
 	}
 
-	var text []byte
+	var scratch logical.Scratch
+
 	return func(raw []byte, into batch.Appender) error {
-		v := binary.LittleEndian.Uint64(raw)
-		if v <= math.MaxInt64 {
-			return into.Int(int64(v))
-		}
-
-		text = strconv.AppendUint(text[:0], v, 10)
-
-		return into.Number(text)
+		return scratch.Unsigned(into, binary.LittleEndian.Uint64(raw))
 	}
 }
 
@@ -147,18 +142,12 @@ func decimalEmitter(littleEndian bool, scale int) emitter {
 	}
 }
 
-func digitsOf(unit batch.Unit) int { return 3 * int(unit-batch.Seconds) }
-
-func instantType(unit batch.Unit) schema.Type {
-	return schema.Type{Kind: schema.DateTime64, Scale: digitsOf(unit), Zone: "UTC"}
-}
-
 func timeEmitter(unit batch.Unit) emitter {
 	return func(raw []byte, into batch.Appender) error { return into.Time(lake.Signed(raw), unit) }
 }
 
 func timeOf(ticks int64, unit batch.Unit) time.Time {
-	perSecond := int64(math.Pow10(digitsOf(unit)))
+	perSecond := int64(math.Pow10(3 * int(unit-batch.Seconds)))
 	return time.Unix(ticks/perSecond, ticks%perSecond*(1e9/perSecond)).UTC()
 }
 
@@ -196,7 +185,8 @@ func uuidEmitter() emitter {
 	return func(raw []byte, into batch.Appender) error {
 		text = text[:0]
 		for _, size := range [...]int{4, 2, 2, 2, 6} {
-			text, raw = append(hex.AppendEncode(text, raw[:size]), '-'), raw[size:]
+			text = append(hex.AppendEncode(text, raw[:size]), '-')
+			raw = raw[size:]
 		}
 
 		return into.Text(text[:len(text)-1])

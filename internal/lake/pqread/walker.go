@@ -87,7 +87,8 @@ func (w *Walker) Pick(keep func(field int) bool) {
 	w.picked, w.columns = nil, nil
 	for i, n := range w.fields {
 		if keep(i) {
-			w.picked, w.columns = append(w.picked, n), append(w.columns, n.columns...)
+			w.picked = append(w.picked, n)
+			w.columns = append(w.columns, n.columns...)
 		}
 	}
 }
@@ -110,11 +111,11 @@ func (w *Walker) Start(f *File, row int64) error {
 
 // Stop lets go of the file, and of buffers that are too large to keep idle.
 func (w *Walker) Stop() {
-	const keepAtMost = 2 << 20
+	const maxIdleBytes = 2 << 20
 
-	drop := w.memory.used > keepAtMost
+	drop := w.memory.used > maxIdleBytes
 	for _, c := range w.columns {
-		c.chunk = (chunk{})
+		c.chunk = chunk{}
 		if drop {
 			c.buffers = buffers{}
 		}
