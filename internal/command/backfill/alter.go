@@ -13,8 +13,6 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
-// Workers need no barrier around a change of the table: the sink refuses a unit that was built for other types, which is then read again.
-
 // tableLog leaves out the session's warnings, which speak of a pipeline's records and settings.
 type tableLog struct{ *deliver.Log }
 
@@ -35,6 +33,7 @@ func (b *Backfill) refresh(ctx context.Context) error {
 }
 
 // alter makes the changes that a file needs. If the table cannot have them, only that file fails.
+// Workers need no barrier around it: the sink refuses a unit that was built for other types, which is then read again.
 func (b *Backfill) alter(ctx context.Context, from *decode.Layout, changes projection.ChangesError) error {
 	err := b.session.Alter(ctx, from, changes)
 	if blocked, ok := errors.AsType[*sink.BlockedError](err); ok && from.Exists && blocked.Reason == "schema_change" {

@@ -314,17 +314,15 @@ type fileError struct{ error }
 
 func (e fileError) Unwrap() error { return e.error }
 
-func ignoreFileError(err error) error {
-	if _, ok := errors.AsType[fileError](err); ok {
-		return nil
-	}
-
-	return err
+// isFilesFault is false for a read that a signal cut short.
+func isFilesFault(err error) bool {
+	_, ok := errors.AsType[fileError](err)
+	return ok && !errors.Is(err, context.Canceled)
 }
 
 // fatal reports whether an error ends the run. It notes one that is only a file's.
 func (p *pass) fatal(name string, err error) bool {
-	if err == nil || ignoreFileError(err) != nil || errors.Is(err, context.Canceled) {
+	if !isFilesFault(err) {
 		return err != nil
 	}
 

@@ -156,7 +156,7 @@ func (w *worker) reread(ctx context.Context, l *load) error {
 		case errors.Is(err, errHalt): // the table changed half way
 			l.release()
 			i = -1
-		case ignoreFileError(err) != nil || errors.Is(err, context.Canceled):
+		case !isFilesFault(err):
 			return err
 		case l.inDoubt && (storage.IsNotFound(err) || errors.Is(err, errChanged)):
 			// Sending the rest would use the token up, and the file may only be away, as on a disk that is not mounted.

@@ -14,14 +14,6 @@ type progressJournal struct {
 	load *load
 }
 
-func final(err error) error {
-	if err == nil {
-		return nil
-	}
-
-	return finalError{err}
-}
-
 func (j progressJournal) Intend(ctx context.Context) error {
 	if !j.load.intended {
 		if err := j.progress.Record(ctx, j.load.Intent, feature.Intended); err != nil {

@@ -38,8 +38,10 @@ func (l *load) add(layout *decode.Layout, p feature.Piece, rows *batch.Batch) {
 }
 
 func (l *load) hold(layout *decode.Layout, rows *batch.Batch) {
-	l.layout, l.batches = layout, append(l.batches, rows)
-	l.rows, l.bytes = l.rows+rows.Len(), l.bytes+rows.Size()
+	l.layout = layout
+	l.batches = append(l.batches, rows)
+	l.rows += rows.Len()
+	l.bytes += rows.Size()
 }
 
 // takes reports whether rows can join the unit, all of whose batches the sink treats alike.
@@ -60,7 +62,8 @@ func (l *load) drop(url string) {
 			return false
 		}
 
-		l.rows, l.bytes = l.rows-b.Len(), l.bytes-b.Size()
+		l.rows -= b.Len()
+		l.bytes -= b.Size()
 		b.Release()
 
 		return true

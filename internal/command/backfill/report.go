@@ -103,7 +103,9 @@ func (b *Backfill) Report() (r Report) {
 	t := &b.tally
 	t.locked(func() {
 		r = t.counts
-		r.FilesSkipped, r.Failed = max(r.FilesSkipped, 0), []Failure{}
+		r.FilesSkipped = max(r.FilesSkipped, 0)
+
+		r.Failed = []Failure{}
 		for _, url := range slices.Sorted(maps.Keys(t.failed)) {
 			r.Failed = append(r.Failed, Failure{url, t.failed[url]})
 		}

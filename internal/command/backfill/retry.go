@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/storage"
+	"github.com/sinkd/sinkd/internal/wait"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -22,9 +23,9 @@ type waiter struct {
 func isTransient(err error) bool {
 	_, blocked := errors.AsType[*sink.BlockedError](err)
 	_, refused := errors.AsType[*sink.RefusedError](err)
-	_, final := errors.AsType[finalError](err)
+	_, isFinal := errors.AsType[finalError](err)
 
-	return !blocked && !refused && !final && !errors.Is(err, sink.ErrStale) &&
+	return !blocked && !refused && !isFinal && !errors.Is(err, sink.ErrStale) &&
 		!storage.IsNotFound(err) && !storage.IsDenied(err) && !errors.Is(err, storage.ErrBadName)
 }
 
@@ -32,6 +33,14 @@ func isTransient(err error) bool {
 type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
+
+func final(err error) error {
+	if err == nil {
+		return nil
+	}
+
+	return finalError{err}
+}
 
 func (w waiter) retry(ctx context.Context, try func() error) error {
 	const maxDelay = 10 * time.Second
@@ -53,13 +62,10 @@ func (w waiter) retry(ctx context.Context, try func() error) error {
 	}
 }
 
+// sleep leaves out the context's cause, which may be another worker's failure.
 func sleep(ctx context.Context, delay time.Duration) error {
-	select {
-	case <-time.After(delay):
-		return ctx.Err()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	_ = wait.Sleep(ctx, delay)
+	return ctx.Err()
 }
 
 // A retryingReader repeats reads, so that an outage of the store is not taken for a bad file.
