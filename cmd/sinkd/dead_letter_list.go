@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -36,8 +35,7 @@ func (a *app) deadLetterListCommand() *cobra.Command {
 		defer cluster.Close()
 
 		out := bufio.NewWriter(a.stdout)
-		encoder := json.NewEncoder(out)
-		encoder.SetEscapeHTML(false)
+		encoder := newJSONLines(out)
 
 		var reasons deadletter.Reasons
 		for _, pipeline := range cfg.Pipelines {
@@ -161,7 +159,6 @@ func newListedLetter(letter *deadletter.Stored, journal *deadletter.Journal) lis
 	}
 
 	l.Key, l.KeyBase64 = textOrBase64(record.Key)
-
 	l.Value, l.ValueBase64 = textOrBase64(record.Value)
 
 	for name, value := range record.Headers() {

@@ -135,8 +135,10 @@ func (a *app) logger(cfg config.Log) *zap.Logger {
 }
 
 // jsonLines returns an encoder that writes each value to standard output as one line.
-func (a *app) jsonLines() *json.Encoder {
-	encoder := json.NewEncoder(a.stdout)
+func (a *app) jsonLines() *json.Encoder { return newJSONLines(a.stdout) }
+
+func newJSONLines(out io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 
 	return encoder

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -56,8 +55,8 @@ func (a *app) skipCommand() *cobra.Command {
 		}
 		defer cluster.Close()
 
-		request.At = time.Now().UTC().Truncate(time.Second)
-		request.By = operatorName()
+		note := operatorNote(request.Reason)
+		request.At, request.By = note.At, note.By
 
 		request, err = skip.Add(cmd.Context(), cluster, pipeline.Group, p, request)
 		if errors.Is(err, skip.ErrNotWaiting) {

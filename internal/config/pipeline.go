@@ -127,6 +127,10 @@ type Limits struct {
 	MaxDepth       int  `yaml:"max_depth" default:"64" min:"1" doc:"The deepest nesting of objects and arrays."`
 }
 
+// MaxExpandedBytes is the largest record that is taken out of a compressed batch. One that is somewhat over
+// max_record_bytes must be, to become a dead letter.
+func (l Limits) MaxExpandedBytes() int { return int(max(2*l.MaxRecordBytes, 32*MiB)) }
+
 // DeadLetter names the place for refused records. Topic is empty when there is none.
 type DeadLetter struct {
 	Topic string `yaml:"topic" is:"required" doc:"The topic for refused records. The pipeline must not read it."`
@@ -156,7 +160,3 @@ type StartFrom struct {
 	Time  time.Time // in UTC, for StartTime
 	Group string    // for StartGroup
 }
-
-// MaxExpandedBytes is the largest record that is taken out of a compressed batch. One that is somewhat over
-// max_record_bytes must be, to become a dead letter.
-func (l Limits) MaxExpandedBytes() int { return int(max(2*l.MaxRecordBytes, 32*MiB)) }

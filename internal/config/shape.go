@@ -95,6 +95,20 @@ func (p Pipeline) RouteOf(table string) int {
 	return slices.IndexFunc(p.Routes, func(r Route) bool { return r.TableFrom != "" })
 }
 
+// NamesOwnTable reports whether the configuration shows a name to be that of the sink's own table.
+func (p Pipeline) NamesOwnTable(name string) bool {
+	switch {
+	case name == "":
+		return false
+	case p.ClickHouse != nil:
+		return name == p.ClickHouse.Table || p.ClickHouse.Table == "" && slices.Contains(p.Topics, name)
+	case p.Iceberg != nil:
+		return name == p.Iceberg.Table[strings.LastIndex(p.Iceberg.Table, ".")+1:]
+	default:
+		return false
+	}
+}
+
 // Along returns the pipeline with the settings of a route in place of its own.
 func (p Pipeline) Along(r Route) Pipeline {
 	if r.Schema != nil {

@@ -181,20 +181,6 @@ func (r Route) settings() routeSettings {
 	return routeSettings{r.Schema, r.ClickHouse, r.Parquet, r.Iceberg}
 }
 
-// NamesOwnTable reports whether the configuration shows a name to be that of the sink's own table.
-func (p Pipeline) NamesOwnTable(name string) bool {
-	switch {
-	case name == "":
-		return false
-	case p.ClickHouse != nil:
-		return name == p.ClickHouse.Table || p.ClickHouse.Table == "" && slices.Contains(p.Topics, name)
-	case p.Iceberg != nil:
-		return name == p.Iceberg.Table[strings.LastIndex(p.Iceberg.Table, ".")+1:]
-	default:
-		return false
-	}
-}
-
 // addSchema appends lists and joins maps, so that a route cannot bring back by oversight a field that the pipeline excludes.
 func (d *decoder) addSchema(base, own Schema, path string) *Schema {
 	for _, k := range keysOf(reflect.TypeFor[Schema]()) {

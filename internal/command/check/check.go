@@ -16,7 +16,6 @@ import (
 	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination"
 	"github.com/sinkd/sinkd/internal/destination/feature"
-	"github.com/sinkd/sinkd/internal/display"
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -180,14 +179,4 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 	noteIdleSettings(report)
 
 	return report, err
-}
-
-func describeTopics(partitions []records.Partition) string {
-	topics := records.Topics(partitions)
-	subject := display.Plural(len(topics), "topic")
-	if len(topics) == 1 {
-		subject = "topic " + topics[0]
-	}
-
-	return subject + " with " + display.Plural(len(partitions), "partition")
 }

@@ -55,6 +55,16 @@ func (p *pipelineCheck) checkTopics(ctx context.Context, found *Findings) (parti
 	return partitions
 }
 
+func describeTopics(partitions []records.Partition) string {
+	topics := records.Topics(partitions)
+	subject := display.Plural(len(topics), "topic")
+	if len(topics) == 1 {
+		subject = "topic " + topics[0]
+	}
+
+	return subject + " with " + display.Plural(len(partitions), "partition")
+}
+
 // checkGroup sets the extents.
 func (p *pipelineCheck) checkGroup(ctx context.Context, found *Findings, partitions []records.Partition) {
 	var starts, nexts, ends map[records.Partition]int64
@@ -181,6 +191,15 @@ func (p *pipelineCheck) resumedOffsets(
 	return offsets, err
 }
 
+func (p *pipelineCheck) originOf(ctx context.Context, partition records.Partition, entry ledger.Entry) (ledger.Origin, error) {
+	topic, err := consumer.TopicOf(ctx, p.cluster, partition)
+	if err != nil {
+		return ledger.SameTopic, err
+	}
+
+	return consumer.OriginOf(ctx, p.cluster, partition, topic, entry)
+}
+
 // groupOffsets returns those of the group that start_from names, and fails if it has none for the partitions.
 func (p *pipelineCheck) groupOffsets(
 	ctx context.Context, group string, partitions []records.Partition,
@@ -244,13 +263,4 @@ func (p *pipelineCheck) checkLetterRetention(ctx context.Context, found *Finding
 			"so Kafka would remove the letter of an old record at once; set its retention.ms to -1",
 			topic, sources[i])
 	}
-}
-
-func (p *pipelineCheck) originOf(ctx context.Context, partition records.Partition, entry ledger.Entry) (ledger.Origin, error) {
-	topic, err := consumer.TopicOf(ctx, p.cluster, partition)
-	if err != nil {
-		return ledger.SameTopic, err
-	}
-
-	return consumer.OriginOf(ctx, p.cluster, partition, topic, entry)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/decode"
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -204,7 +205,7 @@ func (c *comparison) decode(ctx context.Context, segment records.Segment, items 
 		return items, segment.To, err
 	}
 
-	result := c.decodeForTable(ctx, segment)
+	result := c.layouts.Decode(ctx, segment, decode.Options{NoteOtherTables: true})
 	defer result.Release()
 
 	next = result.To

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -9,11 +8,6 @@ import (
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 )
-
-// decodeForTable gives the rows of the table being compared, and names the other tables that records have rows in.
-func (c *comparison) decodeForTable(ctx context.Context, segment records.Segment) *decode.Result {
-	return c.layouts.Decode(ctx, segment, decode.Options{NoteOtherTables: true})
-}
 
 // timestampAt returns that of one of a segment's records.
 func timestampAt(segment records.Segment, offset int64) (timestamp int64) {

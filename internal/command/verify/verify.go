@@ -195,7 +195,7 @@ func (c *comparison) run(ctx context.Context, codec *decode.Codec) (err error) {
 	}
 
 	match := c.match
-	if c.changes != nil && c.layout.Events.IsMirror() {
+	if c.changes != nil && c.changes.mirror {
 		match = c.matchMirror
 	}
 

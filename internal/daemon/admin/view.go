@@ -53,8 +53,8 @@ const (
 // viewer builds a view. It gathers the notes of each section apart, as they come table by table.
 type viewer struct {
 	view
-	now                                 time.Time
-	stalls, overflows, changes, letters []note
+	now                                    time.Time
+	attention, overflows, changes, letters []note
 }
 
 func newView(report Report, now time.Time) view {
@@ -77,7 +77,7 @@ func newView(report Report, now time.Time) view {
 		}
 	}
 
-	v.Attention = section{"Needs attention", v.stalls}
+	v.Attention = section{"Needs attention", v.attention}
 	v.Sections = slices.DeleteFunc([]section{
 		{"Commonest fields in the overflow", v.overflows},
 		{"Recent schema changes", v.changes}, {"Recent dead letters", v.letters},
@@ -97,7 +97,7 @@ func (v *viewer) addInstance(instance Instance) {
 	v.Instances = append(v.Instances, fmt.Sprintf("%s: sinkd %s, up %s", name, display.Text(instance.Version), uptime))
 
 	for line := range strings.Lines(instance.ReloadError) {
-		v.stalls = append(v.stalls, note{"reload", name, "was refused", display.Text(strings.TrimSpace(line))})
+		v.attention = append(v.attention, note{"reload", name, "was refused", display.Text(strings.TrimSpace(line))})
 	}
 }
 
@@ -151,13 +151,13 @@ func (v *viewer) noteShares(subject string, table pipeline.TableStatus) {
 
 	if lately.IsRefusing() {
 		text := "the commonest reason is: " + display.Text(table.CommonestRefusal)
-		v.stalls = append(v.stalls, note{stateRefusing, subject, share(lately.Refused, lately.Stored+lately.Refused), text})
+		v.attention = append(v.attention, note{stateRefusing, subject, share(lately.Refused, lately.Stored+lately.Refused), text})
 	}
 
 	if lately.IsOverflowing() && len(table.OverflowedFields) > 0 {
 		text := "the commonest field is " + display.Text(table.OverflowedFields[0].Field) + "; " +
 			"give it a column that holds its values, or exclude it"
-		v.stalls = append(v.stalls, note{stateOverflowing, subject, share(min(lately.Overflowed, lately.Stored), lately.Stored), text})
+		v.attention = append(v.attention, note{stateOverflowing, subject, share(min(lately.Overflowed, lately.Stored), lately.Stored), text})
 	}
 }
 
@@ -180,7 +180,7 @@ func (v *viewer) noteStalls(subject string, stalls []pipeline.Stall) {
 		}
 
 		when := fmt.Sprintf("for %s (%s)", display.Duration(v.now.Sub(stall.Since)), display.Text(stall.Reason))
-		v.stalls = append(v.stalls, note{kind, display.Text(subject), when, display.Text(stall.Cause)})
+		v.attention = append(v.attention, note{kind, display.Text(subject), when, display.Text(stall.Cause)})
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // A registry's nodes learn of a new schema one after another, so that "not found" is believed only once it has lasted.
@@ -89,11 +90,10 @@ func (c *Client) fetchPatiently(ctx context.Context, wanted lookup, from *format
 		// A load balancer may give a new connection to another node.
 		c.http.CloseIdleConnections()
 
-		select {
-		case <-ctx.Done():
+		if wait.Sleep(ctx, pause) != nil {
 			return nil, &format.OutageError{Err: ctx.Err()}
-		case <-time.After(pause):
-			pause = min(2*pause, maxPause)
 		}
+
+		pause = min(2*pause, maxPause)
 	}
 }

@@ -2,6 +2,7 @@
 package hive
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -65,7 +66,7 @@ func ParseKeys(entries []string) ([]Key, error) {
 func parseKey(entry string) (Key, error) {
 	match := keySyntax.FindStringSubmatch(entry)
 	if match == nil {
-		return Key{}, fmt.Errorf("write a column, name=column or name=function(column), such as %s", "dt=day(created_at)")
+		return Key{}, errors.New("write a column, name=column or name=function(column), such as dt=day(created_at)")
 	}
 
 	name, function, key := match[1], match[2], Key{Column: match[3] + match[4]}
