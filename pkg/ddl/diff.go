@@ -17,7 +17,8 @@ func Diff(columns, wanted []schema.Field, growth func(column schema.Field) Growt
 			i = formerColumn(columns, wanted, want)
 			if i >= 0 {
 				renamed := columns[i]
-				renamed.Name, renamed.Aliases = want.Name, append(slices.Clone(renamed.Aliases), renamed.Name)
+				renamed.Aliases = append(slices.Clone(renamed.Aliases), renamed.Name)
+				renamed.Name = want.Name
 				changes = append(changes, Change{Kind: Rename, From: columns[i], To: renamed})
 				columns = Apply(columns, changes[len(changes)-1:])
 			}

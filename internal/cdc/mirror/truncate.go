@@ -98,7 +98,8 @@ func (u *Unit) deleteLate(marks []Mark) (late, wereLive bool) {
 
 			for i := run.From; i < run.To; i++ {
 				if mark.Removes(pointOf(b, i), versionOf(b, i)) {
-					late, wereLive = true, wereLive || !u.isDeleted(b, i)
+					late = true
+					wereLive = wereLive || !u.isDeleted(b, i)
 					b.Columns[u.layout.Deleted].Data[i] = byte(u.layout.DeletedMark())
 				}
 			}

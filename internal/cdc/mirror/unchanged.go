@@ -97,7 +97,9 @@ func (f *filler) link() {
 
 	last := map[string]*change{}
 	for _, c := range changes {
-		c.previous, last[c.key] = last[c.key], c
+		c.previous = last[c.key]
+		last[c.key] = c
+
 		if c.deleted {
 			f.deletes[c.position] = append(f.deletes[c.position], c)
 		}
@@ -364,7 +366,8 @@ func (f *filler) unplaceEmptyDeletes(r batch.Rows, filled *batch.Batch) {
 		if i := gap.row.Index; gap.lost && gap.deleted && gap.position != 0 && gap.row.Batch == r.Batch && i >= r.From && i < r.To {
 			positions := &filled.Columns[f.layout.Position]
 			if shared {
-				positions.Data, shared = slices.Clone(positions.Data), false
+				positions.Data = slices.Clone(positions.Data)
+				shared = false
 			}
 
 			clear(positions.Data[8*i : 8*i+8])

@@ -81,7 +81,8 @@ func (p *pipelineCheck) sample(ctx context.Context, report *TableReport, table s
 		t.run(ctx, extents)
 	}
 
-	report.Statements, report.layout = append(report.Statements, dryRun.Planned...), own.Layout()
+	report.Statements = append(report.Statements, dryRun.Planned...)
+	report.layout = own.Layout()
 	t.checkRouted(ctx)
 
 	return t.plan(decode.DefaultRoute)

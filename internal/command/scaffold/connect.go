@@ -64,7 +64,10 @@ func translate(ctx context.Context, data []byte, options Options) (Draft, error)
 	}
 
 	appendLeftovers(doc, notes, unneeded)
-	draft.Text, draft.Notes, draft.Secret = doc.String(), notes, options.holdSecret() || source.HoldsSecret()
+
+	draft.Text = doc.String()
+	draft.Notes = notes
+	draft.Secret = options.holdSecret() || source.HoldsSecret()
 
 	return draft, nil
 }

@@ -98,7 +98,8 @@ func AddValue(c *batch.Column, t *schema.Type, data []byte) (rest []byte, err er
 		data = data[1:]
 	}
 
-	c.Len, c.Marks = c.Len+1, append(c.Marks, mark)
+	c.Len++
+	c.Marks = append(c.Marks, mark)
 
 	if c.Children == nil && len(t.Fields) > 0 {
 		c.Children = make([]batch.Column, len(t.Fields))

@@ -76,7 +76,8 @@ func addPage(parquet *pqfile.File, runs []batch.Rows) []batch.Rows {
 			return runs[i:]
 		}
 
-		rows, bytes = rows+run.Len(), bytes+run.Len()*rowBytes
+		rows += run.Len()
+		bytes += run.Len() * rowBytes
 	}
 
 	parquet.AddPage(runs)

@@ -93,7 +93,8 @@ func (r *Router) add(rows batch.Rows, nth int) int32 {
 	}
 
 	number, folder := int32(len(r.folders)), strings.Join(segments, "/")
-	r.numbers[string(r.identity)], r.folders = number, append(r.folders, folder)
+	r.numbers[string(r.identity)] = number
+	r.folders = append(r.folders, folder)
 	r.memory += len(r.identity) + len(folder) + entryBytes
 
 	return number

@@ -74,7 +74,9 @@ func (p *Printer) Print(source Source, limit int64) (rows int64, err error) {
 			p.builder.Rollback()
 			err = fmt.Errorf("row %d: %w", rows, err)
 		} else {
-			rows, held, largestRow = rows+1, held+size, max(largestRow, size)
+			rows++
+			held += size
+			largestRow = max(largestRow, size)
 		}
 
 		if err != nil || rows == limit || held >= pieceSize {

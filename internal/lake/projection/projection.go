@@ -52,7 +52,7 @@ func compile(source Source, target *bind.Target, onIgnore func(path, why string)
 		if walker.WrittenBySinkd() {
 			// Such a folder only repeats a part of some column, and live rows would not fill a column for it.
 			p.folders = slices.DeleteFunc(p.folders, func(f folderField) bool {
-				return schema.Find(target.Columns.Fields(), string(f.binder.Name)) < 0
+				return !p.hasColumn(string(f.binder.Name))
 			})
 		}
 	}
@@ -83,7 +83,9 @@ func compile(source Source, target *bind.Target, onIgnore func(path, why string)
 // newColumns returns a plan's changes but for widening, and for columns of sinkd's that the fields would not fill.
 func newColumns(plan *bind.Plan, fields []schema.Field) []ddl.Change {
 	return slices.DeleteFunc(slices.Clone(plan.Changes), func(c ddl.Change) bool {
-		isUnfilled := c.Kind == ddl.Add && c.To.Role != "" && !slices.ContainsFunc(fields, func(f schema.Field) bool { return f.Name == c.To.Name && f.Role == c.To.Role })
+		fills := func(f schema.Field) bool { return f.Name == c.To.Name && f.Role == c.To.Role }
+		isUnfilled := c.Kind == ddl.Add && c.To.Role != "" && !slices.ContainsFunc(fields, fills)
+
 		return isUnfilled || c.Kind == ddl.Widen
 	})
 }
@@ -117,7 +119,8 @@ func (p *projection) record(fields []schema.Field) *schema.Schema {
 	}
 
 	for _, folder := range p.folders {
-		fields = append(fields, schema.Field{Name: string(folder.binder.Name), Type: schema.Type{Kind: schema.String, Nullable: !p.hasColumn(string(folder.binder.Name))}})
+		name := string(folder.binder.Name)
+		fields = append(fields, schema.Field{Name: name, Type: schema.Type{Kind: schema.String, Nullable: !p.hasColumn(name)}})
 	}
 
 	return schema.New("", fields)
@@ -137,7 +140,7 @@ func (p *projection) bindOwn(fields []schema.Field, onIgnore func(path, why stri
 
 		named := slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == field.Name && !c.Computed() })
 		if field.Role == "" {
-			if named >= 0 && columns[named].Role != "" && !slices.ContainsFunc(fields, func(f schema.Field) bool { return f.Role == columns[named].Role }) {
+			if named >= 0 && columns[named].Role != "" && !hasRole(fields, columns[named].Role) {
 				p.own[field.Name] = p.Builder.Column(named)
 			}
 

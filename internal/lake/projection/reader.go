@@ -51,9 +51,12 @@ func (r *Reader) begin() (err error) {
 	r.key = r.target.Key(r.source.identity())
 
 	lease, err := w.pool.Lease(r.key, func() (*projection, error) {
-		defer func(start time.Time) { w.builds, w.buildTime = w.builds+1, w.buildTime+time.Since(start) }(time.Now())
+		start := time.Now()
+		compiled, err := compile(r.source, r.target, w.OnIgnore)
+		w.builds++
+		w.buildTime += time.Since(start)
 
-		return compile(r.source, r.target, w.OnIgnore)
+		return compiled, err
 	})
 	if err != nil {
 		return err
@@ -118,7 +121,8 @@ func (r *Reader) fill(end int64, maxBytes int) (*batch.Batch, error) {
 			return nil, r.explain(err)
 		}
 
-		maxBytes, r.largestRow = maxBytes-size, max(r.largestRow, size)
+		maxBytes -= size
+		r.largestRow = max(r.largestRow, size)
 	}
 
 	if p.walker.NewNulls() && !p.mirrors() {

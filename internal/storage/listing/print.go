@@ -111,7 +111,8 @@ func printSummary(out *bufio.Writer, files iter.Seq2[storage.Entry, error], asJS
 	_, _ = fmt.Fprintf(out, row, "FILES", "BYTES", "NEWEST", "PARTITION")
 
 	for _, t := range totals {
-		sum.Files, sum.Bytes = sum.Files+t.Files, sum.Bytes+t.Bytes
+		sum.Files += t.Files
+		sum.Bytes += t.Bytes
 		_, _ = fmt.Fprintf(out, row, t.Files, t.Bytes, t.Newest.Format(time.RFC3339), cmp.Or(oneLine(t.Partition), "(none)"))
 	}
 

@@ -30,7 +30,8 @@ func (p *Profile) ReadCells(delimiter string) {
 			continue
 		}
 
-		f.texts, f.cameAsText = slices.DeleteFunc(f.texts, func(text string) bool { return !isMarker(text) }), true
+		f.texts = slices.DeleteFunc(f.texts, func(text string) bool { return !isMarker(text) })
+		f.cameAsText = true
 	}
 }
 
