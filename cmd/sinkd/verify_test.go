@@ -1,7 +1,10 @@
 package main
 
 import (
+	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,6 +12,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/sinkd/sinkd/test/harness"
 )
 
 func TestVerifyShowsProgressWithAndWithoutATerminal(t *testing.T) {
@@ -33,4 +38,52 @@ func TestVerifyShowsProgressWithAndWithoutATerminal(t *testing.T) {
 			t.Errorf("showed %q", screen.String())
 		}
 	})
+}
+
+func TestVerifyComparesATableThatHasNoOverflowColumnYet(t *testing.T) {
+	const text = `
+kafka: {brokers: [%q]}
+http: {listen: ""}
+pipelines:
+  - {name: p, topics: [%s], parquet: {url: %q}, routes: [{where: "id = 2", table: other}], schema: {%s}}
+`
+
+	kafka := harness.FakeKafka(t)
+	topic, dir := kafka.Topic(1), t.TempDir()
+
+	sinkd := func(wantStatus int, schema string, args ...string) string {
+		t.Helper()
+
+		var stdout, stderr strings.Builder
+		a := &app{stdout: &stdout, stderr: &stderr, abort: t.Context()}
+		config := harness.WriteFile(t, "sinkd.yaml", fmt.Sprintf(text, kafka.Addr, topic, dir, schema))
+
+		if status := a.execute(t.Context(), append(args, "-c", config)); status != wantStatus {
+			t.Fatalf("sinkd %v: status %d, want %d\n%s%s", args, status, wantStatus, &stdout, &stderr)
+		}
+
+		return stdout.String()
+	}
+
+	expectNotes := func(report string, want int) {
+		t.Helper()
+
+		if got := strings.Count(report, "no overflow column yet"); got != want {
+			t.Errorf("%d tables lack the column, want %d:\n%s", got, want, report)
+		}
+	}
+
+	kafka.Produce(topic, 0, `{"id":1}`, `{"id":2}`)
+	sinkd(exitDone, "", "run", "--until-caught-up")
+	expectNotes(sinkd(exitDone, "overflow: _rest", "verify"), 2)
+
+	// Only the table that gets a record gets the column.
+	kafka.Produce(topic, 0, `{"id":3}`)
+	sinkd(exitDone, "overflow: _rest", "run", "--until-caught-up")
+	expectNotes(sinkd(exitDone, "overflow: _rest", "verify"), 1)
+
+	files, err := filepath.Glob(filepath.Join(dir, "other", "*.parquet"))
+	harness.Must(t, err)
+	harness.Must(t, os.Remove(files[0]))
+	sinkd(exitDifference, "overflow: _rest", "verify")
 }

@@ -3,10 +3,16 @@ package verify
 import (
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
+
+func (c *comparison) lacksOverflowColumn() bool {
+	target := c.layout.Target()
+	return target.Exists && target.Overflows() && target.WithRole(bind.RoleOverflow) < 0
+}
 
 // movedColumns returns the columns in which a row differs from its record, if that is just what a change to the table
 // would explain: values lie in the row's overflow that now have a place, or the row is from before there was an overflow.

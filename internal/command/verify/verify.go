@@ -29,6 +29,7 @@ import (
 	"github.com/sinkd/sinkd/internal/destination/readback"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/pkg/sink"
 )
 
 // Options are all that verifying one pipeline needs.
@@ -78,19 +79,7 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 		failures = append(failures, unreadable[topic])
 	}
 
-	// Whatever has no column now cannot be compared, and must not make a record look bad.
-	lenient := o.Config
-	lenient.Schema.NewFields = config.NewFieldsIgnore
-
-	lenient.Routes = slices.Clone(lenient.Routes)
-
-	for i, route := range lenient.Routes {
-		settings := o.Config.Along(route).Schema
-		settings.NewFields = config.NewFieldsIgnore
-		lenient.Routes[i].Schema = &settings
-	}
-
-	codec, err := decode.NewCodec(lenient, o.Registry)
+	codecs, err := newCodecs(o.Config, o.Registry)
 	if err != nil {
 		return err
 	}
@@ -105,7 +94,7 @@ func Pipeline(ctx context.Context, o Options, done func(*Report) error) error {
 		for routes := []string{decode.DefaultRoute}; len(routes) > 0 && ctx.Err() == nil; routes = routes[1:] {
 			c := newComparison(o, own, routes[0])
 
-			if err := c.run(ctx, codec); err != nil {
+			if err := c.run(ctx, codecs); err != nil {
 				failures = append(failures, fmt.Errorf("table %s: %w", c.report.Table, err))
 			} else if err := done(&c.report); err != nil {
 				return err
@@ -175,7 +164,7 @@ type comparison struct {
 	ignored map[string]bool
 }
 
-func (c *comparison) run(ctx context.Context, codec *decode.Codec) (err error) {
+func (c *comparison) run(ctx context.Context, codecs codecs) (err error) {
 	defer func() {
 		for _, queue := range c.queues {
 			failure := queue.sorter.Close()
@@ -190,7 +179,7 @@ func (c *comparison) run(ctx context.Context, codec *decode.Codec) (err error) {
 		return err
 	}
 
-	if err := c.open(ctx, codec); err != nil {
+	if err := c.open(ctx, codecs); err != nil {
 		return err
 	}
 
@@ -213,7 +202,8 @@ func (c *comparison) run(ctx context.Context, codec *decode.Codec) (err error) {
 	return nil
 }
 
-func (c *comparison) open(ctx context.Context, codec *decode.Codec) error {
+// describe sets the layout that a codec gives the table.
+func (c *comparison) describe(ctx context.Context, codec *decode.Codec) (sink.Table, error) {
 	topics := records.Topics(c.partitions)
 
 	tables := deliver.NewTables(c.Destination, topics[0], codec, deliver.Policy{}, c)
@@ -221,21 +211,37 @@ func (c *comparison) open(ctx context.Context, codec *decode.Codec) error {
 
 	session, err := tables.Open(ctx, c.route)
 	if err != nil {
-		return err
+		return nil, err
 	}
 
 	if err := session.Refresh(ctx); err != nil {
-		return err
+		return nil, err
 	}
 
 	c.layout, c.layouts = session.Layout(), tables.Layouts()
 
-	if c.table, err = readback.Open(ctx, session.Table, c.layout.Description, topics); err != nil {
+	return session.Table, nil
+}
+
+func (c *comparison) open(ctx context.Context, codecs codecs) error {
+	table, err := c.describe(ctx, codecs.configured)
+
+	// The overflow column comes with the first record after the setting, so all that is stored was decoded without it.
+	if err == nil && c.lacksOverflowColumn() {
+		c.report.note("the table has no overflow column yet, so records were decoded as if schema.overflow were not set")
+		table, err = c.describe(ctx, codecs.withoutOverflow)
+	}
+
+	if err != nil {
 		return err
 	}
 
-	if overflow := c.Config.Schema.Overflow; overflow != "" {
-		c.table.SetOverflow(overflow)
+	if c.table, err = readback.Open(ctx, table, c.layout.Description, records.Topics(c.partitions)); err != nil {
+		return err
+	}
+
+	if c.layout.Target().Overflows() {
+		c.table.SetOverflow(c.Config.Schema.Overflow)
 	}
 
 	if c.table.Merging != "" {
