@@ -70,7 +70,7 @@ type Pipeline struct {
 	Routes           []Route        `yaml:"routes" doc:"A row goes to the table of the first route that takes it, and with none to the sink's own."`
 	MaxTables        int            `yaml:"max_tables" default:"100" min:"1" doc:"table_from creates no table once there are this many whose names start as its own do."`
 	Envelope         Envelope       `yaml:"envelope" default:"none" enum:"none,debezium" doc:"With debezium, records are change events."`
-	Mode             Mode           `yaml:"mode" default:"mirror" enum:"mirror,history" doc:"With envelope debezium: keep each key's latest row, or every change."`
+	Mode             Mode           `yaml:"mode" default:"mirror" enum:"mirror,history" doc:"With envelope debezium: keep each key's latest row, or every change. Parquet and Iceberg can only keep every change."`
 	Batch            Batch          `yaml:"batch" doc:"A ClickHouse insert is sent when any of these is reached."`
 	Limits           Limits         `yaml:"limits" doc:"A record past a limit is refused."`
 	DeadLetter       DeadLetter     `yaml:"dead_letter" doc:"Where refused records go. Without it, a refused record blocks its partition."`
@@ -89,6 +89,16 @@ func (f Format) NeedsSchema() bool { return f == FormatAvro || f == FormatProtob
 
 // CanMirror reports whether the sink can replace a row, and not only add one.
 func (p Pipeline) CanMirror() bool { return p.ClickHouse != nil }
+
+// Warnings describes the settings that are accepted, but not followed.
+func (p Pipeline) Warnings() (warnings []string) {
+	if p.Envelope == EnvelopeDebezium && p.Mode == ModeMirror && !p.CanMirror() {
+		warnings = append(warnings, "mode is mirror, but Parquet files keep every change and not each key's latest row; "+
+			"set mode: history, or mirror the table to ClickHouse")
+	}
+
+	return warnings
+}
 
 // NeedsMaintenance reports whether sinkd compacts the sink's tables itself.
 func (p Pipeline) NeedsMaintenance() bool { return p.Iceberg != nil }

@@ -56,6 +56,11 @@ func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 		d.validateClickHouse(p.ClickHouse, path+".clickhouse", router)
 	case p.Parquet != nil:
 		d.validateParquet(p.Parquet, path+".parquet", router)
+
+		// Files keep a history in any case, so only a mirror that is spelled out deserves a warning.
+		if p.Envelope == EnvelopeDebezium && !d.has(path+".mode") {
+			p.Mode = ModeHistory
+		}
 	default:
 		d.add(path, "has no sink", "add clickhouse with a dsn, parquet with a url, or iceberg with a catalog")
 	}

@@ -51,6 +51,10 @@ func (d *Daemon) assemble(all *config.Config, cfg config.Pipeline) (_ *assembled
 
 	a.closers = append(a.closers, options.Memory.Close)
 
+	for _, warning := range cfg.Warnings() {
+		options.Log.Warn("a setting has no effect", zap.String("reason", warning))
+	}
+
 	if options.Metrics, err = metrics.NewPipeline(a.registry, cfg.Name); err != nil {
 		return nil, err
 	}

@@ -152,6 +152,10 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 
 	defer p.destination.Close()
 
+	for _, warning := range cfg.Warnings() {
+		report.Findings.add(feature.Warning, "%s", warning)
+	}
+
 	topics := cfg.Topics
 	if c.cluster != nil {
 		partitions := p.checkTopics(ctx, &report.Findings)

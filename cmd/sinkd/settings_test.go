@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/sinkd/sinkd/test/harness"
+)
+
+// localPipeline runs commands on one topic of a fake Kafka, with a sink in a temporary folder.
+type localPipeline struct {
+	t       *testing.T
+	produce func(records ...string)
+	// start is the configuration up to the pipeline's further keys.
+	start string
+}
+
+// The sinks of a localPipeline, each with a verb for its folder.
+const (
+	nativeSink   = "parquet: {url: %q}"
+	portableSink = "parquet: {url: %q, types: portable}"
+	icebergSink  = "iceberg: {catalog: %q, table: shop.events}"
+)
+
+func newLocalPipeline(t *testing.T, sink string) *localPipeline {
+	const start = "kafka: {brokers: [%q]}\nhttp: {listen: \"\"}\npipelines:\n- {name: p, topics: [%s], %s, "
+
+	kafka := harness.FakeKafka(t)
+	topic := kafka.Topic(1)
+
+	return &localPipeline{
+		t: t, produce: func(records ...string) { kafka.Produce(topic, 0, records...) },
+		start: fmt.Sprintf(start, kafka.Addr, topic, fmt.Sprintf(sink, t.TempDir())),
+	}
+}
+
+// expect runs a command, looks for each of the texts in its output, and returns that.
+func (p *localPipeline) expect(wantStatus int, command, keys string, texts ...string) string {
+	p.t.Helper()
+
+	var stdout, stderr strings.Builder
+	a := &app{stdout: &stdout, stderr: &stderr, abort: p.t.Context()}
+	config := harness.WriteFile(p.t, "sinkd.yaml", p.start+keys+"}\n")
+
+	status := a.execute(p.t.Context(), append(strings.Fields(command), "-c", config))
+
+	output := stdout.String() + stderr.String()
+	if status != wantStatus {
+		p.t.Fatalf("sinkd %s with %s: status %d, want %d\n%s", command, keys, status, wantStatus, output)
+	}
+
+	for _, text := range texts {
+		if !strings.Contains(output, text) {
+			p.t.Errorf("sinkd %s with %s does not say %q:\n%s", command, keys, text, output)
+		}
+	}
+
+	return output
+}
+
+func (p *localPipeline) deliver(keys string, records ...string) {
+	p.t.Helper()
+
+	p.produce(records...)
+	p.expect(exitDone, "run --until-caught-up", keys)
+}
+
+func TestParquetWarnsOfAMirrorThatIsSpelledOut(t *testing.T) {
+	const warning = "Parquet files keep every change"
+
+	p := newLocalPipeline(t, nativeSink)
+	p.expect(exitFailed, "check --strict", "envelope: debezium, mode: mirror", warning)
+	p.expect(exitDone, "run --until-caught-up", "envelope: debezium, mode: mirror", warning)
+
+	for _, keys := range []string{"envelope: debezium", "envelope: debezium, mode: history", "mode: mirror"} {
+		if output := p.expect(exitDone, "check", keys); strings.Contains(output, warning) {
+			t.Errorf("%s draws the warning:\n%s", keys, output)
+		}
+	}
+}
