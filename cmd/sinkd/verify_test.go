@@ -87,3 +87,19 @@ pipelines:
 	harness.Must(t, os.Remove(files[0]))
 	sinkd(exitDifference, "overflow: _rest", "verify")
 }
+
+func TestVerifyFollowsASettingThatAddsAColumn(t *testing.T) {
+	const routes = `routes: [{where: "id = 2", table: other}], `
+
+	for keys, column := range map[string]string{"schema: {key_column: k}": "k", "schema: {headers_column: h}": "h", "split: true": "_index"} {
+		t.Run(column, func(t *testing.T) {
+			p := newLocalPipeline(t, portableSink)
+
+			p.deliver(routes, `{"id":1}`, `{"id":2}`)
+			p.expect(exitDone, "verify --strict", routes+keys, "1 matched", "were not compared: "+column)
+
+			p.deliver(routes+keys, `{"id":3}`)
+			p.expect(exitDone, "verify", routes+keys, "2 matched")
+		})
+	}
+}

@@ -115,6 +115,15 @@ func (c *Codec) compileShaping() (err error) {
 	return nil
 }
 
+// AddNoOwnColumns has records decoded without those of sinkd's columns that a table lacks. Call it before the codec is used.
+func (c *Codec) AddNoOwnColumns() {
+	c.mapping.AddNoOwnColumns()
+
+	for _, route := range c.routes {
+		route.AddNoOwnColumns()
+	}
+}
+
 // For returns the codec that has the schema settings of a route's table.
 func (c *Codec) For(route string) *Codec {
 	if i := c.cfg.RouteOf(route); route != DefaultRoute && i >= 0 {

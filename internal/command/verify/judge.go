@@ -8,6 +8,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/destination/readback"
+	"github.com/sinkd/sinkd/pkg/schema"
 )
 
 // judge gives each record its verdict, partition by partition and in order.
@@ -169,7 +170,7 @@ func (j *judge) compare(record, row *item, wrong []string) []string {
 			if !record.has(deadLettered | replayed) {
 				j.history[i].learn(column, want, got)
 			}
-		case slices.Contains(moved, i), j.mayBeOlder(record) && j.history[i].explains(column, want, got, j.changedByHand()):
+		case slices.Contains(moved, i), j.mayBeOlder(record) && j.history[i].explains(column, want, got, j.mayHaveLacked(column)):
 			j.older[i]++
 		case !slices.Contains(wrong, column.Name):
 			wrong = append(wrong, column.Name)
@@ -185,7 +186,10 @@ func (j *judge) mayBeOlder(record *item) bool {
 	return !j.Strict && record.timestamp <= j.table.AlteredAt.Add(clockSkew).UnixMilli()
 }
 
-// changedByHand reports whether records can have been stored while a column for one of their fields was lacking.
-func (j *judge) changedByHand() bool {
-	return !j.table.Managed || j.Config.Schema.NewFields == config.NewFieldsIgnore
+// mayHaveLacked reports whether records that have a value for a column can have been stored while the table lacked it.
+func (j *judge) mayHaveLacked(column *readback.Column) bool {
+	settings := &j.Config.Schema
+	comesWithSetting := column.Name == settings.KeyColumn || column.Name == settings.HeadersColumn || column.Role == schema.RoleIndex
+
+	return comesWithSetting || !j.table.Managed || settings.NewFields == config.NewFieldsIgnore
 }

@@ -236,6 +236,10 @@ func (c *comparison) open(ctx context.Context, codecs codecs) error {
 		return err
 	}
 
+	if lacking := c.layout.Target().LackingColumns(); c.layout.Exists && len(lacking) > 0 {
+		c.report.note("these columns come with the table's next record, and were not compared: %s", strings.Join(lacking, ", "))
+	}
+
 	if c.table, err = readback.Open(ctx, table, c.layout.Description, records.Topics(c.partitions)); err != nil {
 		return err
 	}

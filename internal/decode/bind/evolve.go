@@ -199,8 +199,25 @@ func (t *Target) makeWay(wanted []schema.Field) []ddl.Change {
 	return changes
 }
 
-// ownColumns adds those of sinkd's columns that are due.
+// LackingColumns returns the names of those of sinkd's columns that the next record would add to a table that exists.
+func (t *Target) LackingColumns() (names []string) {
+	for _, change := range t.dueColumns(t.columns) {
+		names = append(names, change.To.Name)
+	}
+
+	return names
+}
+
+// ownColumns adds those of sinkd's columns that are due, if the mapping allows it.
 func (t *Target) ownColumns(columns []schema.Field) []ddl.Change {
+	if t.Exists && t.mapping.addsNoOwnColumns {
+		return nil
+	}
+
+	return t.dueColumns(columns)
+}
+
+func (t *Target) dueColumns(columns []schema.Field) []ddl.Change {
 	due := t.mapping.Required
 	if !t.Exists {
 		due = slices.Concat(due, t.mapping.Positions)

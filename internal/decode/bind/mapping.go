@@ -33,6 +33,8 @@ type Mapping struct {
 
 	// Untyped is set if records need not have a schema, so that a column's type may be a guess from a few values.
 	Untyped bool
+	// addsNoOwnColumns leaves a table that exists without those of sinkd's columns that it lacks.
+	addsNoOwnColumns bool
 
 	overflow string
 	// required are the paths in schema.required.
@@ -65,6 +67,9 @@ func (m *Mapping) LimitRows(maxBytes int) { m.conversion.MaxRowBytes = maxBytes 
 
 // ExpectCells is for records that spell every value as text, and that a spreadsheet may have written.
 func (m *Mapping) ExpectCells() { m.conversion.AllText, m.conversion.DoubtDayNumbers = true, true }
+
+// AddNoOwnColumns is for decoding that must do with a table as it is, though that lacks some of sinkd's columns.
+func (m *Mapping) AddNoOwnColumns() { m.addsNoOwnColumns = true }
 
 // NumberRows is for a table in which one record can have several rows.
 func (m *Mapping) NumberRows() {
