@@ -79,3 +79,36 @@ func TestParquetWarnsOfAMirrorThatIsSpelledOut(t *testing.T) {
 		}
 	}
 }
+
+func TestEachRemedyForAFractionInALakesIntegerColumnWorks(t *testing.T) {
+	const (
+		run   = "run --until-caught-up"
+		pin   = "to round it, list the column in schema.columns with its present type"
+		toNew = "to keep them, copy the field to a new name with transform.set"
+	)
+
+	// The filter lets every row through, and has check print it.
+	const show = `transform: {where: "true"}, `
+
+	remedies := map[string]string{
+		show + "schema: {overflow: _rest}":                                                   `_rest='{"p":10.5}'`,
+		show + "schema: {columns: {p: Int64}, on_excess_digits: round}":                      "p=11",
+		`transform: {set: {p2: p}}, schema: {columns: {p2: "Decimal(18, 2)"}, exclude: [p]}`: "p2=10.5",
+	}
+
+	for _, sink := range []string{portableSink, icebergSink} {
+		for keys, row := range remedies {
+			p := newLocalPipeline(t, sink)
+			p.deliver("", `{"p":10}`)
+			p.produce(`{"p":10.5}`)
+
+			p.expect(exitFailed, "check", "", pin+", and set schema.on_excess_digits to round; "+toNew, "schema.overflow would keep it")
+			p.expect(exitFailed, "check", "schema: {on_excess_digits: round}", pin+"; "+toNew)
+			p.expect(exitFailed, "check", `schema: {on_excess_digits: round, columns: {p: "Decimal(18, 2)"}}`, pin+"; "+toNew)
+
+			p.expect(exitDone, "check", keys, row)
+			p.expect(exitDone, run, keys)
+			p.expect(exitDone, "verify --from-offset 1", keys, "1 matched")
+		}
+	}
+}

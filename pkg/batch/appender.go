@@ -252,7 +252,15 @@ func (c *cell) tooNarrow(format string, args ...any) error {
 	return &ValueError{Column: c.Refuser.Column, Reason: fmt.Sprintf(format, args...), TooNarrow: true}
 }
 
+// newColumnRemedy stands in for the advice to change a column's type, where that cannot be done.
+const newColumnRemedy = "copy the field to a new name with transform.set, give that a wider type in schema.columns, " +
+	"and list the old name in schema.exclude"
+
 func (c *cell) outOfRange(value string) error {
+	if c.builder.rules.FixedTypes {
+		return c.tooNarrow("%s is out of range for %s; set schema.on_out_of_range to clamp, or %s", value, c.Holds, newColumnRemedy)
+	}
+
 	return c.tooNarrow("%s is out of range for %s; give the column a wider type, or set schema.on_out_of_range to clamp", value, c.Holds)
 }
 

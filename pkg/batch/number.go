@@ -24,8 +24,7 @@ type exactAppender struct {
 
 func newExactAppender(c cell) *exactAppender {
 	a := &exactAppender{cell: c, scale: c.typ.Scale, minValue: -math.MaxInt64, maxValue: math.MaxInt64}
-	rules := &c.builder.rules
-	a.rounds = rules.Round && (c.typ.Kind == schema.Decimal || !picks(rules.ByNameOnly, c.Refuser.Column))
+	a.rounds = c.builder.rules.Round && a.canRound()
 
 	switch c.typ.Kind {
 	case schema.UInt:
@@ -51,6 +50,33 @@ func newExactAppender(c cell) *exactAppender {
 	}
 
 	return a
+}
+
+// canRound is false for an integer column that nobody has asked to be one.
+func (a *exactAppender) canRound() bool {
+	rules, path := &a.builder.rules, a.Refuser.Column
+	return a.typ.Kind == schema.Decimal || !picks(rules.ByNameOnly, path) && !picks(rules.WantsFractions, path)
+}
+
+// excessDigits refuses a number, with only those remedies that would change the outcome.
+func (a *exactAppender) excessDigits(text []byte) error {
+	toKeep := "give the column a Decimal type that has them"
+	if a.builder.rules.FixedTypes {
+		toKeep = newColumnRemedy
+	}
+
+	var toRound string
+
+	switch {
+	case a.canRound():
+		toRound = "set schema.on_excess_digits to round"
+	case a.builder.rules.Round:
+		toRound = "list the column in schema.columns with its present type"
+	default:
+		toRound = "list the column in schema.columns with its present type, and set schema.on_excess_digits to round"
+	}
+
+	return a.tooNarrow("%s has more digits after the point than %s holds; to round it, %s; to keep them, %s", excerpt(text), a.Holds, toRound, toKeep)
 }
 
 func (a *exactAppender) Int(v int64) error {
@@ -89,8 +115,7 @@ func (a *exactAppender) Number(text []byte) error {
 
 	m, exact, fits := n.scaled(a.scale)
 	if !exact && !a.rounds {
-		return a.tooNarrow("%s has more digits after the point than %s holds; give the column a Decimal type that has them, "+
-			"or set schema.on_excess_digits to round", excerpt(text), a.Holds)
+		return a.excessDigits(text)
 	}
 
 	if !exact && n.digitAfter(a.scale) >= 5 {

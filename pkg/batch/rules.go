@@ -31,6 +31,10 @@ type Rules struct {
 	// ByNameOnly, if not nil, picks the paths whose types nobody chose. A Tuple with named members takes
 	// no list there, and a fraction is never rounded to an integer, as its column can still widen.
 	ByNameOnly func(path string) bool
+	// WantsFractions, if not nil, picks further paths at which a fraction is never rounded to an integer.
+	WantsFractions func(path string) bool
+	// FixedTypes is set if a column cannot be given another type, so that no refusal advises it.
+	FixedTypes bool
 	// SameKindOnly, if not nil, picks the paths at which text, numbers and booleans are not converted into each other.
 	SameKindOnly func(path string) bool
 	// OnInexact, if not nil, hears of each stored value that its column will not give back as it came,

@@ -79,6 +79,8 @@ func (t *Target) newRow(onIgnore func(path, why string), overflowColumn int) *Ro
 	rules := t.mapping.conversion
 	rules.Unknown = func(path string) batch.Appender { return r.newUnboundField(path) }
 	rules.ByNameOnly = t.typedBySinkd
+	rules.WantsFractions = t.wantsFractions
+	rules.FixedTypes = t.Portable && t.Exists
 	rules.OnAdjust = func(how batch.Adjustment) { r.Seen.Adjusted[how]++ }
 	rules.ReplaceBadText = t.replacesBadText
 

@@ -164,6 +164,16 @@ func (t *Target) typedBySinkd(path string) bool {
 	return t.Managed
 }
 
+// wantsFractions reports whether schema.columns asks for fractions in a table of sinkd's, whose column may still be an integer.
+func (t *Target) wantsFractions(path string) bool {
+	pin := t.mapping.pinned[path].Type
+	for pin.Kind == schema.Array {
+		pin = pin.Fields[0].Type
+	}
+
+	return t.Managed && (pin.Kind == schema.Decimal || pin.Kind == schema.Float)
+}
+
 // givesWay reports whether a column of sinkd's must be renamed before a record's field can have its name.
 func (t *Target) givesWay(column schema.Field) bool {
 	isPosition := slices.ContainsFunc(t.mapping.Positions, func(f schema.Field) bool { return f.Role == column.Role })
