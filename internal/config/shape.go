@@ -16,8 +16,9 @@ const WholeRecord = "."
 
 // CSV says how format csv is spelled.
 type CSV struct {
-	Columns   []string `yaml:"columns" doc:"The names of the values in a row. Without it, the first line of each record must name them."`
-	Delimiter string   `yaml:"delimiter" default:"," doc:"The character between values. For a tab, write tab."`
+	Columns     []string `yaml:"columns" doc:"The names of the values in a row. Without it, the first line of each record must name them."`
+	Delimiter   string   `yaml:"delimiter" default:"," doc:"The character between values. For a tab, write tab."`
+	DecimalMark string   `yaml:"decimal_mark" doc:"The character before a number's fraction: a point or a comma. Without it, a number that could be read with either is refused, but for 1.000 where commas stand between values."`
 }
 
 // Transform changes a document's fields, in the order of its own.

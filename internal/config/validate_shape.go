@@ -59,6 +59,10 @@ func (d *decoder) validateCSV(p *Pipeline, path string) {
 		d.add(path+".csv.delimiter", fmt.Sprintf("%q cannot stand between values", p.CSV.Delimiter), `write one ASCII character, such as ";", or tab`)
 	}
 
+	if mark := p.CSV.DecimalMark; mark != "" && mark != "." && mark != "," {
+		d.add(path+".csv.decimal_mark", fmt.Sprintf("%q is not a decimal mark", mark), `write "." or ","`)
+	}
+
 	// Some exports quote every value, also those that are missing.
 	if !slices.Contains(p.Schema.NullValues, "") {
 		p.Schema.NullValues = append(p.Schema.NullValues, "")

@@ -87,7 +87,7 @@ func (c *Codec) compileSchema(settings config.Schema, leadsHere func(config.Rout
 	c.mapping.LimitRows(int(c.cfg.Limits.MaxRowBytes))
 
 	if c.cfg.Format == config.FormatCSV {
-		c.mapping.ExpectCells()
+		c.mapping.ExpectCells(c.cfg.CSV)
 	}
 
 	explodesHere := func(r config.Route) bool { return r.Transform.Explode != "" && (r.TableFrom != "" || leadsHere(r)) }

@@ -232,6 +232,10 @@ func (d *decoder) bind(shape format.Shape) *boundShape {
 		return d.target.Plan(record)
 	})
 
+	if d.hasStrangeHeader(shape) {
+		plan = &bind.Plan{Refusal: errStrangeHeader}
+	}
+
 	d.shapes[shape] = &boundShape{shape: shape, plan: plan, walker: shape.NewWalker(), schemaName: schemaName}
 
 	return d.shapes[shape]

@@ -9,6 +9,7 @@ import (
 	"sort"
 
 	"github.com/sinkd/sinkd/internal/decode/infer"
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/shape"
 	"github.com/sinkd/sinkd/pkg/batch"
@@ -171,10 +172,18 @@ func (d *decoder) lookAhead(ctx context.Context, segment records.Segment, first 
 
 // sample infers from the leading records that have new fields, up to a number of them.
 func (d *decoder) sample(ctx context.Context, segment records.Segment, size int, rows rowSource) (*infer.Value, int) {
+	var first format.Shape
+
 	values, sampled := new(infer.Value), 0
 	_ = segment.Each(func(r *records.Record) bool {
 		rows(ctx, r, func(body []byte) {
-			if sampled == size || d.last.shape.Schema() != nil {
+			if sampled == size || d.last.shape.Schema() != nil || d.last.plan.Refusal != nil {
+				return
+			}
+
+			if first == nil {
+				first = d.last.shape
+			} else if !d.Exists && isStrangeBeside(first, d.last.shape) {
 				return
 			}
 

@@ -2,8 +2,6 @@ package decode
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/format"
@@ -21,7 +19,12 @@ func newFormat(cfg config.Pipeline, settings *config.SchemaRegistry) (format.For
 	case config.FormatText:
 		return text.Plain{}, nil
 	case config.FormatCSV:
-		return csv.New(cfg.CSV.Columns, slices.Sorted(maps.Keys(cfg.Schema.Columns)), cfg.CSV.Delimiter[0]), nil
+		declared, err := namedFields(cfg)
+		if err != nil {
+			return nil, err
+		}
+
+		return csv.New(cfg.CSV.Columns, declared, cfg.CSV.Delimiter[0]), nil
 	default:
 	}
 

@@ -27,6 +27,15 @@ func HasUntypedFields(shape format.Shape) bool {
 	return shape.Schema() == nil || ok && len(o.rewritten) > 0
 }
 
+// SourceOf returns the format's shape that a row's was made of.
+func SourceOf(shape format.Shape) format.Shape {
+	if o, ok := shape.(*outline); ok {
+		return o.source
+	}
+
+	return shape
+}
+
 func (s *Shaper) newOutline(from format.Shape, by *route) *outline {
 	o := &outline{shaper: s, source: from, route: by, schema: from.Schema()}
 

@@ -64,6 +64,10 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 
 	p.rules = fmt.Sprintf("%s %t %q %q %s", cfg.Format, cfg.Split, cfg.CSV.Columns, cfg.CSV.Delimiter, spell(cfg.Transform))
 
+	if mark := cfg.CSV.DecimalMark; mark != "" {
+		p.rules += " decimal mark " + mark
+	}
+
 	for i, r := range cfg.Routes {
 		p.routes = append(p.routes, &route{
 			number: i + 1, where: c.expression(r.Where), tableFrom: c.expression(r.TableFrom), table: r.Table,

@@ -21,13 +21,15 @@ var groupedNumbers = []struct {
 	{regexp.MustCompile(`^[-+]?[1-9]\d{0,2}\.\d{3}\.\d{3}$`), ","},
 }
 
+// maxSpellingLength bounds the text that patterns are tried on.
+const maxSpellingLength = 128
+
 var hexNumber = regexp.MustCompile(`^0[xX][[:xdigit:]]+$`)
 
 // respellNumber returns, as JSON would spell it, a number that has grouped digits, a decimal comma, a typographic
 // minus or the prefix 0x. It returns nil for other text, and for a number with two readings, such as 1,000.
 func respellNumber(text []byte) []byte {
-	const maxLength = 128
-	if len(text) > maxLength || !slices.ContainsFunc(text, isDigit) {
+	if len(text) > maxSpellingLength || !slices.ContainsFunc(text, isDigit) {
 		return nil
 	}
 

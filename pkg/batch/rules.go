@@ -45,6 +45,8 @@ type Rules struct {
 	GuessedTypes bool
 	// AllText is set if the format has nothing but text, so that 1.10 and True are its way to write a number and a boolean.
 	AllText bool
+	// DecimalMark applies to the numbers that come as text.
+	DecimalMark DecimalMark
 
 	// MaxRowBytes, unless zero, bounds what the entries of one row's lists, maps and documents may take.
 	MaxRowBytes int

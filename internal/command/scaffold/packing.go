@@ -105,5 +105,6 @@ func writePacking(pipeline *outline.Node, found *findings) {
 
 	section := pipeline.Section("csv")
 	section.SetYAML("delimiter", strconv.Quote(found.csv.Delimiter))
+	section.Set("decimal_mark", found.csv.DecimalMark).Because("the sampled fractions follow a point, so 1.000 is 1")
 	section.SetList("columns", found.csv.Columns...).Because("the records have no header, so give these their names")
 }

@@ -73,3 +73,27 @@ func TestCSVColumnsGetTheTypesThatTheySpell(t *testing.T) {
 		}
 	}
 }
+
+func TestASampledFractionSettlesTheDecimalMark(t *testing.T) {
+	options := Options{Topic: "t", URL: "/lake"}
+
+	for record, want := range map[string]string{"id;n\n1;1.200\n2;1.5\n": ".", "id\tn\n1\t1.200\n": "", "id,n\n1,1.5\n": ""} {
+		cfg, err := load(render(options, &findings{format: config.FormatJSON}))
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		found, err := study(t.Context(), []format.Origin{{Topic: "t", Record: &records.Record{Value: []byte(record)}}}, cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		if cfg, err = load(render(options, found)); err != nil {
+			t.Fatal(err)
+		}
+
+		if got := cfg.Pipelines[0].CSV.DecimalMark; got != want {
+			t.Errorf("%q: got the mark %q, want %q", record, got, want)
+		}
+	}
+}

@@ -104,7 +104,10 @@ func study(ctx context.Context, sampled []format.Origin, cfg *config.Config) (*f
 	}
 
 	if found.format == config.FormatCSV {
-		values.ReadCells(found.csv.Delimiter)
+		hasPoints := values.ReadCells(found.csv.Delimiter)
+		if hasPoints && found.csv.Delimiter != "," {
+			found.csv.DecimalMark = "."
+		}
 	}
 
 	target := design.Lake

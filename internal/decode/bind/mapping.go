@@ -66,7 +66,24 @@ var epochUnits = map[string]batch.Unit{"s": batch.Seconds, "ms": batch.Millis, "
 func (m *Mapping) LimitRows(maxBytes int) { m.conversion.MaxRowBytes = maxBytes }
 
 // ExpectCells is for records that spell every value as text, and that a spreadsheet may have written.
-func (m *Mapping) ExpectCells() { m.conversion.AllText, m.conversion.DoubtDayNumbers = true, true }
+func (m *Mapping) ExpectCells(cfg config.CSV) {
+	m.conversion.AllText, m.conversion.DoubtDayNumbers = true, true
+	m.conversion.DecimalMark = decimalMark(cfg)
+}
+
+func decimalMark(cfg config.CSV) batch.DecimalMark {
+	switch {
+	case cfg.DecimalMark == ".":
+		return batch.PointMark
+	case cfg.DecimalMark == ",":
+		return batch.CommaMark
+	case cfg.Delimiter == ",":
+		// Where the comma is the decimal mark, programs put something else between values.
+		return batch.LikelyPoint
+	default:
+		return batch.UnknownMark
+	}
+}
 
 // AddNoOwnColumns is for decoding that must do with a table as it is, though that lacks some of sinkd's columns.
 func (m *Mapping) AddNoOwnColumns() { m.addsNoOwnColumns = true }

@@ -99,6 +99,14 @@ func (t *Target) column(path string) int {
 	return schema.Find(t.columns, path)
 }
 
+// HasOnlyOtherColumns reports whether the table has columns for fields, and none for any of these.
+func (t *Target) HasOnlyOtherColumns(fields []string) bool {
+	hasColumn := func(field string) bool { return t.column(field) >= 0 }
+	isRenamed := func(field string) bool { return len(t.mapping.earlierNames(field)) > 0 }
+
+	return t.WithRole("") >= 0 && !slices.ContainsFunc(fields, hasColumn) && !slices.ContainsFunc(fields, isRenamed)
+}
+
 // claimed reports whether the settings keep a column, or a name for one, from the field of that name.
 func (t *Target) claimed(name string) bool {
 	_, mapped := t.mapping.sources[name]

@@ -8,8 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/format"
@@ -53,8 +53,8 @@ type reader struct {
 
 var (
 	errUTF16    = errors.New("the record is in UTF-16; have it written in UTF-8")
-	errNoHeader = errors.New("the record's first line has a name that is empty, repeated or a number, so it is no header; " +
-		"set csv.columns, or remove any lines above the header")
+	errNoHeader = errors.New("the record's first line has a name that is empty, repeated, a number, a time or an address, " +
+		"so it is no header; set csv.columns, remove any lines above the header, or list such a name in schema.columns")
 	errOnlyOne   = errors.New("the record has one line, which may be a header or a row; set csv.columns")
 	errDelimiter = errors.New("the record seems to have another delimiter; set csv.delimiter")
 	errHalfKnown = errors.New("the record starts with a header that has other names than csv.columns; correct that, or remove it to use headers")
@@ -198,7 +198,9 @@ func (r *reader) nameOf(c cell) string {
 		return r.columns[i]
 	}
 
-	if i := find(r.declared, c); i >= 0 {
+	name := strings.TrimSpace(string(c.unquoted()))
+
+	if i := find(r.declared, c); i >= 0 && !slices.Contains(r.declared, name) {
 		// Two names that differ only in case stay apart.
 		spellsIt := func(other cell) bool { return string(bytes.TrimSpace(other.text)) == r.declared[i] }
 		if !slices.ContainsFunc(r.cells, spellsIt) {
@@ -206,21 +208,25 @@ func (r *reader) nameOf(c cell) string {
 		}
 	}
 
-	return strings.TrimSpace(string(c.unquoted()))
+	return name
 }
+
+// plainValue matches what is far more often a value than a name: a number, a date, a time, an email address, or null.
+var plainValue = regexp.MustCompile(`^(?:[-+]?[.,]?\d[-+\d.,:/ ]*(?:[eE][-+]?\d+)?|\d{4}-\d\d-\d\d[T ]\d.*|[^@\s]+@[^@\s]+\.\pL+|\\N)$`)
 
 func (r *reader) newHeader() (*header, error) {
 	naming := r.namingCells()
-	h := &header{spacing: r.between, unnamed: len(r.cells) - len(naming)}
+	h := &header{spacing: r.between, unnamed: len(r.cells) - len(naming), inDoubt: true}
 
 	for _, c := range naming {
 		name := r.nameOf(c)
+		isKnown := slices.Contains(r.columns, name) || slices.Contains(r.declared, name)
 
-		_, notANumber := strconv.ParseFloat(name, 64)
-		if name == "" || slices.Contains(h.names, name) || notANumber == nil && strings.ContainsAny(name, "0123456789") {
+		if name == "" || slices.Contains(h.names, name) || !isKnown && plainValue.MatchString(name) {
 			return nil, errNoHeader
 		}
 
+		h.inDoubt = h.inDoubt && !isKnown
 		h.names = append(h.names, name)
 	}
 
@@ -237,6 +243,17 @@ type header struct {
 	names []string
 	// unnamed counts the columns after those, which must be empty.
 	unnamed int
+	// inDoubt is set if a record's first line gave the names, and the configuration has none of them.
+	inDoubt bool
+}
+
+// HeaderOf returns the names of a shape's values, and whether they may be those of a row. Both are zero for another format's shape.
+func HeaderOf(shape format.Shape) (names []string, inDoubt bool) {
+	if h, ok := shape.(*header); ok {
+		return h.names, h.inDoubt
+	}
+
+	return nil, false
 }
 
 // Schema is nil, so that a column of any type may take the text.

@@ -15,7 +15,8 @@ var (
 )
 
 // ReadCells takes the texts of a CSV column for numbers or booleans, if that is what all of them spell.
-func (p *Profile) ReadCells(delimiter string) {
+// It reports whether any of those numbers has a decimal point.
+func (p *Profile) ReadCells(delimiter string) (hasPoints bool) {
 	for _, f := range p.root.members {
 		values := slices.DeleteFunc(slices.Clone(f.texts), isMarker)
 
@@ -24,8 +25,9 @@ func (p *Profile) ReadCells(delimiter string) {
 			continue
 		case countIf(values, isBoolWord) == len(values):
 			f.bools = len(values)
-		case countIf(values, plainNumber.MatchString) == len(values) && (delimiter != ";" || !isAmbiguous(values)):
+		case countIf(values, plainNumber.MatchString) == len(values) && (delimiter == "," || !isAmbiguous(values)):
 			f.numbers = values
+			hasPoints = hasPoints || slices.ContainsFunc(values, hasPoint)
 		default:
 			continue
 		}
@@ -33,6 +35,8 @@ func (p *Profile) ReadCells(delimiter string) {
 		f.texts = slices.DeleteFunc(f.texts, func(text string) bool { return !isMarker(text) })
 		f.cameAsText = true
 	}
+
+	return hasPoints
 }
 
 // isBoolWord takes no other case, which a Bool would not give back.
@@ -40,8 +44,9 @@ func isBoolWord(text string) bool {
 	return text == "true" || text == "false"
 }
 
+func hasPoint(number string) bool { return strings.Contains(number, ".") }
+
 func isAmbiguous(numbers []string) bool {
-	hasPoint := func(number string) bool { return strings.Contains(number, ".") }
 	return slices.ContainsFunc(numbers, hasPoint) && countIf(numbers, mayBeThousands.MatchString) == len(numbers)
 }
 
