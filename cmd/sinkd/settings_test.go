@@ -112,3 +112,38 @@ func TestEachRemedyForAFractionInALakesIntegerColumnWorks(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckWarnsOfFieldsThatTheSampleLacks(t *testing.T) {
+	p := newLocalPipeline(t, portableSink)
+	p.produce(`{"Email":"a","none":null,"user":{"is_bot":false},"items":[{"sku":"x"}],"props":"{\"page\":1}"}`, `{"late":1}`)
+
+	for keys, warning := range map[string]string{
+		`transform: {set: {h: "hex(SHA256(email))"}}`:             "transform.set.h: no sampled record has the field email, so it is NULL; did you mean Email?",
+		`transform: {set: {email: "'hidden'"}}`:                   "transform.set.email does not replace the sampled field Email",
+		`transform: {where: "user.isBot IS NULL"}`:                "did you mean user.is_bot?",
+		`transform: {explode: item}`:                              "transform.explode: no sampled record has the field item",
+		`transform: {parse_json: [props], set: {n: props.pages}}`: "did you mean props.page?",
+		`routes: [{where: "absent = 1", table: other}]`:           "routes[0].where: no sampled record has the field absent, so it is NULL; a path",
+	} {
+		p.expect(exitFailed, "check --strict", keys, warning)
+	}
+
+	for _, keys := range []string{
+		`transform: {where: "none IS NULL AND ifNull(late, 1) = 1 AND _offset >= 0", set: {Email: "hex(SHA256(Email))", added: "1"}}`,
+		`transform: {parse_json: [props], explode: items, set: {sku: items.sku, page: props.page}}`,
+		`transform: {set: {kind: "'a'"}}, routes: [{table_from: kind}]`,
+		`transform: {set: {email: lower(Email)}}, schema: {exclude: [Email]}`,
+	} {
+		p.expect(exitDone, "check --strict", keys)
+	}
+}
+
+func TestCheckFindsTheFieldsOfAChangeInItsRow(t *testing.T) {
+	p := newLocalPipeline(t, portableSink)
+	p.produce(`{"op":"c","before":null,"after":{"id":1,"Email":"a"},"source":{"connector":"postgresql","lsn":1,"ts_ms":1}}`)
+
+	output := p.expect(exitDone, "check", `envelope: debezium, transform: {where: "id = 1", set: {h: email}}`, "did you mean Email?")
+	if strings.Contains(output, "the field id") {
+		t.Errorf("the row's id is not found:\n%s", output)
+	}
+}

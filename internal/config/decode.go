@@ -120,7 +120,7 @@ func (d *decoder) unknownKey(e entry, keys []key, path string) (meant string) {
 		return before
 	}
 
-	meant = nearest(name, names)
+	meant = Nearest(name, names)
 	if isNull(e.value) && e.inFlow && meant == "" {
 		d.addAt(e.line, path, "an unknown key has no value", quoteCommas)
 		return ""

@@ -78,8 +78,8 @@ func (r *report) err(file string) error {
 	return &Error{File: file, Problems: r.problems}
 }
 
-// nearest returns the candidate that word is most likely a misspelling of, or "" if none is near.
-func nearest(word string, candidates []string) (best string) {
+// Nearest returns the candidate that word is most likely a misspelling of, or "" if none is near.
+func Nearest(word string, candidates []string) (best string) {
 	word = normalize(word)
 	bestDistance := max(1, len(word)/3) + 1
 

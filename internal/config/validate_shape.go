@@ -121,7 +121,7 @@ func (d *decoder) validateExpression(text, path string) {
 		return
 	}
 
-	if meant := nearest(mistake.UnknownFunction, expr.Functions()); mistake.UnknownFunction != "" && meant != "" {
+	if meant := Nearest(mistake.UnknownFunction, expr.Functions()); mistake.UnknownFunction != "" && meant != "" {
 		mistake.Remedy = fmt.Sprintf("did you mean %s?", meant)
 	}
 

@@ -34,6 +34,8 @@ type Program struct {
 	needsWholeTree bool
 	// MaxTables bounds those that table_from names.
 	MaxTables int
+	// survey is nil unless one has been started.
+	survey *Survey
 
 	mu   sync.Mutex
 	idle []*Shaper

@@ -54,7 +54,7 @@ func (s *Shaper) outlineOf(by *route) *outline {
 
 func (s *Shaper) newSource(shape format.Shape) *source {
 	p := s.program
-	added := &source{shape: shape, recorder: s.scope.NewRecorder(shape.NewWalker()), outlines: make([]*outline, len(p.routes)+1)}
+	added := &source{shape: shape, recorder: s.scope.NewRecorder(p.survey.watch(shape)), outlines: make([]*outline, len(p.routes)+1)}
 
 	if !p.needsWholeTree {
 		added.recorder.Select(p.members)

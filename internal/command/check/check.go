@@ -20,6 +20,7 @@ import (
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/kafka/registry"
+	"github.com/sinkd/sinkd/internal/shape"
 )
 
 // Options bound the work of a check.
@@ -146,6 +147,11 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 		return nil, err
 	}
 
+	var survey *shape.Survey
+	if p.codec.Shaping != nil {
+		survey = p.codec.Shaping.StartSurvey()
+	}
+
 	if p.destination, err = destination.Open(cfg, zap.NewNop()); err != nil {
 		return nil, err
 	}
@@ -181,6 +187,12 @@ func (c *checker) checkPipeline(ctx context.Context, cfg config.Pipeline) (_ *Pi
 
 	err = group.Wait()
 	noteIdleSettings(report)
+
+	if survey != nil {
+		for _, text := range survey.Unmatched(cfg.Schema.Exclude) {
+			report.Findings.add(feature.Warning, "%s", text)
+		}
+	}
 
 	return report, err
 }

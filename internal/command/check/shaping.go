@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/decode/bind"
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/destination/feature"
 	"github.com/sinkd/sinkd/internal/display"
@@ -65,7 +66,12 @@ func spellRow(columns []schema.Field, rows *batch.Batch, row int) string {
 
 	for i, column := range columns {
 		stored := &rows.Columns[i]
-		if stored.Len > 0 && stored.Mark(row) != batch.Absent && (column.Role == "" || column.Role == schema.RoleIndex) {
+		if stored.Len == 0 || stored.Mark(row) == batch.Absent {
+			continue
+		}
+
+		hasOverflowed := column.Role == bind.RoleOverflow && stored.Mark(row) == batch.Present
+		if column.Role == "" || column.Role == schema.RoleIndex || hasOverflowed {
 			values = append(values, column.Name+"="+logical.Spell(column.Type, stored, row))
 		}
 	}

@@ -73,6 +73,8 @@ func newName(text string) *Name { return &Name{label: unique.Make(text)} }
 
 func (n *Name) text() string { return n.label.Value() }
 
+func (n *Name) String() string { return n.text() }
+
 // OfInt returns an Int.
 func OfInt(n int64) Value { return Value{Kind: Int, Int: n} }
 
