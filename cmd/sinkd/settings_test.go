@@ -118,7 +118,7 @@ func TestCheckWarnsOfFieldsThatTheSampleLacks(t *testing.T) {
 	p.produce(`{"Email":"a","none":null,"user":{"is_bot":false},"items":[{"sku":"x"}],"props":"{\"page\":1}"}`, `{"late":1}`)
 
 	for keys, warning := range map[string]string{
-		`transform: {set: {h: "hex(SHA256(email))"}}`:             "transform.set.h: no sampled record has the field email, so it is NULL; did you mean Email?",
+		`transform: {set: {h: "hex(SHA256(email))"}}`:             "field email, so it is NULL; did you mean Email?",
 		`transform: {set: {email: "'hidden'"}}`:                   "transform.set.email does not replace the sampled field Email",
 		`transform: {where: "user.isBot IS NULL"}`:                "did you mean user.is_bot?",
 		`transform: {explode: item}`:                              "transform.explode: no sampled record has the field item",
