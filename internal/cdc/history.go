@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
@@ -38,12 +40,15 @@ type History struct {
 
 type schemaTopic struct {
 	// read is when the last reading began.
-	read   time.Time
+	read time.Time
+	// exists stays set if the topic goes, as its statements still hold.
 	exists bool
 	// foreign is set for a topic that turned out to hold something else.
 	foreign bool
 	next    map[records.Partition]int64
 	tables  map[tableID][]step
+	// undecoded is Lineage.Undecoded.
+	undecoded error
 }
 
 type tableID struct{ database, name string }
@@ -104,7 +109,7 @@ func (h *History) Lineage(ctx context.Context, kafka Kafka, topic string, since 
 		}
 
 		if t.exists && !t.foreign {
-			return Lineage{Known: true, steps: t.stepsOf(name, topic), census: h.census}, nil
+			return Lineage{Known: true, Undecoded: t.undecoded, steps: t.stepsOf(name, topic), census: h.census}, nil
 		}
 	}
 
@@ -151,9 +156,8 @@ func (h *History) catchUp(ctx context.Context, kafka Kafka, name string, t *sche
 		return err
 	}
 
-	if cause := unreadable[name]; cause != nil && h.configured != "" {
-		// Going on without it would take a renamed column for a new one.
-		return &sink.BlockedError{Reason: "schema_topic", Err: cause, Remedy: "correct debezium.schema_topic, or let this user read that topic"}
+	if err := h.checkReadable(t, unreadable[name]); err != nil {
+		return err
 	}
 
 	ends, err := kafka.Edges(ctx, partitions, consumer.End)
@@ -183,9 +187,27 @@ func (h *History) catchUp(ctx context.Context, kafka Kafka, name string, t *sche
 		t.next[p] = ends[p]
 	}
 
-	t.exists, t.read = len(partitions) > 0, began
+	t.exists = t.exists || len(partitions) > 0
+	t.read = began
 
 	return nil
+}
+
+// checkReadable fails if a topic may have statements that cannot be read. Going on would take a renamed column for a new one.
+func (h *History) checkReadable(t *schemaTopic, complaint error) error {
+	denied := errors.Is(complaint, kerr.TopicAuthorizationFailed)
+
+	switch {
+	case complaint != nil && h.configured != "":
+		return &sink.BlockedError{Reason: "schema_topic", Err: complaint, Remedy: "correct debezium.schema_topic, or let this user read that topic"}
+	case denied && !t.exists:
+		// The name is only a guess, and Kafka denies a name whether or not a topic has it.
+		return nil
+	case consumer.MayExist(complaint):
+		return complaint
+	default:
+		return nil
+	}
 }
 
 var errForeign = errors.New("the topic holds no schema changes")
@@ -200,11 +222,19 @@ func (h *History) readSegment(ctx context.Context, t *schemaTopic, segment recor
 			err = shape.NewWalker().Walk(body, m)
 		}
 
-		if outage, ok := errors.AsType[*format.OutageError](err); ok {
+		outage, isOutage := errors.AsType[*format.OutageError](err)
+
+		switch {
+		case isOutage:
 			failure = outage
-		} else if err == nil && m.isChange {
+		case err != nil:
+			// Failing would block for good, as no record of this topic can be skipped.
+			if t.undecoded == nil && len(r.Value) > 0 {
+				t.undecoded = &records.Error{Partition: segment.Partition, Offset: r.Offset, Err: err}
+			}
+		case m.isChange:
 			t.add(m)
-		} else if err == nil && m.isData && h.configured == "" {
+		case m.isData && h.configured == "":
 			t.foreign, failure = true, errForeign
 		}
 

@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,11 +59,11 @@ type Extent struct {
 	From, To  int64
 }
 
-// ReadExtents returns what each partition of a topic holds.
+// ReadExtents returns what each partition of a topic holds. The topic must exist.
 func ReadExtents(ctx context.Context, kafka Kafka, topic string) ([]Extent, error) {
-	partitions, _, err := kafka.Partitions(ctx, []string{topic}, nil)
-	if err != nil {
-		return nil, err
+	partitions, unreadable, err := kafka.Partitions(ctx, []string{topic}, nil)
+	if err != nil || unreadable[topic] != nil {
+		return nil, cmp.Or(err, unreadable[topic])
 	}
 
 	starts, ends, err := consumer.Bounds(ctx, kafka, partitions)

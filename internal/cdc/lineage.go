@@ -14,6 +14,9 @@ import (
 type Lineage struct {
 	// Known is set if there is a schema-change topic.
 	Known bool
+	// Undecoded names the first message of that topic that could not be decoded, and so may be a missing step.
+	Undecoded error
+
 	steps []step
 	// census is nil if the lineage was not read from Kafka.
 	census *sourceCensus
@@ -46,7 +49,7 @@ func (s *step) isAfter(change mirror.Point) bool {
 
 // Equal reports whether two lineages of one table are the same. A lineage only grows.
 func (l Lineage) Equal(other Lineage) bool {
-	return l.Known == other.Known && len(l.steps) == len(other.steps)
+	return l.Known == other.Known && len(l.steps) == len(other.steps) && (l.Undecoded == nil) == (other.Undecoded == nil)
 }
 
 // MySQL compares the names of columns without regard to case.

@@ -142,7 +142,13 @@ func (c *sourceCensus) destination(topic string) (databaseAndTable [2]string) {
 func (c *sourceCensus) search(ctx context.Context, topics func(string) bool, truncated sourceTable) (string, error) {
 	kafka := c.kafka()
 
-	partitions, _, err := kafka.Partitions(ctx, nil, topics)
+	partitions, unreadable, err := kafka.Partitions(ctx, nil, topics)
+	for _, complaint := range unreadable {
+		if consumer.MayExist(complaint) {
+			return "", complaint
+		}
+	}
+
 	if err != nil || len(partitions) == 0 {
 		return "", err
 	}

@@ -179,6 +179,11 @@ func (s *Session) admit(described sink.Description) error {
 }
 
 func (s *Session) warnOfColumns(described sink.Description, lineage cdc.Lineage) {
+	if lineage.Undecoded != nil {
+		s.observer.WarnOnce("a schema change cannot be decoded, and is passed over like any later such; a column that it renames is taken for a new one",
+			zap.String("first", lineage.Undecoded.Error()))
+	}
+
 	columns := described.Columns.Fields()
 	for _, column := range columns {
 		if !column.Computed() && isUnsupported(column) {

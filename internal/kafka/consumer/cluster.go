@@ -148,6 +148,12 @@ func (c *Cluster) Partitions(
 	return partitions, unreadable, err
 }
 
+// MayExist reports whether Partitions' complaint about a topic, if it has one, leaves open that the topic is there.
+// Such a topic is listed with no partitions, and must not be taken for an empty one.
+func MayExist(complaint error) bool {
+	return complaint != nil && !errors.Is(complaint, kerr.UnknownTopicOrPartition) && !errors.Is(complaint, kerr.InvalidTopicException)
+}
+
 // refresh reads the topics' leaders again.
 func (c *Cluster) refresh(ctx context.Context, names []string) error {
 	if len(names) == 0 {
