@@ -255,8 +255,8 @@ func (c *claim) Intend(ctx context.Context) error {
 		return nil
 	}
 
-	state, err := c.journal.note(ctx, c.ID, deadletter.Claim, c.ids)
-	if err != nil || state != deadletter.Abandon {
+	err := c.journal.write(ctx, c.journal.ClaimEntry(c.ID, c.ids, len(c.FilledParts())))
+	if err != nil || c.journal.State(c.ID) != deadletter.Abandon {
 		return err
 	}
 

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -25,9 +26,15 @@ func (r *replayer) dropWaiting(ctx context.Context, due map[deadletter.ID]bool) 
 		return err
 	}
 
-	partitions, _, err := r.kafka.Partitions(ctx, r.Config.Topics, r.router.Matches)
+	partitions, unreadable, err := r.kafka.Partitions(ctx, r.Config.Topics, r.router.Matches)
 	if err != nil {
 		return err
+	}
+
+	for id := range due {
+		if complaint := unreadable[id.Partition.Topic]; consumer.MayExist(complaint) && id.Offset >= group[id.Partition].Offset {
+			return fmt.Errorf("find out whether the pipeline will read %s offset %d again: %w", id.Partition, id.Offset, complaint)
+		}
 	}
 
 	starts, ends, err := consumer.Bounds(ctx, r.kafka, partitions)
@@ -139,15 +146,23 @@ func (t *target) dropPresentIn(
 
 // readBack names all topics that go to the table, with letters or without, as its rows may not say which they came from.
 func (t *target) readBack(ctx context.Context, route string) (*readback.Reader, error) {
-	partitions, _, err := t.kafka.Partitions(ctx, t.Config.Topics, t.router.Matches)
+	partitions, unreadable, err := t.kafka.Partitions(ctx, t.Config.Topics, t.router.Matches)
 	if err != nil {
 		return nil, err
 	}
 
+	listed := records.Topics(partitions)
+
+	for topic, complaint := range unreadable {
+		if consumer.MayExist(complaint) {
+			listed = append(listed, topic)
+		}
+	}
+
 	topics := slices.Clone(t.topics)
-	for _, p := range partitions {
-		if t.destination.ID(p.Topic) == t.id && !slices.Contains(topics, p.Topic) {
-			topics = append(topics, p.Topic)
+	for _, topic := range listed {
+		if t.destination.ID(topic) == t.id && !slices.Contains(topics, topic) {
+			topics = append(topics, topic)
 		}
 	}
 

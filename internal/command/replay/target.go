@@ -111,7 +111,7 @@ func (t *target) finish(ctx context.Context, unitID string, ids []deadletter.ID)
 	return nil
 }
 
-// resume goes through all tables, as a claim does not say how many have a part. All parts were staged before it was made.
+// resume publishes what is staged of a unit. All of its parts were staged before it was claimed.
 func (t *target) resume(ctx context.Context, unitID string) error {
 	// That one table has the unit would say nothing of the others.
 	if !t.tables.OpensAllParts() {
@@ -122,29 +122,7 @@ func (t *target) resume(ctx context.Context, unitID string) error {
 		return err
 	}
 
-	var missing error
-
-	found := false
-
-	for _, session := range t.tables.Sessions() {
-		err := deliver.Resume(ctx, unitID, 1, []*deliver.Session{session})
-		if blocked, ok := errors.AsType[*sink.BlockedError](err); ok && blocked.Reason == "lost_files" {
-			missing = err
-			continue
-		}
-
-		if err != nil {
-			return err
-		}
-
-		found = true
-	}
-
-	if found {
-		return nil
-	}
-
-	return missing
+	return deliver.Resume(ctx, unitID, t.journal.Parts(unitID), t.tables.Sessions())
 }
 
 func (t *target) rebuild(ctx context.Context, unitID string, ids []deadletter.ID) error {

@@ -49,6 +49,7 @@ type journalEntry struct {
 	Unit     string       `json:"unit"`
 	Step     Step         `json:"step"`
 	Letters  []journalRun `json:"letters,omitempty"`
+	Parts    int          `json:"parts,omitempty"`
 	Note
 }
 
@@ -77,6 +78,7 @@ type Journal struct {
 
 	units    map[string]Step
 	claims   map[string][]ID
+	parts    map[string]int
 	holders  map[ID]string
 	discards map[ID]*Note
 }
@@ -85,7 +87,7 @@ type Journal struct {
 func NewJournal(deadLetterTopic, pipeline string) *Journal {
 	return &Journal{
 		pipeline: pipeline, partition: records.Partition{Topic: JournalTopic(deadLetterTopic)},
-		units: map[string]Step{}, claims: map[string][]ID{}, holders: map[ID]string{}, discards: map[ID]*Note{},
+		units: map[string]Step{}, claims: map[string][]ID{}, parts: map[string]int{}, holders: map[ID]string{}, discards: map[ID]*Note{},
 	}
 }
 
@@ -96,7 +98,17 @@ func (j *Journal) Entry(unit string, step Step, letters []ID) []byte {
 
 // NotedEntry is Entry for a step that an operator takes.
 func (j *Journal) NotedEntry(unit string, step Step, letters []ID, note Note) []byte {
-	e := journalEntry{Version: journalVersion, Pipeline: j.pipeline, Unit: unit, Step: step, Note: note}
+	return j.encode(journalEntry{Unit: unit, Step: step, Note: note}, letters)
+}
+
+// ClaimEntry is Entry for the claim of a unit that has rows for so many tables.
+func (j *Journal) ClaimEntry(unit string, letters []ID, parts int) []byte {
+	return j.encode(journalEntry{Unit: unit, Step: Claim, Parts: parts}, letters)
+}
+
+func (j *Journal) encode(e journalEntry, letters []ID) []byte {
+	e.Version, e.Pipeline = journalVersion, j.pipeline
+
 	for i, id := range letters {
 		if i == 0 || id.Partition != letters[i-1].Partition {
 			e.Letters = append(e.Letters, journalRun{Topic: id.Partition.Topic, Partition: id.Partition.Index})
@@ -148,7 +160,7 @@ func (j *Journal) apply(value []byte) error {
 			delete(j.holders, id)
 		}
 	case known == "" && e.Step == Claim && !slices.ContainsFunc(e.ids(), j.Taken):
-		j.units[e.Unit], j.claims[e.Unit] = Claim, e.ids()
+		j.units[e.Unit], j.claims[e.Unit], j.parts[e.Unit] = Claim, e.ids(), e.Parts
 		for _, id := range j.claims[e.Unit] {
 			j.holders[id] = e.Unit
 		}
@@ -157,6 +169,7 @@ func (j *Journal) apply(value []byte) error {
 	case known == Claim && e.Step == Done:
 		j.units[e.Unit] = Done
 		delete(j.claims, e.Unit)
+		delete(j.parts, e.Unit)
 
 		for _, id := range e.ids() {
 			if j.holders[id] == e.Unit {
@@ -173,6 +186,9 @@ func (j *Journal) State(unit string) Step { return j.units[unit] }
 
 // Unfinished returns the letters of each unit that is claimed and not done. The caller must not change them.
 func (j *Journal) Unfinished() map[string][]ID { return j.claims }
+
+// Parts returns how many tables an unfinished unit has rows for. A claim that does not say has one.
+func (j *Journal) Parts(unit string) int { return max(j.parts[unit], 1) }
 
 // Taken reports whether a letter has been replayed, or is in a unit that will be.
 func (j *Journal) Taken(id ID) bool { return j.holders[id] != "" }
