@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"go.uber.org/zap"
+
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
@@ -59,6 +61,10 @@ func (pub *publisher) letterRefusals(ctx context.Context, u *kafkaUnit, refusals
 		return err
 	}
 
+	for _, letter := range letters {
+		pub.lettered.rows[position{letter.Partition, letter.Record.Offset}] = true
+	}
+
 	counted := map[position]bool{}
 
 	for _, row := range refusals {
@@ -67,18 +73,27 @@ func (pub *publisher) letterRefusals(ctx context.Context, u *kafkaUnit, refusals
 			continue
 		}
 
-		pub.lettered.rows[at], counted[at] = true, true
+		counted[at] = true
 
 		// The checksum stays that of what decoding refuses, which is what a rebuild compares.
 		span := u.spans[at.partition]
 		span.Rows--
-		span.Dead++
+
+		if pub.lettered.rows[at] {
+			span.Dead++
+			continue
+		}
+
+		span.Skipped++
+
+		pub.Warn("a refused record is no longer in Kafka, as after compaction, so it is skipped with no dead letter",
+			partitionField(at.partition), zap.Int64("offset", at.offset), zap.String("cause", row.Reason))
 	}
 
 	return nil
 }
 
-// readLetters reads the records of refused rows again from Kafka.
+// readLetters reads the records of refused rows again from Kafka. One that has been compacted away gets no letter.
 func (pub *publisher) readLetters(ctx context.Context, refusals []sink.Refusal) (letters []deadletter.Letter, err error) {
 	for p, rows := range byPartition(refusals) {
 		keep := func(r *records.Record) bool {

@@ -89,6 +89,45 @@ func TestBadRecordsBecomeDeadLetters(t *testing.T) {
 	r.waitMetric(1, "sinkd_records_total", `"skipped"`)
 }
 
+func TestARefusedRowWhoseRecordWasCompactedAwayIsNoDeadLetter(t *testing.T) {
+	t.Parallel()
+
+	r := newRig(t, harness.FakeKafka(t), 1)
+	r.topic += "-compacted"
+	r.kafka.CreateTopic(r.topic, 1, "cleanup.policy=compact")
+	r.db.Exec("CREATE TABLE t (id Int8, CONSTRAINT positive CHECK id > 0) ORDER BY id" + deduplicating)
+
+	var records []*kgo.Record
+	for _, pair := range [][2]string{{"a", `{"id":-1}`}, {"b", `{"id":-2}`}, {"a", `{"id":3}`}, {"c", `{"id":4}`}} {
+		records = append(records, &kgo.Record{Topic: r.topic, Key: []byte(pair[0]), Value: []byte(pair[1])})
+	}
+
+	// The last batch is never compacted.
+	r.kafka.ProduceRecords(records[:3]...)
+	r.kafka.ProduceRecords(records[3])
+
+	r.dsn = r.db.Intercept(func(body string, run func()) (errorCode int) {
+		if strings.HasPrefix(body, "INSERT") {
+			r.kafka.Server.Fake.Compact()
+		}
+
+		run()
+
+		return 0
+	})
+
+	p := r.start(r.deadLetterKey())
+	r.waitMetric(2, "sinkd_records_total", `"committed"`)
+
+	dead, skipped := r.metric("sinkd_records_total", `"dead_letter"`), r.metric("sinkd_records_total", `"skipped"`)
+	if letters := r.deadLetters(); len(letters) != 1 || letters["1"] == nil || dead != 1 || skipped != 1 {
+		t.Fatalf("%d letters, with %v records counted as dead and %v as skipped", len(letters), dead, skipped)
+	}
+
+	expectContains(t, p.Logs(), "no longer in Kafka", "positive")
+	r.expect("SELECT id FROM t ORDER BY id", "3", "4")
+}
+
 func TestWithNoDeadLettersOnlyThePartitionStops(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ record, cause, fix string }{
