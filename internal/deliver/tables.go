@@ -270,7 +270,7 @@ func (t *Tables) Decode(ctx context.Context, segment records.Segment, visit func
 		case err != nil || result.Err != nil:
 			return errors.Join(err, result.Err)
 		case result.Blocker != nil:
-			result.To++
+			result.To = result.Blocker.End()
 		case result.NeedsAdapting():
 			if err := t.Adapt(ctx, result); err != nil {
 				return err

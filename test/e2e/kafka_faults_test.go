@@ -128,6 +128,10 @@ func TestADamagedBatchBlocksItsPartitionUntilSkipped(t *testing.T) {
 		harness.Must(t, producer.Flush(t.Context()))
 	}
 
+	if report := r.withKeys(1, "check"); strings.Count(report, "fails its checksum") != 1 {
+		t.Errorf("check does not list the batch once:\n%s", report)
+	}
+
 	p := r.start(r.deadLetterKey())
 	r.waitMetric(1, "sinkd_blocked", "unreadable")
 	expectContains(t, p.Logs(), r.topic+"/0 offset 1", "offsets 1-2 fails its checksum", "sinkd skip")
