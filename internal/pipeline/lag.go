@@ -30,6 +30,8 @@ type lagSample struct {
 type stampedOffset struct {
 	offset int64
 	at     time.Time
+	// estimated is set until the record has been read. Meanwhile at is when it was first known to be waiting.
+	estimated bool
 }
 
 // watchLag measures from the brokers, so that lag rises even when the lanes are stuck.
@@ -115,12 +117,37 @@ func storedOffsets(ctx context.Context, member Member, partitions []records.Part
 	return stored, err
 }
 
-// noteNoAnswer leaves the lag as it was last known.
+// noteNoAnswer leaves the lag as it was last known, but for its age.
 func (l *lane) noteNoAnswer(failures consumer.PartitionsError) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
-	l.progress.lag.failures = failures
+	sample := &l.progress.lag
+	sample.failures = failures
+
+	for p, offset := range sample.offsets {
+		if oldest, waits := sample.waitingAt(p, offset); waits {
+			sample.oldest[p] = oldest
+		}
+	}
+
+	// Before the first answer, nothing is known.
+	if !sample.at.IsZero() {
+		l.updateLag()
+	}
+}
+
+// waitingAt returns what the sample knows of a partition's record, if that was the next to be committed.
+func (s *lagSample) waitingAt(p records.Partition, offset int64) (oldest stampedOffset, waits bool) {
+	if last, ok := s.offsets[p]; !ok || last != offset || s.ends[p] <= offset {
+		return stampedOffset{}, false
+	}
+
+	if known, ok := s.oldest[p]; ok {
+		return known, true
+	}
+
+	return stampedOffset{offset: offset, at: s.at, estimated: true}, true
 }
 
 // sampleLag takes in new ends, and returns the records whose times it needs:
@@ -149,17 +176,21 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures cons
 			continue
 		}
 
+		oldest, waits := before.waitingAt(p, offset)
+		if waits {
+			sample.oldest[p] = oldest
+		}
+
 		if failures[p] != nil {
 			sample.ends[p], sample.offsets[p] = before.ends[p], offset
 			continue
 		}
 
 		sample.ends[p], sample.offsets[p] = ends[p], offset
-		if oldest, ok := before.oldest[p]; ok && oldest.offset == offset {
-			sample.oldest[p] = oldest
-		} else if last, ok := before.offsets[p]; ok && last == offset && before.ends[p] > offset {
+
+		if oldest.estimated {
 			wanted = append(wanted, position{p, offset})
-		} else if ends[p]-offset > maxLag {
+		} else if !waits && ends[p]-offset > maxLag {
 			furthest, maxLag = position{p, offset}, ends[p]-offset
 		}
 	}
@@ -184,7 +215,7 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures cons
 	return wanted
 }
 
-// peek reads a record's timestamp. A failure only leaves the age unknown until the next sample.
+// peek reads a record's timestamp. A failure only leaves the age estimated until the next sample.
 func (l *lane) peek(ctx context.Context, member Member, at position) {
 	// The offset itself may be a transaction's marker, or compacted away.
 	const reach = 8
@@ -207,7 +238,7 @@ func (l *lane) peek(ctx context.Context, member Member, at position) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 
-		l.progress.lag.oldest[at.partition] = stampedOffset{at.offset, stamp}
+		l.progress.lag.oldest[at.partition] = stampedOffset{offset: at.offset, at: stamp}
 		l.updateLag()
 	}
 }
