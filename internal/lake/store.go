@@ -22,7 +22,7 @@ func Metered(store storage.Store, instruments *metrics.Pipeline, table string) s
 		}
 	}
 
-	return storage.Meter(store, nil, func(e storage.Event) {
+	return storage.Meter(store, func(e storage.Event) {
 		series.Storage(e.Op.String(), e.Kind.String(), e.Bytes, e.Elapsed)
 	})
 }

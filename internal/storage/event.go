@@ -59,47 +59,10 @@ func kindOf(name string) Kind {
 
 // An Event is one operation attempted, whether or not it succeeded.
 type Event struct {
-	Table   string // "" outside every table
 	Op      Op
 	Kind    Kind
 	Bytes   int64
 	Elapsed time.Duration
-}
-
-// Tables attributes names to tables. The zero value is empty, and it is safe for concurrent use.
-type Tables struct {
-	mu     sync.RWMutex
-	byBase map[string]string
-}
-
-// Add says that table's files are under base, a name in the metered store ("" for all of it).
-func (t *Tables) Add(table, base string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-
-	if t.byBase == nil {
-		t.byBase = map[string]string{}
-	}
-
-	t.byBase[strings.Trim(base, "/")] = table
-}
-
-// Of returns the table whose base is the longest match for name, in whole path parts.
-func (t *Tables) Of(name string) string {
-	if t == nil {
-		return ""
-	}
-
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-
-	for {
-		if table, ok := t.byBase[name]; ok || name == "" {
-			return table
-		}
-
-		name, _ = Split(name)
-	}
 }
 
 // A Cost totals the operations of one sort and kind. Its JSON form is stored in manifests.
@@ -124,7 +87,7 @@ type total struct {
 }
 
 // Track returns a view of s whose operations, and no others, are added to the tally.
-func (t *Tally) Track(s Store) Store { return Meter(s, nil, t.Observe) }
+func (t *Tally) Track(s Store) Store { return Meter(s, t.Observe) }
 
 // Observe adds one event.
 func (t *Tally) Observe(e Event) {

@@ -7,30 +7,28 @@ import (
 )
 
 // Meter returns a view of s that reports each operation to observe, from the goroutine that
-// ran it. tables may be nil. A rename belongs to its destination. Closing the view closes s.
-func Meter(s Store, tables *Tables, observe func(Event)) Store {
-	return &metered{Store: s, tables: tables, observe: observe}
+// ran it. A rename belongs to its destination. Closing the view closes s.
+func Meter(s Store, observe func(Event)) Store {
+	return &metered{Store: s, observe: observe}
 }
 
 type metered struct {
 	Store
-	tables  *Tables
 	observe func(Event)
 }
 
 // An account is where one name's operations are booked; a file looks it up once.
 type account struct {
 	observe func(Event)
-	table   string
 	kind    Kind
 }
 
 func (m *metered) account(name string) account {
-	return account{m.observe, m.tables.Of(name), kindOf(name)}
+	return account{m.observe, kindOf(name)}
 }
 
 func (a account) book(op Op, bytes int, start time.Time) {
-	a.observe(Event{a.table, op, a.kind, int64(bytes), time.Since(start)})
+	a.observe(Event{op, a.kind, int64(bytes), time.Since(start)})
 }
 
 func (m *metered) Create(ctx context.Context, name string) (Writer, error) {

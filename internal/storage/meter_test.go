@@ -3,7 +3,6 @@ package storage_test
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -51,37 +50,6 @@ func wantStaged(t *testing.T, tally *storage.Tally, units, bytes int) {
 	}
 }
 
-func TestTablesShareNoCounts(t *testing.T) {
-	bases := []string{"", "orders", "orders/eu", "orders_old"}
-	var tables storage.Tables
-
-	tallies := map[string]*storage.Tally{}
-	for _, base := range bases {
-		tables.Add("table "+base, base)
-		tallies["table "+base] = &storage.Tally{}
-	}
-
-	s := storage.Meter(disk(t), &tables, func(e storage.Event) { tallies[e.Table].Observe(e) })
-	var running sync.WaitGroup
-
-	inTurn := func(do func()) { do() }
-	for _, run := range []func(func()){inTurn, running.Go} {
-		for i, base := range bases {
-			run(func() {
-				for range i + 1 {
-					stage(t, s, base, 100+i)
-				}
-			})
-		}
-
-		running.Wait()
-
-		for i, base := range bases {
-			wantStaged(t, tallies["table "+base], i+1, (i+1)*(100+i))
-		}
-	}
-}
-
 func TestTwoStoresOnOneURLReportOnlyTheirOwn(t *testing.T) {
 	first := disk(t)
 	second, err := storage.NewLocal(first.URL())
@@ -106,7 +74,7 @@ func TestTallyHoldsOnlyItsOwnUnit(t *testing.T) {
 
 	wantStaged(t, &all, 20, 10_055)
 
-	if n := testing.AllocsPerRun(100, func() { unit.Observe(storage.Event{Table: "any", Bytes: 1}) }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { unit.Observe(storage.Event{Bytes: 1}) }); n != 0 {
 		t.Errorf("an event allocates %v times", n)
 	}
 }
@@ -136,7 +104,7 @@ func TestListTimeLeavesOutTheCaller(t *testing.T) {
 
 	start := time.Now()
 
-	for _, err := range storage.Meter(s, nil, func(e storage.Event) { listing = e.Elapsed }).List(t.Context(), "", storage.Deep) {
+	for _, err := range storage.Meter(s, func(e storage.Event) { listing = e.Elapsed }).List(t.Context(), "", storage.Deep) {
 		must(t, err)
 		time.Sleep(pause)
 	}
