@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -128,18 +129,20 @@ func (r reading) firstBehind(
 		return nil, nil, err
 	}
 
-	sidelined, err := r.sidelined(ctx, now.cluster, now.target)
-	if err != nil {
-		return nil, nil, err
-	}
+	findSidelined := sync.OnceValues(func() (map[string]bool, error) { return r.sidelined(ctx, now.cluster, now.target) })
 
 	for _, shard := range tables {
-		if sidelined[shard.host] {
+		left, err := shard.outstanding(known, step)
+		if err == nil && len(left) == 0 {
 			continue
 		}
 
-		left, err := shard.outstanding(known, step)
-		if err != nil || len(left) > 0 {
+		sidelined, surveyErr := findSidelined()
+		if surveyErr != nil {
+			return nil, nil, surveyErr
+		}
+
+		if !sidelined[shard.host] {
 			return &shard, left, err
 		}
 	}

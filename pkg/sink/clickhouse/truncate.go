@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -139,20 +140,26 @@ func (p *publication) awaitMarks(ctx context.Context, marks []mirror.Mark) error
 	var behind string
 
 	done, err := pollBriefly(ctx, func() (bool, error) {
+		replies, err := p.survey(ctx, cluster, []string{"create_table_query"}, "system.tables WHERE "+storage.name.filter("name"))
+		maps.DeleteFunc(replies.rows, func(_ string, rows [][]string) bool { return len(rows) == 0 || hasAll(marksIn(rows[0][0]), marks) })
+
+		if err != nil || len(replies.rows) == 0 {
+			return err == nil, err
+		}
+
 		sidelined, err := p.sidelined(ctx, cluster, storage.name)
 		if err != nil {
 			return false, err
 		}
 
-		replies, err := p.survey(ctx, cluster, []string{"create_table_query"}, "system.tables WHERE "+storage.name.filter("name"))
-		for host, rows := range replies.rows {
-			if len(rows) > 0 && !sidelined[host] && !hasAll(marksIn(rows[0][0]), marks) {
+		for host := range replies.rows {
+			if !sidelined[host] {
 				behind = host
 				return false, nil
 			}
 		}
 
-		return err == nil, err
+		return true, nil
 	})
 
 	switch {
