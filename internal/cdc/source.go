@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 const (
@@ -87,10 +89,8 @@ func (s *Source) AwaitStatement(ctx context.Context, known Lineage) (arrived boo
 			return arrived, err
 		}
 
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-			return false, context.Cause(ctx)
+		if err := wait.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return false, err
 		}
 	}
 

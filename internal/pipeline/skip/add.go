@@ -91,12 +91,7 @@ func committedOffset(ctx context.Context, kafka Kafka, pipelineGroup string, p r
 }
 
 func checkExists(ctx context.Context, kafka *consumer.Cluster, p records.Partition, offset int64) error {
-	starts, err := kafka.Edges(ctx, []records.Partition{p}, consumer.Start)
-	if err != nil {
-		return err
-	}
-
-	ends, err := kafka.Edges(ctx, []records.Partition{p}, consumer.End)
+	starts, ends, err := consumer.Bounds(ctx, kafka, []records.Partition{p})
 	if err != nil {
 		return err
 	}

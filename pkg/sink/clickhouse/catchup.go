@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sinkd/sinkd/internal/wait"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
@@ -227,7 +228,7 @@ func (r reading) awaitReplicas(ctx context.Context, table *snapshot, enough shar
 			return nil, explainLag(shards[all[behind].shard()], table.storage().name)
 		}
 
-		if err := pause(ctx, time.Duration(look)*pollInterval); err != nil {
+		if err := wait.Sleep(ctx, time.Duration(look)*pollInterval); err != nil {
 			return nil, err
 		}
 	}

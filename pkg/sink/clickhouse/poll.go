@@ -3,6 +3,8 @@ package clickhouse
 import (
 	"context"
 	"time"
+
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // pollInterval is the first pause between two looks at other servers. Later ones are longer.
@@ -13,7 +15,7 @@ func pollBriefly(ctx context.Context, done func() (bool, error)) (bool, error) {
 	const looks = 5
 
 	for look := range looks {
-		if err := pause(ctx, pollInterval*(1<<look-1)); err != nil {
+		if err := wait.Sleep(ctx, pollInterval*(1<<look-1)); err != nil {
 			return false, err
 		}
 
@@ -23,13 +25,4 @@ func pollBriefly(ctx context.Context, done func() (bool, error)) (bool, error) {
 	}
 
 	return false, nil
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
