@@ -57,7 +57,7 @@ func checkFramings(t *testing.T, f format.Format, framings []framing) {
 	}
 }
 
-func short(id uint32) string { return string(registry.AppendHeader(nil, id)) }
+func short(id uint32) string { return string(registrytest.AppendHeader(nil, id)) }
 func long(id uint64) string  { return string(binary.BigEndian.AppendUint64(nil, id)) }
 
 func guid(id uint32) string {

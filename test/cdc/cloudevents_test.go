@@ -63,9 +63,9 @@ func TestCloudEventsWithAvroDataAreMirrored(t *testing.T) {
 		{"name":"specversion","type":"string"},{"name":"iodebeziumop","type":"string"},{"name":"data","type":"bytes"}]}`)
 
 	for at, e := range [][3]string{{"c", "1", "\x00\x02\x02\x06one"}, {"c", "2", "\x00\x02\x04\x06two"}, {"d", "1", "\x00\x00"}} {
-		data := append(registry.AppendHeader(nil, dataID), e[2]...)
+		data := append(registrytest.AppendHeader(nil, dataID), e[2]...)
 
-		inAvro := registry.AppendHeader(nil, eventID)
+		inAvro := registrytest.AppendHeader(nil, eventID)
 		for _, field := range []string{fmt.Sprint(at), "1.0", e[0], string(data)} {
 			inAvro = append(binary.AppendVarint(inAvro, int64(len(field))), field...)
 		}

@@ -52,11 +52,11 @@ func TestAvroEnvelopesAreMirrored(t *testing.T) {
 	text := func(b []byte, s string) []byte { return append(long(b, int64(len(s))), s...) }
 	var records []*kgo.Record
 	add := func(op string, id int64, body string) {
-		value := long(registry.AppendHeader(nil, valueID), 0)
+		value := long(registrytest.AppendHeader(nil, valueID), 0)
 
 		record := &kgo.Record{Topic: topic}
 		if op != "t" {
-			record.Key = long(registry.AppendHeader(nil, keyID), id)
+			record.Key = long(registrytest.AppendHeader(nil, keyID), id)
 		}
 
 		if op == "d" || op == "t" {
@@ -146,7 +146,7 @@ func TestAnAvroDeleteWithABareKeyFindsItsRow(t *testing.T) {
 {"name":"before","type":["null",{"type":"record","name":"Value","fields":[{"name":"id","type":"bytes"}]}]},
 {"name":"after","type":["null","Value"]},{"name":"op","type":"string"}]}`)
 
-	header := string(registry.AppendHeader(nil, id))
+	header := string(registrytest.AppendHeader(nil, id))
 	r.sendText(topic, `{"id":"YWJj"}`, header+"\x00\x02\x06abc\x02c")
 	r.sendText(topic, `{"id":"eHl6"}`, header+"\x00\x02\x06xyz\x02c")
 	r.sendText(topic, `{"id":"eHl6"}`, header+"\x02\x06xyz\x00\x02d")

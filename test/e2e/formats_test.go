@@ -44,7 +44,7 @@ func (r formatRig) avroWriter(fields string) func(value string) {
 
 		var decoded any
 		harness.Must(r.t, parsed.DecodeJSON([]byte(value), &decoded))
-		message, err := parsed.AppendEncode(registry.AppendHeader(nil, id), decoded)
+		message, err := parsed.AppendEncode(registrytest.AppendHeader(nil, id), decoded)
 		harness.Must(r.t, err)
 		r.produce(0, string(message))
 	}
@@ -228,7 +228,7 @@ message Event {
 
 func TestProtobufCreatesATableOfExactTypes(t *testing.T) {
 	r := newFormatRig(t)
-	header := string(registry.AppendHeader(nil, r.schemas.Register("value", registry.Protobuf, eventProto))) + "\x00"
+	header := string(registrytest.AppendHeader(nil, r.schemas.Register("value", registry.Protobuf, eventProto))) + "\x00"
 	r.produce(0, header, header+string(binary.AppendUvarint([]byte{0x08}, 1<<64-1))+
 		"\x12\x03pro\x18\x00\x20\x07\x2a\x05\x08\x02\x12\x01b\x32\x01m\x3a\x03\x0a\x015\x42\x04\x08\x01\x10\x02\x4a\x02\x08\x01")
 	r.runOnce(0, "format: protobuf")
@@ -296,7 +296,7 @@ func TestARegistryOutageIsWaitedOutAndAnUnknownIDSetAside(t *testing.T) {
 	r := newFormatRig(t)
 	write := r.avroWriter(`{"name":"id","type":"int"}`)
 	write(`{"id":1}`)
-	r.produce(0, string(registry.AppendHeader(nil, 77))+"\x04")
+	r.produce(0, string(registrytest.AppendHeader(nil, 77))+"\x04")
 	write(`{"id":3}`)
 	r.schemas.FailWith(http.StatusNotFound)
 	sinkd := r.start("format: avro", r.deadLetterKey())

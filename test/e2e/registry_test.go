@@ -28,7 +28,7 @@ func TestEveryFramingIsStoredThroughARegistryThatLags(t *testing.T) {
 	guid := registrytest.GUID(id)
 	global := binary.BigEndian.AppendUint64(nil, registrytest.GlobalID(id))
 
-	r.produce(0, string(registry.AppendHeader(nil, inContext))+"\x04eu\x02")
+	r.produce(0, string(registrytest.AppendHeader(nil, inContext))+"\x04eu\x02")
 	r.produceWithHeader("__value_schema_id", append([]byte{1}, guid[:]...), "\x04")
 	r.produceWithHeader("apicurio.value.globalId", global, "\x06")
 	r.produce(0, "\x00"+string(global)+"\x08", "\x03\x00"+string(guid[:])+"\x0a")
@@ -60,7 +60,7 @@ func TestProtobufFromConnectsConverterIsStored(t *testing.T) {
 			google.type.PostalAddress address = 2;
 		}`)
 
-	r.produce(0, string(registry.AppendHeader(nil, id))+"\x00"+"\x08\x07\x12\x04\x12\x02NO")
+	r.produce(0, string(registrytest.AppendHeader(nil, id))+"\x00"+"\x08\x07\x12\x04\x12\x02NO")
 	r.runOnce(0, "format: protobuf")
 	r.expect("SELECT id, address.region_code FROM t", "7|NO")
 }

@@ -289,7 +289,7 @@ func TestFaultClickHouseIsDown(t *testing.T) {
 // avroSeven registers a schema, and returns the record {"id":7} in it.
 func avroSeven(schemas *registrytest.Server) string {
 	id := schemas.Register("value", registry.Avro, `{"type":"record","name":"R","fields":[{"name":"id","type":"long"}]}`)
-	return string(append(registry.AppendHeader(nil, id), 7<<1))
+	return string(append(registrytest.AppendHeader(nil, id), 7<<1))
 }
 
 func TestFaultUnreachableRegistry(t *testing.T) {

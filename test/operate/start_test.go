@@ -114,7 +114,7 @@ func TestInitWritesAConfigurationThatRuns(t *testing.T) {
 			"SELECT id, toUnixTimestamp64Micro(at), toTypeName(`user.uuid`), `null` + 1 FROM %s", "7|1769853600123456|Nullable(UUID)|2026-02-02",
 		},
 		{"avro", []string{avroSeven(schemas)}, "SELECT id FROM %s", "7"},
-		{"protobuf", []string{string(registry.AppendHeader(nil, proto)) + "\x00\x08\x07"}, "SELECT id FROM %s", "7"},
+		{"protobuf", []string{string(registrytest.AppendHeader(nil, proto)) + "\x00\x08\x07"}, "SELECT id FROM %s", "7"},
 		{"debezium", []string{fmt.Sprintf(change, "a", 1, "c"), fmt.Sprintf(change, "b", 2, "u")}, "SELECT id, name FROM %s FINAL", "7|b"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

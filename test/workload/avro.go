@@ -6,7 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/sinkd/sinkd/internal/command/demo/sample"
-	"github.com/sinkd/sinkd/internal/kafka/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 )
 
 // OrderAvroSchema is the schema that Avro writes with.
@@ -33,7 +33,7 @@ const OrderAvroSchema = `{"type":"record","name":"Order","namespace":"shop","fie
 func Avro(seed uint64, schemaID uint32) Workload {
 	return Workload{Name: "avro", Columns: sample.OrderColumns, Append: func(dst []byte, id uint64) []byte {
 		o := sample.NewOrder(seed, id)
-		dst = appendLongs(registry.AppendHeader(dst, schemaID), int64(o.ID), int64(o.CustomerID))
+		dst = appendLongs(registrytest.AppendHeader(dst, schemaID), int64(o.ID), int64(o.CustomerID))
 		dst = appendLongs(appendStrings(dst, o.SKU, o.Title, o.Status, o.Country), int64(o.Qty))
 		dst = appendStrings(dst, unscaledBytes(o.PriceCents))
 		dst = append(binary.LittleEndian.AppendUint64(dst, math.Float64bits(o.Discount)), oneIf(o.IsGift))

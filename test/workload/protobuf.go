@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/sinkd/sinkd/internal/command/demo/sample"
-	"github.com/sinkd/sinkd/internal/kafka/registry"
+	"github.com/sinkd/sinkd/internal/kafka/registry/registrytest"
 )
 
 // OrderProtoSchema is the schema that Protobuf writes with.
@@ -41,7 +41,7 @@ message Order {
 func Protobuf(seed uint64, schemaID uint32) Workload {
 	return Workload{Name: "protobuf", Columns: sample.OrderColumns, Append: func(dst []byte, id uint64) []byte {
 		o := sample.NewOrder(seed, id)
-		m := protoMessage(append(registry.AppendHeader(dst, schemaID), 0))
+		m := protoMessage(append(registrytest.AppendHeader(dst, schemaID), 0))
 		m = m.number(1, int64(o.ID)).number(2, int64(o.CustomerID)).text(3, o.SKU).text(4, o.Title).text(5, o.Status).text(6, o.Country)
 
 		m = m.number(7, int64(o.Qty)).text(8, string(protoMessage{}.text(1, unscaledBytes(o.PriceCents)).number(3, 2)))

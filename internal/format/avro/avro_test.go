@@ -150,7 +150,7 @@ func TestAvroReferencesAndFraming(t *testing.T) {
 		registry.Reference{Name: "cards.Card", Subject: "card", Version: 1}, registry.Reference{Name: "cards.Suit", Subject: "suit", Version: 1})
 
 	f := New(server.Client(t), 64)
-	message := append(registry.AppendHeader(nil, id), longs(0, 1, 1)...)
+	message := append(registrytest.AppendHeader(nil, id), longs(0, 1, 1)...)
 	shape, body := formattest.Open(t, f, message)
 	const card = "Tuple(suit LowCardinality(String))"
 
@@ -162,13 +162,13 @@ func TestAvroReferencesAndFraming(t *testing.T) {
 	}
 
 	for typ, key := range map[string]string{`"string"`: str("k"), `"bytes"`: "k"} {
-		shape, body = formattest.Open(t, f, append(registry.AppendHeader(nil, server.Register("key", registry.Avro, typ)), key...))
+		shape, body = formattest.Open(t, f, append(registrytest.AppendHeader(nil, server.Register("key", registry.Avro, typ)), key...))
 		if got, _ := formattest.Text(shape.NewWalker(), body); got != "k" || shape.Schema() != nil {
 			t.Errorf("a %s key gave %q and the schema %v", typ, got, shape.Schema())
 		}
 	}
 
-	broken := registry.AppendHeader(nil, server.Register("broken", registry.Avro, oneField(`"Missing"`)))
+	broken := registrytest.AppendHeader(nil, server.Register("broken", registry.Avro, oneField(`"Missing"`)))
 	for message, says := range map[string]string{"": "schema.file", `{"a":1}`: "format: json", "\x00\x00\x00\x01\x00": "has no schema 256", string(broken): "Missing"} {
 		_, _, err := f.NewReader().Open(t.Context(), []byte(message), formattest.Nowhere)
 		formattest.WantError(t, err, says)
@@ -191,7 +191,7 @@ func TestAvroSchemaFile(t *testing.T) {
 
 	shape, body := formattest.Open(t, f, []byte(longs(0, 2)))
 	checkStored(t, shape, body, "x Int32, y Int32 DEFAULT 7", "(0,2)")
-	formattest.WantError(t, shape.NewWalker().Walk(append(registry.AppendHeader(nil, 1), body...), batch.Discard), "5 bytes follow", "schema_registry")
+	formattest.WantError(t, shape.NewWalker().Walk(append(registrytest.AppendHeader(nil, 1), body...), batch.Discard), "5 bytes follow", "schema_registry")
 }
 
 func TestFalseAvroIsRefusedCheaply(t *testing.T) {

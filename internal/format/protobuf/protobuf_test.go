@@ -131,7 +131,7 @@ func TestMessageIndexesAndImports(t *testing.T) {
 		registry.Reference{Name: "a/common.proto", Subject: "common", Version: 1})
 
 	f := New(server.Client(t), "", 64)
-	framed := func(rest string) []byte { return append(registry.AppendHeader(nil, id), rest...) }
+	framed := func(rest string) []byte { return append(registrytest.AppendHeader(nil, id), rest...) }
 	first, body := formattest.Open(t, f, framed("\x00\x0a\x02\x08\x05"))
 	checkStored(t, first, body, "id Nullable(Tuple(n Int32))", "((5))")
 	formattest.Equal(t, first.Schema().Identity(), "protobuf 2 shop.First")
@@ -174,7 +174,7 @@ func TestProtoFile(t *testing.T) {
 
 		shape, body := formattest.Open(t, f, []byte("\x0a\x00"))
 		checkStored(t, shape, body, "id Nullable(Tuple(n Nullable(Int32)))", "((NULL))")
-		formattest.WantError(t, shape.NewWalker().Walk(registry.AppendHeader(nil, 1), batch.Discard), "schema_registry")
+		formattest.WantError(t, shape.NewWalker().Walk(registrytest.AppendHeader(nil, 1), batch.Discard), "schema_registry")
 	}
 
 	for _, name := range []string{"", "Other"} {

@@ -179,8 +179,3 @@ func apicurioHeader(kind IDKind, value []byte) (id ID, ok bool) {
 
 	return id, false
 }
-
-// AppendHeader appends Confluent's framing for a schema id.
-func AppendHeader(dst []byte, id uint32) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, magicID), id)
-}

@@ -3,6 +3,7 @@ package registrytest
 
 import (
 	"crypto/tls"
+	"encoding/binary"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -116,7 +117,12 @@ func (s *Server) Register(subject string, kind registry.Type, text string, refer
 func contextOf(subject string) string { return subject[:strings.LastIndexByte(subject, ':')+1] }
 
 // GUID returns the GUID of the schema that has an id in the default context.
-func GUID(id uint32) uuid.UUID { return uuid.NewSHA1(uuid.Nil, registry.AppendHeader(nil, id)) }
+func GUID(id uint32) uuid.UUID { return uuid.NewSHA1(uuid.Nil, AppendHeader(nil, id)) }
+
+// AppendHeader appends Confluent's framing for a schema id.
+func AppendHeader(dst []byte, id uint32) []byte {
+	return binary.BigEndian.AppendUint32(append(dst, 0), id)
+}
 
 // find returns the schema with an id under a subject of any context, or else in the default context.
 func (s *Server) find(id uint32, subject string) (found registry.Document, ok bool) {
