@@ -19,9 +19,10 @@ type Builder struct {
 	appenders []Appender
 	active    []*buffer
 
-	offsets, timestamps   []int64
-	clamped, clampedInRow int
-	spare                 *spareBuffers
+	offsets, timestamps []int64
+	spare               *spareBuffers
+	// clamps has the row of each value that was clamped, in order.
+	clamps []int
 
 	// rowBytes is the least that a row takes, and entryBytes what the entries in complete rows take besides.
 	rowBytes, entryBytes int
@@ -94,9 +95,8 @@ func (b *Builder) EndRow(offset, timestamp int64) error {
 	}
 
 	b.offsets, b.timestamps = append(b.offsets, offset), append(b.timestamps, timestamp)
-	b.clamped += b.clampedInRow
 	b.entryBytes += b.rules.MaxRowBytes - b.room
-	b.clampedInRow, b.room = 0, b.rules.MaxRowBytes
+	b.room = b.rules.MaxRowBytes
 
 	return nil
 }
@@ -130,7 +130,13 @@ func (b *Builder) Rollback() {
 		column.truncate(b.Len())
 	}
 
-	b.clampedInRow, b.room = 0, b.rules.MaxRowBytes
+	b.clamps, b.room = b.clamps[:b.clamped()], b.rules.MaxRowBytes
+}
+
+// clamped returns how many values of the complete rows were clamped.
+func (b *Builder) clamped() int {
+	n, _ := slices.BinarySearch(b.clamps, b.Len())
+	return n
 }
 
 // RollbackTo is Rollback that also removes the complete rows after the first n.
@@ -185,7 +191,7 @@ func (b *Builder) Rest() {
 	}
 
 	spare.offsets, spare.timestamps = b.offsets[:0], b.timestamps[:0]
-	b.offsets, b.timestamps, b.spare, b.clamped, b.clampedInRow = nil, nil, nil, 0, 0
+	b.offsets, b.timestamps, b.spare, b.clamps = nil, nil, nil, nil
 	b.entryBytes, b.room = 0, b.rules.MaxRowBytes
 	sparePool.Put(spare)
 }

@@ -36,6 +36,10 @@ func (a *clockAppender) Int(seconds int64) error            { return a.store(sec
 func (a *clockAppender) Decimal(unscaled int64, scale int) error {
 	seconds, fraction := unscaled/powersOfTen[scale], unscaled%powersOfTen[scale]
 	if scale > 9 {
+		if fraction%powersOfTen[scale-9] != 0 {
+			a.inexact()
+		}
+
 		return a.store(seconds, fraction/powersOfTen[scale-9])
 	}
 
@@ -50,7 +54,10 @@ func (a *clockAppender) Text(v []byte) error {
 
 	seconds := int64(number(string(m[2]))*3600 + number(string(m[3]))*60 + number(string(m[4])))
 
-	nanos, _ := parseNanos(m[5])
+	nanos, cut, _ := parseNanos(m[5])
+	if cut {
+		a.inexact()
+	}
 
 	if len(m[1]) > 0 {
 		return a.store(-seconds, -nanos)

@@ -74,7 +74,7 @@ func (c *cell) adjusted(how Adjustment) {
 // mayClamp reports whether a value beyond the column's range may be clamped, and counts it if so.
 func (c *cell) mayClamp() bool {
 	if c.builder.rules.Clamp {
-		c.builder.clampedInRow++
+		c.builder.clamps = append(c.builder.clamps, c.builder.Len())
 		c.adjusted(Clamped)
 	}
 

@@ -27,7 +27,7 @@ func (b *Builder) Seal() (sealed *Batch, clamped int) {
 		}
 	}
 
-	clamped, b.clamped, b.entryBytes = b.clamped, 0, 0
+	clamped, b.clamps, b.entryBytes = b.clamped(), b.clamps[:0], 0
 	b.offsets, b.timestamps = b.offsets[:0], b.timestamps[:0]
 	b.Rollback()
 

@@ -238,3 +238,31 @@ func TestAVariantPrefersTheAlternativeThatChangesNothing(t *testing.T) {
 		t.Errorf("%d values were changed, and only the last had to be", uses)
 	}
 }
+
+func TestDigitsBeyondAnyColumnAreReported(t *testing.T) {
+	format, err := batch.ParseTimeFormat("%Y|%m|%d %T.%f")
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	for _, c := range []struct{ typ, spelling string }{
+		{"Date32", "20000.#"},
+		{"Time64(9)", "1.123456789#"},
+		{"Time64(9)", `"12:00:00.123456789#"`},
+		{"DateTime64(9)", `"2026-01-31T12:00:00.123456789#Z"`},
+		{"DateTime64(9)", `"31 Jan 2026 12:00:00.123456789#"`},
+		{"DateTime64(9)", `"20260131T120000.123456789#Z"`},
+		{"DateTime64(9)", `"2026|01|31 12:00:00.123456789#"`},
+	} {
+		for _, digit := range []string{"0", "5"} {
+			value, reported := strings.Replace(c.spelling, "#", digit, 1), false
+			rules := batch.Rules{TimeFormats: []batch.TimeFormat{format}, OnInexact: func() { reported = true }}
+
+			if _, err := store(parse(t, c.typ), value, rules); err != nil || reported != (digit != "0") {
+				t.Errorf("%s into %s: reported is %t, %v", value, c.typ, reported, err)
+			}
+		}
+	}
+
+	check(t, batch.Rules{}, conversion{"Date32", "-0.5", "'1969-12-31'"})
+}

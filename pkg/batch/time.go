@@ -167,7 +167,7 @@ func (a *timeAppender) Text(v []byte) error {
 
 // civil stores the time that a text was read as.
 func (a *timeAppender) civil(t civilTime, text []byte) error {
-	if t.isLeapSecond {
+	if t.inexact {
 		a.inexact()
 	}
 
@@ -286,8 +286,15 @@ func (a *timeAppender) Number(text []byte) error {
 	}
 
 	unit := a.unitOf(whole[0])
-	if exact || unit == Days {
+	if exact {
 		return a.Int(sign * int64(whole[0]))
+	}
+
+	if unit == Days {
+		a.inexact()
+
+		// Before 1970 too, a time belongs to the day that began before it.
+		return a.Int(sign*int64(whole[0]) + min(sign, 0))
 	}
 
 	if a.epochUnit == 0 && mayBeDigitsOfDate(int64(whole[0])) {

@@ -115,7 +115,7 @@ func (r *formatReader) directive(letter byte) {
 		r.second = r.digits(2, 2)
 	case 'f', 'L':
 		fraction := r.span(isDigit)
-		r.nanos, _ = parseNanos(fraction)
+		r.nanos, r.isCut, _ = parseNanos(fraction)
 	case 'p':
 		word := strings.ToLower(string(r.span(isLetter)))
 		r.meridiem = strings.TrimSuffix(word, "m")

@@ -17,6 +17,8 @@ type timeParts struct {
 	hour, minute, second int
 	nanos                int64
 	hasClock             bool
+	// isCut is set if the fraction was finer than nanoseconds.
+	isCut bool
 
 	// At most one of offset, zone and abbreviation is given.
 	hasOffset    bool
@@ -87,7 +89,7 @@ func readRareTime(spelled []byte) (p timeParts, ok bool) {
 	}
 
 	p.hasClock, p.hour, p.minute, p.second = true, number(m[2]), number(m[3]), number(m[4])
-	p.nanos, _ = parseNanos([]byte(m[5]))
+	p.nanos, p.isCut, _ = parseNanos([]byte(m[5]))
 
 	// With no zone before it, the note is all that says where the clock was.
 	zone := cmp.Or(after[2], note)
@@ -277,7 +279,8 @@ func (p *timeParts) resolve(usual *time.Location) (t civilTime, ok bool) {
 	}
 
 	wall := day.Unix() + int64(p.hour*3600+p.minute*60+p.second)
-	t = civilTime{seconds: wall, nanos: p.nanos, offset: p.offset, zoned: p.hasOffset, dateOnly: !p.hasClock, isLeapSecond: p.second == 60}
+	t = civilTime{seconds: wall, nanos: p.nanos, offset: p.offset, zoned: p.hasOffset, dateOnly: !p.hasClock}
+	t.inexact = p.isCut || p.second == 60
 
 	ok = true
 
@@ -292,7 +295,7 @@ func (p *timeParts) resolve(usual *time.Location) (t civilTime, ok bool) {
 	}
 
 	// A leap second ends a day of UTC.
-	return t, ok && (!t.isLeapSecond || (wall-t.offset)%secondsPerDay == 0)
+	return t, ok && (p.second != 60 || (wall-t.offset)%secondsPerDay == 0)
 }
 
 // offsetCalled returns the offset that an abbreviation stood for when clocks showed wall.

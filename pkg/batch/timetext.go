@@ -69,8 +69,8 @@ func appendClock(text []byte, ticks int64, unit Unit) []byte {
 type civilTime struct {
 	seconds, nanos, offset int64
 	zoned, dateOnly        bool
-	// isLeapSecond is set for 23:59:60, which Unix time counts as the second after it.
-	isLeapSecond bool
+	// inexact is set for a fraction finer than nanoseconds, and for 23:59:60, which Unix time counts as the second after it.
+	inexact bool
 }
 
 // calendar remembers the last date, since neighbouring records mostly share it.
@@ -176,7 +176,7 @@ func (c *calendar) parse(text []byte) (t civilTime, ok bool) {
 		if len(text) >= 3 && text[0] == ':' {
 			second, text = twoDigits(text[1:]), text[3:]
 			if len(text) > 1 && (text[0] == '.' || text[0] == ',') && text[1]-'0' <= 9 {
-				t.nanos, text = parseNanos(text[1:])
+				t.nanos, t.inexact, text = parseNanos(text[1:])
 			}
 		}
 
@@ -199,15 +199,18 @@ func (c *calendar) parse(text []byte) (t civilTime, ok bool) {
 	return t, t.zoned && !mayBeClock
 }
 
-func parseNanos(text []byte) (nanos int64, rest []byte) {
+// parseNanos reads the digits of a fraction, and reports whether any after the ninth is not zero.
+func parseNanos(text []byte) (nanos int64, cut bool, rest []byte) {
 	i := 0
 	for ; i < len(text) && text[i]-'0' <= 9; i++ {
 		if i < 9 {
 			nanos = nanos*10 + int64(text[i]-'0')
+		} else if text[i] != '0' {
+			cut = true
 		}
 	}
 
-	return nanos * powersOfTen[9-min(i, 9)], text[i:]
+	return nanos * powersOfTen[9-min(i, 9)], cut, text[i:]
 }
 
 // parseZone reads Z, UTC, or an offset of hours and optionally minutes and seconds.

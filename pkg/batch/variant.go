@@ -1,10 +1,7 @@
 package batch
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
-	"unicode/utf8"
 
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -36,12 +33,12 @@ type variantAppender struct {
 	// exactRules are those of a first attempt, under which a value that changes sets changed.
 	exactRules Rules
 	changed    bool
-	// pending spells a list or an object as JSON, since several alternatives may have to try it.
-	pending *stringAppender
+	// pending holds a list or an object, since several alternatives may have to try it.
+	pending tape
 }
 
 func newVariantAppender(c cell) *variantAppender {
-	a := &variantAppender{cell: c}
+	a := &variantAppender{cell: c, pending: tape{cell: c}}
 	rules := &c.builder.rules
 	usual := *rules
 
@@ -56,9 +53,6 @@ func newVariantAppender(c cell) *variantAppender {
 	}
 
 	*rules = usual
-
-	text := c.builder.newCell(c.Refuser.Column, newBuffer(&schema.Type{Kind: schema.String, Content: schema.Binary}))
-	a.pending = &stringAppender{newDocument(text)}
 
 	return a
 }
@@ -90,7 +84,7 @@ var errChanged = errors.New("the alternative would change the value")
 // attempt refuses an object with a member that a Tuple lacks, as another alternative may have room for all of it.
 func (a *variantAppender) attempt(i int, rules *Rules, give func(Appender) error) error {
 	b := a.builder
-	usual, room, clamped := b.rules, b.room, b.clampedInRow
+	usual, room, clamped := b.rules, b.room, len(b.clamps)
 
 	b.rules, a.changed = *rules, false
 	b.rules.Unknown = nil
@@ -103,7 +97,7 @@ func (a *variantAppender) attempt(i int, rules *Rules, give func(Appender) error
 
 	if err != nil {
 		a.parts[i].truncate(a.Len)
-		b.room, b.clampedInRow = room, clamped
+		b.room, b.clamps = room, b.clamps[:clamped]
 	}
 
 	return err
@@ -161,100 +155,18 @@ func (a *variantAppender) Clock(ticks int64, unit Unit) error {
 	return a.try(kindsForClock, func(to Appender) error { return to.Clock(ticks, unit) })
 }
 
-func (a *variantAppender) BeginList() error {
-	a.pending.truncate(0)
-	return a.pending.BeginList()
-}
-
-func (a *variantAppender) BeginObject() error {
-	a.pending.truncate(0)
-	return a.pending.BeginObject()
-}
+func (a *variantAppender) BeginList() error   { return a.pending.restart(callBeginList) }
+func (a *variantAppender) BeginObject() error { return a.pending.restart(callBeginObject) }
+func (a *variantAppender) EndList() error     { return a.tryPending(kindsForList, callEndList) }
+func (a *variantAppender) EndObject() error   { return a.tryPending(kindsForObject, callEndObject) }
 
 func (a *variantAppender) Element() (Appender, error)                 { return a.pending.Element() }
 func (a *variantAppender) Member(name []byte) (Appender, bool, error) { return a.pending.Member(name) }
-func (a *variantAppender) EndList() error                             { return a.tryPending(kindsForList, ']') }
-func (a *variantAppender) EndObject() error                           { return a.tryPending(kindsForObject, '}') }
 
-func (a *variantAppender) tryPending(kinds []schema.Kind, bracket byte) error {
-	text := append(a.pending.Data, bracket)
-	if !utf8.Valid(text) {
-		return a.fail("%s is not valid UTF-8, which a list or an object in %s needs", excerpt(text), a.Holds)
-	}
-
-	return a.try(kinds, func(to Appender) error {
-		tokens := json.NewDecoder(bytes.NewReader(text))
-		tokens.UseNumber()
-
-		return giveJSON(tokens, to)
-	})
-}
-
-// giveJSON gives an appender the next value of valid JSON.
-func giveJSON(tokens *json.Decoder, to Appender) error {
-	token, err := tokens.Token()
-	if err != nil {
+func (a *variantAppender) tryPending(kinds []schema.Kind, end call) error {
+	if err := a.pending.add(end, 0, 0); err != nil {
 		return err
 	}
 
-	switch token := token.(type) {
-	case bool:
-		return to.Bool(token)
-	case string:
-		return to.Text([]byte(token))
-	case json.Number:
-		if v, err := token.Int64(); err == nil {
-			return to.Int(v)
-		}
-
-		return to.Number([]byte(token))
-	case json.Delim:
-		return giveEntries(tokens, token == '{', to)
-	default:
-		return to.Null()
-	}
-}
-
-func giveEntries(tokens *json.Decoder, isObject bool, to Appender) error {
-	begin, end := to.BeginList, to.EndList
-	if isObject {
-		begin, end = to.BeginObject, to.EndObject
-	}
-
-	if err := begin(); err != nil {
-		return err
-	}
-
-	for tokens.More() {
-		entry, err := nextEntry(tokens, isObject, to)
-		if err == nil {
-			err = giveJSON(tokens, entry)
-		}
-
-		if err != nil {
-			return err
-		}
-	}
-
-	if _, err := tokens.Token(); err != nil {
-		return err
-	}
-
-	return end()
-}
-
-func nextEntry(tokens *json.Decoder, isObject bool, parent Appender) (Appender, error) {
-	if !isObject {
-		return parent.Element()
-	}
-
-	key, err := tokens.Token()
-	if err != nil {
-		return nil, err
-	}
-
-	name, _ := key.(string)
-	member, _, err := parent.Member([]byte(name))
-
-	return member, err
+	return a.try(kinds, a.pending.play)
 }
