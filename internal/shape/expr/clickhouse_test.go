@@ -226,3 +226,49 @@ func TestExpressionsAgreeWithClickHouse(t *testing.T) {
 		}
 	}
 }
+
+func TestClockChangesAgreeWithClickHouse(t *testing.T) {
+	db := harness.ClickHouse(t)
+
+	for _, c := range []struct {
+		zone, text string
+		refused    bool
+	}{
+		{"Europe/Berlin", "toDateTime('2026-03-29 02:30:00')", true},
+		{"Europe/Berlin", "toDateTime('2026-03-29 03:00:00')", false},
+		{"Europe/Berlin", "toDateTime('2026-10-25 02:30:00')", false},
+		{"Europe/Berlin", "toStartOfHour(toDateTime(1792891800))", false},
+		{"America/New_York", "toDateTime('2026-03-08 02:30:00')", true},
+		{"America/New_York", "toDateTime('2026-11-01 01:30:00')", false},
+		{"America/Sao_Paulo", "toDate('2018-11-04')", false},
+		{"America/Sao_Paulo", "toDate(toDate(17839))", false},
+		{"America/Sao_Paulo", "toDateTime('2018-11-04')", true},
+		{"America/Sao_Paulo", "toDateTime(toDate(17839))", false},
+		{"America/Sao_Paulo", "toStartOfDay(toDateTime('2018-11-04 12:00:00'))", false},
+		{"America/Havana", "toStartOfDay(toDateTime('2023-11-05 12:00:00'))", false},
+		{"Asia/Amman", "toStartOfDay(toDateTime('2021-10-29 12:00:00'))", false},
+		{"Australia/Lord_Howe", "toStartOfHour(toDateTime('2023-10-01 02:45:00'))", false},
+		{"Australia/Lord_Howe", "toStartOfHour(toDateTime('2023-10-01 12:45:00'))", false},
+		{"Pacific/Apia", "toDate('2011-12-30')", true},
+	} {
+		text := "toString(" + c.text + ")"
+		if !strings.HasPrefix(c.text, "toDate(") {
+			text = "toString(toUnixTimestamp(" + c.text + "))"
+		}
+
+		compiled, err := expr.Compile(text)
+		harness.Must(t, err)
+
+		scope := newScope(t, "{}")
+		scope.Zone, err = time.LoadLocation(c.zone)
+		harness.Must(t, err)
+
+		want, err := db.Server.Query(db.Name, fmt.Sprintf("SELECT %s SETTINGS session_timezone = '%s'", text, c.zone))
+		harness.Must(t, err)
+
+		got, err := compiled.Eval(scope)
+		if (err != nil) != c.refused || err == nil && string(got.Text()) != want[0][0] {
+			t.Errorf("%s in %s gives %s, %v; and in ClickHouse %s", c.text, c.zone, got.Text(), err, want[0][0])
+		}
+	}
+}

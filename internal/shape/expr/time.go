@@ -30,7 +30,7 @@ func (s *Scope) instant(v *value.Value) time.Time {
 
 	switch batch.Unit(v.Scale) {
 	case batch.Days:
-		return time.Date(1970, time.January, 1+int(v.Int), 0, 0, 0, 0, s.Zone)
+		return s.startOfDay(time.Unix(v.Int*secondsPerDay, 0).UTC())
 	case batch.Seconds:
 		return time.Unix(v.Int, 0).In(s.Zone)
 	case batch.Millis:
@@ -42,12 +42,32 @@ func (s *Scope) instant(v *value.Value) time.Time {
 	}
 }
 
-var isoLayouts = []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"}
+const (
+	wallClockLayout = "2006-01-02T15:04:05"
+	skippedTime     = "a text spells a time that clocks in %s skipped; send the time with its offset"
+)
+
+var isoLayouts = []string{time.RFC3339, wallClockLayout, time.DateOnly, wallClockLayout + "Z0700", wallClockLayout + "Z07"}
 
 func (s *Scope) parseTime(text string) time.Time {
 	text = strings.Replace(text, " ", "T", 1)
 	for _, layout := range isoLayouts {
-		if t, err := time.ParseInLocation(layout, text, s.Zone); err == nil {
+		t, err := time.ParseInLocation(layout, text, time.UTC)
+		if err != nil {
+			continue
+		}
+
+		switch layout {
+		case time.DateOnly:
+			return s.startOfDay(t)
+		case wallClockLayout:
+			instant, shown := s.fromWallClock(t)
+			if !shown {
+				s.fail(skippedTime, s.Zone)
+			}
+
+			return instant
+		default:
 			return t
 		}
 	}
@@ -55,6 +75,37 @@ func (s *Scope) parseTime(text string) time.Time {
 	s.fail("a text stands where a time must, and is not spelled as in 2026-01-31T12:00:00Z")
 
 	return time.Time{}
+}
+
+// fromWallClock returns the first instant at which the zone's clocks showed what wall does in UTC.
+// If they skipped that, it returns the instant at which they jumped. time.Date promises neither.
+func (s *Scope) fromWallClock(wall time.Time) (t time.Time, shown bool) {
+	if s.Zone == time.UTC {
+		return wall, true
+	}
+
+	for _, near := range [...]time.Duration{-24 * time.Hour, 24 * time.Hour} {
+		_, offset := wall.Add(near).In(s.Zone).Zone()
+
+		t = wall.Add(-time.Duration(offset) * time.Second).In(s.Zone)
+		if _, actual := t.Zone(); actual == offset {
+			return t, true
+		}
+	}
+
+	_, jump := t.ZoneBounds()
+
+	return jump, false
+}
+
+// startOfDay returns the first instant in the zone of the day that begins at midnight in UTC.
+func (s *Scope) startOfDay(midnight time.Time) time.Time {
+	t, shown := s.fromWallClock(midnight)
+	if !shown && t.Day() != midnight.Day() {
+		s.fail("a date is one that %s skipped; set schema.timezone to the zone that is meant", s.Zone)
+	}
+
+	return t
 }
 
 // dateTime returns a DateTime, which ClickHouse would wrap around outside its range.
@@ -80,7 +131,12 @@ func toDateTime(s *Scope, args []value.Value) value.Value {
 		return s.dateTime(args[0].Int)
 	}
 
-	return s.dateTime(s.instant(&args[0]).Unix())
+	t := s.instant(&args[0])
+	if args[0].IsText() && len(args[0].Text()) == len(time.DateOnly) && t.Hour()+t.Minute() != 0 {
+		return s.fail(skippedTime, s.Zone)
+	}
+
+	return s.dateTime(t.Unix())
 }
 
 // toDate takes a small integer for days, and any other for seconds.
@@ -104,12 +160,24 @@ func toStartOfMinute(s *Scope, args []value.Value) value.Value {
 
 func toStartOfHour(s *Scope, args []value.Value) value.Value {
 	t := s.instant(&args[0])
-	return s.dateTime(t.Unix() - int64(60*t.Minute()+t.Second()))
+
+	// ClickHouse counts hours from the start of the day, which shows once clocks have moved by a part of one.
+	if changed, _ := t.ZoneBounds(); t.Unix()-changed.Unix() < secondsPerDay {
+		return s.dateTime(t.Unix() - (t.Unix()-s.startOfDayAt(t))%3600)
+	}
+
+	_, minute, second := t.Clock()
+
+	return s.dateTime(t.Unix() - int64(60*minute+second))
 }
 
 func toStartOfDay(s *Scope, args []value.Value) value.Value {
-	year, month, day := s.instant(&args[0]).Date()
-	return s.dateTime(time.Date(year, month, day, 0, 0, 0, 0, s.Zone).Unix())
+	return s.dateTime(s.startOfDayAt(s.instant(&args[0])))
+}
+
+func (s *Scope) startOfDayAt(t time.Time) (seconds int64) {
+	year, month, day := t.Date()
+	return s.startOfDay(time.Date(year, month, day, 0, 0, 0, 0, time.UTC)).Unix()
 }
 
 func toStartOfMonth(s *Scope, args []value.Value) value.Value {
