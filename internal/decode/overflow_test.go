@@ -1,6 +1,7 @@
 package decode_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"strings"
@@ -57,9 +58,21 @@ func TestExcludedFieldsReachNeitherOverflowNorText(t *testing.T) {
 		`{"props":"{\"who\":[{\"id\":1,\"email\":\"a@b\"}],\"email\":1}"}`, `props='{"who":[{"id":1}],"email":1}'`,
 		`{"props":"{ \"who\": 1 }"}`, `props='{ "who": 1 }'`,
 		`{"props":"{\"who\":{\"email\":\"a@b\""}`, "!schema.exclude",
+		`{"props":"{\"n\":01,\"who\":{\"email\":\"a@b\"}}"}`, "!schema.exclude",
+		`{"props":"{} {\"who\":{\"\\u0065mail\":\"a@b\"}}"}`, "!schema.exclude",
+		`{"props":"got {'who':{'email':'a@b'}}"}`, "!schema.exclude",
+		`{"props":"{\"who\":\"{\\\"email\\\":1}\"}"}`, "!schema.exclude",
+		`{"props":"[info] email sent {1}"}`, `props='[info] email sent {1}'`,
 	)
 
 	newTable(t, "_rest String", keys).expect(`{"user":{"card":3,"age":4}}`, `_rest='{"user":{"age":4}}'`, `{"user":[{"card":3}]}`, `_rest='{"user":[{}]}'`)
+}
+
+func TestExcludedFieldsAreRemovedFromBytes(t *testing.T) {
+	const envelope = `{"schema":{"type":"struct","fields":[{"field":"user","type":"bytes"}]},"payload":{"user":%q}}`
+
+	record := fmt.Sprintf(envelope, base64.StdEncoding.EncodeToString([]byte(`{"card":3,"age":4}`)))
+	newTable(t, "user String", "schema: {exclude: [user.card]}").expect(record, `user='{"age":4}'`)
 }
 
 func TestRequiredFieldsRefuseAndNeverOverflow(t *testing.T) {
