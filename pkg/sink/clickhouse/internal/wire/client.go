@@ -322,6 +322,12 @@ func (s *Session) Query(ctx context.Context, sql string, settings Settings) ([][
 func (s *Session) Run(ctx context.Context, r Request) error {
 	watched, stop := s.watch(ctx, r.Awaits)
 	err := s.send(watched, r)
+
+	// Cancellation closes the link, even if it comes too late to fail the statement.
+	if watched.Err() != nil {
+		s.hangUp()
+	}
+
 	stop()
 
 	_, answered := errors.AsType[*ServerError](err)
