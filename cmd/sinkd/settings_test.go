@@ -113,6 +113,27 @@ func TestEachRemedyForAFractionInALakesIntegerColumnWorks(t *testing.T) {
 	}
 }
 
+func TestTheRemedyForAnImpossibleChangeOfTypeWorks(t *testing.T) {
+	const (
+		record = `{"schema":{"type":"struct","fields":[{"field":"id","type":"int32"},` +
+			`{"field":"at","type":%q,"name":"org.apache.kafka.connect.data.%s"}]},"payload":{"id":1,"at":%d}}`
+		advice = "copy the field to a new name with transform.set, give that the new type in schema.columns, " +
+			"and list the old name in schema.exclude"
+		remedy = `transform: {set: {at2: at}}, schema: {columns: {at2: "DateTime64(3)"}, exclude: [at]}`
+	)
+
+	for _, sink := range []string{nativeSink, portableSink, icebergSink} {
+		p := newLocalPipeline(t, sink)
+		p.deliver("", fmt.Sprintf(record, "int32", "Date", 20000))
+		p.produce(fmt.Sprintf(record, "int64", "Timestamp", 1769860800123))
+
+		p.expect(exitFailed, "check", "", advice)
+		p.expect(exitDone, "check", remedy, "12:00:00.123")
+		p.expect(exitDone, "run --until-caught-up", remedy)
+		p.expect(exitDone, "verify --from-offset 1", remedy, "1 matched")
+	}
+}
+
 func TestCheckWarnsOfFieldsThatTheSampleLacks(t *testing.T) {
 	p := newLocalPipeline(t, portableSink)
 	p.produce(`{"Email":"a","none":null,"user":{"is_bot":false},"items":[{"sku":"x"}],"props":"{\"page\":1}"}`, `{"late":1}`)

@@ -52,8 +52,7 @@ func (t *Table) Allows(change ddl.Change) error {
 	case change.Kind == ddl.Drop:
 		return fmt.Errorf("sinkd drops no column of an Iceberg table; drop %s with another engine", from.Name)
 	case change.Kind == ddl.Retype || change.Kind != ddl.Add && !promotes(from.Type, to.Type):
-		return fmt.Errorf("Iceberg cannot change column %s from %s to %s; take the field under a new name with schema.fields",
-			from.Name, from.Type, to.Type)
+		return fmt.Errorf("Iceberg cannot change column %s from %s to %s; %s", from.Name, from.Type, to.Type, lake.NewColumnRemedy)
 	case change.Kind == ddl.Widen && lake.CheckColumn(from, true) != nil:
 		return nil // somebody else chose its name
 	case slices.ContainsFunc(t.sink.keys, func(key partitionKey) bool { return key.name() == to.Name && key.column != to.Name }):

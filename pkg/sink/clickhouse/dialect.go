@@ -87,7 +87,8 @@ func (t *table) Allows(change ddl.Change) error {
 	case change.Kind == ddl.Drop:
 		return nil
 	case change.Kind == ddl.Widen && anyCast(change.From.Type, to.Type, wideToDecimal):
-		return fmt.Errorf("ClickHouse cannot turn %s into %s; take the field under a new name with schema.fields", change.From.Type, to.Type)
+		return fmt.Errorf("ClickHouse cannot turn %s into %s; copy the field to a new name with transform.set, "+
+			"give that the new type in schema.columns, and list the old name in schema.exclude", change.From.Type, to.Type)
 	case change.Kind != ddl.Add && change.Kind != ddl.Rename:
 	case to.Name == "":
 		return errors.New("a ClickHouse column cannot have an empty name; " + otherName)

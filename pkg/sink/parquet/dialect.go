@@ -37,7 +37,7 @@ func (d *dialect) Allows(change ddl.Change) error {
 		return nil
 	case change.Kind == ddl.Retype || change.Kind != ddl.Add && !d.readableTogether(d.Storable(from.Type), to.Type):
 		return fmt.Errorf("files that have column %s as %s could not be read together with files that have it as %s; "+
-			"take the field under a new name with schema.fields, or write to a new parquet.url", from.Name, from.Type, to.Type)
+			"write to a new parquet.url, or %s", from.Name, from.Type, to.Type, lake.NewColumnRemedy)
 	}
 
 	return lake.CheckColumn(to, d.portable.Load())
