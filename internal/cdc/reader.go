@@ -22,7 +22,7 @@ import (
 const opCreate, opRead, opUpdate, opDelete, opTruncate = 'c', 'r', 'u', 'd', 't'
 
 // ErrNoTable is a truncate for a table that does not exist. With no key and no row, it cannot say what to create.
-var ErrNoTable = fmt.Errorf("a truncate came before any row: %w", bind.ErrNoRow)
+var ErrNoTable = fmt.Errorf("a truncate came before any row: %w", format.ErrNoRow)
 
 // event is what is known of the open record.
 type event struct {
@@ -145,7 +145,7 @@ func (r *Reader) useShape(shape format.Shape) {
 }
 
 // Open works out what a record is, and returns the shape of its row and what that shape's walkers take.
-// The error is bind.ErrNoRow if there is nothing to store, and a *sink.BlockedError if the table is at fault.
+// The error is format.ErrNoRow if there is nothing to store, and a *sink.BlockedError if the table is at fault.
 func (r *Reader) Open(ctx context.Context, record *records.Record) (format.Shape, []byte, error) {
 	f, body, err := r.readEvent(ctx, record)
 
@@ -154,7 +154,7 @@ func (r *Reader) Open(ctx context.Context, record *records.Record) (format.Shape
 	case err != nil:
 		return nil, nil, err
 	case f == notice:
-		return nil, nil, bind.ErrNoRow
+		return nil, nil, format.ErrNoRow
 	case e.op == opTruncate && !r.table.Exists:
 		return nil, nil, ErrNoTable
 	}

@@ -173,7 +173,7 @@ func (d *decoder) endRow(r *records.Record) (err error) {
 // open makes d.last the record's shape, and returns what its walker takes.
 func (d *decoder) open(ctx context.Context, r *records.Record) (body []byte, err error) {
 	if r.Value == nil && d.events == nil {
-		return nil, bind.ErrNoRow
+		return nil, format.ErrNoRow
 	}
 
 	if len(r.Value) > int(d.codec.maxRecordBytes) {

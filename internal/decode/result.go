@@ -150,7 +150,7 @@ func (r *Result) Release() {
 
 // setAside notes a record that gave no row, and reports whether decoding goes on.
 func (r *Result) setAside(record *records.Record, err error, stopAtBad bool) bool {
-	if errors.Is(err, bind.ErrNoRow) || errors.Is(err, shape.ErrNull) {
+	if errors.Is(err, format.ErrNoRow) {
 		r.Skipped = append(r.Skipped, record.Offset)
 		return true
 	}

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/shape"
 )
@@ -227,7 +227,7 @@ func (s *segmentDecoder) rejection(r *records.Record) error {
 
 	reason, rejected := s.options.Rejected[r.Offset]
 	if rejected && reason == nil {
-		return bind.ErrNoRow
+		return format.ErrNoRow
 	}
 
 	return reason

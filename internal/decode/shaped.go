@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/shape"
 )
@@ -68,7 +68,7 @@ func (s *segmentDecoder) admit(r *records.Record) error {
 	case err != nil || codec.HasChangeData():
 		return err
 	case r.Value == nil:
-		return bind.ErrNoRow
+		return format.ErrNoRow
 	case len(r.Value) > int(codec.maxRecordBytes):
 		return codec.checkSize(r)
 	default:

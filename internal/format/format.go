@@ -3,6 +3,8 @@ package format
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"unsafe"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -67,3 +69,11 @@ type OutageError struct {
 
 func (e *OutageError) Error() string { return e.Err.Error() }
 func (e *OutageError) Unwrap() error { return e.Err }
+
+// ErrNoRow says that a record gives no row, as when it is null.
+var ErrNoRow = errors.New("the record is null")
+
+// TooDeep returns the error for a record that passes limits.max_depth.
+func TooDeep(maxDepth int) error {
+	return fmt.Errorf("the record is nested deeper than %d levels; raise limits.max_depth to accept it", maxDepth)
+}

@@ -2,7 +2,6 @@ package shape
 
 import (
 	"context"
-	"errors"
 
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -17,9 +16,6 @@ type Held struct {
 	outline *outline
 	tree    value.Value
 }
-
-// ErrNull says that a record has no row, as its document is null.
-var ErrNull = errors.New("the document is null")
 
 // CanHoldRows reports whether each record has at most one row, and Hold can give it.
 func (p *Program) CanHoldRows() bool { return !p.split && !p.alwaysSplits && !p.needsWholeTree }
@@ -47,7 +43,7 @@ func (s *Shaper) Hold(ctx context.Context, r *records.Record, row *Held) (err er
 	case err != nil:
 		return err
 	case row.tree.Kind == value.Null:
-		return ErrNull
+		return format.ErrNoRow
 	case row.tree.Kind != value.Object:
 		return notAnObject(row.tree.Kind)
 	}

@@ -2,15 +2,11 @@ package bind
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 
 	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
-
-// ErrNoRow is what a Row returns for a record that is null.
-var ErrNoRow = errors.New("the record is null")
 
 // Row is the appender for a whole record. It serves one goroutine.
 type Row struct {
@@ -179,7 +175,7 @@ func (r *Row) GiveUpChange() {
 }
 
 // Null implements batch.Appender.
-func (r *Row) Null() error { return ErrNoRow }
+func (r *Row) Null() error { return format.ErrNoRow }
 
 // BeginObject implements batch.Appender.
 func (r *Row) BeginObject() error {

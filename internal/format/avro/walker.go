@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/logical"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
@@ -167,7 +168,7 @@ func (w *walker) badIndex(n *node, next int, what string, i int64) error {
 func (w *walker) nested(n *node, at int, into batch.Appender) (next int, err error) {
 	w.depth++
 	if w.depth > w.maxDepth {
-		return 0, fmt.Errorf("the record is nested deeper than %d levels; raise limits.max_depth to accept it", w.maxDepth)
+		return 0, format.TooDeep(w.maxDepth)
 	}
 
 	switch n.op {

@@ -55,11 +55,11 @@ func Number(data []byte, start int, into batch.Appender) (next int, err error) {
 	value, i := digits(data, first, 0)
 	count, scale := i-first, 0
 	if count == 0 {
-		return 0, Unexpected(data, i, "a value")
+		return 0, unexpected(data, i, "a value")
 	}
 
 	if count > 1 && data[first] == '0' {
-		return 0, Unexpected(data, first, "a number with no leading zero")
+		return 0, unexpected(data, first, "a number with no leading zero")
 	}
 
 	if At(data, i) == '.' {
@@ -68,7 +68,7 @@ func Number(data []byte, start int, into batch.Appender) (next int, err error) {
 
 		scale = i - point - 1
 		if scale == 0 {
-			return 0, Unexpected(data, i, "a digit")
+			return 0, unexpected(data, i, "a digit")
 		}
 	}
 
@@ -81,7 +81,7 @@ func Number(data []byte, start int, into batch.Appender) (next int, err error) {
 
 		_, next = digits(data, i, 0)
 		if next == i {
-			return 0, Unexpected(data, i, "a digit")
+			return 0, unexpected(data, i, "a digit")
 		}
 
 		return next, into.Number(data[start:next])
@@ -103,7 +103,7 @@ func (s *Scanner) nonFinite(data []byte, i int, into batch.Appender) (next int, 
 		}
 	}
 
-	return 0, Unexpected(data, i, "a value")
+	return 0, unexpected(data, i, "a value")
 }
 
 var nonFiniteWords = [...]struct {

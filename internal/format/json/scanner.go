@@ -3,6 +3,7 @@ package json
 import (
 	"fmt"
 
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
@@ -20,17 +21,13 @@ type syntaxError string
 
 func (e syntaxError) Error() string { return "invalid JSON: " + string(e) }
 
-// Unexpected returns the error for finding something other than wanted at data[i].
-func Unexpected(data []byte, i int, wanted string) error {
+// unexpected returns the error for finding something other than wanted at data[i].
+func unexpected(data []byte, i int, wanted string) error {
 	if i >= len(data) {
 		return syntaxError("it ends where " + wanted + " should be")
 	}
 
 	return syntaxError(fmt.Sprintf("byte %d is %q where %s should be", i, data[i:i+1], wanted))
-}
-
-func (s *Scanner) tooDeep() error {
-	return fmt.Errorf("the record is nested deeper than %d levels; raise limits.max_depth to accept it", s.MaxDepth)
 }
 
 // Start returns the index of a document's first token.
@@ -48,7 +45,7 @@ func Start(data []byte) int {
 func End(data []byte, i int) error {
 	i = Space(data, i)
 	if i < len(data) {
-		return Unexpected(data, i, "the end of the record")
+		return unexpected(data, i, "the end of the record")
 	}
 
 	return nil
@@ -107,7 +104,7 @@ func (s *Scanner) Key(data []byte, i int) (name []byte, next int, err error) {
 // keyFor is Key for a name that an object's appender will be given.
 func (s *Scanner) keyFor(object batch.Appender, data []byte, i int) (name []byte, next int, err error) {
 	if At(data, i) != '"' {
-		return nil, 0, Unexpected(data, i, "a quoted name")
+		return nil, 0, unexpected(data, i, "a quoted name")
 	}
 
 	if name, i, err = s.stringFor(object, data, i); err != nil {
@@ -116,7 +113,7 @@ func (s *Scanner) keyFor(object batch.Appender, data []byte, i int) (name []byte
 
 	i = Space(data, i)
 	if At(data, i) != ':' {
-		return nil, 0, Unexpected(data, i, "a colon")
+		return nil, 0, unexpected(data, i, "a colon")
 	}
 
 	return name, Space(data, i+1), nil
@@ -125,7 +122,7 @@ func (s *Scanner) keyFor(object batch.Appender, data []byte, i int) (name []byte
 // Enter steps into the object or list that opens at data[i], inside depth others. It reports whether anything is in it.
 func (s *Scanner) Enter(data []byte, i, depth int) (more bool, next int, err error) {
 	if depth >= s.MaxDepth {
-		return false, 0, s.tooDeep()
+		return false, 0, format.TooDeep(s.MaxDepth)
 	}
 
 	// In ASCII, each closing bracket is two after its opening one.
@@ -146,7 +143,7 @@ func Next(data []byte, i int, closing byte) (more bool, next int, err error) {
 	case closing:
 		return false, i + 1, nil
 	default:
-		return false, 0, Unexpected(data, i, "a comma or "+string(closing))
+		return false, 0, unexpected(data, i, "a comma or "+string(closing))
 	}
 }
 

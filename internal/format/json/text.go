@@ -62,7 +62,7 @@ func (s *Scanner) unescape(data []byte, i, end int) (text []byte, next int, err 
 			s.unescaped = text
 			return text, end + 1, nil
 		case At(data, end) != '\\':
-			return nil, 0, Unexpected(data, end, "a closing quote")
+			return nil, 0, unexpected(data, end, "a closing quote")
 		case simpleEscapes[At(data, end+1)] != 0:
 			text = append(text, simpleEscapes[data[end+1]])
 			i = end + 2
@@ -92,7 +92,7 @@ func (s *Scanner) appendRune(text []byte, r rune) []byte {
 func escapedRune(data []byte, i int) (r rune, next int, err error) {
 	r = codeUnit(data, i)
 	if r < 0 {
-		return 0, 0, Unexpected(data, i+1, "an escape")
+		return 0, 0, unexpected(data, i+1, "an escape")
 	}
 
 	if utf16.IsSurrogate(r) {

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
@@ -22,7 +23,7 @@ type entry struct {
 func (w *walker) mapping(f *field, head int32, into batch.Appender) error {
 	w.depth++
 	if w.depth > w.maxDepth {
-		return w.tooDeep()
+		return format.TooDeep(w.maxDepth)
 	}
 
 	base, used := len(w.entries), w.used

@@ -6,6 +6,8 @@ import (
 	"math/bits"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/sinkd/sinkd/internal/format"
 )
 
 // A message is read in two steps, because its fields may come in any order
@@ -230,7 +232,7 @@ func (w *walker) addPart(s *slot, value uint64, packed bool) {
 // group finds the end of a group whose first field is at an index. It returns the index after the end tag, or -1.
 func (w *walker) group(b []byte, start int, number uint64, depth int) (fields uint64, next int, err error) {
 	if depth > w.maxDepth {
-		return 0, 0, w.tooDeep()
+		return 0, 0, format.TooDeep(w.maxDepth)
 	}
 
 	for at := start; at >= 0 && err == nil; {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/logical"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
@@ -71,10 +72,6 @@ func (w *walker) malformed(path, reason string) error {
 	return fmt.Errorf("invalid Protobuf: %s; %s", reason, w.remedy)
 }
 
-func (w *walker) tooDeep() error {
-	return fmt.Errorf("the record is nested deeper than %d levels; raise limits.max_depth to accept it", w.maxDepth)
-}
-
 // open scans the occurrences of a message, from first on, into a new frame of slots.
 func (w *walker) open(m *message, first part) ([]slot, error) {
 	w.budget -= m.slots
@@ -117,7 +114,7 @@ func (w *walker) message(m *message, first part, into batch.Appender) error {
 func (w *walker) object(m *message, slots []slot, into batch.Appender) error {
 	w.depth++
 	if w.depth > w.maxDepth {
-		return w.tooDeep()
+		return format.TooDeep(w.maxDepth)
 	}
 
 	if err := into.BeginObject(); err != nil {
@@ -236,7 +233,7 @@ func (w *walker) scalar(f *field, value uint64, into batch.Appender) error {
 func (w *walker) list(f *field, head int32, into batch.Appender) error {
 	w.depth++
 	if w.depth > w.maxDepth {
-		return w.tooDeep()
+		return format.TooDeep(w.maxDepth)
 	}
 
 	err := into.BeginList()
