@@ -17,10 +17,10 @@ import (
 const minRuntimeLimit = 112 * config.MiB
 
 // garbagePercent is low because the heap is nearly all buffers, which hold no pointers and so cost a collection nothing.
-const garbagePercent = 35
+const garbagePercent = 25
 
 // minGarbage spares a small heap from frequent collections, each of which takes milliseconds over the libraries' own tables.
-const minGarbage = uint64(20 * config.MiB)
+const minGarbage = uint64(16 * config.MiB)
 
 var startPacing = sync.OnceFunc(paceCollector)
 

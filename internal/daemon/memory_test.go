@@ -17,7 +17,7 @@ func TestRuntimeLimit(t *testing.T) {
 }
 
 func TestOnlyASmallHeapIsAllowedMoreGarbage(t *testing.T) {
-	for liveMiB, want := range map[uint64]int{0: 500, 10: 200, 40: 50, 100: 35} {
+	for liveMiB, want := range map[uint64]int{0: 400, 10: 160, 40: 40, 100: 25} {
 		if got := percentFor(liveMiB << 20); got != want {
 			t.Errorf("%d MiB may have %d%% of garbage, not %d%%", liveMiB, got, want)
 		}

@@ -231,6 +231,8 @@ func (f *filler) finishJob(ctx context.Context) error {
 		return f.changeTableInTurn(ctx, result)
 	case result.Full:
 		f.decodeRest(ctx, j)
+	default:
+		j.segment.Release()
 	}
 
 	return nil

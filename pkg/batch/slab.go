@@ -19,6 +19,9 @@ type slab struct {
 // Eight size classes to each doubling waste at most an eighth of a slab.
 const classSteps = 8
 
+// classesTried keeps each class from growing to the most that it has ever needed, while its neighbours lie idle.
+const classesTried = 3
+
 var slabPools [64 * classSteps]sync.Pool
 
 func newSlab(size int) *slab {
@@ -27,9 +30,11 @@ func newSlab(size int) *slab {
 	steps := words>>shift + 1
 
 	class := shift*classSteps + steps
-	if s, ok := slabPools[class].Get().(*slab); ok {
-		s.used, s.columns = 0, s.columns[:0]
-		return s
+	for i := range classesTried {
+		if s, ok := slabPools[class+i].Get().(*slab); ok {
+			s.used, s.columns = 0, s.columns[:0]
+			return s
+		}
 	}
 
 	return &slab{words: make([]uint64, steps<<shift), class: class}

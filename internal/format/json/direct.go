@@ -16,7 +16,6 @@ type way uint8
 const (
 	byAppender way = iota
 	asText
-	asUTF8
 	asInteger
 	asBool
 	asUsualText
@@ -60,9 +59,9 @@ func (k *key) bind(member batch.Appender) {
 	case textColumn:
 		column, needsUTF8 := member.TextColumn()
 
-		k.way, k.column = asText, column
+		k.way, k.column, k.doubtfulBits = asText, column, 0
 		if needsUTF8 {
-			k.way = asUTF8
+			k.doubtfulBits = highBits
 		}
 	case integerColumn:
 		if column, width, minValue, maxValue := member.IntegerColumn(); column != nil {
@@ -104,7 +103,7 @@ func (w *Walker) members(data []byte, i int, k *key, recent *[256]*key, depth in
 
 		if k.gate.IsOpen() {
 			switch k.way {
-			case asText, asUTF8:
+			case asText:
 				end = k.putText(data, i)
 			case asInteger:
 				end = k.putInteger(data, i)
@@ -162,10 +161,14 @@ func (w *Walker) anyValue(data []byte, i int, k *key, depth int) (end int, err e
 
 // The functions below take the index of a value, and return the index after it. They return 0 for a value that they leave alone.
 
-// closingQuote returns the index of the quote that ends a string with no escapes, or else len(data) or more.
-func closingQuote(data []byte, i int) int {
+// closingQuote returns the index of the quote that ends a string with no escapes. Any other index that it returns has no quote, or is past the data.
+func closingQuote(data []byte, i int) int { return firstSpecial(data, i, 0) }
+
+// firstSpecial is plainEnd for data that has slack. Given highBits, it also stops at a byte that is not ASCII.
+func firstSpecial(data []byte, i int, doubtfulBits uint64) int {
 	for ; i < len(data); i += 8 {
-		if found := specials(wordAt(data, i)); found != 0 {
+		word := wordAt(data, i)
+		if found := specials(word) | word&doubtfulBits; found != 0 {
 			return i + bits.TrailingZeros64(found)>>3
 		}
 	}
@@ -173,20 +176,30 @@ func closingQuote(data []byte, i int) int {
 	return i
 }
 
+// closingQuoteOfUTF8 is closingQuote for the rest of a string that must be valid.
+func closingQuoteOfUTF8(data []byte, i int) int {
+	end := closingQuote(data, i)
+	if end < len(data) && utf8.Valid(data[i:end]) {
+		return end
+	}
+
+	return len(data)
+}
+
 func (k *key) putText(data []byte, i int) (end int) {
 	start := i + 1
 
-	end = closingQuote(data, start)
-	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' {
-		return 0
+	end = firstSpecial(data, start, k.doubtfulBits)
+	if byteAt(data, end) >= utf8.RuneSelf {
+		end = closingQuoteOfUTF8(data, end)
 	}
 
 	c := k.column
-	used, size := len(c.Data), end-start
-
-	if k.way == asUTF8 && !utf8.Valid(data[start:end]) || len(c.Ends) == cap(c.Ends) {
+	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' || len(c.Ends) == cap(c.Ends) {
 		return 0
 	}
+
+	used, size := len(c.Data), end-start
 
 	// Copies of 16 bytes need no call, and no branch on the length.
 	if size <= 32 && cap(c.Data)-used >= 32 {

@@ -48,12 +48,13 @@ type key struct {
 	spelling
 	column             *batch.Column
 	minValue, maxValue int64
+	doubtfulBits       uint64
 	usualText          usualTextOf
 	usualJSON          usualJSONOf
 
 	member batch.Appender
 	place  place
-	_      [16]byte // a size of 256 keeps what every value needs in two cache lines
+	_      [8]byte // a size of 256 keeps what every value needs in two cache lines
 }
 
 // Walk implements format.Walker.

@@ -48,29 +48,49 @@ func (f Fetching) maxWait(partitions int) time.Duration {
 	return cmp.Or(f.MaxWait, min(max(time.Duration(partitions)*perPartition, shortest), longest))
 }
 
-// fetchByName keeps to the last version that names topics, for those that have no id.
-type fetchByName struct{ *kmsg.FetchRequest }
+// wireFetch is a fetch as franz-go sends it.
+type wireFetch struct {
+	*kmsg.FetchRequest
+	// byName is set if a topic has no id.
+	byName bool
+	shelf  *answerShelf
+}
 
-func (fetchByName) MaxVersion() int16 { return 12 }
+func (f wireFetch) MaxVersion() int16 {
+	const lastWithNames = 12
+
+	if f.byName {
+		return lastWithNames
+	}
+
+	return f.FetchRequest.MaxVersion()
+}
+
+func (f wireFetch) ResponseKind() kmsg.Response {
+	return &fetchResponse{FetchResponse: &kmsg.FetchResponse{Version: f.Version}, shelf: f.shelf}
+}
 
 // Timeout and SetTimeout implement kmsg.TimeoutRequest, by which franz-go knows how long to wait for the answer.
-func (f fetchByName) Timeout() int32          { return f.MaxWaitMillis }
-func (f fetchByName) SetTimeout(millis int32) { f.MaxWaitMillis = millis }
+func (f wireFetch) Timeout() int32          { return f.MaxWaitMillis }
+func (f wireFetch) SetTimeout(millis int32) { f.MaxWaitMillis = millis }
 
-// fetch sends one request. Its result may leave partitions out.
-func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, f fetchRequest) (map[records.Partition]fetched, error) {
+// fetch sends one request. Its result may leave partitions out. The shelf is the client's, or nil if it has none.
+func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, shelf *answerShelf, f fetchRequest) (map[records.Partition]fetched, error) {
 	if f.broker < 0 {
 		return nil, errNoLeader
 	}
 
 	request, names := c.encodeFetch(f)
+	_, lacksID := names[[16]byte{}]
 
-	answer, err := client.Broker(int(f.broker)).Request(ctx, request)
+	answer, err := client.Broker(int(f.broker)).Request(ctx, wireFetch{FetchRequest: request, byName: lacksID, shelf: shelf})
 	if err != nil {
 		return nil, fmt.Errorf("fetch from broker %d: %w", f.broker, err)
 	}
 
-	response, _ := answer.(*kmsg.FetchResponse)
+	response, _ := answer.(*fetchResponse)
+	defer response.buffer.Release()
+
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 		return nil, fmt.Errorf("fetch from broker %d: %w", f.broker, err)
 	}
@@ -83,6 +103,7 @@ func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, f fetchRequest)
 			p := records.Partition{Topic: name, Index: topic.Partitions[i].Partition}
 			if target, wanted := f.targets[p]; wanted {
 				results[p] = c.decodeFetched(p, &topic.Partitions[i], target, f.broker)
+				response.buffer.Share(results[p].segments)
 			}
 		}
 	}
@@ -91,7 +112,7 @@ func (c *Cluster) fetch(ctx context.Context, client *kgo.Client, f fetchRequest)
 }
 
 // encodeFetch also returns the topics' names by their ids, which are all that a recent broker answers with.
-func (c *Cluster) encodeFetch(f fetchRequest) (kmsg.Request, map[[16]byte]string) {
+func (c *Cluster) encodeFetch(f fetchRequest) (*kmsg.FetchRequest, map[[16]byte]string) {
 	if limit := c.fetching.MaxBytes; limit > 0 {
 		f.maxBytes = min(f.maxBytes, limit)
 	}
@@ -121,10 +142,6 @@ func (c *Cluster) encodeFetch(f fetchRequest) (kmsg.Request, map[[16]byte]string
 		}
 
 		request.Topics = append(request.Topics, topic)
-	}
-
-	if _, lacksID := names[[16]byte{}]; lacksID {
-		return fetchByName{request}, names
 	}
 
 	return request, names

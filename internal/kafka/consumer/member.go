@@ -50,9 +50,11 @@ type Member struct {
 	*Cluster
 	membership Membership
 	group      *kgo.Client
-	listener   Listener
-	ctx        context.Context // the membership's lifetime
-	end        context.CancelCauseFunc
+	// shelf has the answers to group's fetches.
+	shelf    answerShelf
+	listener Listener
+	ctx      context.Context // the membership's lifetime
+	end      context.CancelCauseFunc
 	// abort cuts the group client's requests short, which would otherwise hold up its Close.
 	abort    context.CancelFunc
 	loops    sync.WaitGroup
@@ -81,7 +83,7 @@ func NewMember(membership Membership) (*Member, error) {
 
 	m := &Member{
 		Cluster: cluster, membership: membership, owned: map[records.Partition]bool{}, coordinator: -1,
-		requests: make(chan *groupRequest),
+		requests: make(chan *groupRequest), shelf: answerShelf{answers: map[uint64]*records.Buffer{}},
 		follower: follower{cursors: map[records.Partition]*cursor{}, sources: map[int32]*source{}, stale: make(chan struct{}, 1)},
 	}
 
@@ -122,7 +124,7 @@ func (m *Member) Join(listener Listener) error {
 	defer close(ready)
 
 	var first sync.Once
-	client, err := kgo.NewClient(slices.Concat(m.membership.Client, m.membership.GroupClient, subscription, []kgo.Opt{
+	client, err := kgo.NewClient(slices.Concat(m.membership.Client, m.membership.GroupClient, m.shelf.options(m.client), subscription, []kgo.Opt{
 		kgo.WithContext(lifetime), kgo.ConsumerGroup(m.membership.Group), kgo.DisableAutoCommit(),
 		// New topics and partitions are found through metadata.
 		kgo.MetadataMinAge(time.Second), kgo.MetadataMaxAge(10 * time.Second),

@@ -81,7 +81,7 @@ func (c *Cluster) readOnce(ctx context.Context, at *readFrom, from, to int64) ([
 		request.broker = c.leaderOf(p).broker
 	}
 
-	results, err := c.fetch(ctx, c.client, request)
+	results, err := c.fetch(ctx, c.client, nil, request)
 	result, answered := results[p]
 
 	switch {

@@ -182,7 +182,7 @@ func (s *source) checkForTruncation(r *round) {
 func (s *source) fetch(r *round) bool {
 	m := s.member
 
-	results, err := m.fetch(m.ctx, m.group, r.fetchRequest)
+	results, err := m.fetch(m.ctx, m.group, &m.shelf, r.fetchRequest)
 	if err != nil {
 		// This client learns of brokers only from its own metadata.
 		m.group.ForceMetadataRefresh()

@@ -48,6 +48,8 @@ type Segment struct {
 	// Size is the bytes that the segment holds.
 	Size    int
 	batches []recordBatch
+	// buffer is nil unless the batches lie in one that can be reused.
+	buffer *Buffer
 
 	// unreadable is set in place of batches.
 	unreadable *Error
