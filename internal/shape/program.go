@@ -28,6 +28,7 @@ type Program struct {
 	// keyTransform is transform for the change events that have only a key.
 	transform, keyTransform *transform
 	routes                  []*route
+	choice                  textChoice
 	rules                   string
 	// members are those of a document that expressions name or transforms change. Only they become a tree, unless needsWholeTree is set.
 	members        []string
@@ -78,6 +79,8 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 
 		p.rules += fmt.Sprintf("\n%q %q %q %s", r.Where, r.Table, r.TableFrom, spell(r.Transform))
 	}
+
+	p.choice = newTextChoice(p.routes)
 
 	// Expressions read times in the zone.
 	if cfg.Transform.IsSet() || p.HasRoutes() {

@@ -201,8 +201,13 @@ func (s *Shaper) route(row *value.Value) error {
 
 // routeOfRow returns the first route that takes the scope's row, and the table that it leads to.
 func (s *Shaper) routeOfRow() (by *route, table string, err error) {
-	for i, r := range s.program.routes {
-		if r.where != nil {
+	routes := s.program.routes
+	first, firstTakes := s.program.choice.decide(s.scope.Row)
+
+	for i := first; i < len(routes); i++ {
+		r := routes[i]
+
+		if r.where != nil && !firstTakes {
 			if takes, err := r.where.Holds(&s.scope); err != nil {
 				return nil, "", fmt.Errorf("routes[%d].where: %w", i, err)
 			} else if !takes {

@@ -9,18 +9,22 @@ type Picker struct {
 	// guesses are the keys of the last object, in their order.
 	guesses []guess
 	found   []Picked
+	// unwanted takes the other members, which spares a branch.
+	unwanted Picked
 }
 
 type guess struct {
 	spelling
-	// name is an index into Picker.names, or -1.
-	name int
+	member *Picked
+	// found counts the wanted members up to and including this one.
+	found int
 }
 
 // Picked is a member that a Picker has found.
 type Picked struct {
 	// Name is an index into the picker's names.
-	Name       int
+	Name int
+	// Start is set unless the kind is ShortInteger, and End only for PlainText.
 	Start, End int
 	Kind       PickedKind
 	Int        int64
@@ -57,83 +61,100 @@ func (p *Picker) Pick(data []byte) (found []Picked, ok bool) {
 		return nil, false
 	}
 
-	var seen uint64
-
-	for i, place, count := 1, 0, 0; ; i, place = i+1, place+1 {
-		if place >= len(p.guesses) || !p.guesses[place].startsAt(data, i) || p.guesses[place].differsLater(data, i) {
-			if !p.guessAgain(data, i, place) {
+	for i, place := 1, 0; ; i, place = i+1, place+1 {
+		g := p.guessAt(place)
+		if g == nil || !g.startsAt(data, i) || g.size > wordBytes {
+			if g = p.checkGuess(data, i, place); g == nil {
 				return nil, false
 			}
 		}
 
-		name, member := p.guesses[place].name, &p.found[count]
-		start := i + p.guesses[place].size
+		member, start := g.member, i+g.size
 
-		if byteAt(data, start) == '"' {
-			member.Kind, i = PlainText, closingQuote(data, start+1)+1
-			if i > len(data) || byteAt(data, i-1) != '"' {
-				i = 0
-			}
-		} else {
+		if byteAt(data, start) != '"' {
 			member.Kind = ShortInteger
 			member.Int, i = usualInteger(data, start)
+		} else if i = closingQuote(data, start+1) + 1; i <= len(data) && byteAt(data, i-1) == '"' {
+			member.Kind, member.Start, member.End = PlainText, start, i
+		} else {
+			i = 0
 		}
 
 		if i == 0 {
-			member.Kind, start = OtherScalar, Space(data, start)
-
-			i, ok = p.skipOther(data, start, name >= 0)
-			if !ok {
+			if i = p.pickOther(data, start, member); i == 0 {
 				return nil, false
 			}
 		}
 
-		if name >= 0 {
-			bit := uint64(1) << (name & 63)
-			if seen&bit != 0 {
-				return nil, false
-			}
-
-			member.Name, member.Start, member.End = name, start, i
-			seen, count = seen|bit, count+1
-
-			if count == len(p.found) {
-				return p.found, true
-			}
+		if g.found == len(p.found) {
+			return p.found, true
 		}
 
 		if i >= len(data) || byteAt(data, i) != ',' {
 			i = Space(data, i)
 			if At(data, i) != ',' {
-				return p.found[:count], At(data, i) == '}' && End(data, i+1) == nil
+				return p.found[:g.found], At(data, i) == '}' && End(data, i+1) == nil
 			}
 		}
 	}
 }
 
-// guessAgain reads the key at data[i], and expects it at the same place next time.
-func (p *Picker) guessAgain(data []byte, i, place int) (ok bool) {
-	name, next, err := p.Key(data, Space(data, i))
-	if err != nil || place == maxGuesses || next-i > memoryPerKey {
-		return false
+func (p *Picker) guessAt(place int) *guess {
+	if uint(place) < uint(len(p.guesses)) {
+		return &p.guesses[place]
 	}
 
-	if place == len(p.guesses) {
-		p.guesses = append(p.guesses, guess{})
-	}
-
-	p.guesses[place].spell(data[i:next])
-	p.guesses[place].name = slices.Index(p.names, string(name))
-
-	return true
+	return nil
 }
 
-func (p *Picker) skipOther(data []byte, i int, isWanted bool) (end int, ok bool) {
-	if first := At(data, i); isWanted && (first == '{' || first == '[') {
-		return 0, false
+// checkGuess returns the guess for the key at data[i], or nil to give up. A wrong one is replaced, and those after it are dropped.
+func (p *Picker) checkGuess(data []byte, i, place int) *guess {
+	if g := p.guessAt(place); g != nil && g.isAt(data, i) {
+		return g
 	}
 
-	end, err := p.Skip(data, i, 1)
+	name, next, err := p.Key(data, Space(data, i))
+	if err != nil || place == maxGuesses || next-i > memoryPerKey {
+		return nil
+	}
 
-	return end, err == nil
+	member, found := &p.unwanted, 0
+	if place > 0 {
+		found = p.guesses[place-1].found
+	}
+
+	if wanted := slices.Index(p.names, string(name)); wanted >= 0 {
+		if slices.ContainsFunc(p.found[:found], func(earlier Picked) bool { return earlier.Name == wanted }) {
+			return nil
+		}
+
+		member = &p.found[found]
+		member.Name = wanted
+		found++
+	}
+
+	// Growing within the capacity keeps the buffers of earlier spellings.
+	p.guesses = slices.Grow(p.guesses[:place], 1)[:place+1]
+
+	g := &p.guesses[place]
+	g.member, g.found = member, found
+	g.spell(data[i:next])
+
+	return g
+}
+
+// pickOther returns the end of a value that is neither plain text nor a short integer, or 0 to give up.
+func (p *Picker) pickOther(data []byte, i int, member *Picked) (end int) {
+	member.Kind, member.Start = OtherScalar, Space(data, i)
+
+	if first := At(data, member.Start); member != &p.unwanted && (first == '{' || first == '[') {
+		return 0
+	}
+
+	end, err := p.Skip(data, member.Start, 1)
+	if err != nil {
+		return 0
+	}
+
+	return end
 }

@@ -43,6 +43,8 @@ type fieldTest struct {
 	field    value.Path
 	accepts  order
 	constant value.Value
+	// text is the constant's.
+	text string
 }
 
 // fieldTests returns nil unless the tree is one such comparison, or several that AND joins.
@@ -63,11 +65,21 @@ func (c *compiler) fieldTests(tree parser.Expr) []fieldTest {
 	switch right.(type) {
 	case *parser.StringLiteral, *parser.NumberLiteral:
 		if field := c.fields[left]; compares && field != nil {
-			return []fieldTest{{*field, accepts, c.compile(right)(nil)}}
+			constant := c.compile(right)(nil)
+			return []fieldTest{{*field, accepts, constant, string(constant.Text())}}
 		}
 	}
 
 	return nil
+}
+
+// EqualsText returns the two sides of an expression that only asks whether a field is some text. For any other, the field is nil.
+func (e *Expr) EqualsText() (field *value.Path, text string) {
+	if len(e.tests) != 1 || e.tests[0].accepts != equal || e.tests[0].constant.Kind != value.Text {
+		return nil, ""
+	}
+
+	return &e.tests[0].field, e.tests[0].text
 }
 
 // Holds evaluates a condition. One that is null does not hold.
@@ -82,7 +94,7 @@ func (e *Expr) Holds(s *Scope) (holds bool, err error) {
 		case v == nil || v.Kind != t.constant.Kind:
 			return e.evaluate(s)
 		case v.Kind == value.Text && (t.accepts == equal || t.accepts == ^equal):
-			holds = (v.Int == t.constant.Int && string(v.Text()) == string(t.constant.Text())) == (t.accepts == equal)
+			holds = v.Spells(t.text) == (t.accepts == equal)
 		case v.Kind == value.Int:
 			holds = orderOf(cmp.Compare(v.Int, t.constant.Int))&t.accepts != 0
 		default:

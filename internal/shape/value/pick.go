@@ -45,26 +45,21 @@ func (p *picking) tree(a *Arena, body []byte) (tree Value, ok bool) {
 	members := a.reserve(len(found))
 
 	for i := range found {
-		picked := &found[i]
+		picked, member := &found[i], &members[i]
 		at := p.places[picked.Name]
-
-		var member Value
 
 		switch picked.Kind {
 		case json.PlainText:
-			member = OfText(body[picked.Start+1 : picked.End-1])
+			*member = named(at.name, OfText(body[picked.Start+1:picked.End-1]))
 		case json.ShortInteger:
-			member = OfInt(picked.Int)
+			*member = named(at.name, OfInt(picked.Int))
 		case json.OtherScalar:
 			if _, err := p.Scalar(body, picked.Start, at); err != nil {
 				return Value{}, false
 			}
 
-			member = a.open[len(a.open)-1]
+			*member = named(at.name, a.open[len(a.open)-1])
 		}
-
-		member.Name = at.name
-		members[i] = member
 	}
 
 	return OfItems(Object, members), true

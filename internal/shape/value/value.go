@@ -118,19 +118,26 @@ func (v Value) Text() []byte {
 	return unsafe.Slice((*byte)(v.data), v.Int)
 }
 
+// Spells reports whether a value that is known to be a Text is this one.
+func (v Value) Spells(text string) bool {
+	return v.Int == int64(len(text)) && unsafe.String((*byte)(v.data), len(text)) == text
+}
+
 // Items returns a List's elements or an Object's members, and otherwise nil.
 func (v Value) Items() []Value {
 	if v.Kind < List {
 		return nil
 	}
 
-	return unsafe.Slice((*Value)(v.data), v.Int>>32)[:uint32(v.Int)]
+	return unsafe.Slice((*Value)(v.data), uint32(v.Int>>32))[:uint32(v.Int)]
 }
 
 // Replace gives a member another value, and keeps its name.
-func (v *Value) Replace(with Value) {
-	with.Name = v.Name
-	*v = with
+func (v *Value) Replace(with Value) { *v = named(v.Name, with) }
+
+func named(name *Name, v Value) Value {
+	v.Name = name
+	return v
 }
 
 // Float64 returns a Float's value.
