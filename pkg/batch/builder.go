@@ -18,6 +18,8 @@ type Builder struct {
 	buffers   []*buffer // by column; nil until a field is bound to it
 	appenders []Appender
 	active    []*buffer
+	// parts counts the buffers within the active ones.
+	parts int
 
 	offsets, timestamps []int64
 	spare               *spareBuffers
@@ -44,6 +46,7 @@ func (b *Builder) Column(i int) Appender {
 		field := &b.table.Fields()[i]
 		buf := newBuffer(&field.Type)
 		buf.each(b.borrow)
+		buf.each(func(part *buffer) { b.parts += len(part.parts) })
 
 		for range b.Len() {
 			buf.appendEmpty(Absent)

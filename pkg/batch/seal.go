@@ -16,6 +16,8 @@ func (b *Builder) Seal() (sealed *Batch, clamped int) {
 	}
 
 	s := newSlab(size)
+	s.columns = slices.Grow(s.columns, len(b.buffers)+b.parts)
+
 	sealed = &Batch{
 		Columns: s.newColumns(len(b.buffers)), slab: s, size: size,
 		Offsets: place(s, b.offsets), Timestamps: place(s, b.timestamps),

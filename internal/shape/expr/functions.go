@@ -77,7 +77,7 @@ func functions() map[string]function {
 		"isNull":    takingNull(1, isNull),
 		"isNotNull": takingNull(1, isNotNull),
 
-		"concat":        plain(1, unlimited, concat),
+		"concat":        {1, unlimited, (*compiler).concatenation},
 		"lower":         plain(1, 1, shiftLetters('A', 'a')),
 		"upper":         plain(1, 1, shiftLetters('a', 'A')),
 		"trim":          plain(1, 1, trim),

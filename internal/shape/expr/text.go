@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/AfterShip/clickhouse-sql-parser/parser"
+
 	"github.com/sinkd/sinkd/internal/shape/value"
 )
 
@@ -20,6 +22,37 @@ func (s *Scope) text(v *value.Value) []byte {
 	}
 
 	return v.Text()
+}
+
+// concatenation joins fields and literals as it reads them, for as long as they are text.
+func (c *compiler) concatenation(trees []parser.Expr) node {
+	args := c.compileAll(trees)
+	general := strict(concat, args...)
+
+	// Any other argument may build its own text in the middle of the result.
+	for _, tree := range trees {
+		if _, isLiteral := bare(tree).(*parser.StringLiteral); !isLiteral && c.fields[bare(tree)] == nil {
+			return general
+		}
+	}
+
+	return func(s *Scope) value.Value {
+		out := s.Bytes
+
+		for _, arg := range args {
+			v := arg(s)
+			if v.Kind != value.Text {
+				return general(s)
+			}
+
+			out = append(out, v.Text()...)
+		}
+
+		start := len(s.Bytes)
+		s.Bytes = out
+
+		return s.TextSince(start)
+	}
 }
 
 func concat(s *Scope, args []value.Value) value.Value {
