@@ -26,7 +26,7 @@ var (
 	trialIntegers = strings.Fields(`0 -0 7 -7 07 -07 - 127 128 -128 -129 255 256 9999999 12345678 -12345678 123456789 2147483648 4294967295
 		1234567890123456 12345678901234567 -9223372036854775808 18446744073709551615 1.0 1.5 1e2 "12" null`)
 	trialTexts = []string{
-		`""`, `"a"`, `"seven77"`, `"eight888"`, `"é😀"`, "\"\xff\"", `"a\"b"`, `"\ud83d"`, "\"a\tb\"", `{"k":1}`, `null`,
+		`""`, `"a"`, `"seven77"`, `"eight888"`, `"é😀"`, "\"\xff\"", "\"eight888é\xff\"", "\"é\xc3\"", `"é\n"`, `"a\"b"`, `"\ud83d"`, "\"a\tb\"", `{"k":1}`, `null`,
 		`"` + strings.Repeat("x", 32) + `"`, `"` + strings.Repeat("y", 33) + `"`, `"` + strings.Repeat("z", 300) + `"`,
 	}
 	trialTimes = strings.Fields(`"2026-01-31T23:59:59Z" "2026-01-31T23:59:59.123Z" "2026-01-31T23:59:59.123456Z" "2026-02-30T00:00:00Z"
@@ -126,7 +126,7 @@ func TestDirectWritesGiveWhatAppendersDo(t *testing.T) {
 
 	for _, settings := range []string{
 		"", "overflow: _rest", "overflow: _rest, timezone: Asia/Tokyo, on_out_of_range: clamp", `time_formats: ["%Y-%d-%m"]`,
-		"on_bad_text: replace, null_values: ['']", "overflow: _rest, required: [s]",
+		"on_bad_text: replace", "on_bad_text: replace, null_values: ['']", "overflow: _rest, required: [s]",
 	} {
 		m := newTable(t, trialColumns()+", _rest String", "schema: {exclude: [hidden], "+settings+"}")
 

@@ -15,7 +15,7 @@ import (
 type stringAppender struct{ document }
 
 func (a *stringAppender) Text(v []byte) error {
-	if a.checksText && !utf8.Valid(v) {
+	if a.checksText && !isShortASCII(v) && !utf8.Valid(v) {
 		return a.endMended(v)
 	}
 
@@ -34,6 +34,13 @@ func (a *stringAppender) Text(v []byte) error {
 	a.endBytes()
 
 	return nil
+}
+
+// isShortASCII takes no branch on the length. It may be false for a text that is, since it also sees the bytes that follow.
+func isShortASCII(v []byte) bool {
+	const short = 16
+
+	return len(v) <= short && cap(v) >= short && (binary.LittleEndian.Uint64(v[:short])|binary.LittleEndian.Uint64(v[8:short]))&(eachByte*0x80) == 0
 }
 
 func (c *cell) end(data []byte) error {

@@ -135,8 +135,10 @@ func (a *timeAppender) Time(ticks int64, unit Unit) error {
 		return a.store(splitTicks(ticks, unit))
 	}
 
-	if a.width == 8 && unit.scale() == a.scale {
-		if perSecond := powersOfTen[a.scale]; ticks >= a.first*perSecond && ticks <= a.last*perSecond {
+	if scale := unit.scale(); a.width == 8 && scale <= a.scale {
+		if perSecond := powersOfTen[scale]; ticks >= a.first*perSecond && ticks <= a.last*perSecond {
+			ticks *= powersOfTen[a.scale-scale]
+
 			if a.putInt(ticks) {
 				return nil
 			}

@@ -39,7 +39,7 @@ func (p *page) gather(l *leaf, runs []batch.Rows) {
 		case run.Len() == 0:
 		case column.Len == 0:
 			p.addAbsent(run)
-		case l.role == "":
+		case l.role == "" || !slices.Contains(column.Marks, batch.Absent):
 			p.shred(l.steps, column, run.From, run.To, 0, 0)
 		default:
 			for i := run.From; i < run.To; i++ {
