@@ -71,11 +71,14 @@ func tokenEndpoint(t *testing.T, issued *atomic.Int32) config.URL {
 }
 
 func TestAgainstApacheKafka(t *testing.T) {
+	const loginLasts = 3 * time.Second
+
 	kdc := harness.StartKDC(t)
 	broker := harness.StartKafka(t, harness.KafkaOptions{Secure: true, Kerberos: kdc, Properties: []string{
 		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER,GSSAPI",
 		`listener.name.sasl.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
 		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		fmt.Sprint("listener.name.sasl.scram-sha-512.connections.max.reauth.ms=", loginLasts.Milliseconds()),
 		"super.users=User:ANONYMOUS",
 		"allow.everyone.if.no.acl.found=true",
 	}})
@@ -121,17 +124,21 @@ func TestAgainstApacheKafka(t *testing.T) {
 		"a Kerberos password": kerberos(config.SASL{Username: harness.KafkaUser, Password: harness.KafkaPassword}),
 		"a ticket cache":      kerberos(config.SASL{TicketCacheFile: tickets}),
 	} {
-		t.Run("reads with "+name, func(t *testing.T) {
-			ctx, client := connect(t, cfg, kgo.ConsumeTopics("open"))
-			harness.Must(t, client.Ping(ctx))
-			fetches := client.PollRecords(ctx, 1)
-			harness.Must(t, fetches.Err())
-
-			if got := string(fetches.Records()[0].Value); got != "hello" {
-				t.Errorf("read %q", got)
-			}
-		})
+		t.Run("reads with "+name, func(t *testing.T) { follow(t, cfg, "open").expect("hello") })
 	}
+
+	t.Run("fetches on after logging in again", func(t *testing.T) {
+		harness.Must(t, server.CreateTopic("slow", 1))
+		f := follow(t, scram, "slow")
+
+		for _, value := range []string{"before", "after"} {
+			harness.Must(t, server.Produce(&kgo.Record{Topic: "slow", Value: []byte(value)}))
+			f.expect(value)
+			time.Sleep(loginLasts)
+		}
+
+		harness.Must(t, f.FetchError(f.partition))
+	})
 
 	if got := issued.Load(); got != 1 {
 		t.Errorf("one client's connections asked for %d tokens, want 1", got)
