@@ -40,6 +40,9 @@ func TestCSVDecimalMarks(t *testing.T) {
 		}
 	}
 
+	expectShaped(t, `format: csv, csv: {columns: [n], delimiter: ";", decimal_mark: ","}, schema: {columns: {n: Float64}}, `+
+		`transform: {set: {n: "toDecimal64(replaceAll(replaceAll(n, '.', ''), ',', '.'), 3)"}}`, "1,500", "n=1.5", "1.000,250", "n=1000.25")
+
 	expectShaped(t, `format: csv, split: true, csv: {delimiter: ";"}`, "a;n\nx;1.000", "_index=0 a='x' n='1.000'")
 }
 

@@ -16,7 +16,7 @@ type slab struct {
 	columns []Column
 }
 
-// Eight size classes to each doubling waste at most an eighth of a slab.
+// With eight size classes to each doubling, each is at most an eighth larger than the last.
 const classSteps = 8
 
 // classesTried keeps each class from growing to the most that it has ever needed, while its neighbours lie idle.
