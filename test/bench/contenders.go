@@ -202,10 +202,6 @@ func (b *bench) sinkd(name string, s *stream) contender {
 	return contender{name: name, sameAs: s.records(), run: func() (sample, error) {
 		result, err := b.deliver(name, s, b.clickHouseSink(s))
 		if err == nil {
-			result.flowing, err = b.flowingRate()
-		}
-
-		if err == nil {
 			result.checksum, err = b.checksum()
 		}
 
@@ -215,31 +211,6 @@ func (b *bench) sinkd(name string, s *stream) contender {
 
 		return result, err
 	}}
-}
-
-// flowingRate goes by when t_0's parts were written, which only the file system knows to less than a second.
-func (b *bench) flowingRate() (float64, error) {
-	parts, err := b.clickhouse.Query(database,
-		"SELECT path, rows FROM system.parts WHERE database = currentDatabase() AND table = 't_0' ORDER BY min_block_number")
-	if err != nil || len(parts) < 2 {
-		return 0, err
-	}
-
-	first, firstErr := os.Stat(parts[0][0])
-
-	last, lastErr := os.Stat(parts[len(parts)-1][0])
-
-	if err := cmp.Or(firstErr, lastErr); err != nil {
-		return 0, err
-	}
-
-	var rows float64
-	for _, part := range parts[1:] {
-		count, _ := strconv.ParseFloat(part[1], 64)
-		rows += count
-	}
-
-	return rows / last.ModTime().Sub(first.ModTime()).Seconds(), nil
 }
 
 // records names the stream's values, which do not depend on their encoding or on how they are spread.

@@ -15,8 +15,6 @@ import (
 // sample is one run of one contender, or the medians of several.
 type sample struct {
 	rowsPerSecond float64
-	// flowing is the rate between the first insert and the last, where that is measured. It leaves out joining the group.
-	flowing float64
 	// own and server are microseconds of CPU a row.
 	own, server float64
 	peakMiB     float64
@@ -91,7 +89,6 @@ func medianOf(samples []sample) sample {
 
 	return sample{
 		rowsPerSecond: median(func(s sample) float64 { return s.rowsPerSecond }),
-		flowing:       median(func(s sample) float64 { return s.flowing }),
 		own:           median(func(s sample) float64 { return s.own }),
 		server:        median(func(s sample) float64 { return s.server }),
 		peakMiB:       median(func(s sample) float64 { return s.peakMiB }),

@@ -30,7 +30,6 @@ func (b *bench) orders() error {
 	judgeAgainstRelease(m, "orders")
 
 	atLeast("far: rows a second, in remote's", m["far"].rowsPerSecond/m["remote"].rowsPerSecond, 0.85)
-	report("far: the same from the first insert to the last", m["far"].flowing/m["remote"].flowing)
 	report("far: own CPU, in remote's", m["far"].own/m["remote"].own)
 
 	snappy, zstd := m["parquet, snappy"], m["parquet, zstd"]
