@@ -101,7 +101,8 @@ func TestAnUnreadableSchemaTopicNeverEmptiesTheLineage(t *testing.T) {
 
 			var before Lineage
 			if c.readBefore {
-				if before, _ = history.Lineage(t.Context(), kafka, rowsTopic, time.Now()); len(before.steps) != 1 {
+				before, _ = history.Lineage(t.Context(), kafka, rowsTopic, time.Now())
+				if len(before.steps) != 1 {
 					t.Fatalf("the lineage is %+v", before)
 				}
 			}

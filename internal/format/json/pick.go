@@ -64,24 +64,29 @@ func (p *Picker) Pick(data []byte) (found []Picked, ok bool) {
 	for i, place := 1, 0; ; i, place = i+1, place+1 {
 		g := p.guessAt(place)
 		if g == nil || !g.startsAt(data, i) || g.size > wordBytes {
-			if g = p.checkGuess(data, i, place); g == nil {
+			g = p.checkGuess(data, i, place)
+			if g == nil {
 				return nil, false
 			}
 		}
 
 		member, start := g.member, i+g.size
 
-		if byteAt(data, start) != '"' {
+		if byteAt(data, start) == '"' {
+			i = closingQuote(data, start+1) + 1
+			member.Kind, member.Start, member.End = PlainText, start, i
+
+			if i > len(data) || byteAt(data, i-1) != '"' {
+				i = 0
+			}
+		} else {
 			member.Kind = ShortInteger
 			member.Int, i = usualInteger(data, start)
-		} else if i = closingQuote(data, start+1) + 1; i <= len(data) && byteAt(data, i-1) == '"' {
-			member.Kind, member.Start, member.End = PlainText, start, i
-		} else {
-			i = 0
 		}
 
 		if i == 0 {
-			if i = p.pickOther(data, start, member); i == 0 {
+			i = p.pickOther(data, start, member)
+			if i == 0 {
 				return nil, false
 			}
 		}

@@ -116,6 +116,7 @@ func (c *cursor) skipValue(kind byte, depth int) {
 				c.skipValue(head&15, depth-1)
 			}
 		}
+
 	default: // Parquet has no maps
 		c.fail()
 	}
