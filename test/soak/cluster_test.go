@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/sinkd/sinkd/test/harness"
 )
 
@@ -51,7 +49,7 @@ func TestClusterSoak(t *testing.T) {
 	defer stopProducing()
 
 	source := newSource(*seed)
-	producer := s.kafka.Client(kgo.UnknownTopicRetries(-1))
+	producer := s.newProducer()
 
 	var running sync.WaitGroup
 	running.Go(func() { s.produce(ctx, producer, s.event) })

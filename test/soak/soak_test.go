@@ -78,7 +78,7 @@ func TestSoak(t *testing.T) {
 
 	var samples []sample
 	var running sync.WaitGroup
-	producer := s.kafka.Client(kgo.UnknownTopicRetries(-1))
+	producer := s.newProducer()
 	running.Go(func() { s.produce(ctx, producer, s.event) })
 	running.Go(func() { samples = watch(ctx, s.instances[0].listen) })
 	running.Go(func() { s.watchClickHouse(ctx) })
@@ -228,6 +228,11 @@ func (s *soak) start(in *instance) (err error) {
 	in.process, err = harness.StartProcess(cmd)
 
 	return err
+}
+
+// newProducer outlasts every fault, also a connection that is cut before its first answer.
+func (s *soak) newProducer() *kgo.Client {
+	return s.kafka.Client(kgo.UnknownTopicRetries(-1), kgo.AlwaysRetryEOF())
 }
 
 // produce returns once Kafka has all its records. What Kafka holds at the end is the truth.
