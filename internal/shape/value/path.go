@@ -43,12 +43,12 @@ func NewPath(names ...string) *Path {
 // ParsePath takes names joined by dots.
 func ParsePath(text string) *Path { return NewPath(strings.Split(text, ".")...) }
 
-func (p *Path) String() string { return p.spellings[len(p.spellings)-1].head.text() }
+func (p *Path) String() string { return p.spellings[len(p.spellings)-1].head.String() }
 
 // Heads returns the names of the members that the path can start at, the shortest first.
 func (p *Path) Heads() (names []string) {
 	for _, s := range p.spellings {
-		names = append(names, s.head.text())
+		names = append(names, s.head.String())
 	}
 
 	return names
@@ -206,5 +206,5 @@ func (s spelling) notAnObject(kind Kind) error {
 	default:
 	}
 
-	return fmt.Errorf("%s is %s, so it has no field %s%s", s.head.text(), kind, s.rest, remedy)
+	return fmt.Errorf("%s is %s, so it has no field %s%s", s.head.String(), kind, s.rest, remedy)
 }

@@ -117,11 +117,11 @@ func (p *Player) binder(name *Name) *batch.Binder {
 func (p *Player) lookUp(name *Name) *batch.Binder {
 	switch {
 	case name.fleeting:
-		return &batch.Binder{Name: []byte(name.text())}
+		return &batch.Binder{Name: []byte(name.String())}
 	case name.number > 0:
 		missing := max(name.number+1-len(p.numbered), 0)
 		p.numbered = append(p.numbered, make([]numberedBinder, missing)...)
-		p.numbered[name.number] = numberedBinder{name, batch.Binder{Name: []byte(name.text())}}
+		p.numbered[name.number] = numberedBinder{name, batch.Binder{Name: []byte(name.String())}}
 
 		return &p.numbered[name.number].Binder
 	case p.configured == nil:
@@ -129,7 +129,7 @@ func (p *Player) lookUp(name *Name) *batch.Binder {
 	}
 
 	if p.configured[name] == nil {
-		p.configured[name] = &batch.Binder{Name: []byte(name.text())}
+		p.configured[name] = &batch.Binder{Name: []byte(name.String())}
 	}
 
 	return p.configured[name]

@@ -216,7 +216,7 @@ func (p *place) member(name []byte) (_ *place, stable bool, _ error) {
 	}
 
 	a.names++
-	member.name.number, p.members[member.name.text()] = a.names, member
+	member.name.number, p.members[member.name.String()] = a.names, member
 
 	return member, true, nil
 }

@@ -71,9 +71,7 @@ type Name struct {
 
 func newName(text string) *Name { return &Name{label: unique.Make(text)} }
 
-func (n *Name) text() string { return n.label.Value() }
-
-func (n *Name) String() string { return n.text() }
+func (n *Name) String() string { return n.label.Value() }
 
 // OfInt returns an Int.
 func OfInt(n int64) Value { return Value{Kind: Int, Int: n} }
@@ -153,7 +151,7 @@ func (v Value) IsNumber() bool { return v.Kind >= Bool && v.Kind <= Float }
 func (v Value) Member(name string) *Value {
 	items := v.Items()
 	for i := range items {
-		if items[i].Name.text() == name {
+		if items[i].Name.String() == name {
 			return &items[i]
 		}
 	}
