@@ -37,7 +37,10 @@ func (ls Layouts) decodeByTable(ctx context.Context, segment records.Segment, op
 	s.queues = queues{rows: rows[:], last: make([]destination, 1+len(ls.Codec.routes))}
 
 	defer func() {
-		clear(rows[:])
+		for i := range rows {
+			rows[i].Release()
+		}
+
 		idleRows.Put(rows)
 	}()
 

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/sinkd/sinkd/internal/decode"
+	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/format"
 	"github.com/sinkd/sinkd/internal/format/json"
 	"github.com/sinkd/sinkd/internal/format/logical"
 	"github.com/sinkd/sinkd/internal/shape/value"
@@ -61,11 +63,14 @@ func trialColumns() string {
 // trialRecord mostly has a few fields in their usual order, so that guesses come right and records are stored.
 // What lies beyond its end could be taken for more of it.
 func trialRecord(random *rand.Rand) []byte {
+	return trialRecordFrom(random, random.IntN(len(trialFields)))
+}
+
+func trialRecordFrom(random *rand.Rand, first int) []byte {
 	const mischief = "\"\\,:{}0-.e \x00"
 
 	var members []string
 
-	first := random.IntN(len(trialFields))
 	for n := range 1 + random.IntN(4) {
 		f := trialFields[(first+n)%len(trialFields)]
 		if random.IntN(12) == 0 {
@@ -121,6 +126,18 @@ func expectSameLines(t *testing.T, quick, plain []string) {
 	}
 }
 
+// tryRow stores a record if it can, and spells the outcome.
+func tryRow(row *bind.Row, walker format.Walker, record []byte, offset int64) string {
+	err := row.Walk(walker, record)
+	if err == nil {
+		err = row.EndRow(offset, 0)
+	}
+
+	row.Builder.Rollback()
+
+	return fmt.Sprintf("%s: %v %v", record, err, row.Seen)
+}
+
 func TestDirectWritesGiveWhatAppendersDo(t *testing.T) {
 	const count = 6000
 
@@ -136,15 +153,7 @@ func TestDirectWritesGiveWhatAppendersDo(t *testing.T) {
 			walker := (&json.Bare{MaxDepth: 8}).NewWalker()
 
 			for offset := range int64(count) {
-				record := prepare(trialRecord(random))
-
-				err := row.Walk(walker, record)
-				if err == nil {
-					err = row.EndRow(offset, 0)
-				}
-
-				row.Builder.Rollback()
-				lines = append(lines, fmt.Sprintf("%s: %v %v", record, err, row.Seen))
+				lines = append(lines, tryRow(row, walker, prepare(trialRecord(random)), offset))
 			}
 
 			rows, _ := row.Builder.Seal()
@@ -196,6 +205,47 @@ func TestPickedMembersAreThoseThatAWalkGives(t *testing.T) {
 
 		expectSameLines(t, outcomes(func(record []byte) []byte { return record }), outcomes(withNothingAfter))
 	}
+}
+
+func TestAWalkThatIsGivenAHeadGivesWhatAWholeOneDoes(t *testing.T) {
+	for _, settings := range []string{"", "overflow: _rest", "on_bad_text: replace", "overflow: _rest, required: [s]"} {
+		m := newTable(t, trialColumns()+", _rest String", "schema: {exclude: [hidden], "+settings+"}")
+
+		outcomes := func(usesHeads bool) (lines []string) {
+			random, row := rand.New(rand.NewPCG(7, 8)), m.layout().Target().NewRecordRow(func(string, string) {})
+			walker := &headWalker{Walker: json.Walker{Scanner: json.Scanner{MaxDepth: 8}}}
+
+			for range 600 {
+				// Runs of one order of keys let the guesses come right.
+				first, picker := random.IntN(len(trialFields)), json.NewPicker([]string{"s", "b", "hidden"}[:1+random.IntN(3)], 8)
+
+				for range 10 {
+					record := trialRecordFrom(random, first)
+
+					if _, ok := picker.Pick(record, &walker.head); !ok || !usesHeads {
+						walker.head = json.Head{}
+					}
+
+					lines = append(lines, tryRow(row, walker, record, int64(len(lines))))
+				}
+			}
+
+			rows, _ := row.Builder.Seal()
+
+			return append(lines, spellBatch(m.columns, rows)...)
+		}
+
+		expectSameLines(t, outcomes(true), outcomes(false))
+	}
+}
+
+type headWalker struct {
+	json.Walker
+	head json.Head
+}
+
+func (w *headWalker) Walk(body []byte, into batch.Appender) error {
+	return w.WalkPicked(body, &w.head, into)
 }
 
 func TestRowsStoredByTableAreThoseStoredInOrder(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 // Held is the only row of a record. It is valid while the record is, and until the shaper's next StartHolding or Each.
 type Held struct {
 	// Table is empty for the sink's own.
-	Table   string
-	Body    []byte
-	outline *outline
-	tree    value.Value
+	Table    string
+	Body     []byte
+	outline  *outline
+	document value.Document
 }
 
 // CanHoldRows reports whether each record has at most one row, and Hold can give it.
@@ -39,16 +39,18 @@ func (s *Shaper) Hold(ctx context.Context, r *records.Record, row *Held) (err er
 		return unopened(ctx, err)
 	}
 
-	switch row.tree, err = s.sourceOf(shape).recorder.Record(row.Body); {
+	tree := &row.document.Tree
+
+	switch err := s.sourceOf(shape).recorder.Read(row.Body, &row.document); {
 	case err != nil:
 		return err
-	case row.tree.Kind == value.Null:
+	case tree.Kind == value.Null:
 		return format.ErrNoRow
-	case row.tree.Kind != value.Object:
-		return notAnObject(row.tree.Kind)
+	case tree.Kind != value.Object:
+		return notAnObject(tree.Kind)
 	}
 
-	kept, err := s.keeps(s.program.transform, &row.tree)
+	kept, err := s.keeps(s.program.transform, tree)
 	if !kept {
 		return s.dropped(row, err)
 	}
@@ -64,7 +66,7 @@ func (s *Shaper) Hold(ctx context.Context, r *records.Record, row *Held) (err er
 		return nil
 	}
 
-	kept, err = s.keeps(by.transform, &row.tree)
+	kept, err = s.keeps(by.transform, tree)
 	if !kept {
 		return s.dropped(row, row.Explain(err))
 	}
@@ -77,7 +79,7 @@ func (s *Shaper) dropped(row *Held, err error) error {
 		return err
 	}
 
-	if err := s.from.check(row.Body); err != nil {
+	if err := s.from.check(&row.document, row.Body); err != nil {
 		return err
 	}
 
@@ -86,9 +88,12 @@ func (s *Shaper) dropped(row *Held, err error) error {
 
 // Reopen returns a held row's shape, whose walkers then give that row.
 func (s *Shaper) Reopen(row *Held) format.Shape {
-	s.row = &row.tree
+	s.row = &row.document
 	return row.outline
 }
+
+// Release lets go of the record, and keeps the room that its head has taken.
+func (h *Held) Release() { h.Body, h.outline, h.document.Tree = nil, nil, value.Value{} }
 
 // Route numbers the routes from 1, and is 0 if none took the row.
 func (h *Held) Route() int { return h.outline.route.number }

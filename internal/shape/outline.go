@@ -18,7 +18,7 @@ type outline struct {
 	// schema lacks the fields that are parsed or set, whose types only their values can tell.
 	schema *schema.Schema
 	// rewritten are the members of a document that hold those fields.
-	rewritten []value.Label
+	rewritten []string
 }
 
 // HasUntypedFields reports whether a shape's rows can have fields that its schema, if it has one, lacks.
@@ -48,11 +48,11 @@ func (s *Shaper) newOutline(from format.Shape, by *route) *outline {
 // follow does to the schema what a transform does to rows.
 func (o *outline) follow(t *transform) {
 	for _, path := range t.parse {
-		o.rewritten = append(o.rewritten, path.HeadLabels()...)
+		o.rewrite(path)
 	}
 
 	for _, a := range t.set {
-		o.rewritten = append(o.rewritten, a.field.HeadLabels()...)
+		o.rewrite(a.field)
 	}
 
 	if o.schema == nil {
@@ -76,6 +76,14 @@ func (o *outline) follow(t *transform) {
 	}
 
 	o.schema = schema.New(o.schema.Identity(), fields)
+}
+
+func (o *outline) rewrite(field *value.Path) {
+	for _, name := range field.Heads() {
+		if !slices.Contains(o.rewritten, name) {
+			o.rewritten = append(o.rewritten, name)
+		}
+	}
 }
 
 func oneElement(list schema.Field) []schema.Field {
@@ -116,14 +124,11 @@ func (o *outline) Name() string           { return format.NameOf(o.source) }
 func (o *outline) Schema() *schema.Schema { return o.schema }
 
 func (o *outline) NewWalker() format.Walker {
-	switch {
-	case o.shaper.program.needsWholeTree:
+	if o.shaper.program.needsWholeTree {
 		return &treeWalker{shaper: o.shaper}
-	case len(o.rewritten) > 0:
-		return &overlayWalker{outline: o, document: o.source.NewWalker()}
-	default:
-		return o.source.NewWalker()
 	}
+
+	return &documentWalker{outline: o, body: o.source.NewWalker()}
 }
 
 // treeWalker gives the shaper's row, and has no use for a body.
@@ -133,22 +138,26 @@ type treeWalker struct {
 }
 
 func (w *treeWalker) Walk(_ []byte, into batch.Appender) error {
-	return w.player.Play(w.shaper.row, into)
+	return w.player.Play(&w.shaper.row.Tree, into)
 }
 
-// overlayWalker gives a document as it came, but with the rewritten members of the shaper's row.
-type overlayWalker struct {
+// documentWalker gives a document as it came, but with the rewritten members of the shaper's row.
+type documentWalker struct {
 	*outline
-	document format.Walker
-	overlay  *value.Overlay
+	body    format.Walker
+	overlay *value.Overlay
 }
 
-func (w *overlayWalker) Walk(body []byte, into batch.Appender) error {
-	if w.overlay == nil || !format.IsSame(w.overlay.Appender, into) {
-		w.overlay = &value.Overlay{Appender: into, Names: w.rewritten}
+func (w *documentWalker) Walk(body []byte, into batch.Appender) error {
+	row := w.shaper.row
+
+	if len(w.rewritten) > 0 {
+		if w.overlay == nil || !format.IsSame(w.overlay.Appender, into) {
+			w.overlay = value.NewOverlay(into, w.rewritten)
+		}
+
+		w.overlay.Tree, into = &row.Tree, w.overlay
 	}
 
-	w.overlay.Tree = w.shaper.row
-
-	return w.document.Walk(body, w.overlay)
+	return row.WalkAgain(w.body, body, into)
 }

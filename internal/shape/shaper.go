@@ -61,11 +61,9 @@ type Shaper struct {
 	from *source
 	// visited is given to visit.
 	visited Row
-	// row is the tree that the walkers of outlines give.
-	row *value.Value
-
-	// document is the root of the tree.
-	document value.Value
+	// row is what the walkers of outlines give: document, or that of a row that is held.
+	row      *value.Document
+	document value.Document
 }
 
 func newShaper(p *Program) *Shaper {
@@ -152,23 +150,23 @@ func unopened(ctx context.Context, err error) error {
 func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) (err error) {
 	s.scope.Reset()
 	s.visited.Body = body
+	s.row = &s.document
 
-	document := &s.document
-	if *document, err = s.sourceOf(shape).recorder.Record(body); err != nil {
+	if err := s.sourceOf(shape).recorder.Read(body, s.row); err != nil {
 		return err
 	}
 
 	// Like a record that is null, it gives no row.
-	if document.Kind == value.Null {
+	if s.row.Tree.Kind == value.Null {
 		s.index++
 		return nil
 	}
 
 	rowsBefore := s.rows
 
-	err = s.apply(t, document, s.route)
+	err = s.apply(t, &s.row.Tree, s.route)
 	if err == nil && s.rows == rowsBefore {
-		return s.from.check(body)
+		return s.from.check(s.row, body)
 	}
 
 	return err
@@ -275,7 +273,6 @@ func (s *Shaper) emit(by *route, table string, row *value.Value) error {
 		return fmt.Errorf("the record's rows would take more than limits.max_row_bytes (%s); raise that to accept it", limit)
 	}
 
-	s.row = row
 	s.index++
 	s.rows++
 

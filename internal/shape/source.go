@@ -69,10 +69,10 @@ func (s *Shaper) newSource(shape format.Shape) *source {
 }
 
 // check keeps a malformed document from being filtered out on the word of its first fields.
-func (s *source) check(body []byte) error {
+func (s *source) check(document *value.Document, body []byte) error {
 	if s.checker == nil {
 		return nil
 	}
 
-	return s.checker.Walk(body, batch.Discard)
+	return document.WalkAgain(s.checker, body, batch.Discard)
 }

@@ -18,8 +18,8 @@ type Builder struct {
 	buffers   []*buffer // by column; nil until a field is bound to it
 	appenders []Appender
 	active    []*buffer
-	// parts counts the buffers within the active ones.
-	parts int
+	// all has the active buffers, and those within them.
+	all []*buffer
 
 	offsets, timestamps []int64
 	spare               *spareBuffers
@@ -46,7 +46,7 @@ func (b *Builder) Column(i int) Appender {
 		field := &b.table.Fields()[i]
 		buf := newBuffer(&field.Type)
 		buf.each(b.borrow)
-		buf.each(func(part *buffer) { b.parts += len(part.parts) })
+		buf.each(func(part *buffer) { b.all = append(b.all, part) })
 
 		for range b.Len() {
 			buf.appendEmpty(Absent)
@@ -162,8 +162,8 @@ func (b *Builder) Wake() {
 	b.spare, _ = sparePool.Get().(*spareBuffers)
 	b.offsets, b.timestamps = b.spare.offsets, b.spare.timestamps
 
-	for _, column := range b.active {
-		column.each(b.borrow)
+	for _, buf := range b.all {
+		b.borrow(buf)
 	}
 }
 
@@ -181,14 +181,8 @@ func (b *Builder) Rest() {
 		spare = new(spareBuffers)
 	}
 
-	var mine []*buffer
-	for _, column := range b.active {
-		column.each(func(buf *buffer) { mine = append(mine, buf) })
-	}
-
 	// In reverse, so that the next builder of this shape gets each buffer back for the same column.
-	for i := len(mine) - 1; i >= 0; i-- {
-		buf := mine[i]
+	for _, buf := range slices.Backward(b.all) {
 		spare.columns = append(spare.columns, Column{Data: buf.Data[:0], Ends: buf.Ends[:0], Marks: buf.Marks[:0]})
 		buf.Column, buf.gaps = Column{}, 0
 	}

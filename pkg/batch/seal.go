@@ -16,7 +16,7 @@ func (b *Builder) Seal() (sealed *Batch, clamped int) {
 	}
 
 	s := newSlab(size)
-	s.columns = slices.Grow(s.columns, len(b.buffers)+b.parts)
+	s.columns = slices.Grow(s.columns, len(b.buffers)+len(b.all)-len(b.active))
 
 	sealed = &Batch{
 		Columns: s.newColumns(len(b.buffers)), slab: s, size: size,

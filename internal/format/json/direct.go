@@ -194,28 +194,47 @@ func (k *key) putText(data []byte, i int) (end int) {
 		end = closingQuoteOfUTF8(data, end)
 	}
 
-	c := k.column
-	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' || len(c.Ends) == cap(c.Ends) {
+	if byteAt(data, i) != '"' || end >= len(data) || byteAt(data, end) != '"' {
 		return 0
 	}
 
-	used, size := len(c.Data), end-start
-
-	// Copies of 16 bytes need no call, and no branch on the length.
-	if size <= 32 && cap(c.Data)-used >= 32 {
-		to := (*[2][16]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Data)), used))
-		from := (*[2][16]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), start))
-		to[0] = from[0]
-		to[1] = from[1]
-		c.Data = c.Data[:used+size]
+	if c := k.column; takesShortText(c, end-start) {
+		copyShortText(c, data, start)
+		endText(c, end-start)
 	} else {
-		c.Data = append(c.Data, data[start:end]...)
+		appendText(c, data[start:end])
 	}
 
-	c.Ends = append(c.Ends, uint32(used+size))
-	c.Len++
-
 	return end + 1
+}
+
+// A text of up to shortText bytes is copied with no call, and no branch on its length. Each step is small enough to be inlined.
+const shortText = 32
+
+func takesShortText(c *batch.Column, size int) bool {
+	return size <= shortText && cap(c.Data)-len(c.Data) >= shortText && len(c.Ends) < cap(c.Ends)
+}
+
+func copyShortText(c *batch.Column, data []byte, start int) {
+	to := (*[2][shortText / 2]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Data)), len(c.Data)))
+	from := (*[2][shortText / 2]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), start))
+	to[0] = from[0]
+	to[1] = from[1]
+}
+
+func endText(c *batch.Column, size int) {
+	texts, end := len(c.Ends), len(c.Data)+size
+
+	c.Data = c.Data[:end]
+	c.Ends = c.Ends[:texts+1]
+	c.Ends[texts] = uint32(end)
+	c.Len++
+}
+
+func appendText(c *batch.Column, text []byte) {
+	c.Data = append(c.Data, text...)
+	c.Ends = append(c.Ends, uint32(len(c.Data)))
+	c.Len++
 }
 
 // usualInteger reads an integer of up to 16 digits that ends a member.
@@ -250,19 +269,26 @@ func usualInteger(data []byte, i int) (value int64, end int) {
 }
 
 func (k *key) putInteger(data []byte, i int) (end int) {
-	c := k.column
-	used := len(c.Data)
-
 	value, end := usualInteger(data, i)
-	if end == 0 || value < k.minValue || value > k.maxValue || cap(c.Data)-used < 8 {
+	if end == 0 || !k.takesInteger(value) {
 		return 0
 	}
 
-	binary.LittleEndian.PutUint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Data)), used))[:], uint64(value))
-	c.Data = c.Data[:used+int(k.width)]
-	c.Len++
+	k.storeInteger(value)
 
 	return end
+}
+
+func (k *key) takesInteger(value int64) bool {
+	return value >= k.minValue && value <= k.maxValue && cap(k.column.Data)-len(k.column.Data) >= 8
+}
+
+func (k *key) storeInteger(value int64) {
+	c := k.column
+
+	binary.LittleEndian.PutUint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Data)), len(c.Data)))[:], uint64(value))
+	c.Data = c.Data[:len(c.Data)+int(k.width)]
+	c.Len++
 }
 
 func (k *key) putBool(data []byte, i int) (end int) {

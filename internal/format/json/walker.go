@@ -34,11 +34,13 @@ type place struct {
 	// recent finds keys by their spelling, faster than keys does. It is made once a guess has been wrong.
 	recent  *[256]*key
 	element *place
+	// head is nil except at the root of documents that have been picked from.
+	head *headKeys
 	// unstable is set when target takes keys as data, as a map does; their values then share element.
 	unstable bool
 }
 
-// key is the name of a member that has been met at a place.
+// key is the name of a member that has been met at a place. Its size of 256 keeps what every value needs in two cache lines.
 type key struct {
 	next *key
 	// The way says which of the fields up to usualJSON are set. A width is that of an integer, or of the last usual text.
@@ -54,7 +56,6 @@ type key struct {
 
 	member batch.Appender
 	place  place
-	_      [8]byte // a size of 256 keeps what every value needs in two cache lines
 }
 
 // Walk implements format.Walker.
@@ -128,7 +129,7 @@ func (w *Walker) value(data []byte, i int, into batch.Appender, at *place, depth
 }
 
 func (p *place) retarget(into batch.Appender) {
-	p.target, p.unstable, p.first, p.recent = into, false, nil, nil
+	p.target, p.unstable, p.first, p.recent, p.head = into, false, nil, nil, nil
 	p.verbatim, _ = into.(batch.Verbatim)
 
 	for _, k := range p.keys {
@@ -188,12 +189,19 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 	}
 
 	more, i, err := w.Enter(data, i, depth)
+	if err != nil {
+		return 0, err
+	}
 
+	return w.restOfObject(data, i, more, into, at, &at.first, depth)
+}
+
+// restOfObject starts at a key, which may be the one guessed, if there are more members.
+func (w *Walker) restOfObject(data []byte, i int, more bool, into batch.Appender, at *place, guess **key, depth int) (_ int, err error) {
 	// Each key is guessed from the one before it, or, once recent is set, from a hash of its spelling.
 	var recent *[256]*key
 
-	guess, misses := &at.first, 0
-	for more {
+	for misses := 0; more; {
 		var member batch.Appender
 
 		k := *guess
@@ -232,11 +240,7 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 			return 0, err
 		}
 
-		if At(data, i) == ',' {
-			i++
-		} else {
-			more, i, err = Next(data, i, '}')
-		}
+		more, i, err = nextMember(data, i)
 	}
 
 	if err != nil {
@@ -244,6 +248,15 @@ func (w *Walker) object(data []byte, i int, into batch.Appender, at *place, dept
 	}
 
 	return i, into.EndObject()
+}
+
+// nextMember is Next, but leaves any space after a comma to the key's spelling.
+func nextMember(data []byte, i int) (more bool, next int, err error) {
+	if At(data, i) == ',' {
+		return true, i + 1, nil
+	}
+
+	return Next(data, i, '}')
 }
 
 // slotOf hashes the bytes from i up to a colon, or the first 16.

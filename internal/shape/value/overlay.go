@@ -1,7 +1,9 @@
 package value
 
 import (
+	"bytes"
 	"slices"
+	"unique"
 
 	"github.com/sinkd/sinkd/pkg/batch"
 )
@@ -10,18 +12,32 @@ import (
 // Walkers keep the appenders of members, so the others cost no more than they would without it.
 type Overlay struct {
 	batch.Appender
-	// Names are the members to replace. Those that Tree lacks are left out.
-	Names []Label
-	Tree  *Value
+	Tree *Value
 
-	player Player
+	replaced []replacement
+	player   Player
+}
+
+type replacement struct {
+	label label
+	batch.Binder
+}
+
+// NewOverlay takes the names of the members to replace. Those that a tree lacks are left out.
+func NewOverlay(into batch.Appender, names []string) *Overlay {
+	o := &Overlay{Appender: into}
+	for _, name := range names {
+		o.replaced = append(o.replaced, replacement{unique.Make(name), batch.Binder{Name: []byte(name)}})
+	}
+
+	return o
 }
 
 // Member implements batch.Appender.
 func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 	// Asking for a replaced member too keeps its column's place in a new table.
 	member, stable, err := o.Appender.Member(name)
-	if slices.ContainsFunc(o.Names, func(label Label) bool { return label.Value() == string(name) }) {
+	if slices.ContainsFunc(o.replaced, func(r replacement) bool { return bytes.Equal(r.Name, name) }) {
 		member = batch.Discard
 	}
 
@@ -31,14 +47,23 @@ func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 // EndObject implements batch.Appender.
 func (o *Overlay) EndObject() error {
 	members := o.Tree.Items()
-	for i := range members {
-		member := &members[i]
-		if !slices.Contains(o.Names, member.Name.label) {
-			continue
-		}
 
-		if err := o.player.member(member, o.Appender); err != nil {
-			return err
+	for i := range o.replaced {
+		r := &o.replaced[i]
+
+		for j := range members {
+			if members[j].Name.label != r.label {
+				continue
+			}
+
+			into, err := r.Bind(o.Appender)
+			if err == nil {
+				err = o.player.Play(&members[j], into)
+			}
+
+			if err != nil {
+				return err
+			}
 		}
 	}
 

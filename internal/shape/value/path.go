@@ -10,7 +10,7 @@ type Path struct {
 	// spellings are the members that the path can start at, from its first name alone to all of them joined.
 	spellings []spelling
 	// only is set if the path is one name.
-	only Label
+	only label
 }
 
 type spelling struct {
@@ -52,15 +52,6 @@ func (p *Path) Heads() (names []string) {
 	}
 
 	return names
-}
-
-// HeadLabels is Heads as labels.
-func (p *Path) HeadLabels() (labels []Label) {
-	for _, s := range p.spellings {
-		labels = append(labels, s.head.label)
-	}
-
-	return labels
 }
 
 var missing Value

@@ -30,37 +30,38 @@ func (r *Recorder) newPicking(root *place) *picking {
 	return p
 }
 
-func (p *picking) tree(a *Arena, body []byte) (tree Value, ok bool) {
+func (p *picking) read(a *Arena, body []byte, into *Document) (ok bool) {
 	if p.pause > 0 {
 		p.pause--
-		return Value{}, false
+		return false
 	}
 
-	found, ok := p.Pick(body)
+	wanted, ok := p.Pick(body, &into.Head)
 	if !ok {
 		p.pause = pauseAfterFailure
-		return Value{}, false
+		return false
 	}
 
-	members := a.reserve(len(found))
+	head, members := into.Head.Members, a.reserve(len(wanted))
 
-	for i := range found {
-		picked, member := &found[i], &members[i]
-		at := p.places[picked.Name]
+	for i, w := range wanted {
+		picked, member, at := &head[w.Member], &members[i], p.places[w.Name]
 
 		switch picked.Kind {
 		case json.PlainText:
-			*member = named(at.name, OfText(body[picked.Start+1:picked.End-1]))
+			*member = named(at.name, textWithin(body, picked.Start+1, picked.End-1))
 		case json.ShortInteger:
 			*member = named(at.name, OfInt(picked.Int))
-		case json.OtherScalar:
+		case json.Other:
 			if _, err := p.Scalar(body, picked.Start, at); err != nil {
-				return Value{}, false
+				return false
 			}
 
 			*member = named(at.name, a.open[len(a.open)-1])
 		}
 	}
 
-	return OfItems(Object, members), true
+	into.Tree = OfItems(Object, members)
+
+	return true
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/format"
+	"github.com/sinkd/sinkd/internal/format/json"
 	"github.com/sinkd/sinkd/pkg/batch"
 )
 
@@ -38,9 +39,34 @@ func (a *Arena) NewRecorder(walker format.Walker) *Recorder {
 // Select limits the trees to some members of the document, and ends each walk once it has met them all.
 func (r *Recorder) Select(names []string) { r.selected = append([]string{}, names...) }
 
-// Record returns a document's tree. It may share the body's bytes.
-// Its root's items are the caller's to change.
+// Document is what a recorder has read of a body.
+type Document struct {
+	// Tree may share the body's bytes. Its root's items are the caller's to change.
+	Tree Value
+	// Head is empty unless the tree was picked.
+	Head json.Head
+}
+
+// WalkAgain walks the body that the document was read from, with a walker of its shape.
+func (d *Document) WalkAgain(walker format.Walker, body []byte, into batch.Appender) error {
+	if walker, isJSON := walker.(*json.Walker); isJSON {
+		return walker.WalkPicked(body, &d.Head, into)
+	}
+
+	return walker.Walk(body, into)
+}
+
+// Record returns a body's tree.
 func (r *Recorder) Record(body []byte) (Value, error) {
+	var document Document
+
+	err := r.Read(body, &document)
+
+	return document.Tree, err
+}
+
+// Read is Record for a body that will be walked again.
+func (r *Recorder) Read(body []byte, into *Document) error {
 	a := r.arena
 	if r.root == nil || r.generation != a.generation {
 		r.startGeneration()
@@ -48,22 +74,22 @@ func (r *Recorder) Record(body []byte) (Value, error) {
 
 	a.open, a.body = a.open[:0], body
 
-	if r.picking != nil {
-		if tree, ok := r.picking.tree(a, body); ok {
-			return tree, nil
-		}
+	if r.picking != nil && r.picking.read(a, body, into) {
+		return nil
 	}
 
-	a.open, a.starts = a.open[:0], a.starts[:0]
+	a.open, a.starts, into.Head.Members = a.open[:0], a.starts[:0], into.Head.Members[:0]
 
 	switch err := r.walker.Walk(body, r.root); {
 	case err == nil:
-		return a.open[0], nil
+		into.Tree = a.open[0]
 	case err == errEnough: //nolint:errorlint // walkers return an appender's error as it is
-		return OfItems(Object, a.Items(a.open, 0)), nil
+		into.Tree = OfItems(Object, a.Items(a.open, 0))
 	default:
-		return Value{}, err
+		return err
 	}
+
+	return nil
 }
 
 func (r *Recorder) startGeneration() {

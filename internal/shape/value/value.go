@@ -57,12 +57,12 @@ type references struct {
 	Name *Name
 }
 
-// Label is a name's text, in a form that compares as one word.
-type Label = unique.Handle[string]
+// label is a name's text, in a form that compares as one word.
+type label = unique.Handle[string]
 
 // Name is that of a member at one place in records.
 type Name struct {
-	label Label
+	label label
 	// number lets a Player find what it knows of the name without hashing. It is 0 for a name that has none.
 	number int
 	// fleeting is set on a name that will not be seen again.
@@ -78,6 +78,11 @@ func OfInt(n int64) Value { return Value{Kind: Int, Int: n} }
 
 // OfText returns a Text that shares the bytes.
 func OfText(text []byte) Value { return Spelled(Text, text) }
+
+// textWithin is OfText of body[start:end], with no check of bounds.
+func textWithin(body []byte, start, end int) Value {
+	return Value{Kind: Text, Int: int64(end - start), references: references{data: unsafe.Add(unsafe.Pointer(unsafe.SliceData(body)), start)}}
+}
 
 // Spelled returns a Text, Bytes or Number that shares the bytes.
 func Spelled(kind Kind, text []byte) Value {
@@ -113,7 +118,7 @@ func (v Value) Text() []byte {
 		return nil
 	}
 
-	return unsafe.Slice((*byte)(v.data), v.Int)
+	return sliceAt[byte](v.data, int(v.Int), int(v.Int))
 }
 
 // Spells reports whether a value that is known to be a Text is this one.
@@ -127,7 +132,17 @@ func (v Value) Items() []Value {
 		return nil
 	}
 
-	return unsafe.Slice((*Value)(v.data), uint32(v.Int>>32))[:uint32(v.Int)]
+	return sliceAt[Value](v.data, int(uint32(v.Int)), int(v.Int>>32))
+}
+
+// sliceAt is unsafe.Slice without its checks, which take a dozen instructions at each look at a field.
+func sliceAt[T byte | Value](data unsafe.Pointer, length, capacity int) []T {
+	type slice struct {
+		data             unsafe.Pointer
+		length, capacity int
+	}
+
+	return *(*[]T)(unsafe.Pointer(&slice{data, length, capacity}))
 }
 
 // Replace gives a member another value, and keeps its name.
@@ -159,9 +174,9 @@ func (v Value) Member(name string) *Value {
 	return nil
 }
 
-func labelled(members []Value, label Label) *Value {
+func labelled(members []Value, name label) *Value {
 	for i := range members {
-		if members[i].Name.label == label {
+		if members[i].Name.label == name {
 			return &members[i]
 		}
 	}
