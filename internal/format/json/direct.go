@@ -153,6 +153,10 @@ func (w *Walker) anyValue(data []byte, i int, k *key, depth int) (end int, err e
 			return end + 1, k.member.Text(data[i+1 : end])
 		}
 	case first-'0' <= 9:
+		if unscaled, scale, end := usualDecimal(data, i); end != 0 {
+			return end, k.member.Decimal(unscaled, scale)
+		}
+
 		return Number(data, i, k.member)
 	}
 
@@ -266,6 +270,23 @@ func usualInteger(data []byte, i int) (value int64, end int) {
 
 	// This negates the size if there is a sign, with no branch.
 	return (int64(size) ^ -int64(sign)) + int64(sign), end
+}
+
+// usualDecimal reads a number with no sign that ends a member, and has up to 7 digits before its point and up to 8 after it.
+func usualDecimal(data []byte, i int) (unscaled int64, scale, end int) {
+	whole := wordAt(data, i) ^ lowBits*'0'
+	count := bits.TrailingZeros64(nonDigits(whole)) >> 3 & 7
+
+	point := i + count
+	fraction := wordAt(data, point+1) ^ lowBits*'0'
+	scale = bits.TrailingZeros64(nonDigits(fraction)) >> 3
+
+	end = point + 1 + scale
+	if byteAt(data, point) != '.' || scale == 0 || byte(whole) == 0 && count > 1 || !endsMember(data, end) {
+		return 0, 0, 0
+	}
+
+	return int64(eightDigits(whole<<(-8*count&63))*powersOfTen[scale] + eightDigits(fraction<<(-8*scale&63))), scale, end
 }
 
 func (k *key) putInteger(data []byte, i int) (end int) {
