@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/ClickHouse/ch-go/compress"
@@ -48,13 +49,16 @@ const (
 // trialSize is how much of a column is compressed both ways, to choose between them.
 const trialSize = 64 << 10
 
-// lz4Compressor matches by value where a trial shows that to give at most a fifth more bytes than the general encoder.
+// lz4Compressor matches by value, which is several times faster than the general encoder, where a trial shows that to cost few bytes:
+// at most half as many again, and an eighth of the source.
 type lz4Compressor struct {
 	general lz4.Compressor
 	byValue valueMatcher
 
 	// content becomes Mixed if matching by value fails its trial.
 	content Content
+	// match is the way that did best in the trial.
+	match matching
 	// maxRatio is the worst that matching by value may do without another trial. It is zero before the first.
 	maxRatio float64
 }
@@ -94,7 +98,7 @@ func (c *lz4Compressor) compress(dst, src []byte) (int, error) {
 		return c.general.CompressBlock(src, dst)
 	}
 
-	size := c.byValue.compress(dst, src, c.content)
+	size := c.byValue.compress(dst, src, c.match)
 
 	// The values are no longer like those of the trial.
 	if float64(size) > c.maxRatio*float64(len(src)) {
@@ -106,7 +110,13 @@ func (c *lz4Compressor) compress(dst, src []byte) (int, error) {
 }
 
 func (c *lz4Compressor) try(scratch, sample []byte) error {
-	size := c.byValue.compress(scratch, sample, c.content)
+	size := math.MaxInt
+
+	for _, match := range matchings[c.content] {
+		if matched := c.byValue.compress(scratch, sample, match); matched < size {
+			size, c.match = matched, match
+		}
+	}
 
 	// Too few values match. If nothing else does either, the general encoder skips ahead, and is the faster.
 	if size > len(sample)*2/3 {
@@ -115,7 +125,7 @@ func (c *lz4Compressor) try(scratch, sample []byte) error {
 	}
 
 	general, err := c.general.CompressBlock(sample, scratch)
-	maxSize := general + general/5
+	maxSize := general + min(general/2, len(sample)/8)
 
 	if size <= maxSize {
 		c.maxRatio = float64(maxSize) / float64(len(sample))

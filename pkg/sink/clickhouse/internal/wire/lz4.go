@@ -34,16 +34,20 @@ func (m *valueMatcher) swap(key uint64, at int) (offset int) {
 	return offset
 }
 
+// matching is one of valueMatcher's ways. It writes sequences, and leaves the last literals to its caller.
+type matching func(m *valueMatcher, dst, src []byte) (read, written int)
+
+// matchings has the ways that may suit each content.
+var matchings = map[Content][]matching{
+	Words:   {(*valueMatcher).matchWords},
+	Strings: {(*valueMatcher).matchStrings, (*valueMatcher).matchPrefixes},
+}
+
 // compress writes src to dst, which must have maxLZ4Size, and returns the size. The block is right whatever src holds.
-func (m *valueMatcher) compress(dst, src []byte, content Content) int {
+func (m *valueMatcher) compress(dst, src []byte, match matching) int {
 	clear(m[:])
 
-	match := m.matchWords
-	if content == Strings {
-		match = m.matchStrings
-	}
-
-	read, written := match(dst, src)
+	read, written := match(m, dst, src)
 
 	return putLiterals(dst, written, src[read:], 0)
 }
@@ -112,6 +116,31 @@ func (m *valueMatcher) matchStrings(dst, src []byte) (read, written int) {
 		}
 
 		read = at + size
+	}
+
+	return read, written
+}
+
+// matchPrefixes matches the first word of each short string, as codes have the same start and differ at their end.
+func (m *valueMatcher) matchPrefixes(dst, src []byte) (read, written int) {
+	for at := 0; at < len(src)-lz4Tail && src[at] <= maxShortString; at += 1 + int(src[at]) {
+		word := binary.LittleEndian.Uint64(src[at : at+wordSize])
+		offset := m.swap(word, at)
+
+		changed := word ^ binary.LittleEndian.Uint64(src[at-offset:at-offset+wordSize])
+
+		length := min(bits.TrailingZeros64(changed)>>3, 1+int(src[at]))
+		if length < minMatch || offset == 0 {
+			continue
+		}
+
+		if at-read < maxNibble {
+			written += putShortSequence((*shortSequence)(dst[written:]), (*[16]byte)(src[read:]), at-read, offset, length)
+		} else {
+			written = putSequence(dst, written, src[read:at], offset, length)
+		}
+
+		read = at + length
 	}
 
 	return read, written
