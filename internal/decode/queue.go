@@ -128,6 +128,7 @@ func (s *segmentDecoder) storeQueued(run []records.Record) bool {
 			r, row := &run[i], &s.queues.rows[i]
 			before := d.row.Builder.Footprint()
 
+			r.PrefetchAhead()
 			d.use(s.shaper.Reopen(row))
 
 			if err := d.store(row.Body, r); err == nil {

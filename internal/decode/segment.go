@@ -168,6 +168,7 @@ func (s *segmentDecoder) take(ctx context.Context, r *records.Record) bool {
 	}
 
 	s.size += r.Size()
+	r.PrefetchAhead()
 
 	if s.shaper != nil {
 		return s.takeShaped(ctx, r)

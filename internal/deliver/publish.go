@@ -48,6 +48,9 @@ func (u *Unit) intendAndWrite(ctx context.Context, journal Journal) error {
 		if err := u.write(ctx, part, journal); err != nil {
 			return err
 		}
+
+		// The next unit can use this part's buffers while the other parts are written.
+		part.Close()
 	}
 
 	return nil

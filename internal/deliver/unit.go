@@ -30,6 +30,8 @@ type Part struct {
 	ID sink.UnitID
 	// Rows counts all that were appended, and Refused those of them that the table has refused since.
 	Rows, Refused int
+
+	closed bool
 }
 
 // PartFor returns the part for a session's table, and begins it for a batch if there is none.
@@ -51,6 +53,15 @@ func (u *Unit) PartFor(session *Session, layout *decode.Layout, first *batch.Bat
 func (p *Part) Append(ctx context.Context, rows batch.Rows) error {
 	p.Rows += rows.Len()
 	return p.Unit.Append(ctx, rows)
+}
+
+// Close frees the rows, and keeps their counts. It may be called again.
+func (p *Part) Close() {
+	if !p.closed {
+		p.Unit.Close()
+	}
+
+	p.closed = true
 }
 
 // Rows returns the number of rows in all parts.

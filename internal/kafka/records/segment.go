@@ -73,7 +73,7 @@ func (s *Segment) Each(visit func(*Record) bool) error {
 }
 
 // MaxRun is how many records are lent at once. They should stay in the processor's cache.
-const MaxRun = 64
+const MaxRun = 128
 
 // EachRun is Each for several records at a time.
 func (s *Segment) EachRun(visit func([]Record) bool) error {
