@@ -28,14 +28,17 @@ func (w *Walker) WalkPicked(body []byte, head *Head, into batch.Appender) error 
 		return err
 	}
 
-	keys := root.head.keys
-	if err := w.giveMembers(body, head.Members, keys); err != nil {
-		return err
+	keys, members := root.head.keys, head.Members
+
+	for n := storeMembers(body, members, keys); n < len(keys); n += 1 + storeMembers(body, members[n+1:], keys[n+1:]) {
+		if _, _, err := w.members(body, members[n].Start, keys[n], &noGuesses, 1); err != nil {
+			return err
+		}
 	}
 
 	last := len(keys) - 1
 
-	more, i, err := nextMember(body, head.Members[last].End)
+	more, i, err := nextMember(body, members[last].End)
 	if err == nil {
 		i, err = w.restOfObject(body, i, more, into, root, &keys[last].next, 0)
 	}
@@ -73,35 +76,32 @@ func (p *place) learnHead(data []byte, head *Head) bool {
 	return true
 }
 
-func (w *Walker) giveMembers(data []byte, members []Member, keys []*key) error {
-	for n := 0; ; n++ {
-		n += storeMembers(data, members[n:], keys[n:])
-		if n == len(keys) {
-			return nil
-		}
-
-		if _, _, err := w.members(data, members[n].Start, keys[n], &noGuesses, 1); err != nil {
-			return err
-		}
-	}
-}
-
 // storeMembers stores those that need no call, up to the first that does, and returns how many there were.
 func storeMembers(data []byte, members []Member, keys []*key) int {
 	members = members[:len(keys)]
 
 	for n, k := range keys {
-		m, c := &members[n], k.column
-
-		switch {
-		case !k.gate.IsOpen():
+		if !k.gate.IsOpen() {
 			return n
-		case k.way == asText && m.Kind == PlainText && k.doubtfulBits == 0 && takesShortText(c, m.End-m.Start-2):
+		}
+
+		switch m := &members[n]; k.way {
+		case asText:
+			c, size := k.column, m.End-m.Start-len(`""`)
+			if m.Kind != PlainText || k.doubtfulBits != 0 || !takesShortText(c, size) {
+				return n
+			}
+
 			copyShortText(c, data, m.Start+1)
-			endText(c, m.End-m.Start-2)
-		case k.way == asInteger && m.Kind == ShortInteger && k.takesInteger(m.Int):
+			endText(c, size)
+		case asInteger:
+			if m.Kind != ShortInteger || !k.takesInteger(m.Int) {
+				return n
+			}
+
 			k.storeInteger(m.Int)
-		case k.way != skipped:
+		case skipped:
+		default:
 			return n
 		}
 

@@ -75,103 +75,64 @@ func (p *Picker) Pick(data []byte, head *Head) (wanted []Wanted, ok bool) {
 		return nil, false
 	}
 
-	head.Members = head.Members[:0]
-	end := p.pickUsual(data, 0, head)
+	members, found, end := head.Members[:0], 0, 0
 
-	for p.found(head) < len(p.names) {
-		if len(head.Members) > 0 {
-			end = Space(data, end)
-			if At(data, end) != ',' {
+	for {
+		place := len(members)
+		members = slices.Grow(members, len(p.guesses)-place)
+
+		var usual int
+		usual, end = pickUsual(data, end, p.guesses[place:], members[place:len(p.guesses)])
+		members = members[:place+usual]
+
+		if len(members) > 0 {
+			found, end = p.guesses[len(members)-1].found, Space(data, end)
+			if found == len(p.names) || At(data, end) != ',' {
 				break
 			}
 		}
 
-		end = p.pickAny(data, end, head)
-		if end == 0 {
+		member, ok := p.pickAny(data, end, len(members))
+		if !ok {
 			return nil, false
 		}
 
-		end = p.pickUsual(data, end, head)
+		members, end = append(members, member), member.End
 	}
 
-	head.order = order{p, p.changes}
-	wanted = p.wanted[:p.found(head)]
+	head.Members, head.order = members, order{p, p.changes}
 
-	return wanted, len(wanted) == len(p.names) || At(data, end) == '}' && End(data, end+1) == nil
+	return p.wanted[:found], found == len(p.names) || At(data, end) == '}' && End(data, end+1) == nil
 }
 
-// found counts the wanted members of the head that is being read.
-func (p *Picker) found(head *Head) int {
-	if len(head.Members) == 0 {
-		return 0
-	}
-
-	return p.guesses[len(head.Members)-1].found
-}
-
-// The functions below take the index of the brace or comma before a member, and return the index after the last value that they read.
-
-// pickUsual reads members for as long as their keys are those guessed, and their values are plain texts or short integers.
-func (p *Picker) pickUsual(data []byte, end int, head *Head) int {
-	n, guesses := len(head.Members), p.guesses
-	members := slices.Grow(head.Members, len(guesses)-n)[:len(guesses)]
-
-	for ; n < len(guesses); n++ {
-		g, m := &guesses[n], &members[n]
-		if !g.startsAt(data, end) || g.differsLater(data, end) {
-			break
-		}
-
-		m.Start = end + g.size
-
-		if byteAt(data, m.Start) == '"' {
-			quote := closingQuote(data, m.Start+1)
-			if quote >= len(data) || byteAt(data, quote) != '"' {
-				break
-			}
-
-			m.Kind, m.End = PlainText, quote+1
-		} else {
-			m.Kind = ShortInteger
-
-			m.Int, m.End = usualInteger(data, m.Start)
-			if m.End == 0 {
-				break
-			}
-		}
-
-		end = m.End
-	}
-
-	head.Members = members[:n]
-
-	return end
-}
-
-// pickAny reads one member, or returns 0 to give up.
-func (p *Picker) pickAny(data []byte, i int, head *Head) (end int) {
-	place := len(head.Members)
-
+// pickAny reads the member that follows the brace or comma at data[i].
+func (p *Picker) pickAny(data []byte, i, place int) (_ Member, ok bool) {
 	isGuessed := place < len(p.guesses) && p.guesses[place].isAt(data, i)
 	if !isGuessed && !p.guessAnew(data, i, place) {
-		return 0
+		return Member{}, false
 	}
 
 	g := &p.guesses[place]
-
 	start := Space(data, i+g.size)
-	if first := At(data, start); g.isWanted && (first == '{' || first == '[') {
-		return 0
+
+	switch At(data, start) {
+	case '"':
+		if quote := closingQuote(data, start+1); At(data, quote) == '"' {
+			return Member{Start: start, End: quote + 1, Kind: PlainText}, true
+		}
+	case '{', '[':
+		if g.isWanted {
+			return Member{}, false
+		}
+	default:
+		if value, end := usualInteger(data, start); end != 0 {
+			return Member{Start: start, End: end, Kind: ShortInteger, Int: value}, true
+		}
 	}
 
 	end, err := p.Skip(data, start, 1)
-	if err != nil {
-		return 0
-	}
 
-	head.Members = append(head.Members, Member{Start: start, End: end, Kind: Other})
-
-	return end
+	return Member{Start: start, End: end, Kind: Other}, err == nil
 }
 
 // guessAnew replaces a wrong guess, and drops those after it.
