@@ -38,7 +38,7 @@ func operands(tree parser.Expr) (left parser.Expr, operator string, right parser
 	return bare(t.LeftExpr), strings.ToUpper(string(t.Operation)), bare(t.RightExpr)
 }
 
-// fieldTest compares a field with a constant.
+// fieldTest compares a field with an integer, or asks whether it is some text.
 type fieldTest struct {
 	field    value.Path
 	accepts  order
@@ -66,7 +66,10 @@ func (c *compiler) fieldTests(tree parser.Expr) []fieldTest {
 	case *parser.StringLiteral, *parser.NumberLiteral:
 		if field := c.fields[left]; compares && field != nil {
 			constant := c.compile(right)(nil)
-			return []fieldTest{{*field, accepts, constant, string(constant.Text())}}
+
+			if constant.Kind == value.Int || constant.Kind == value.Text && (accepts == equal || accepts == ^equal) {
+				return []fieldTest{{*field, accepts, constant, string(constant.Text())}}
+			}
 		}
 	}
 
@@ -84,29 +87,33 @@ func (e *Expr) EqualsText() (field *value.Path, text string) {
 
 // Holds evaluates a condition. One that is null does not hold.
 func (e *Expr) Holds(s *Scope) (holds bool, err error) {
-	members := s.Row.Items()
+	if e.tests == nil {
+		return e.evaluate(s)
+	}
 
-	// Integers and the equality of texts are decided here, with no call.
 	for i := range e.tests {
 		t := &e.tests[i]
 
-		switch v := t.field.Among(members); {
-		case v == nil || v.Kind != t.constant.Kind:
-			return e.evaluate(s)
-		case v.Kind == value.Text && (t.accepts == equal || t.accepts == ^equal):
-			holds = v.Spells(t.text) == (t.accepts == equal)
-		case v.Kind == value.Int:
-			holds = orderOf(cmp.Compare(v.Int, t.constant.Int))&t.accepts != 0
-		default:
+		v := t.field.Among(s.Row.Items())
+		if v == nil || v.Kind != t.constant.Kind {
 			return e.evaluate(s)
 		}
 
-		if !holds || i == len(e.tests)-1 {
-			return holds, nil
+		found := equal
+
+		switch {
+		case v.Kind == value.Int:
+			found = orderOf(cmp.Compare(v.Int, t.constant.Int))
+		case !v.Spells(t.text):
+			found = ^equal
+		}
+
+		if found&t.accepts == 0 {
+			return false, nil
 		}
 	}
 
-	return e.evaluate(s)
+	return true, nil
 }
 
 func (e *Expr) evaluate(s *Scope) (holds bool, err error) {

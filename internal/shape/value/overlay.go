@@ -46,24 +46,21 @@ func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 
 // EndObject implements batch.Appender.
 func (o *Overlay) EndObject() error {
-	members := o.Tree.Items()
-
 	for i := range o.replaced {
 		r := &o.replaced[i]
 
-		for j := range members {
-			if members[j].Name.label != r.label {
-				continue
-			}
+		member := labelled(o.Tree.Items(), r.label)
+		if member == nil {
+			continue
+		}
 
-			into, err := r.Bind(o.Appender)
-			if err == nil {
-				err = o.player.Play(&members[j], into)
-			}
+		into, err := r.Bind(o.Appender)
+		if err == nil {
+			err = o.player.Play(member, into)
+		}
 
-			if err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 
