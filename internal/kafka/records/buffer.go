@@ -19,8 +19,8 @@ var idleBuffers = make(chan *Buffer, 4)
 func NewBuffer(size int) *Buffer {
 	b := idleBufferFor(size)
 	if b == nil {
-		// Full answers differ a little in size.
-		b = &Buffer{Bytes: make([]byte, size+size/16)}
+		// Full answers differ by a batch or so.
+		b = &Buffer{Bytes: make([]byte, size+size/4)}
 	}
 
 	b.Bytes = b.Bytes[:size]
@@ -37,7 +37,7 @@ func idleBufferFor(size int) *Buffer {
 
 	select {
 	case b := <-idleBuffers:
-		if size <= cap(b.Bytes) && cap(b.Bytes) <= size+size/4 {
+		if size <= cap(b.Bytes) && cap(b.Bytes) <= size+size*2/3 {
 			return b
 		}
 	default:
