@@ -153,8 +153,12 @@ func (w *Walker) anyValue(data []byte, i int, k *key, depth int) (end int, err e
 			return end + 1, k.member.Text(data[i+1 : end])
 		}
 	case first-'0' <= 9:
-		if unscaled, scale, end := usualDecimal(data, i); end != 0 {
-			return end, k.member.Decimal(unscaled, scale)
+		if point := i + digitsAt(data, i)&7; byteAt(data, point) == '.' {
+			if unscaled, end := usualDecimal(data, i, point); end != 0 {
+				return end, k.member.Decimal(unscaled, end-point-1)
+			}
+		} else if value, end := usualInteger(data, i); end != 0 {
+			return end, k.member.Int(value)
 		}
 
 		return Number(data, i, k.member)
@@ -272,21 +276,17 @@ func usualInteger(data []byte, i int) (value int64, end int) {
 	return (int64(size) ^ -int64(sign)) + int64(sign), end
 }
 
-// usualDecimal reads a number with no sign that ends a member, and has up to 7 digits before its point and up to 8 after it.
-func usualDecimal(data []byte, i int) (unscaled int64, scale, end int) {
-	whole := wordAt(data, i) ^ lowBits*'0'
-	count := bits.TrailingZeros64(nonDigits(whole)) >> 3 & 7
-
-	point := i + count
-	fraction := wordAt(data, point+1) ^ lowBits*'0'
-	scale = bits.TrailingZeros64(nonDigits(fraction)) >> 3
+// usualDecimal reads a number that ends a member, given the point after its first 1 to 7 digits. Up to 8 more may follow that.
+func usualDecimal(data []byte, i, point int) (unscaled int64, end int) {
+	whole, fraction := wordAt(data, i)^lowBits*'0', wordAt(data, point+1)^lowBits*'0'
+	count, scale := point-i, bits.TrailingZeros64(nonDigits(fraction))>>3
 
 	end = point + 1 + scale
-	if byteAt(data, point) != '.' || scale == 0 || byte(whole) == 0 && count > 1 || !endsMember(data, end) {
-		return 0, 0, 0
+	if scale == 0 || byte(whole) == 0 && count > 1 || !endsMember(data, end) {
+		return 0, 0
 	}
 
-	return int64(eightDigits(whole<<(-8*count&63))*powersOfTen[scale] + eightDigits(fraction<<(-8*scale&63))), scale, end
+	return int64(eightDigits(whole<<(-8*count&63))*powersOfTen[scale] + eightDigits(fraction<<(-8*scale&63))), end
 }
 
 func (k *key) putInteger(data []byte, i int) (end int) {

@@ -252,8 +252,8 @@ func (w *Walker) restOfObject(data []byte, i int, more bool, into batch.Appender
 
 // nextMember is Next, but leaves any space after a comma to the key's spelling.
 func nextMember(data []byte, i int) (more bool, next int, err error) {
-	if At(data, i) == ',' {
-		return true, i + 1, nil
+	if c := At(data, i); c == ',' || c == '}' {
+		return c == ',', i + 1, nil
 	}
 
 	return Next(data, i, '}')
