@@ -240,6 +240,38 @@ func TestAWalkThatIsGivenAHeadGivesWhatAWholeOneDoes(t *testing.T) {
 	}
 }
 
+// The first pick reads each member the plain way. The second has the guesses that let amd64's assembly read them.
+func TestAPickThatGuessesRightGivesWhatTheFirstDid(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+
+	pick := func(picker *json.Picker, record []byte) string {
+		var head json.Head
+
+		wanted, ok := picker.Pick(record, &head)
+		if !ok {
+			return fmt.Sprintf("%q is given up", record)
+		}
+
+		for i := range head.Members {
+			if head.Members[i].Kind != json.ShortInteger {
+				head.Members[i].Int = 0
+			}
+		}
+
+		return fmt.Sprintf("%q has %v in %v", record, wanted, head.Members)
+	}
+
+	names := []string{"i64", "s"}
+	practised := json.NewPicker(names, 8)
+
+	for range 20_000 {
+		record := trialRecordFrom(random, random.IntN(3))
+		first := pick(json.NewPicker(names, 8), record)
+
+		expectSameLines(t, []string{pick(practised, record), pick(practised, record)}, []string{first, first})
+	}
+}
+
 type headWalker struct {
 	json.Walker
 	head json.Head

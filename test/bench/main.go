@@ -41,7 +41,7 @@ func main() {
 	var s settings
 	flag.StringVar(&s.binary, "sinkd", "bin/sinkd", "the binary to measure")
 	flag.Uint64Var(&s.records, "records", 3_000_000, "records in the orders workload; the others follow from it")
-	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each contender")
+	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each contender, which orders and shapes take three times")
 	flag.StringVar(&s.profiles, "profiles", "", "a folder for a two-second CPU profile of each run of sinkd")
 	only := flag.String("only", "", "scenarios to run, separated by commas")
 	skip := flag.String("skip", "", "words in the names of contenders to leave out, separated by commas")

@@ -76,7 +76,7 @@ func (b *bench) shapes() error {
 
 	ragged.keys = []string{"schema: {overflow: " + workload.RaggedOverflow + "}"}
 
-	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("shuffled", shuffled), b.sinkd("shaped", shaped(*plain)),
+	m, err := b.compareClosely(b.sinkd("orders", plain), b.sinkd("shuffled", shuffled), b.sinkd("shaped", shaped(*plain)),
 		b.sinkd("wide", wide), b.sinkd("ragged", ragged))
 	if err != nil {
 		return err

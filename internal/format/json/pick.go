@@ -33,7 +33,7 @@ type Head struct {
 
 // order is equal for two heads only if the keys of one start with those of the other.
 type order struct {
-	picker *Picker
+	picker  *Picker
 	changes int
 }
 
@@ -75,7 +75,9 @@ func (p *Picker) Pick(data []byte, head *Head) (wanted []Wanted, ok bool) {
 		return nil, false
 	}
 
-	members, found, end := head.Members[:0], 0, 0
+	var found, end int
+
+	members := head.Members[:0]
 
 	for {
 		place := len(members)
