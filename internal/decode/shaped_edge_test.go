@@ -32,6 +32,15 @@ func TestAKeyThatComesTwiceWithinAParsedField(t *testing.T) {
 		`{"p":"{\"n\":\"SECRET\",\"n\":\"SECRET\"}"}`, `p=(0) _rest='{"p":{"n":0}}'`)
 }
 
+func TestAnObjectThatComesTwiceLosesNothingToSet(t *testing.T) {
+	const keys, record = `transform: {where: "k = 1", set: {u.email: "'m'"}}`, `{"k":1,"u":{"email":"SECRET","x":1},"u":{"y":2}}`
+
+	expectShaped(t, keys, record, "!two values")
+
+	newTable(t, "k Int8, u Tuple(email String, x Int8), _rest String", keys+", schema: {overflow: _rest}").expect(
+		record, `k=1 u=('m',1) _rest='{"u":{"y":2,"email":"m"}}'`)
+}
+
 func envelopeOf(name, fieldType, value string) string {
 	return fmt.Sprintf(`{"schema":{"type":"struct","name":%q,"fields":[{"field":"v",%s}]},"payload":{"v":%s}}`, name, fieldType, value)
 }

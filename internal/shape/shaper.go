@@ -183,11 +183,11 @@ func (s *Shaper) route(row *value.Value) error {
 	case err != nil:
 		return err
 	case by == ownTable:
-		return s.emit(by, table, row)
+		return s.emit(by, table)
 	case by.transforms:
-		err = s.apply(by.transform, row, func(row *value.Value) error { return s.emit(by, table, row) })
+		err = s.apply(by.transform, row, func(*value.Value) error { return s.emit(by, table) })
 	default:
-		err = s.emit(by, table, row)
+		err = s.emit(by, table)
 	}
 
 	if err != nil {
@@ -261,11 +261,12 @@ func (s *Shaper) tableNamed(text []byte) (string, error) {
 	return name, nil
 }
 
-func (s *Shaper) emit(by *route, table string, row *value.Value) error {
+// emit visits the document's tree as it now is.
+func (s *Shaper) emit(by *route, table string) error {
 	// Each row repeats the fields around its list, so a small record can give very many bytes.
 	size := 0
 	if s.index > 0 {
-		size = row.Size()
+		size = s.row.Tree.Size()
 	}
 
 	s.rowBytes += size

@@ -19,9 +19,14 @@ func (h *headKeys) fit(head *Head) bool {
 func (w *Walker) WalkPicked(body []byte, head *Head, into batch.Appender) error {
 	root := &w.root
 
-	canGuess := len(head.Members) > 0 && format.IsSame(root.target, into) && w.memory <= memoryForKeys
-	if !canGuess || !root.head.fit(head) && !root.learnHead(body, head) {
+	if len(head.Members) == 0 || !format.IsSame(root.target, into) || w.memory > memoryForKeys {
 		return w.Walk(body, into)
+	}
+
+	if !root.head.fit(head) {
+		if learnt := root.learnHead(body, head); !learnt {
+			return w.Walk(body, into)
+		}
 	}
 
 	if err := into.BeginObject(); err != nil {
@@ -30,7 +35,12 @@ func (w *Walker) WalkPicked(body []byte, head *Head, into batch.Appender) error 
 
 	keys, members := root.head.keys, head.Members
 
-	for n := storeMembers(body, members, keys); n < len(keys); n += 1 + storeMembers(body, members[n+1:], keys[n+1:]) {
+	for n := 0; ; n++ {
+		n += storeMembers(body, members[n:], keys[n:])
+		if n == len(keys) {
+			break
+		}
+
 		if _, _, err := w.members(body, members[n].Start, keys[n], &noGuesses, 1); err != nil {
 			return err
 		}
@@ -111,5 +121,5 @@ func storeMembers(data []byte, members []Member, keys []*key) int {
 	return len(keys)
 }
 
-// noGuesses makes members stop after one value.
+// noGuesses is a table of recent keys that has none, which makes members stop after one value.
 var noGuesses [256]*key

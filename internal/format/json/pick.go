@@ -102,9 +102,14 @@ func (p *Picker) Pick(data []byte, head *Head) (wanted []Wanted, ok bool) {
 		members, end = append(members, member), member.End
 	}
 
+	// A name is absent only if the whole document has been read.
+	if found < len(p.names) && (At(data, end) != '}' || End(data, end+1) != nil) {
+		return nil, false
+	}
+
 	head.Members, head.order = members, order{p, p.changes}
 
-	return p.wanted[:found], found == len(p.names) || At(data, end) == '}' && End(data, end+1) == nil
+	return p.wanted[:found], true
 }
 
 // pickAny reads the member that follows the brace or comma at data[i].

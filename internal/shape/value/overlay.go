@@ -46,17 +46,18 @@ func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 
 // EndObject implements batch.Appender.
 func (o *Overlay) EndObject() error {
-	for i := range o.replaced {
-		r := &o.replaced[i]
+	members := o.Tree.Items()
 
-		member := labelled(o.Tree.Items(), r.label)
-		if member == nil {
+	// A name that the tree has twice is given twice, for the table to refuse or to overflow.
+	for i := range members {
+		r := o.replacementOf(members[i].Name)
+		if r == nil {
 			continue
 		}
 
 		into, err := r.Bind(o.Appender)
 		if err == nil {
-			err = o.player.Play(member, into)
+			err = o.player.Play(&members[i], into)
 		}
 
 		if err != nil {
@@ -65,4 +66,14 @@ func (o *Overlay) EndObject() error {
 	}
 
 	return o.Appender.EndObject()
+}
+
+func (o *Overlay) replacementOf(name *Name) *replacement {
+	for i := range o.replaced {
+		if o.replaced[i].label == name.label {
+			return &o.replaced[i]
+		}
+	}
+
+	return nil
 }
