@@ -48,32 +48,25 @@ func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 func (o *Overlay) EndObject() error {
 	members := o.Tree.Items()
 
-	// A name that the tree has twice is given twice, for the table to refuse or to overflow.
-	for i := range members {
-		r := o.replacementOf(members[i].Name)
-		if r == nil {
-			continue
-		}
+	for i := range o.replaced {
+		r := &o.replaced[i]
 
-		into, err := r.Bind(o.Appender)
-		if err == nil {
-			err = o.player.Play(&members[i], into)
-		}
+		// A name that the tree has twice is given twice, for the table to refuse or to overflow.
+		for j := range members {
+			if members[j].Name.label != r.label {
+				continue
+			}
 
-		if err != nil {
-			return err
+			into, err := r.Bind(o.Appender)
+			if err == nil {
+				err = o.player.Play(&members[j], into)
+			}
+
+			if err != nil {
+				return err
+			}
 		}
 	}
 
 	return o.Appender.EndObject()
-}
-
-func (o *Overlay) replacementOf(name *Name) *replacement {
-	for i := range o.replaced {
-		if o.replaced[i].label == name.label {
-			return &o.replaced[i]
-		}
-	}
-
-	return nil
 }
