@@ -95,7 +95,7 @@ const unavailableReason = "unavailable"
 
 // leaveOut reports the partitions that gave no answer. The run goes on as if another instance owned them.
 func (f *filler) leaveOut(unavailable consumer.PartitionsError) {
-	f.unavailable = sortedPartitions(unavailable)
+	f.unavailable = records.SortedPartitions(unavailable)
 
 	for _, p := range f.partitions {
 		if cause := unavailable[p]; cause != nil {

@@ -166,7 +166,7 @@ func (pub *publisher) horizons(ctx context.Context, u *kafkaUnit) (cdc.Horizons,
 		return nil, err
 	}
 
-	return cdc.ReadHorizons(ctx, pub.member, records.Topics(sortedPartitions(u.spans)), func(pending cdc.Extent) cdc.Extent {
+	return cdc.ReadHorizons(ctx, pub.member, records.Topics(records.SortedPartitions(u.spans)), func(pending cdc.Extent) cdc.Extent {
 		p := pending.Partition
 		pending.From, pending.To = max(pending.From, group[p].Offset), min(pending.To, pub.pipeline.until(p))
 

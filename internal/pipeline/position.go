@@ -57,18 +57,18 @@ func takeSurvey(ctx context.Context, member Member, group ledger.Group, partitio
 
 	var err error
 
-	s.starts, err = member.Edges(ctx, sortedPartitions(s.topics), consumer.Start)
+	s.starts, err = member.Edges(ctx, records.SortedPartitions(s.topics), consumer.Start)
 	if s.tolerate(err) != nil {
 		return nil, err
 	}
 
-	s.ends, err = member.Edges(ctx, sortedPartitions(s.starts), consumer.HighWatermark)
+	s.ends, err = member.Edges(ctx, records.SortedPartitions(s.starts), consumer.HighWatermark)
 	if s.tolerate(err) != nil {
 		return nil, err
 	}
 
 	reached := map[records.Partition]records.Position{}
-	for _, p := range sortedPartitions(s.starts) {
+	for _, p := range records.SortedPartitions(s.starts) {
 		if s.origins[p], err = consumer.OriginOf(ctx, member, p, s.topics[p], group[p]); err != nil {
 			return nil, err
 		}
@@ -118,7 +118,7 @@ func (s *survey) readTopics(ctx context.Context, member Member, partitions []rec
 func (pub *publisher) adopt(ctx context.Context, group ledger.Group, s *survey) (open []string, err error) {
 	corrected := ledger.Group{}
 
-	for _, p := range sortedPartitions(s.starts) {
+	for _, p := range records.SortedPartitions(s.starts) {
 		entry, known := group[p]
 		if !known {
 			entry.Offset = s.starts[p]
@@ -194,7 +194,7 @@ func (pub *publisher) checkIntact(ctx context.Context, id string, spans map[reco
 
 	cuts, err := pub.member.Truncations(ctx, reached)
 	if len(cuts) > 0 {
-		return fmt.Errorf("unit %s waits for the owner of %s: %w", id, sortedPartitions(cuts)[0], consumer.ErrTruncated)
+		return fmt.Errorf("unit %s waits for the owner of %s: %w", id, records.SortedPartitions(cuts)[0], consumer.ErrTruncated)
 	}
 
 	return err
@@ -204,7 +204,7 @@ func (pub *publisher) checkIntact(ctx context.Context, id string, spans map[reco
 func (pub *publisher) readable(ctx context.Context, s *survey) (map[records.Partition]records.Position, error) {
 	readable, moved := map[records.Partition]records.Position{}, ledger.Group{}
 
-	for _, p := range sortedPartitions(s.starts) {
+	for _, p := range records.SortedPartitions(s.starts) {
 		entry := pub.committed[p]
 		if err := pub.checkOffset(p, entry, s.starts[p], s.ends[p]); err != nil {
 			pub.stalls.set(p.String(), "", err)

@@ -30,7 +30,7 @@ func (f *filler) republish(ctx context.Context, judged ledger.Group, u *kafkaUni
 	f.Info("publishing a unit that may have been published", zap.String("unit", u.ID), zap.Int("partitions", len(u.spans)))
 
 	// What is staged has its rows and its table already, so finishing it is exact under any rules.
-	parts := u.spans[sortedPartitions(u.spans)[0]].Parts
+	parts := u.spans[records.SortedPartitions(u.spans)[0]].Parts
 
 	err := deliver.Resume(ctx, u.ID, parts, f.tables.Sessions())
 	if err == nil {
@@ -79,7 +79,7 @@ func (f *filler) hasRulesOf(u *kafkaUnit) bool {
 }
 
 func rulesChanged(u *kafkaUnit) error {
-	topics := strings.Join(records.Topics(sortedPartitions(u.spans)), ", ")
+	topics := strings.Join(records.Topics(records.SortedPartitions(u.spans)), ", ")
 
 	return &sink.BlockedError{
 		Reason: "rules_changed",
@@ -91,7 +91,7 @@ func rulesChanged(u *kafkaUnit) error {
 
 // checkTopics keeps a unit from being rebuilt with a recreated topic's records, until that partition's owner has emptied its intent.
 func (f *filler) checkTopics(ctx context.Context, group ledger.Group, u *kafkaUnit) error {
-	for _, p := range sortedPartitions(u.spans) {
+	for _, p := range records.SortedPartitions(u.spans) {
 		id, err := f.member.TopicID(ctx, p)
 		if err != nil {
 			return err
@@ -114,12 +114,12 @@ func (f *filler) rebuild(ctx context.Context, u *kafkaUnit) error {
 		u.rewindClocks(intents)
 	}
 
-	starts, err := f.member.Edges(ctx, sortedPartitions(intents), consumer.Start)
+	starts, err := f.member.Edges(ctx, records.SortedPartitions(intents), consumer.Start)
 	if err != nil {
 		return err
 	}
 
-	for _, p := range sortedPartitions(intents) {
+	for _, p := range records.SortedPartitions(intents) {
 		// The table may take by now what it refused, and only it can say.
 		f.rejections.refuse(p, nil)
 

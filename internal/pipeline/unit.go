@@ -240,13 +240,9 @@ func (u *kafkaUnit) spansIn(entries ledger.Group) map[records.Partition]*ledger.
 }
 
 func (u *kafkaUnit) sinkSpans() (spans []sink.Span) {
-	for _, p := range sortedPartitions(u.spans) {
+	for _, p := range records.SortedPartitions(u.spans) {
 		spans = append(spans, sink.Span{Topic: p.Topic, Partition: p.Index, From: u.spans[p].From, To: u.spans[p].To})
 	}
 
 	return spans
-}
-
-func sortedPartitions[V any](m map[records.Partition]V) []records.Partition {
-	return slices.SortedFunc(maps.Keys(m), records.Partition.Compare)
 }

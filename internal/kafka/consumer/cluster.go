@@ -266,7 +266,3 @@ func byTopic(partitions []records.Partition) [][]records.Partition {
 
 	return groups
 }
-
-func sortedPartitions[V any](m map[records.Partition]V) []records.Partition {
-	return slices.SortedFunc(maps.Keys(m), records.Partition.Compare)
-}

@@ -190,7 +190,7 @@ func (m *Member) sendInParts(commits map[records.Partition]ledger.Commit) (map[r
 
 	part, size := map[records.Partition]ledger.Commit{}, 0
 
-	for i, p := range sortedPartitions(commits) {
+	for i, p := range records.SortedPartitions(commits) {
 		part[p] = commits[p]
 
 		size += overhead + len(m.membership.Group) + len(p.Topic) + len(commits[p].Metadata)
@@ -226,7 +226,7 @@ func (m *Member) send(commits map[records.Partition]ledger.Commit) (map[records.
 	}
 
 	names := map[[16]byte]string{}
-	for _, group := range byTopic(sortedPartitions(commits)) {
+	for _, group := range byTopic(records.SortedPartitions(commits)) {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: group[0].Topic}
 		topic.TopicID = m.wireID(topic.Topic)
 		names[topic.TopicID] = topic.Topic

@@ -25,7 +25,7 @@ func (e PartitionsError) Error() string {
 }
 
 // Unwrap returns the first partition's error.
-func (e PartitionsError) Unwrap() error { return e[sortedPartitions(e)[0]] }
+func (e PartitionsError) Unwrap() error { return e[records.SortedPartitions(e)[0]] }
 
 func (e PartitionsError) orNil() error {
 	if len(e) == 0 {

@@ -26,7 +26,7 @@ func (c *Cluster) Truncations(
 	truncated, failures := c.askLeaders(ctx, positions)
 
 	// The leaders may only have moved.
-	if len(failures) > 0 && c.refresh(ctx, records.Topics(sortedPartitions(failures))) == nil {
+	if len(failures) > 0 && c.refresh(ctx, records.Topics(records.SortedPartitions(failures))) == nil {
 		truncated, failures = c.askLeaders(ctx, positions)
 	}
 
@@ -112,7 +112,7 @@ func (c *Cluster) epochEnds(
 	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
 	request.ReplicaID = -1
 
-	for _, group := range byTopic(sortedPartitions(targets)) {
+	for _, group := range byTopic(records.SortedPartitions(targets)) {
 		topic := kmsg.OffsetForLeaderEpochRequestTopic{Topic: group[0].Topic}
 		for _, p := range group {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{

@@ -1,6 +1,14 @@
 package records
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
+
+// SortedPartitions returns a map's keys by topic, then by index.
+func SortedPartitions[V any](m map[Partition]V) []Partition {
+	return slices.SortedFunc(maps.Keys(m), Partition.Compare)
+}
 
 // Topics returns those of some sorted partitions, each once.
 func Topics(partitions []Partition) (topics []string) {
