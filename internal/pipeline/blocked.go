@@ -13,6 +13,7 @@ import (
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -65,7 +66,7 @@ func (f *filler) block(p records.Partition, reason string, cause error) {
 	f.unfollow(p)
 
 	f.stalls.set(p.String(), reason, cause)
-	signal(f.pipeline.progressed)
+	wait.Signal(f.pipeline.progressed)
 }
 
 // retryBlocked follows the blocked partitions again, for tables that an operator may have changed.

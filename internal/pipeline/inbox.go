@@ -6,6 +6,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // item is a fetched segment, or the failure that ended its partition's fetching.
@@ -72,7 +73,7 @@ func (in *inbox) Put(segments []records.Segment) {
 		in.grow(segment.Size)
 	}
 
-	signal(in.ready)
+	wait.Signal(in.ready)
 }
 
 func (in *inbox) Fail(p records.Partition, err error) {
@@ -80,7 +81,7 @@ func (in *inbox) Fail(p records.Partition, err error) {
 	defer in.mu.Unlock()
 
 	in.items = append(in.items, item{segment: records.Segment{Partition: p}, err: err})
-	signal(in.ready)
+	wait.Signal(in.ready)
 }
 
 func (in *inbox) grow(bytes int) {

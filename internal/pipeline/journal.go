@@ -7,6 +7,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/deliver"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
+	"github.com/sinkd/sinkd/internal/wait"
 	"github.com/sinkd/sinkd/pkg/sink"
 )
 
@@ -123,7 +124,7 @@ func (pub *publisher) commit(ctx context.Context, intended *kafkaUnit) error {
 	if finished != nil {
 		pub.advanced.Store(true)
 		pub.stalls.clear(tableStall)
-		signal(pub.pipeline.progressed)
+		wait.Signal(pub.pipeline.progressed)
 	}
 
 	return nil

@@ -203,5 +203,5 @@ func (l *lane) fail(err error, repeated bool) {
 
 	l.metrics.Retried(stage)
 	l.stalls.set(tableStall, stage, fmt.Errorf("table %s: %w", l.name, err))
-	signal(l.pipeline.progressed)
+	wait.Signal(l.pipeline.progressed)
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // revokeTimeout is how long a lane may take to finish before its partitions
@@ -104,7 +105,7 @@ func (p *Pipeline) setJoined(joined bool) {
 
 func (m *membership) Trouble(err error) {
 	m.stalls.set(groupStall, "kafka", fmt.Errorf("group %s: %w", m.Config.Group, err))
-	signal(m.progressed)
+	wait.Signal(m.progressed)
 }
 
 func (m *membership) Assigned(partitions []records.Partition) {

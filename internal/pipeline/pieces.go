@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // This file feeds the decoders a large batch piece by piece, so that it is never whole in memory.
@@ -53,7 +54,7 @@ func (f *filler) mayCut(it *item) bool {
 
 	if held := share.Held(memory.Decompressing); held > int64(needed) && held > share.Limit()/4 {
 		share.Add(memory.Decompressing, -needed)
-		time.AfterFunc(decompressorPoll, func() { signal(f.inbox.ready) })
+		time.AfterFunc(decompressorPoll, func() { wait.Signal(f.inbox.ready) })
 
 		return false
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // Pipeline is one entry of the configuration's pipelines.
@@ -180,15 +181,8 @@ func (p *Pipeline) cutLargeUnits() {
 
 	for _, l := range p.lanes {
 		if size := l.filling.Load(); size > 0 && size*open >= filling {
-			signal(l.cutEarly)
+			wait.Signal(l.cutEarly)
 		}
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/sinkd/sinkd/internal/kafka/deadletter"
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline/ledger"
+	"github.com/sinkd/sinkd/internal/wait"
 	"github.com/sinkd/sinkd/pkg/metrics"
 )
 
@@ -166,7 +167,7 @@ func (l *lane) notePositions(entries ledger.Group, checked bool) {
 		l.progress.committed[p] = entry.Offset
 	}
 
-	signal(l.pipeline.progressed)
+	wait.Signal(l.pipeline.progressed)
 }
 
 func (l *lane) noteCommits(spans map[records.Partition]*ledger.Intent) {

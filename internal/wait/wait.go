@@ -1,4 +1,4 @@
-// Package wait lets a call pause, and tell its caller why it is taking long before it returns.
+// Package wait lets a call pause, be woken, and tell its caller why it is taking long before it returns.
 package wait
 
 import (
@@ -28,5 +28,13 @@ func Sleep(ctx context.Context, length time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+}
+
+// Signal wakes a channel's receiver and never blocks. The channel needs a buffer of one, or a busy receiver would miss it.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }

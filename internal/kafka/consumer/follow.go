@@ -73,13 +73,6 @@ type follower struct {
 	stale   chan struct{} // asks for leaders to be read again
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // Follow sends a partition's offsets [from, until) to an inbox. TopicID must have been called for it.
 // The inbox fails with ErrTruncated if a new leader lacks some of what came before.
 func (m *Member) Follow(p records.Partition, from records.Position, until int64, inbox Inbox) {
@@ -109,7 +102,7 @@ func (m *Member) Wake() {
 	defer m.follower.mu.Unlock()
 
 	for _, s := range m.follower.sources {
-		signal(s.wake)
+		wait.Signal(s.wake)
 	}
 }
 
@@ -136,9 +129,9 @@ func (m *Member) wakeSource(p records.Partition) {
 
 	switch {
 	case broker < 0:
-		signal(f.stale)
+		wait.Signal(f.stale)
 	case f.sources[broker] != nil:
-		signal(f.sources[broker].wake)
+		wait.Signal(f.sources[broker].wake)
 	case m.ctx.Err() == nil:
 		f.sources[broker] = &source{member: m, broker: broker, wake: make(chan struct{}, 1)}
 		m.loops.Go(f.sources[broker].run)

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 const (
@@ -279,6 +280,6 @@ func (s *source) retry(p records.Partition, c *cursor, asked leader, err error) 
 		theLeader.noRackUntil = now.Add(rackPause)
 	}
 
-	signal(f.stale)
+	wait.Signal(f.stale)
 	s.member.wakeSource(p)
 }
