@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -50,7 +51,7 @@ func (t *Target) ownColumns(columns []schema.Field, fields []string, mirror bool
 		}
 
 		column := t.inTableForm(*own)
-		for indexOf(columns, column.Name) >= 0 || slices.Contains(fields, column.Name) {
+		for lake.IndexOf(columns, column.Name) >= 0 || slices.Contains(fields, column.Name) {
 			column.Name = "_" + column.Name
 		}
 

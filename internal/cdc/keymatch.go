@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/format/logical"
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
@@ -98,13 +99,13 @@ func (r *Reader) fieldsFromKey() (mask uint64) {
 // withKeyFields adds to a row's schema the fields that only the key has.
 func (r *Reader) withKeyFields(row []schema.Field) []schema.Field {
 	for n, wanted := range r.keyFields {
-		if !wanted.fromKey || indexOf(row, wanted.name) >= 0 {
+		if !wanted.fromKey || lake.IndexOf(row, wanted.name) >= 0 {
 			continue
 		}
 
 		field := schema.Field{Type: logical.Text}
 		if keySchema := r.key.shape.Schema(); keySchema != nil {
-			if i := indexOf(keySchema.Fields(), r.key.fields.list[n]); i >= 0 {
+			if i := lake.IndexOf(keySchema.Fields(), r.key.fields.list[n]); i >= 0 {
 				field = keySchema.Fields()[i]
 			}
 		} else if r.key.values.at(n).kind == intScalar {

@@ -176,11 +176,7 @@ func mayBeLarge(t schema.Type) bool {
 	return t.Width() == 0 || t.Kind == schema.Decimal || t.Kind == schema.FixedString
 }
 
-func indexOf(columns []schema.Field, name string) int {
-	return slices.IndexFunc(columns, func(f schema.Field) bool { return f.Name == name })
-}
-
-func (t *Target) named(name string) int { return indexOf(t.columns, name) }
+func (t *Target) named(name string) int { return lake.IndexOf(t.columns, name) }
 
 func (t *Target) withRole(role schema.Role) int {
 	return slices.IndexFunc(t.columns, func(f schema.Field) bool { return f.Role == role })
@@ -210,7 +206,7 @@ func (s *Settings) columnsOf(columns []schema.Field, field string) (found []int)
 			break
 		}
 
-		if i := indexOf(columns, name); i >= 0 {
+		if i := lake.IndexOf(columns, name); i >= 0 {
 			own = i
 		}
 	}

@@ -2,7 +2,6 @@ package lake
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
@@ -11,7 +10,13 @@ import (
 
 // IndexOf returns the index of the column that has exactly this name, or -1.
 func IndexOf(columns []schema.Field, name string) int {
-	return slices.IndexFunc(columns, func(c schema.Field) bool { return c.Name == name })
+	for i := range columns {
+		if columns[i].Name == name {
+			return i
+		}
+	}
+
+	return -1
 }
 
 // Needed reports whether a change between storable types is still to be made.

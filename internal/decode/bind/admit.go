@@ -3,6 +3,7 @@ package bind
 import (
 	"slices"
 
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
@@ -105,7 +106,7 @@ func grow(have, want schema.Type, maxLeaves int, accepts func(schema.Type) bool)
 		}
 
 		var old schema.Type
-		if i := indexOf(have.Fields, member.Name); i >= 0 {
+		if i := lake.IndexOf(have.Fields, member.Name); i >= 0 {
 			old = have.Fields[i].Type
 		}
 
@@ -123,7 +124,7 @@ func grow(have, want schema.Type, maxLeaves int, accepts func(schema.Type) bool)
 // withMember returns a tuple that has the given members, and one that is added or replaced.
 func withMember(tuple schema.Type, members []schema.Field, name string, t schema.Type) schema.Type {
 	tuple.Fields = slices.Clone(members)
-	if i := indexOf(members, name); i >= 0 {
+	if i := lake.IndexOf(members, name); i >= 0 {
 		tuple.Fields[i].Type = t
 	} else {
 		tuple.Fields = append(tuple.Fields, schema.Field{Name: name, Type: t})

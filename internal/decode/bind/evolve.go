@@ -243,17 +243,7 @@ func (t *Target) dueColumns(columns []schema.Field) []ddl.Change {
 	return changes
 }
 
-func hasName(fields []schema.Field, name string) bool { return indexOf(fields, name) >= 0 }
-
-func indexOf(fields []schema.Field, name string) int {
-	for i := range fields {
-		if fields[i].Name == name {
-			return i
-		}
-	}
-
-	return -1
-}
+func hasName(fields []schema.Field, name string) bool { return lake.IndexOf(fields, name) >= 0 }
 
 func freeName(name string, taken []schema.Field) string {
 	for hasName(taken, name) {

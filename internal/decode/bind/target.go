@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sinkd/sinkd/internal/config"
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 	"github.com/sinkd/sinkd/pkg/sink"
@@ -86,7 +87,7 @@ func (t *Target) WithRole(role schema.Role) int {
 // Role returns the role of column i, if it has one.
 func (t *Target) Role(i int) schema.Role { return t.columns[i].Role }
 
-func (t *Target) named(name string) int { return indexOf(t.columns, name) }
+func (t *Target) named(name string) int { return lake.IndexOf(t.columns, name) }
 
 // column returns the index of the column that a field's own name leads to, or -1.
 func (t *Target) column(path string) int {
