@@ -11,8 +11,8 @@ type DecimalMark uint8
 
 // The decimal marks.
 const (
-	// AnyMark reads each number as its spelling suggests, and 1.000 as JSON would.
-	AnyMark DecimalMark = iota
+	// anyMark reads each number as its spelling suggests, and 1.000 as JSON would.
+	anyMark DecimalMark = iota
 	// UnknownMark takes either mark, but refuses 1.000 and 1,000.
 	UnknownMark
 	// LikelyPoint reads 1.000 as 1, and refuses each number that puts this in doubt, such as 12,5 or 1,000.

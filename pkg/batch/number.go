@@ -165,7 +165,7 @@ func (c *cell) quotedNumber(text []byte, numbers Appender) error {
 			"send a number without quotes, or make the column a String in schema.columns", excerpt(v))
 	}
 
-	if c.builder.rules.DecimalMark != AnyMark {
+	if c.builder.rules.DecimalMark != anyMark {
 		if isRead, err := c.markedNumber(v, numbers); isRead {
 			return err
 		}

@@ -57,7 +57,7 @@ type Adjustment uint8
 
 // The adjustments.
 const (
-	Clamped Adjustment = iota
+	clamped Adjustment = iota
 	Rounded
 	Nulled
 	Replaced
@@ -75,7 +75,7 @@ func (c *cell) adjusted(how Adjustment) {
 func (c *cell) mayClamp() bool {
 	if c.builder.rules.Clamp {
 		c.builder.clamps = append(c.builder.clamps, c.builder.Len())
-		c.adjusted(Clamped)
+		c.adjusted(clamped)
 	}
 
 	return c.builder.rules.Clamp
