@@ -37,7 +37,18 @@ func newSlab(size int) *slab {
 		}
 	}
 
+	dropIdleSlabNear(class)
+
 	return &slab{words: make([]uint64, steps<<shift), class: class}
+}
+
+// dropIdleSlabNear keeps slabs from piling up in the classes that batches have drifted away from.
+func dropIdleSlabNear(class int) {
+	for i := range classSteps {
+		if slabPools[class-1-i].Get() != nil || slabPools[class+classesTried+i].Get() != nil {
+			return
+		}
+	}
 }
 
 func (s *slab) recycle() { slabPools[s.class].Put(s) }
