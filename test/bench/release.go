@@ -1,14 +1,16 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sinkd/sinkd/test/harness"
 )
 
 // copyBinaries makes b measure a fresh copy of its binary, and b.released one of the last release's. How much of a
-// binary counts as resident depends on how its file came into the page cache, which would otherwise differ by over 10 MiB.
+// binary counts as resident depends on how its file came into the page cache, which would otherwise differ by 30 MiB or more.
 func (b *bench) copyBinaries() error {
 	release, err := harness.BuildRelease()
 	if err != nil {
@@ -32,9 +34,19 @@ func (b *bench) copyOf(binary, name string) (string, error) {
 		return "", err
 	}
 
-	path := filepath.Join(b.dir, name)
+	file, err := os.OpenFile(filepath.Join(b.dir, name), os.O_CREATE|os.O_WRONLY, 0o700)
+	if err != nil {
+		return "", err
+	}
 
-	return path, os.WriteFile(path, program, 0o700)
+	// After one large write, Linux may keep the file in pieces of 2 MiB, each of which is resident whole once it is touched.
+	for piece := range slices.Chunk(program, 32<<10) {
+		if _, err := file.Write(piece); err != nil {
+			return "", errors.Join(err, file.Close())
+		}
+	}
+
+	return file.Name(), file.Close()
 }
 
 // judgeAgainstRelease holds today's binary to within 5% of the last release's.
