@@ -22,6 +22,14 @@ const (
 	skipped
 )
 
+// target is a way, and the column that texts and integers go to. A width is that of an integer, or of the last usual text.
+type target struct {
+	way                way
+	width              uint8
+	column             *batch.Column
+	minValue, maxValue int64
+}
+
 // An appender offers a way by having one of these methods. pkg/batch describes the first four.
 // One that embeds such an appender inherits the way, and must override it if it treats the usual values differently.
 
@@ -215,15 +223,15 @@ func (k *key) putInteger(data []byte, i int) (end int) {
 	return end
 }
 
-func (k *key) takesInteger(value int64) bool {
-	return value >= k.minValue && value <= k.maxValue && cap(k.column.Data)-len(k.column.Data) >= 8
+func (t *target) takesInteger(value int64) bool {
+	return value >= t.minValue && value <= t.maxValue && cap(t.column.Data)-len(t.column.Data) >= 8
 }
 
-func (k *key) storeInteger(value int64) {
-	c := k.column
+func (t *target) storeInteger(value int64) {
+	c := t.column
 
 	binary.LittleEndian.PutUint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(c.Data)), len(c.Data)))[:], uint64(value))
-	c.Data = c.Data[:len(c.Data)+int(k.width)]
+	c.Data = c.Data[:len(c.Data)+int(t.width)]
 	c.Len++
 }
 

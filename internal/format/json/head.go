@@ -9,6 +9,18 @@ import (
 type headKeys struct {
 	order order
 	keys  []*key
+	// targets has, close together, what storing a member needs of each key.
+	targets []target
+}
+
+func (h *headKeys) add(k *key) {
+	// A value that must pass a gate, or be checked for UTF-8, is left to the walker.
+	t := k.target
+	if k.gate != (format.Gate{}) || k.way == asText && k.doubtfulBits != 0 {
+		t.way = byAppender
+	}
+
+	h.keys, h.targets = append(h.keys, k), append(h.targets, t)
 }
 
 func (h *headKeys) fit(head *Head) bool {
@@ -33,24 +45,22 @@ func (w *Walker) WalkPicked(body []byte, head *Head, into batch.Appender) error 
 		return err
 	}
 
-	keys, members := root.head.keys, head.Members
+	known := root.head
 
-	for n := 0; ; n++ {
-		n += storeMembers(body, members[n:], keys[n:])
-		if n == len(keys) {
-			break
-		}
-
-		if _, _, err := w.members(body, members[n].Start, keys[n], &noGuesses, 1); err != nil {
+	n := known.store(body, head, 0)
+	for n < len(known.keys) {
+		if _, _, err := w.members(body, head.Members[n].Start, known.keys[n], &noGuesses, 1); err != nil {
 			return err
 		}
+
+		n = known.store(body, head, n+1)
 	}
 
-	last := len(keys) - 1
+	last := len(known.keys) - 1
 
-	more, i, err := nextMember(body, members[last].End)
+	more, i, err := nextMember(body, head.Members[last].End)
 	if err == nil {
-		i, err = w.restOfObject(body, i, more, into, root, &keys[last].next, 0)
+		i, err = w.restOfObject(body, i, more, into, root, &known.keys[last].next, 0)
 	}
 
 	if err != nil || i == len(body) {
@@ -70,55 +80,48 @@ func (p *place) learnHead(data []byte, head *Head) bool {
 		p.head = new(headKeys)
 	}
 
-	keys, k, i := p.head.keys[:0], p.first, 1
-	*p.head = headKeys{keys: keys}
+	known, k, i := p.head, p.first, 1
+	*known = headKeys{keys: known.keys[:0], targets: known.targets[:0]}
 
 	for _, member := range head.Members {
 		if k == nil || !k.isAt(data, i) {
 			return false
 		}
 
-		keys, k, i = append(keys, k), k.next, member.End+1
+		known.add(k)
+		k, i = k.next, member.End+1
 	}
 
-	*p.head = headKeys{head.order, keys}
+	known.order = head.order
 
 	return true
 }
 
-// storeMembers stores those that need no call, up to the first that does, and returns how many there were.
-func storeMembers(data []byte, members []Member, keys []*key) int {
-	members = members[:len(keys)]
+// store stores a head's members from the nth on for as long as they need no call. It returns the place of the first that it leaves.
+func (h *headKeys) store(data []byte, head *Head, n int) int {
+	targets := h.targets
+	members := head.Members[:len(targets)]
 
-	for n, k := range keys {
-		if !k.gate.IsOpen() {
-			return n
-		}
+	for ; uint(n) < uint(len(targets)); n++ {
+		t, m := &targets[n], &members[n]
 
-		switch m := &members[n]; k.way {
-		case asText:
-			c, size := k.column, m.End-m.Start-len(`""`)
-			if m.Kind != PlainText || k.doubtfulBits != 0 || !takesShortText(c, size) {
+		switch {
+		case t.way == asText && m.Kind == PlainText:
+			c, size := t.column, m.End-m.Start-len(`""`)
+			if !takesShortText(c, size) {
 				return n
 			}
 
 			copyShortText(c, data, m.Start+1)
 			endText(c, size)
-		case asInteger:
-			if m.Kind != ShortInteger || !k.takesInteger(m.Int) {
-				return n
-			}
-
-			k.storeInteger(m.Int)
-		case skipped:
-		default:
+		case t.way == asInteger && m.Kind == ShortInteger && t.takesInteger(m.Int):
+			t.storeInteger(m.Int)
+		case t.way != skipped:
 			return n
 		}
-
-		k.gate.Shut()
 	}
 
-	return len(keys)
+	return n
 }
 
 // noGuesses is a table of recent keys that has none, which makes members stop after one value.

@@ -1,6 +1,9 @@
 package json
 
-import "slices"
+import (
+	"slices"
+	"unsafe"
+)
 
 // Picker reads an object as far as the last of some scalar members. It does less than a Walker, as it calls no appender and keeps no place.
 type Picker struct {
@@ -75,41 +78,53 @@ func (p *Picker) Pick(data []byte, head *Head) (wanted []Wanted, ok bool) {
 		return nil, false
 	}
 
-	var found, end int
+	members := slices.Grow(head.Members[:0], len(p.guesses))
 
-	members := head.Members[:0]
+	count, end := pickUsual(data, 0, p.guesses, unsafe.SliceData(members))
+	head.Members, wanted = members[:count], p.wanted
 
+	if count < len(p.guesses) || len(wanted) < len(p.names) {
+		wanted, ok = p.pickRest(data, end, head)
+		if !ok {
+			return nil, false
+		}
+	}
+
+	head.order = order{p, p.changes}
+
+	return wanted, true
+}
+
+// pickRest goes on from the end of the head so far.
+func (p *Picker) pickRest(data []byte, end int, head *Head) (wanted []Wanted, ok bool) {
 	for {
-		place := len(members)
-		members = slices.Grow(members, len(p.guesses)-place)
+		place := len(head.Members)
 
-		var usual int
-		usual, end = pickUsual(data, end, p.guesses[place:], members[place:len(p.guesses)])
-		members = members[:place+usual]
+		if place > 0 {
+			wanted, end = p.wanted[:p.guesses[place-1].found], Space(data, end)
+			if len(wanted) == len(p.names) {
+				return wanted, true
+			}
 
-		if len(members) > 0 {
-			found, end = p.guesses[len(members)-1].found, Space(data, end)
-			if found == len(p.names) || At(data, end) != ',' {
-				break
+			// A name is absent only if the whole document has been read.
+			if At(data, end) != ',' {
+				return wanted, At(data, end) == '}' && End(data, end+1) == nil
 			}
 		}
 
-		member, ok := p.pickAny(data, end, len(members))
+		member, ok := p.pickAny(data, end, place)
 		if !ok {
 			return nil, false
 		}
 
-		members, end = append(members, member), member.End
+		guesses := p.guesses[place+1:]
+		head.Members = append(head.Members, member)
+		members := slices.Grow(head.Members, len(guesses))
+
+		var count int
+		count, end = pickUsual(data, member.End, guesses, unsafe.SliceData(members[place+1:]))
+		head.Members = members[:place+1+count]
 	}
-
-	// A name is absent only if the whole document has been read.
-	if found < len(p.names) && (At(data, end) != '}' || End(data, end+1) != nil) {
-		return nil, false
-	}
-
-	head.Members, head.order = members, order{p, p.changes}
-
-	return p.wanted[:found], true
 }
 
 // pickAny reads the member that follows the brace or comma at data[i].

@@ -18,13 +18,13 @@
 #define START R11
 #define AT BX
 
-// func pickUsual(data []byte, end int, guesses []guess, members []Member) (count, next int)
-TEXT ·pickUsual(SB), NOSPLIT|NOFRAME, $0-96
+// func pickUsual(data []byte, end int, guesses []guess, members *Member) (count, next int)
+TEXT ·pickUsual(SB), NOSPLIT|NOFRAME, $0-80
 	MOVQ data_base+0(FP), BYTES
 	MOVQ data_len+8(FP), SIZE
 	MOVQ end+24(FP), END
 	MOVQ guesses_base+32(FP), GUESS
-	MOVQ members_base+56(FP), MEMBER
+	MOVQ members+56(FP), MEMBER
 	XORQ COUNT, COUNT
 	SPLAT(0x22, X4) // a quote
 	SPLAT(0x5c, X5) // a backslash
@@ -125,6 +125,6 @@ nextDigit:
 	JMP  store
 
 done:
-	MOVQ COUNT, count+80(FP)
-	MOVQ END, next+88(FP)
+	MOVQ COUNT, count+64(FP)
+	MOVQ END, next+72(FP)
 	RET

@@ -43,16 +43,13 @@ type place struct {
 // key is the name of a member that has been met at a place. Its size of 256 keeps what every value needs in two cache lines.
 type key struct {
 	next *key
-	// The way says which of the fields up to usualJSON are set. A width is that of an integer, or of the last usual text.
-	way   way
-	width uint8
-	gate  format.Gate
+	gate format.Gate
 	spelling
-	column             *batch.Column
-	minValue, maxValue int64
-	doubtfulBits       uint64
-	usualText          usualTextOf
-	usualJSON          usualJSONOf
+	target
+	// The way says which of these are set.
+	doubtfulBits uint64
+	usualText    usualTextOf
+	usualJSON    usualJSONOf
 
 	member batch.Appender
 	place  place
