@@ -27,8 +27,9 @@ var scenarios = []struct {
 	name string
 	run  func(*bench) error
 }{
-	{"orders", (*bench).orders}, {"shapes", (*bench).shapes}, {"cdc", (*bench).cdc}, {"formats", (*bench).formats},
-	{"many", (*bench).many}, {"latency", (*bench).latency}, {"apache", (*bench).apache}, {"iceberg", (*bench).iceberg},
+	{"orders", (*bench).orders}, {"shaping", (*bench).shaping}, {"shapes", (*bench).shapes}, {"cdc", (*bench).cdc},
+	{"formats", (*bench).formats}, {"many", (*bench).many}, {"latency", (*bench).latency},
+	{"apache", (*bench).apache}, {"iceberg", (*bench).iceberg},
 	// Last, because its records stay in the broker and slow this process.
 	{"scale", (*bench).scale},
 }
@@ -41,7 +42,7 @@ func main() {
 	var s settings
 	flag.StringVar(&s.binary, "sinkd", "bin/sinkd", "the binary to measure")
 	flag.Uint64Var(&s.records, "records", 3_000_000, "records in the orders workload; the others follow from it")
-	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each contender, which orders and shapes take three times")
+	flag.IntVar(&s.rounds, "rounds", 3, "rounds of each contender, which shaping takes nine times")
 	flag.StringVar(&s.profiles, "profiles", "", "a folder for a two-second CPU profile of each run of sinkd")
 	only := flag.String("only", "", "scenarios to run, separated by commas")
 	skip := flag.String("skip", "", "words in the names of contenders to leave out, separated by commas")

@@ -38,11 +38,6 @@ func (b *bench) compare(contenders ...contender) (map[string]sample, error) {
 	return b.compareOver(b.rounds, contenders)
 }
 
-// compareClosely is for ratios whose targets are nearer than one run is to the next on a shared machine.
-func (b *bench) compareClosely(contenders ...contender) (map[string]sample, error) {
-	return b.compareOver(3*b.rounds, contenders)
-}
-
 func (b *bench) compareOver(rounds int, contenders []contender) (map[string]sample, error) {
 	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
 		return slices.ContainsFunc(b.skip, func(word string) bool { return word != "" && strings.Contains(c.name, word) })

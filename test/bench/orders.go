@@ -15,7 +15,7 @@ func (b *bench) orders() error {
 	remote := *plain
 	remote.dsn = b.clickhouse.DSN(database) + compressed
 
-	m, err := b.compareClosely(
+	m, err := b.compare(
 		b.engine("engine", plain), b.floor("floor", plain),
 		b.sinkd("orders", plain), b.released.sinkd("orders, release", plain),
 		b.sinkd("remote", &remote), b.far("far", &remote),

@@ -76,17 +76,32 @@ func (b *bench) shapes() error {
 
 	ragged.keys = []string{"schema: {overflow: " + workload.RaggedOverflow + "}"}
 
-	m, err := b.compareClosely(b.sinkd("orders", plain), b.sinkd("shuffled", shuffled), b.sinkd("shaped", shaped(*plain)),
-		b.sinkd("wide", wide), b.sinkd("ragged", ragged))
+	m, err := b.compare(b.sinkd("orders", plain), b.sinkd("shuffled", shuffled), b.sinkd("wide", wide), b.sinkd("ragged", ragged))
 	if err != nil {
 		return err
 	}
 
 	orders := m["orders"].own
 	atMost("shuffled's own CPU, in orders'", m["shuffled"].own/orders, 1.5*byATenth)
-	atMost("shaped's own CPU, in orders'", m["shaped"].own/orders, 1.3)
 	atMost("wide's own CPU a byte, in orders'", m["wide"].own/wide.meanBytes()/(orders/plain.meanBytes()), 1.5)
 	atMost("ragged's own CPU a byte, in orders'", m["ragged"].own/ragged.meanBytes()/(orders/plain.meanBytes()), 1.5)
+
+	return nil
+}
+
+// shaping takes many rounds, as its target is nearer than one run is to the next on a shared machine.
+func (b *bench) shaping() error {
+	plain, err := b.plainOrders()
+	if err != nil {
+		return err
+	}
+
+	m, err := b.compareOver(9*b.rounds, []contender{b.sinkd("orders", plain), b.sinkd("shaped", shaped(*plain))})
+	if err != nil {
+		return err
+	}
+
+	atMost("shaped's own CPU, in orders'", m["shaped"].own/m["orders"].own, 1.3)
 
 	return nil
 }
