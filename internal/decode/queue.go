@@ -103,9 +103,10 @@ func (s *segmentDecoder) queueRun(ctx context.Context, run []records.Record) boo
 }
 
 func (s *segmentDecoder) queue(row *shape.Held, index int) error {
-	to := &s.queues.last[row.Route()]
+	route, oneTable := row.Route()
+	to := &s.queues.last[route]
 
-	if to.decoder == nil || to.table != row.Table {
+	if to.decoder == nil || !oneTable && to.table != row.Table {
 		if err := s.choose(s.routeOf(row.Table)); err != nil {
 			return row.Explain(err)
 		}

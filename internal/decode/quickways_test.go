@@ -179,7 +179,7 @@ func TestPickedMembersAreThoseThatAWalkGives(t *testing.T) {
 			for range 1000 {
 				// A recorder whose picker has given up would walk the next records.
 				recorder := arena.NewRecorder((&json.Bare{MaxDepth: 8}).NewWalker())
-				recorder.Select(names)
+				recorder.Select(selectionOf(names))
 
 				for range 3 {
 					arena.Reset()
@@ -187,6 +187,7 @@ func TestPickedMembersAreThoseThatAWalkGives(t *testing.T) {
 
 					tree, err := recorder.Record(record)
 					if err == nil {
+						slices.SortStableFunc(tree.Items(), func(a, b value.Value) int { return strings.Compare(a.Name.String(), b.Name.String()) })
 						err = new(value.Player).Play(&tree, text.Column(0))
 					}
 
@@ -340,5 +341,75 @@ func TestRowsStoredByTableAreThoseStoredInOrder(t *testing.T) {
 		inOrder.NoteOtherTables = true
 
 		expectSameLines(t, outcomes(options), outcomes(inOrder))
+	}
+}
+
+func selectionOf(names []string) *value.Selection {
+	var paths []*value.Path
+	for _, name := range names {
+		paths = append(paths, value.NewPath(name))
+	}
+
+	return value.Select(paths)
+}
+
+// The plain rules say the same in spellings that have no quick way.
+func TestRoutesByTextAndShortJoinsGiveWhatPlainOnesDo(t *testing.T) {
+	random := rand.New(rand.NewPCG(11, 12))
+
+	for size := range 40 {
+		// Each text but the first two differs from the first in one byte.
+		texts := []string{strings.Repeat("a", size), strings.Repeat("a", size+1)}
+		for i := range size {
+			texts = append(texts, texts[0][:i]+"b"+texts[0][i+1:])
+		}
+
+		values := []string{"null", `"é"`, `"\ud800"`, `"a\n"`}
+		for _, text := range texts {
+			values = append(values, `"`+text+`"`)
+		}
+
+		var documents []string
+
+		for range 300 {
+			members := []string{`"k":` + values[random.IntN(len(values))], `"s":` + values[random.IntN(len(values))], `"n":1`}
+			if random.IntN(20) == 0 {
+				members = members[1:]
+			} else if random.IntN(20) == 0 {
+				slices.Reverse(members)
+			}
+
+			documents = append(documents, "{"+strings.Join(members, ",")+"}")
+		}
+
+		routed := []string{texts[0], texts[random.IntN(len(texts))], texts[len(texts)-1]}
+		otherwise := []string{"", "{table: three}", `{where: "s = 'é'", table: three}`}[size%3]
+
+		outcomes := func(isText, joined string) (lines []string) {
+			routes := fmt.Sprintf(`[{where: "`+isText+`", table: one}, {where: "`+isText+`", table: two}, {where: "`+isText+`", table_from: "'one'"}, %s]`,
+				routed[0], routed[1], routed[2], otherwise)
+
+			m := newTable(t, "k Nullable(String), s Nullable(String), n Int8", `transform: {set: {s: "`+joined+`"}}, routes: `+routes)
+			layouts := decode.Layouts{
+				Codec: m.codec, Default: m.layout(), Routed: map[string]*decode.Layout{"one": m.layout(), "two": m.layout(), "three": m.layout()},
+			}
+
+			result := layouts.Decode(t.Context(), segmentOf(documents...), decode.Options{})
+			if result.To != int64(len(documents)) || len(result.Parts) < 2 {
+				t.Fatalf("%d records gave %d parts: %v", result.To, len(result.Parts), result.Err)
+			}
+
+			for _, bad := range result.Bad {
+				lines = append(lines, fmt.Sprint(bad.Record.Offset, bad.Err))
+			}
+
+			for _, part := range result.Parts {
+				lines = append(append(lines, part.Route), spellBatch(m.columns, part.Rows)...)
+			}
+
+			return lines
+		}
+
+		expectSameLines(t, outcomes("k = '%s'", "concat(s, '-', k)"), outcomes("NOT (k != '%s')", "concat(s, lower('-'), k)"))
 	}
 }

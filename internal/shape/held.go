@@ -95,8 +95,11 @@ func (s *Shaper) Reopen(row *Held) format.Shape {
 // Release lets go of the record, and keeps the room that its head has taken.
 func (h *Held) Release() { h.Body, h.outline, h.document.Tree = nil, nil, value.Value{} }
 
-// Route numbers the routes from 1, and is 0 if none took the row.
-func (h *Held) Route() int { return h.outline.route.number }
+// Route numbers the routes from 1, and is 0 if none took the row. oneTable is set unless the route has table_from.
+func (h *Held) Route() (number int, oneTable bool) {
+	by := h.outline.route
+	return by.number, by.tableFrom == nil
+}
 
 // Explain adds to a failure, unless that is nil, the table that a route has given the row.
 func (h *Held) Explain(err error) error {

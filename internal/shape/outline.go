@@ -153,7 +153,7 @@ func (w *documentWalker) Walk(body []byte, into batch.Appender) error {
 
 	if len(w.rewritten) > 0 {
 		if w.overlay == nil || !format.IsSame(w.overlay.Appender, into) {
-			w.overlay = value.NewOverlay(into, w.rewritten)
+			w.overlay = value.NewOverlay(into, w.rewritten, w.shaper.program.members)
 		}
 
 		w.overlay.Tree, into = &row.Tree, w.overlay

@@ -31,7 +31,7 @@ type Program struct {
 	choice                  textChoice
 	rules                   string
 	// members are those of a document that expressions name or transforms change. Only they become a tree, unless needsWholeTree is set.
-	members        []string
+	members        *value.Selection
 	needsWholeTree bool
 	// MaxTables bounds those that table_from names.
 	MaxTables int
@@ -87,14 +87,13 @@ func Compile(cfg config.Pipeline, f format.Format) (*Program, error) {
 		p.rules += "\n" + zone.String()
 	}
 
-	slices.Sort(c.members)
-	p.members, p.needsWholeTree = slices.Compact(c.members), c.needsWholeTree
+	p.members, p.needsWholeTree = value.Select(c.paths), c.needsWholeTree
 
 	return p, c.err
 }
 
 // Members returns the outermost fields that the program reads or changes.
-func (p *Program) Members() []string { return p.members }
+func (p *Program) Members() []string { return p.members.Names }
 
 func spell(t config.Transform) string {
 	return fmt.Sprintf("%q %q %q %q", t.ParseJSON, t.Explode, t.Where, t.Set)
@@ -103,13 +102,13 @@ func spell(t config.Transform) string {
 // compiler keeps the first error, and notes what the program needs of a document.
 type compiler struct {
 	err            error
-	members        []string
+	paths          []*value.Path
 	needsWholeTree bool
 }
 
 func (c *compiler) path(field string) *value.Path {
 	path := value.ParsePath(field)
-	c.members = append(c.members, path.Heads()...)
+	c.paths = append(c.paths, path)
 
 	return path
 }
@@ -125,9 +124,7 @@ func (c *compiler) expression(text string) *expr.Expr {
 		return nil
 	}
 
-	for _, field := range compiled.Fields {
-		c.members = append(c.members, field.Heads()...)
-	}
+	c.paths = append(c.paths, compiled.Fields...)
 
 	return compiled
 }

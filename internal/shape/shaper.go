@@ -164,7 +164,7 @@ func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) (e
 
 	rowsBefore := s.rows
 
-	err = s.apply(t, &s.row.Tree, s.route)
+	err = s.apply(t, s.route)
 	if err == nil && s.rows == rowsBefore {
 		return s.from.check(s.row, body)
 	}
@@ -176,7 +176,7 @@ func (s *Shaper) shapeDocument(shape format.Shape, body []byte, t *transform) (e
 var ownTable = &route{transform: new(transform)}
 
 // route hands the scope's row to the first route that takes it.
-func (s *Shaper) route(row *value.Value) error {
+func (s *Shaper) route() error {
 	by, table, err := s.routeOfRow()
 
 	switch {
@@ -185,7 +185,7 @@ func (s *Shaper) route(row *value.Value) error {
 	case by == ownTable:
 		return s.emit(by, table)
 	case by.transforms:
-		err = s.apply(by.transform, row, func(*value.Value) error { return s.emit(by, table) })
+		err = s.apply(by.transform, func() error { return s.emit(by, table) })
 	default:
 		err = s.emit(by, table)
 	}
@@ -199,32 +199,39 @@ func (s *Shaper) route(row *value.Value) error {
 
 // routeOfRow returns the first route that takes the scope's row, and the table that it leads to.
 func (s *Shaper) routeOfRow() (by *route, table string, err error) {
-	routes := s.program.routes
-	first, firstTakes := s.program.choice.decide(s.scope.Row)
-
-	for i := first; i < len(routes); i++ {
-		r := routes[i]
-
-		if r.where != nil && !firstTakes {
-			if takes, err := r.where.Holds(&s.scope); err != nil {
-				return nil, "", fmt.Errorf("routes[%d].where: %w", i, err)
-			} else if !takes {
-				continue
-			}
+	by, first := s.program.choice.decide(s.scope.Row)
+	if by == nil {
+		if by, err = s.routeFrom(first); err != nil {
+			return nil, "", err
 		}
-
-		if r.tableFrom == nil {
-			return r, r.table, nil
-		}
-
-		if table, err = s.tableFrom(r); err != nil {
-			return nil, "", fmt.Errorf("routes[%d].%w", i, err)
-		}
-
-		return r, table, nil
 	}
 
-	return ownTable, "", nil
+	if by.tableFrom == nil {
+		return by, by.table, nil
+	}
+
+	if table, err = s.tableFrom(by); err != nil {
+		return nil, "", fmt.Errorf("routes[%d].%w", by.number-1, err)
+	}
+
+	return by, table, nil
+}
+
+// routeFrom tries the routes in order, from one of them on.
+func (s *Shaper) routeFrom(first int) (*route, error) {
+	for _, r := range s.program.routes[first:] {
+		if r.where == nil {
+			return r, nil
+		}
+
+		if takes, err := r.where.Holds(&s.scope); err != nil {
+			return nil, fmt.Errorf("routes[%d].where: %w", r.number-1, err)
+		} else if takes {
+			return r, nil
+		}
+	}
+
+	return ownTable, nil
 }
 
 func inTable(table string, err error) error { return fmt.Errorf("table %s: %w", table, err) }

@@ -56,8 +56,10 @@ func (c *compiler) transform(cfg config.Transform) *transform {
 	return t
 }
 
-// apply transforms a document, whose root it may change, and hands each row that is left to next.
-func (s *Shaper) apply(t *transform, document *value.Value, next func(*value.Value) error) error {
+// apply transforms the tree at hand, and calls next each time that it has become a row that is kept.
+func (s *Shaper) apply(t *transform, next func() error) error {
+	document := &s.row.Tree
+
 	if t.parsesWhole {
 		if err := s.parseWhole(document); err != nil {
 			return fmt.Errorf("parse_json: the record %w", err)
@@ -81,7 +83,7 @@ func (s *Shaper) apply(t *transform, document *value.Value, next func(*value.Val
 	return s.finish(t, document, next)
 }
 
-func (s *Shaper) explode(t *transform, document *value.Value, next func(*value.Value) error) error {
+func (s *Shaper) explode(t *transform, document *value.Value, next func() error) error {
 	elements, err := elementsOf(t.explode, document)
 	if err != nil {
 		return fmt.Errorf("explode: %w", err)
@@ -123,10 +125,10 @@ func elementsOf(path *value.Path, document *value.Value) ([]value.Value, error) 
 }
 
 // finish takes the steps that follow explode.
-func (s *Shaper) finish(t *transform, row *value.Value, next func(*value.Value) error) error {
+func (s *Shaper) finish(t *transform, row *value.Value, next func() error) error {
 	kept, err := s.keeps(t, row)
 	if kept {
-		return next(row)
+		return next()
 	}
 
 	if err == nil {
@@ -154,7 +156,9 @@ func (s *Shaper) keeps(t *transform, row *value.Value) (kept bool, err error) {
 		err = t.setErr
 	case t.onlyReplaces:
 		err = s.assign(t.replacementsFor(row), row)
-	case len(t.set) > 0:
+	case len(t.set) == 1:
+		err = s.assignOne(&t.set[0], row)
+	case len(t.set) > 1:
 		err = s.assign(t.set, row)
 	}
 
@@ -173,6 +177,21 @@ func (t *transform) replacementsFor(row *value.Value) []assignment {
 	})
 }
 
+func (s *Shaper) assignOne(a *assignment, row *value.Value) error {
+	result, err := a.to.Eval(&s.scope)
+	if err == nil {
+		err = a.field.Put(&s.scope.Arena, row, result)
+	}
+
+	if err != nil {
+		return a.explain(err)
+	}
+
+	return nil
+}
+
+func (a *assignment) explain(err error) error { return fmt.Errorf("set %s: %w", a.field, err) }
+
 // assign changes the row only once it has all the results, so that every expression sees the row as it came.
 func (s *Shaper) assign(set []assignment, row *value.Value) error {
 	if len(s.results) < len(set) {
@@ -184,7 +203,7 @@ func (s *Shaper) assign(set []assignment, row *value.Value) error {
 	for i := range set {
 		result, err := set[i].to.Eval(&s.scope)
 		if err != nil {
-			return fmt.Errorf("set %s: %w", set[i].field, err)
+			return set[i].explain(err)
 		}
 
 		results[i] = result
@@ -192,7 +211,7 @@ func (s *Shaper) assign(set []assignment, row *value.Value) error {
 
 	for i := range set {
 		if err := set[i].field.Put(&s.scope.Arena, row, results[i]); err != nil {
-			return fmt.Errorf("set %s: %w", set[i].field, err)
+			return set[i].explain(err)
 		}
 	}
 

@@ -13,6 +13,8 @@ type Picker struct {
 	guesses []guess
 	// wanted are those of them that have one of the names.
 	wanted []Wanted
+	// byName is wanted in the order of the names, once it has them all.
+	byName []Wanted
 	// changes counts the guesses that have been made.
 	changes int
 }
@@ -68,11 +70,12 @@ const (
 
 // NewPicker takes at least one name.
 func NewPicker(names []string, maxDepth int) *Picker {
-	return &Picker{Scanner: Scanner{MaxDepth: maxDepth}, names: names}
+	return &Picker{Scanner: Scanner{MaxDepth: maxDepth}, names: names, byName: make([]Wanted, len(names))}
 }
 
-// Pick reads a head into the room that it has, and returns the wanted members in their order. That list is valid until the next call.
-// It gives up at anything unusual, for a Walker to read or refuse: a wanted member that comes twice or is no scalar, or a mistake.
+// Pick reads a head into the room that it has, and returns the wanted members: in the order of the names, if it has found them all.
+// That list is valid until the next call. It gives up at anything unusual, for a Walker to read or refuse:
+// a wanted member that comes twice or is no scalar, or a mistake.
 func (p *Picker) Pick(data []byte, head *Head) (wanted []Wanted, ok bool) {
 	if len(data) == 0 || data[0] != '{' || !hasSlack(data) || p.MaxDepth < 1 {
 		return nil, false
@@ -91,6 +94,10 @@ func (p *Picker) Pick(data []byte, head *Head) (wanted []Wanted, ok bool) {
 	}
 
 	head.order = order{p, p.changes}
+
+	if len(wanted) == len(p.names) {
+		return p.byName, true
+	}
 
 	return wanted, true
 }
@@ -174,7 +181,8 @@ func (p *Picker) guessAnew(data []byte, i, place int) (ok bool) {
 	}
 
 	if index >= 0 {
-		p.wanted = append(p.wanted, Wanted{Name: index, Member: place})
+		p.byName[index] = Wanted{Name: index, Member: place}
+		p.wanted = append(p.wanted, p.byName[index])
 	}
 
 	// Growing within the capacity keeps the buffers of earlier spellings.

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -183,7 +184,8 @@ func (c *compiler) field(tree parser.Expr, steps ...*parser.Ident) node {
 		names = append(names, strings.Split(step.Name, ".")...)
 	}
 
-	path := value.NewPath(names...)
+	// A part that is compiled twice keeps the path that Expr.Fields lists.
+	path := cmp.Or(c.fields[tree], value.NewPath(names...))
 	c.fields[tree] = path
 
 	return func(s *Scope) value.Value {

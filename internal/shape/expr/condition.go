@@ -40,7 +40,7 @@ func operands(tree parser.Expr) (left parser.Expr, operator string, right parser
 
 // fieldTest compares a field with an integer, or asks whether it is some text.
 type fieldTest struct {
-	field    value.Path
+	field    *value.Path
 	accepts  order
 	constant value.Value
 	// text is the constant's.
@@ -68,7 +68,7 @@ func (c *compiler) fieldTests(tree parser.Expr) []fieldTest {
 			constant := c.compile(right)(nil)
 
 			if constant.Kind == value.Int || constant.Kind == value.Text && (accepts == equal || accepts == ^equal) {
-				return []fieldTest{{*field, accepts, constant, string(constant.Text())}}
+				return []fieldTest{{field, accepts, constant, string(constant.Text())}}
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func (e *Expr) EqualsText() (field *value.Path, text string) {
 		return nil, ""
 	}
 
-	return &e.tests[0].field, e.tests[0].text
+	return e.tests[0].field, e.tests[0].text
 }
 
 // Holds evaluates a condition. One that is null does not hold.

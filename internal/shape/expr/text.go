@@ -24,34 +24,30 @@ func (s *Scope) text(v *value.Value) []byte {
 	return v.Text()
 }
 
-// concatenation joins fields and literals as it reads them, for as long as they are text.
+// concatenation has a quick way for fields and literals.
 func (c *compiler) concatenation(trees []parser.Expr) node {
-	args := c.compileAll(trees)
-	general := strict(concat, args...)
+	general := strict(concat, c.compileAll(trees)...)
+	pieces := make([]value.Piece, len(trees))
 
-	// Any other argument may build its own text in the middle of the result.
-	for _, tree := range trees {
-		if _, isLiteral := bare(tree).(*parser.StringLiteral); !isLiteral && c.fields[bare(tree)] == nil {
+	for i, tree := range trees {
+		literal, isLiteral := bare(tree).(*parser.StringLiteral)
+
+		switch field := c.fields[bare(tree)]; {
+		case isLiteral:
+			pieces[i] = value.Literal(unescape(literal.Literal))
+		case field != nil:
+			pieces[i].Field = field
+		default:
 			return general
 		}
 	}
 
 	return func(s *Scope) value.Value {
-		out := s.Bytes
-
-		for _, arg := range args {
-			v := arg(s)
-			if v.Kind != value.Text {
-				return general(s)
-			}
-
-			out = append(out, v.Text()...)
+		if joined, ok := s.JoinShort(pieces, s.Row); ok {
+			return joined
 		}
 
-		start := len(s.Bytes)
-		s.Bytes = out
-
-		return s.TextSince(start)
+		return general(s)
 	}
 }
 

@@ -75,7 +75,7 @@ func (a *Arena) keep(text []byte) []byte {
 	// Two slices of one array that reach its end have capacities that differ by their distance.
 	start := cap(a.body) - cap(text)
 	if len(text) > 0 && start >= 0 && start+len(text) <= len(a.body) && &a.body[start] == &text[0] {
-		return text[:len(text):len(text)]
+		return text
 	}
 
 	return a.Copy(text)

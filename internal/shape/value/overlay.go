@@ -20,14 +20,15 @@ type Overlay struct {
 
 type replacement struct {
 	label label
+	slot  slot
 	batch.Binder
 }
 
 // NewOverlay takes the names of the members to replace. Those that a tree lacks are left out.
-func NewOverlay(into batch.Appender, names []string) *Overlay {
+func NewOverlay(into batch.Appender, names []string, among *Selection) *Overlay {
 	o := &Overlay{Appender: into}
 	for _, name := range names {
-		o.replaced = append(o.replaced, replacement{unique.Make(name), batch.Binder{Name: []byte(name)}})
+		o.replaced = append(o.replaced, replacement{unique.Make(name), among.slotOf(name), batch.Binder{Name: []byte(name)}})
 	}
 
 	return o
@@ -46,20 +47,23 @@ func (o *Overlay) Member(name []byte) (batch.Appender, bool, error) {
 
 // EndObject implements batch.Appender.
 func (o *Overlay) EndObject() error {
-	members := o.Tree.Items()
-
 	for i := range o.replaced {
 		r := &o.replaced[i]
 
+		candidates := o.Tree.Items()
+		if r.slot.isFilled(candidates) {
+			candidates = candidates[r.slot.index:][:1]
+		}
+
 		// A name that the tree has twice is given twice, for the table to refuse or to overflow.
-		for j := range members {
-			if members[j].Name.label != r.label {
+		for j := range candidates {
+			if candidates[j].Name.label != r.label {
 				continue
 			}
 
 			into, err := r.Bind(o.Appender)
 			if err == nil {
-				err = o.player.Play(&members[j], into)
+				err = o.player.Play(&candidates[j], into)
 			}
 
 			if err != nil {

@@ -11,6 +11,7 @@ type Path struct {
 	spellings []spelling
 	// only is set if the path is one name.
 	only label
+	slot slot
 }
 
 type spelling struct {
@@ -25,7 +26,7 @@ func NewPath(names ...string) *Path {
 	suffixes := make([]*Path, len(names)+1)
 
 	for start := len(names) - 1; start >= 0; start-- {
-		p := new(Path)
+		p := &Path{slot: noSlot}
 		for end := start + 1; end <= len(names); end++ {
 			p.spellings = append(p.spellings, spelling{newName(strings.Join(names[start:end], ".")), suffixes[end]})
 		}
@@ -66,7 +67,13 @@ func (p *Path) Get(object *Value) (*Value, error) {
 }
 
 // Among is the quick part of Get, which is inlined. It returns nil unless the path is one name, and one of the members has it.
-func (p *Path) Among(members []Value) *Value { return labelled(members, p.only) }
+func (p *Path) Among(members []Value) *Value {
+	if p.slot.isFilled(members) {
+		return &members[p.slot.index]
+	}
+
+	return labelled(members, p.only)
+}
 
 func (p *Path) getWithin(object *Value) (*Value, error) {
 	for i := len(p.spellings) - 1; i >= 0; i-- {
@@ -124,16 +131,8 @@ const roomToGrow = 4
 // Put gives the field a value wherever the object has it, so that nothing of an earlier one is left; or else it adds the field.
 // The object's own items must be the caller's to change. Those of the objects within it are copied.
 func (p *Path) Put(arena *Arena, object *Value, v Value) error {
-	members, only, found := object.Items(), p.only, false
-
-	for i := range members {
-		if members[i].Name.label == only {
-			members[i].Replace(v)
-			found = true
-		}
-	}
-
-	if found {
+	if members := object.Items(); p.slot.isFilled(members) {
+		members[p.slot.index].Replace(v)
 		return nil
 	}
 

@@ -5,8 +5,9 @@ import "github.com/sinkd/sinkd/internal/format/json"
 // picking is a quicker way to the selected members of JSON. It gives the same trees as a walk.
 type picking struct {
 	*json.Picker
-	// places are those of the selected members.
-	places []*place
+	slots []slot
+	// other takes the scalars that the picker leaves unread.
+	other place
 	// pause counts the documents to walk before the next try, as one that the picker gives up on is likely to have successors.
 	pause int
 }
@@ -14,20 +15,15 @@ type picking struct {
 const pauseAfterFailure = 32
 
 // newPicking returns nil unless the walker reads bare JSON.
-func (r *Recorder) newPicking(root *place) *picking {
+func (r *Recorder) newPicking() *picking {
+	names := r.selected.Names
+
 	walker, isJSON := r.walker.(*json.Walker)
-	if !isJSON || len(r.selected) == 0 || len(r.selected) > json.MaxPicked {
+	if !isJSON || len(names) == 0 || len(names) > json.MaxPicked {
 		return nil
 	}
 
-	p := &picking{Picker: json.NewPicker(r.selected, walker.MaxDepth)}
-
-	for _, name := range r.selected {
-		member, _, _ := root.member([]byte(name))
-		p.places = append(p.places, &place{arena: r.arena, name: member.name})
-	}
-
-	return p
+	return &picking{Picker: json.NewPicker(names, walker.MaxDepth), slots: r.selected.slots, other: place{arena: r.arena}}
 }
 
 func (p *picking) read(a *Arena, body []byte, into *Document) (ok bool) {
@@ -43,25 +39,24 @@ func (p *picking) read(a *Arena, body []byte, into *Document) (ok bool) {
 	}
 
 	head, members := into.Head.Members, a.reserve(len(wanted))
+	into.Tree = OfItems(Object, members)
 
 	for i, w := range wanted {
-		picked, member, at := &head[w.Member], &members[i], p.places[w.Name]
+		picked, name := &head[w.Member], p.slots[w.Name].name
 
 		switch picked.Kind {
 		case json.PlainText:
-			*member = named(at.name, textWithin(body, picked.Start+1, picked.End-1))
+			members[i] = named(name, textWithin(body, picked.Start+1, picked.End-1))
 		case json.ShortInteger:
-			*member = named(at.name, OfInt(picked.Int))
+			members[i] = named(name, OfInt(picked.Int))
 		case json.Other:
-			if _, err := p.Scalar(body, picked.Start, at); err != nil {
+			if _, err := p.Scalar(body, picked.Start, &p.other); err != nil {
 				return false
 			}
 
-			*member = named(at.name, a.open[len(a.open)-1])
+			members[i] = named(name, a.open[len(a.open)-1])
 		}
 	}
-
-	into.Tree = OfItems(Object, members)
 
 	return true
 }

@@ -32,6 +32,10 @@ func (p *Player) Play(v *Value, into batch.Appender) error {
 	case Float:
 		return into.Float(v.Float64(), int(v.Scale))
 	case Text:
+		if v.isShortASCII() {
+			return into.Text((*[blockBytes]byte)(v.data)[:v.Int])
+		}
+
 		return playText(v.Text(), into)
 	case Bytes:
 		return into.Bytes(v.Text())

@@ -26,7 +26,7 @@ type Recorder struct {
 	root       batch.Appender
 	generation int
 	// selected is nil if the trees are whole.
-	selected []string
+	selected *Selection
 	// picking is nil unless it can serve.
 	picking *picking
 }
@@ -37,7 +37,7 @@ func (a *Arena) NewRecorder(walker format.Walker) *Recorder {
 }
 
 // Select limits the trees to some members of the document, and ends each walk once it has met them all.
-func (r *Recorder) Select(names []string) { r.selected = append([]string{}, names...) }
+func (r *Recorder) Select(members *Selection) { r.selected = members }
 
 // Document is what a recorder has read of a body.
 type Document struct {
@@ -97,17 +97,17 @@ func (r *Recorder) startGeneration() {
 	r.root, r.generation = root, r.arena.generation
 
 	if r.selected != nil {
-		r.root, r.picking = &selection{place: root, names: r.selected}, r.newPicking(root)
+		r.root, r.picking = &selectingRoot{place: root, names: r.selected.Names}, r.newPicking()
 	}
 }
 
-// selection is the root of trees that have only some members.
-type selection struct {
+// selectingRoot is the root of trees that have only some members.
+type selectingRoot struct {
 	*place
 	names []string
 }
 
-func (s *selection) BeginObject() error {
+func (s *selectingRoot) BeginObject() error {
 	if len(s.names) == 0 {
 		return errEnough
 	}
@@ -117,7 +117,7 @@ func (s *selection) BeginObject() error {
 	return s.begin()
 }
 
-func (s *selection) Member(name []byte) (batch.Appender, bool, error) {
+func (s *selectingRoot) Member(name []byte) (batch.Appender, bool, error) {
 	i := slices.Index(s.names, string(name))
 	if i < 0 {
 		return batch.Discard, true, nil

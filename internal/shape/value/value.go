@@ -43,7 +43,7 @@ func (k Kind) String() string { return kindNames[k] }
 // memory would be most of an expression's cost.
 type Value struct {
 	Kind Kind
-	// Scale is a Decimal's scale, a Float's bits, or the batch.Unit of a Time or a Clock.
+	// Scale is a Decimal's scale, a Float's bits, the batch.Unit of a Time or a Clock, or whether a Text is padded.
 	Scale uint8
 	// Int is an Int, a Bool's 0 or 1, a Decimal unscaled, a Float's bit pattern, or ticks. For other kinds it has the size of data.
 	Int int64
@@ -77,11 +77,13 @@ func (n *Name) String() string { return n.label.Value() }
 func OfInt(n int64) Value { return Value{Kind: Int, Int: n} }
 
 // OfText returns a Text that shares the bytes.
-func OfText(text []byte) Value { return Spelled(Text, text) }
+func OfText(text []byte) Value {
+	v := Spelled(Text, text)
+	if cap(text) >= blockBytes {
+		v.Scale = padded
+	}
 
-// textWithin is OfText of body[start:end], with no check of bounds.
-func textWithin(body []byte, start, end int) Value {
-	return Value{Kind: Text, Int: int64(end - start), references: references{data: unsafe.Add(unsafe.Pointer(unsafe.SliceData(body)), start)}}
+	return v
 }
 
 // Spelled returns a Text, Bytes or Number that shares the bytes.
