@@ -17,13 +17,13 @@ import (
 
 // findRemovals chooses the rows of the records that Kafka holds from each partition's target on.
 func (p *Plan) findRemovals(ctx context.Context, o Options) error {
+	if len(o.Config.Routes) > 0 {
+		return errors.New("--replace cannot find the rows that routes sent to other tables; delete those by their positions, and rewind without it")
+	}
+
 	var topics []string
 	for _, move := range p.Moves {
 		topics = append(topics, move.Topic)
-	}
-
-	if len(o.Config.Routes) > 0 {
-		return errors.New("--replace cannot find the rows that routes sent to other tables; delete those by their positions, and rewind without it")
 	}
 
 	topics = slices.Compact(topics)

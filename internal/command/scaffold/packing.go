@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/sinkd/sinkd/internal/command/scaffold/outline"
 	"github.com/sinkd/sinkd/internal/config"
 )
 
@@ -92,19 +91,4 @@ func (f *findings) examineCSV(bodies [][]byte, delimiter rune) (isCSV bool) {
 func isNoName(text string) bool {
 	_, err := strconv.ParseFloat(text, 64)
 	return text == "" || err == nil
-}
-
-func writePacking(pipeline *outline.Node, found *findings) {
-	if found.split {
-		pipeline.SetYAML("split", "true").Because("a record holds several documents, and each gives a row")
-	}
-
-	if found.format != config.FormatCSV {
-		return
-	}
-
-	section := pipeline.Section("csv")
-	section.SetYAML("delimiter", strconv.Quote(found.csv.Delimiter))
-	section.Set("decimal_mark", found.csv.DecimalMark).Because("the sampled fractions follow a point, so 1.000 is 1")
-	section.SetList("columns", found.csv.Columns...).Because("the records have no header, so give these their names")
 }

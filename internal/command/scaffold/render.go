@@ -89,6 +89,21 @@ func render(o Options, found *findings) string {
 	return doc.String()
 }
 
+func writePacking(pipeline *outline.Node, found *findings) {
+	if found.split {
+		pipeline.SetYAML("split", "true").Because("a record holds several documents, and each gives a row")
+	}
+
+	if found.format != config.FormatCSV {
+		return
+	}
+
+	section := pipeline.Section("csv")
+	section.SetYAML("delimiter", strconv.Quote(found.csv.Delimiter))
+	section.Set("decimal_mark", found.csv.DecimalMark).Because("the sampled fractions follow a point, so 1.000 is 1")
+	section.SetList("columns", found.csv.Columns...).Because("the records have no header, so give these their names")
+}
+
 var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 func writeClickHouse(pipeline *outline.Node, dsn string, found *findings) {
