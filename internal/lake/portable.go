@@ -100,10 +100,8 @@ func portableInteger(t schema.Type) schema.Type {
 // PortableOwn returns one of sinkd's own columns as the portable form has it.
 // Readers reserve _partition, and positions and versions all fit signed integers.
 func PortableOwn(own schema.Field) schema.Field {
-	switch own.Role {
-	case schema.RoleTopic, schema.RolePartition, schema.RoleOffset, schema.RoleTimestamp:
+	if slices.Contains(PositionRoles, own.Role) {
 		own.Name = "_kafka_" + string(own.Role)
-	default:
 	}
 
 	if own.Type.Kind == schema.UInt {
@@ -178,10 +176,10 @@ func depthOf(t schema.Type) int {
 }
 
 // A NameClashError names two columns or members that readers of the portable form take for one.
-type NameClashError struct{ First, Second string }
+type NameClashError struct{ first, Second string }
 
 func (e *NameClashError) Error() string {
-	return fmt.Sprintf("readers could not tell %s from %s; take one under another name with schema.fields, or exclude it", e.Second, e.First)
+	return fmt.Sprintf("readers could not tell %s from %s; take one under another name with schema.fields, or exclude it", e.Second, e.first)
 }
 
 // NameClash returns the first two dotted paths that differ in no more than case, or nil.

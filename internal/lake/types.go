@@ -7,6 +7,9 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
+// PositionRoles are those of the columns that say where in Kafka a row was.
+var PositionRoles = []schema.Role{schema.RoleTopic, schema.RolePartition, schema.RoleOffset, schema.RoleTimestamp}
+
 // Storable returns the type that a column made as t has in a Parquet table.
 func Storable(t schema.Type) schema.Type {
 	switch t.Kind {
@@ -63,3 +66,6 @@ func StoredAsText(t schema.Type) bool {
 		return false
 	}
 }
+
+// StoredScale returns the scale at which files hold times of t. Parquet has only milliseconds, microseconds and nanoseconds.
+func StoredScale(t schema.Type) int { return max((t.Scale+2)/3*3, 3) }

@@ -31,9 +31,9 @@ func (o Op) String() string { return opNames[o] }
 type Kind uint8
 
 const (
-	// Data is everything outside MetaDir, and the files in it that end in StagedSuffix.
+	// Data is all that is not Meta.
 	Data Kind = iota
-	// Meta is the rest of MetaDir, and an Iceberg table's metadata folder.
+	// Meta is what lies in MetaDir or in an Iceberg table's metadata folder, but for staged and Parquet files.
 	Meta
 	// NumKinds bounds Kind.
 	NumKinds

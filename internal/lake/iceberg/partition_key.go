@@ -67,7 +67,7 @@ func parsePartitionKey(entry string) (partitionKey, bool) {
 	}
 
 	// The position columns may go by the names that they have in the other sinks.
-	for _, role := range positionRoles {
+	for _, role := range lake.PositionRoles {
 		if key.column == "_"+string(role) {
 			key.column = lake.PortableOwn(schema.Field{Role: role}).Name
 		}

@@ -81,11 +81,9 @@ func readSchema(current *ice.Schema, history []*ice.Schema) ([]schema.Field, []p
 	return columns, fields
 }
 
-var positionRoles = []schema.Role{schema.RoleTopic, schema.RolePartition, schema.RoleOffset, schema.RoleTimestamp}
-
 // assignPositionRoles goes by name, for the tables that others made.
 func assignPositionRoles(columns []schema.Field) {
-	for _, role := range positionRoles {
+	for _, role := range lake.PositionRoles {
 		named := lake.IndexOf(columns, lake.PortableOwn(schema.Field{Role: role}).Name)
 		if named >= 0 && !slices.ContainsFunc(columns, func(c schema.Field) bool { return c.Role == role }) {
 			columns[named].Role = role

@@ -134,7 +134,7 @@ func decimalEncoding(t schema.Type, field Field, element *format.SchemaElement) 
 func timestampEncoding(t schema.Type, field Field, element *format.SchemaElement) encoding {
 	logical := &format.TimestampType{IsAdjustedToUTC: !field.WallClock}
 
-	stored := max((t.Scale+2)/3*3, 3)
+	stored := lake.StoredScale(t)
 	switch stored {
 	case 3:
 		logical.Unit.Value = &format.MilliSeconds{}

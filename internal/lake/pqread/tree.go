@@ -230,7 +230,7 @@ func (n *node) adopt(model schema.Type) {
 	isInstant := model.Kind == schema.DateTime || model.Kind == schema.DateTime64
 	if t.Kind == schema.String && t.Content != schema.Binary && (lake.StoredAsText(model) || model.Kind == schema.JSON) ||
 		t.Kind == schema.Date32 && model.Kind == schema.Date ||
-		t.Kind == schema.DateTime64 && isInstant && t.Scale == max((model.Scale+2)/3*3, 3) ||
+		t.Kind == schema.DateTime64 && isInstant && t.Scale == lake.StoredScale(model) ||
 		model.Kind == schema.FixedString && model.Size == n.columns[0].width && t.Content == schema.Binary {
 		model.Nullable, model.Content, model.FullRange = t.Nullable, schema.AnyBytes, false
 		*t = model

@@ -4,13 +4,12 @@ import (
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/decode/bind"
+	"github.com/sinkd/sinkd/internal/lake"
 	"github.com/sinkd/sinkd/internal/lake/pqread"
 	"github.com/sinkd/sinkd/pkg/batch"
 	"github.com/sinkd/sinkd/pkg/ddl"
 	"github.com/sinkd/sinkd/pkg/schema"
 )
-
-var positionRoles = []schema.Role{schema.RoleTopic, schema.RolePartition, schema.RoleOffset, schema.RoleTimestamp}
 
 // A projection is the compiled mapping from files of one schema to one table as it was described.
 type projection struct {
@@ -113,7 +112,7 @@ func (p *projection) record(fields []schema.Field) *schema.Schema {
 		// What files are partitioned by is no order for a table, and may be null.
 		f.Key = false
 
-		if slices.Contains(positionRoles, f.Role) {
+		if slices.Contains(lake.PositionRoles, f.Role) {
 			f.Type.Nullable, f.Type.LowCardinality = false, f.Role == schema.RoleTopic
 		}
 	}
@@ -158,7 +157,7 @@ func (p *projection) bindOwn(fields []schema.Field, onIgnore func(path, why stri
 		case i >= 0 && !shadowed && !columns[i].Computed():
 			p.own[field.Name] = p.Builder.Column(i)
 			p.positioned = p.positioned || field.Role == schema.RoleOffset
-		case slices.Contains(positionRoles, field.Role):
+		case slices.Contains(lake.PositionRoles, field.Role):
 			p.own[field.Name] = batch.Discard
 		case p.mirrors():
 			p.own[field.Name] = batch.Discard
