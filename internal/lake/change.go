@@ -47,3 +47,7 @@ func Needed(columns []schema.Field, change ddl.Change) (bool, error) {
 
 	return applies, nil
 }
+
+// NewColumnRemedy ends the refusal of a change of type. The old name must be excluded, or its column would still get each value.
+const NewColumnRemedy = "copy the field to a new name with transform.set, give that the new type in schema.columns, " +
+	"and list the old name in schema.exclude"

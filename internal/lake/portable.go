@@ -253,7 +253,3 @@ func unportableType(t schema.Type) string {
 
 	return ""
 }
-
-// NewColumnRemedy ends the refusal of a change of type. The old name must be excluded, or its column would still get each value.
-const NewColumnRemedy = "copy the field to a new name with transform.set, give that the new type in schema.columns, " +
-	"and list the old name in schema.exclude"
