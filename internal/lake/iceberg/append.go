@@ -80,16 +80,7 @@ func (u *appendUnit) Append(ctx context.Context, rows batch.Rows) error {
 			continue
 		}
 
-		// A record is whole or refused.
-		offset := rows.Batch.Offsets[row]
-		first, _ := slices.BinarySearch(rows.Batch.Offsets, offset)
-		end, _ := slices.BinarySearch(rows.Batch.Offsets, offset+1)
-
-		u.refused = append(u.refused, slices.Repeat([]sink.Refusal{{
-			Topic: rows.Batch.Topic, Partition: rows.Batch.Partition, Offset: offset,
-			Reason: "column " + column + ": the table requires a value that the record lacks; make it optional in the table",
-		}}, end-first)...)
-
+		first, end := u.refuseRecord(rows.Batch, row, column)
 		if err := u.Set.Append(ctx, batch.Rows{Batch: rows.Batch, From: rows.From, To: first}); err != nil {
 			return classify(err)
 		}
@@ -98,6 +89,20 @@ func (u *appendUnit) Append(ctx context.Context, rows batch.Rows) error {
 	}
 
 	return classify(u.Set.Append(ctx, rows))
+}
+
+// refuseRecord refuses all the rows [first, end) that come from the same record as row, since a record is whole or refused.
+func (u *appendUnit) refuseRecord(b *batch.Batch, row int, column string) (first, end int) {
+	offset := b.Offsets[row]
+	first, _ = slices.BinarySearch(b.Offsets, offset)
+	end, _ = slices.BinarySearch(b.Offsets, offset+1)
+
+	reason := "column " + column + ": the table requires a value that the record lacks; make it optional in the table"
+	for range end - first {
+		u.refused = append(u.refused, sink.Refusal{Topic: b.Topic, Partition: b.Partition, Offset: offset, Reason: reason})
+	}
+
+	return first, end
 }
 
 func (u *appendUnit) Stage(ctx context.Context, spans []sink.Span) error {
