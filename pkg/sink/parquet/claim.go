@@ -32,13 +32,9 @@ func (t *folder) withClaim(ctx context.Context, change func() error) error {
 		return err
 	}
 
-	var claims []storage.Entry
-	for entry, err := range t.store.List(ctx, lake.ClaimDir, storage.Shallow) {
-		if err != nil {
-			return err
-		}
-
-		claims = append(claims, entry)
+	claims, err := t.list(ctx, lake.ClaimDir, storage.Shallow)
+	if err != nil {
+		return err
 	}
 
 	mine := slices.IndexFunc(claims, func(e storage.Entry) bool { return e.Path == t.claim })

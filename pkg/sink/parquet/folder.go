@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"context"
 	"crypto/rand"
 	"sync"
 	"sync/atomic"
@@ -139,4 +140,17 @@ func (t *folder) isFilling(id string) bool {
 	defer t.mu.Unlock()
 
 	return t.filling[id]
+}
+
+// list holds a whole listing in memory, so it is only for sinkd's own folders.
+func (t *folder) list(ctx context.Context, dir string, depth storage.Depth) (entries []storage.Entry, err error) {
+	for entry, err := range t.store.List(ctx, dir, depth) {
+		if err != nil {
+			return nil, err
+		}
+
+		entries = append(entries, entry)
+	}
+
+	return entries, nil
 }

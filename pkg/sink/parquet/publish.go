@@ -104,11 +104,9 @@ func (t *folder) resume(ctx context.Context, id string) error {
 
 	dir := t.unitDir(units[i])
 	data, err := storage.ReadFile(ctx, t.store, dir+"/"+stagedManifest)
-	if err != nil {
-		if storage.IsNotFound(err) {
-			return t.lostUnlessPublished(ctx, id, err)
-		}
-
+	if storage.IsNotFound(err) {
+		return t.lostUnlessPublished(ctx, id, err)
+	} else if err != nil {
 		return err
 	}
 
@@ -152,10 +150,10 @@ func (t *folder) Staged(ctx context.Context) ([]sink.UnitID, error) {
 }
 
 func (t *folder) listUnits(ctx context.Context) (units []sink.UnitID, err error) {
-	paths, err := t.listUnitPaths(ctx)
+	entries, err := t.listStaged(ctx)
 	seen := map[sink.UnitID]bool{}
-	for _, path := range paths {
-		if id, ok := parseUnitPath(strings.TrimPrefix(path, t.stagedDir+"/")); ok && !seen[id] {
+	for _, entry := range entries {
+		if id, ok := parseUnitPath(strings.TrimPrefix(entry.Path, t.stagedDir+"/")); ok && !seen[id] {
 			units, seen[id] = append(units, id), true
 		}
 	}
@@ -163,9 +161,9 @@ func (t *folder) listUnits(ctx context.Context) (units []sink.UnitID, err error)
 	return units, err
 }
 
-// listUnitPaths returns the units' folders, even empty ones, or else their files: some S3 servers
+// listStaged returns the units' folders, even empty ones, or else their files: some S3 servers
 // go on listing a prefix after its last object has gone.
-func (t *folder) listUnitPaths(ctx context.Context) (paths []string, err error) {
+func (t *folder) listStaged(ctx context.Context) (entries []storage.Entry, err error) {
 	if !t.HasFolders {
 		return t.list(ctx, t.stagedDir, storage.Deep)
 	}
@@ -176,17 +174,17 @@ func (t *folder) listUnitPaths(ctx context.Context) (paths []string, err error) 
 	}
 
 	for _, topic := range topics {
-		if strings.HasSuffix(topic, topicSuffix) {
-			units, err := t.list(ctx, topic, storage.Shallow)
+		if strings.HasSuffix(topic.Path, topicSuffix) {
+			units, err := t.list(ctx, topic.Path, storage.Shallow)
 			if err != nil {
 				return nil, err
 			}
 
-			paths = append(paths, units...)
+			entries = append(entries, units...)
 		}
 	}
 
-	return paths, nil
+	return entries, nil
 }
 
 func parseUnitPath(path string) (id sink.UnitID, ok bool) {
@@ -199,24 +197,12 @@ func parseUnitPath(path string) (id sink.UnitID, ok bool) {
 	return sink.UnitID{ID: unit, Topic: topic, Partition: int32(partition)}, topicErr == nil && err == nil && unit != ""
 }
 
-func (t *folder) list(ctx context.Context, dir string, depth storage.Depth) (paths []string, err error) {
-	for entry, err := range t.store.List(ctx, dir, depth) {
-		if err != nil {
-			return nil, err
-		}
-
-		paths = append(paths, entry.Path)
-	}
-
-	return paths, nil
-}
-
 // Discard implements sink.Table. It touches nothing that was published.
 func (t *folder) Discard(ctx context.Context, id sink.UnitID) error {
 	dir := t.unitDir(id)
-	names, err := t.list(ctx, dir, storage.Deep)
+	files, err := t.list(ctx, dir, storage.Deep)
 	if err == nil {
-		err = storage.ForEach(names, storage.Workers, func(name string) error { return t.store.Delete(ctx, name) })
+		err = storage.ForEach(files, storage.Workers, func(f storage.Entry) error { return t.store.Delete(ctx, f.Path) })
 	}
 
 	if err == nil {
