@@ -22,6 +22,9 @@ const (
 // ErrNotWaiting is a request for something that is no record, or one that the pipeline has left behind.
 var ErrNotWaiting = errors.New("nothing to skip")
 
+var errNotKept = errors.New("Kafka does not keep the metadata of commits, which is where skips are stored; " +
+	"stop sinkd, and move the group's offset past the record")
+
 // Add stores a request, and returns it. If the record has one already, it returns that.
 func Add(ctx context.Context, kafka *consumer.Cluster, pipelineGroup string, p records.Partition, request Request) (Request, error) {
 	partitions, unreadable, err := kafka.Partitions(ctx, []string{p.Topic}, nil)
@@ -34,10 +37,15 @@ func Add(ctx context.Context, kafka *consumer.Cluster, pipelineGroup string, p r
 	}
 
 	// Commits cannot be conditional, so reading back is what shows that another operator's has replaced this one.
-	for {
+	for tried := false; ; tried = true {
 		requests, err := Read(ctx, kafka, pipelineGroup, p)
 		if stored, ok := requests.Find(p, request.Offset); ok || err != nil {
 			return stored, err
+		}
+
+		// Another operator's commit would have left a request of its own.
+		if tried && len(requests[p]) == 0 {
+			return Request{}, errNotKept
 		}
 
 		if err := store(ctx, kafka, pipelineGroup, p, append(requests[p], request)); err != nil {
