@@ -45,10 +45,7 @@ func (a *app) backfillCommand() *cobra.Command {
 	memory := addMemoryFlag(cmd)
 	asJSON := addJSONFlag(cmd)
 	addSchemaFlags(cmd, &options.Schema)
-
-	for _, name := range []string{"from", "dsn", "table"} {
-		_ = cmd.MarkFlagRequired(name) // fails only for a flag that does not exist
-	}
+	requireFlags(cmd, "from", "dsn", "table")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		password := func() (string, error) { return config.Secret(os.Getenv(passwordVariable)).OrFile(*passwordFile) }

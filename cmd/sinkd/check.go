@@ -40,12 +40,9 @@ It changes nothing, except that on an object store or HDFS it writes an empty hi
 			return withStatus(exitUsage, err)
 		case cmd.Context().Err() != nil:
 			return errors.New("the check was stopped by a signal")
-		case *asJSON:
-			err = a.jsonLines().Encode(report)
-		default:
-			err = report.Print(a.stdout)
 		}
 
+		err = a.print(report, *asJSON)
 		switch {
 		case err != nil || report.OK:
 			return err

@@ -83,6 +83,12 @@ func (f *configFlags) completePipeline(*cobra.Command, []string, string) ([]stri
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
+func requireFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		_ = cmd.MarkFlagRequired(name) // fails only for a flag that does not exist
+	}
+}
+
 func addJSONFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print the result as JSON")
 }

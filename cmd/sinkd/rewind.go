@@ -34,7 +34,7 @@ func (a *app) rewindCommand() *cobra.Command {
 	cmd.Flags().Func("to", "earliest, latest, or the first record from `TIME` on: a date, an RFC 3339 time, or an age such as 24h", edgeInto(&options.To))
 	cmd.Flags().BoolVar(&options.Replace, "replace", false, "first remove the rows of the records that will come again")
 	confirmed := cmd.Flags().Bool("yes", false, "carry out the plan")
-	_ = cmd.MarkFlagRequired("to") // it fails only for a flag that does not exist
+	requireFlags(cmd, "to")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := flags.load()
@@ -114,13 +114,7 @@ func (a *app) rewind(ctx context.Context, cfg *config.Config, o rewind.Options, 
 		return err
 	}
 
-	if asJSON {
-		err = a.jsonLines().Encode(plan)
-	} else {
-		err = plan.Print(a.stdout)
-	}
-
-	if err != nil {
+	if err := a.print(plan, asJSON); err != nil {
 		return err
 	}
 

@@ -137,6 +137,17 @@ func (a *app) logger(cfg config.Log) *zap.Logger {
 // jsonLines returns an encoder that writes each value to standard output as one line.
 func (a *app) jsonLines() *json.Encoder { return newJSONLines(a.stdout) }
 
+// printable is a command's result that has a form for people as well as one in JSON.
+type printable interface{ Print(out io.Writer) error }
+
+func (a *app) print(result printable, asJSON bool) error {
+	if asJSON {
+		return a.jsonLines().Encode(result)
+	}
+
+	return result.Print(a.stdout)
+}
+
 func newJSONLines(out io.Writer) *json.Encoder {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)

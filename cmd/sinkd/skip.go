@@ -29,10 +29,7 @@ func (a *app) skipCommand() *cobra.Command {
 	cmd.Flags().Int32Var(&p.Index, "partition", 0, "the record's partition")
 	cmd.Flags().Int64Var(&request.Offset, "offset", 0, "the record's offset")
 	cmd.Flags().StringVar(&request.Reason, "reason", "", "`TEXT` to keep with the request, and to log")
-
-	for _, name := range []string{"topic", "partition", "offset"} {
-		_ = cmd.MarkFlagRequired(name) // it fails only for a flag that does not exist
-	}
+	requireFlags(cmd, "topic", "partition", "offset")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := flags.load()

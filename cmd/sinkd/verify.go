@@ -72,11 +72,7 @@ func (a *app) verifyPipelines(ctx context.Context, cfg *config.Config, options v
 
 		progress.clear()
 
-		if asJSON {
-			return a.jsonLines().Encode(report)
-		}
-
-		return report.Print(a.stdout)
+		return a.print(report, asJSON)
 	}
 
 	var failures []error
