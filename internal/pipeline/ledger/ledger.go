@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/sinkd/sinkd/internal/kafka/records"
@@ -72,8 +71,8 @@ type Intent struct {
 	Mark records.Mark `json:"mark,omitzero"`
 }
 
-// EmptyAt returns the intent for a partition whose records are gone.
-func (i Intent) EmptyAt(offset int64) *Intent {
+// emptyAt returns the intent for a partition whose records are gone.
+func (i Intent) emptyAt(offset int64) *Intent {
 	i.From, i.To, i.Tally, i.Clock = offset, offset, Tally{}, Clock{}
 	i.Mark = records.Mark{}
 
@@ -144,7 +143,7 @@ func (e Entry) RestartedAt(offset int64) Entry {
 	e.Offset, e.Mark, e.DoubtUntil = offset, records.Mark{}, 0
 
 	if e.Open != nil {
-		e.Open = e.Open.EmptyAt(offset)
+		e.Open = e.Open.emptyAt(offset)
 	}
 
 	return e
@@ -267,7 +266,7 @@ func (g Group) Judge(id string) (Verdict, []records.Partition) {
 // StillOpen returns those of the units that some partition has open.
 func (g Group) StillOpen(ids []string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
-		for e := range maps.Values(g) {
+		for _, e := range g {
 			if e.Open != nil && e.Open.ID == id {
 				return false
 			}

@@ -40,8 +40,8 @@ func Seal(data []byte) []byte {
 	return data
 }
 
-// Timestamp is that of every record in a Segment: 2026-01-01T00:00:00Z.
-const Timestamp = 1767225600000
+// timestamp is that of every record in a Segment: 2026-01-01T00:00:00Z.
+const timestamp = 1767225600000
 
 // Segment returns the records as offsets 0, 1 and so on of partition 3 of the topic "events".
 func Segment(codec kgo.CompressionCodec, entries ...kmsg.Record) records.Segment {
@@ -49,7 +49,7 @@ func Segment(codec kgo.CompressionCodec, entries ...kmsg.Record) records.Segment
 		entries[i].OffsetDelta = int32(i)
 	}
 
-	data := Encode(kmsg.RecordBatch{FirstTimestamp: Timestamp}, codec, entries...)
+	data := Encode(kmsg.RecordBatch{FirstTimestamp: timestamp}, codec, entries...)
 
 	return records.Split(records.Partition{Topic: "events", Index: 3}, data, 0, math.MaxInt64, nil)[0]
 }

@@ -65,7 +65,7 @@ func (w *snappyWriter) Close() error {
 // EncodeStream returns one batch of the values, at offsets 0, 1 and so on. The sequence may reuse its buffer.
 func EncodeStream(codec StreamCodec, values iter.Seq[[]byte]) []byte {
 	header := kmsg.RecordBatch{
-		Magic: 2, Attributes: int16(codec.Type), PartitionLeaderEpoch: -1, FirstTimestamp: Timestamp, MaxTimestamp: Timestamp,
+		Magic: 2, Attributes: int16(codec.Type), PartitionLeaderEpoch: -1, FirstTimestamp: timestamp, MaxTimestamp: timestamp,
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
 	}
 
