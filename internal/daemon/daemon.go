@@ -18,6 +18,7 @@ import (
 	"github.com/sinkd/sinkd/internal/kafka/records"
 	"github.com/sinkd/sinkd/internal/pipeline"
 	"github.com/sinkd/sinkd/internal/pipeline/memory"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // Options are what the configuration does not say.
@@ -168,10 +169,7 @@ func (d *Daemon) start(drain, abort context.Context, pipelines []*assembled) {
 			close(p.ended)
 
 			// One signal is enough to make Run look at every pipeline.
-			select {
-			case d.ended <- struct{}{}:
-			default:
-			}
+			wait.Signal(d.ended)
 		}()
 	}
 }

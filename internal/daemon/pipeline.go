@@ -129,14 +129,7 @@ func (a *assembled) registerMetrics() {
 
 // waiting is 1 during any outage. No other metric shows that Kafka is down, as lag is then unknown and nothing is retried.
 func (a *assembled) waiting() float64 {
-	status := a.Status()
-
-	stalls := slices.Clone(status.Stalls)
-	for _, table := range status.Tables {
-		stalls = append(stalls, table.Stalls...)
-	}
-
-	if slices.ContainsFunc(stalls, func(stall pipeline.Stall) bool { return !stall.Blocked }) {
+	if slices.ContainsFunc(a.Stalls(), func(stall pipeline.Stall) bool { return !stall.Blocked }) {
 		return 1
 	}
 

@@ -121,8 +121,12 @@ func (t *Tables) OpensAllParts() bool { return t.router == nil || t.router.Stage
 
 // OpenStaged opens every table in which something may be staged.
 func (t *Tables) OpenStaged(ctx context.Context) error {
-	if _, err := t.Open(ctx, decode.DefaultRoute); err != nil || t.router == nil || !t.router.Stages() {
+	if _, err := t.Open(ctx, decode.DefaultRoute); err != nil {
 		return err
+	}
+
+	if t.router == nil || !t.router.Stages() {
+		return nil
 	}
 
 	routes, err := t.neighbours(ctx)
@@ -184,8 +188,13 @@ func (t *Tables) Adapt(ctx context.Context, result *decode.Result) error {
 	}
 
 	if t.isDerived(result.Route) && (from == nil || !from.Exists) {
-		if err := t.count(ctx); err != nil || t.admitted != nil && !t.admitted[result.Route] {
+		if err := t.count(ctx); err != nil {
 			return err
+		}
+
+		// The table is one too many. The next layouts say so, and decoding refuses its records.
+		if t.admitted != nil && !t.admitted[result.Route] {
+			return nil
 		}
 	}
 

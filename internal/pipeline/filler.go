@@ -240,11 +240,8 @@ func (f *filler) finishJob(ctx context.Context) error {
 
 // requeueRest puts back the part of a job's segment that was not decoded, ahead of all others.
 func (f *filler) requeueRest(j *job) {
-	rest := j.item
-	rest.segment.From = j.result.To
-
 	f.cancelJobs()
-	f.inbox.requeue(rest)
+	f.inbox.requeue(j.rest())
 }
 
 // changeTableInTurn keeps a partition with many slow changes from holding both the head of the inbox and all of its room.

@@ -23,20 +23,18 @@ type job struct {
 // startJobs keeps every core supplied, with a few segments to spare.
 func (f *filler) startJobs(ctx context.Context) {
 	for len(f.decoding) < 2*cap(f.pipeline.Decoders)+2 {
-		item, ok := f.nextItem()
+		it, ok := f.nextItem()
 		if !ok {
 			return
 		}
 
-		f.decoding = append(f.decoding, f.startJob(ctx, item))
+		f.decoding = append(f.decoding, f.startJob(ctx, it))
 	}
 }
 
 // decodeRest goes on with a segment whose result was full, ahead of the other jobs.
 func (f *filler) decodeRest(ctx context.Context, j *job) {
-	rest := j.item
-	rest.segment.From = j.result.To
-
+	rest := j.rest()
 	f.inbox.charge(rest)
 	f.decoding = slices.Insert(f.decoding, 0, f.startJob(ctx, rest))
 }
@@ -72,6 +70,14 @@ func (f *filler) startJob(ctx context.Context, it item) *job {
 	}()
 
 	return j
+}
+
+// rest returns the part of a finished job's item that was not decoded.
+func (j *job) rest() item {
+	rest := j.item
+	rest.segment.From = j.result.To
+
+	return rest
 }
 
 func (j *job) release() {

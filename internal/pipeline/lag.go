@@ -8,6 +8,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // lagInterval is how often the brokers are asked where partitions end. Asking costs CPU for each table.
@@ -39,9 +40,8 @@ func (p *Pipeline) watchLag(ctx context.Context, member Member) {
 	var err error
 	for round := 0; ; round++ {
 		// The first look comes soon, so that a backlog shows from the start.
-		select {
-		case <-time.After(min(time.Duration(round+1)*500*time.Millisecond, p.lagInterval())):
-		case <-ctx.Done():
+		pause := min(time.Duration(round+1)*500*time.Millisecond, p.lagInterval())
+		if wait.Sleep(ctx, pause) != nil {
 			return
 		}
 
@@ -51,11 +51,16 @@ func (p *Pipeline) watchLag(ctx context.Context, member Member) {
 			_, err = p.findPartitions(ctx, member)
 		}
 
-		if err == nil {
-			p.stalls.clear(kafkaStall)
-		} else if ctx.Err() == nil {
-			p.stalls.set(kafkaStall, "kafka", err)
-		}
+		p.noteKafka(ctx, err)
+	}
+}
+
+// noteKafka starts or ends the pipeline's stall by the outcome of a request. One that was cancelled shows nothing.
+func (p *Pipeline) noteKafka(ctx context.Context, outcome error) {
+	if outcome == nil {
+		p.stalls.clear(kafkaStall)
+	} else if ctx.Err() == nil {
+		p.stalls.set(kafkaStall, "kafka", outcome)
 	}
 }
 
@@ -164,8 +169,8 @@ func (l *lane) sampleLag(ends, stored map[records.Partition]int64, failures cons
 
 	var wanted []position
 	var furthest position
-
 	var maxLag int64
+
 	for _, p := range l.progress.owned {
 		offset, known := l.progress.committed[p]
 		if !known {
@@ -220,10 +225,11 @@ func (l *lane) peek(ctx context.Context, member Member, at position) {
 	// The offset itself may be a transaction's marker, or compacted away.
 	const reach = 8
 
-	var stamp time.Time
 	l.mu.Lock()
 	to := min(at.offset+reach, l.progress.lag.ends[at.partition])
 	l.mu.Unlock()
+
+	var stamp time.Time
 	_ = member.Read(ctx, at.partition, at.offset, to, func(segment records.Segment) error {
 		return segment.Each(func(r *records.Record) bool {
 			if stamp.IsZero() && r.Timestamp >= 0 {
@@ -246,9 +252,10 @@ func (l *lane) peek(ctx context.Context, member Member, at position) {
 // updateLag needs the lane's lock.
 func (l *lane) updateLag() {
 	sample := &l.progress.lag
-	var behind int64
 
+	var behind int64
 	var age time.Duration
+
 	for p, end := range sample.ends {
 		lag := end - max(sample.offsets[p], l.progress.committed[p])
 		if lag <= 0 {

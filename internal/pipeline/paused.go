@@ -27,11 +27,7 @@ func (p *Pipeline) runPaused(ctx context.Context) error {
 // watchPaused returns when the member can no longer be used.
 func (p *Pipeline) watchPaused(ctx context.Context, member Member) {
 	for {
-		if err := p.measureAll(ctx, member); err == nil {
-			p.stalls.clear(kafkaStall)
-		} else if ctx.Err() == nil {
-			p.stalls.set(kafkaStall, "kafka", err)
-		}
+		p.noteKafka(ctx, p.measureAll(ctx, member))
 
 		select {
 		case <-time.After(p.lagInterval()):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -112,12 +113,9 @@ func (p *Pipeline) Run(drain, abort context.Context) error {
 // blockage returns an error that lists whatever needs an operator, if anything does.
 func (p *Pipeline) blockage() error {
 	var causes []error
-	status := p.Status()
-	for _, table := range append(status.Tables, TableStatus{Stalls: status.Stalls}) {
-		for _, stall := range table.Stalls {
-			if stall.Blocked {
-				causes = append(causes, errors.New(strings.TrimSpace("pipeline "+p.Config.Name+" is blocked: "+stall.Cause)))
-			}
+	for _, stall := range p.Stalls() {
+		if stall.Blocked {
+			causes = append(causes, fmt.Errorf("pipeline %s is blocked: %s", p.Config.Name, stall.Cause))
 		}
 	}
 

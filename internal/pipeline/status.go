@@ -105,6 +105,15 @@ func (p *Pipeline) Status() Status {
 	return status
 }
 
+// Stalls returns those of every table, and then the pipeline's own. It is safe to call at any time.
+func (p *Pipeline) Stalls() (all []Stall) {
+	for _, l := range p.allLanes() {
+		all = append(all, l.stalls.list()...)
+	}
+
+	return append(all, p.stalls.list()...)
+}
+
 func (l *lane) status() TableStatus {
 	stalls := l.stalls.list()
 
@@ -181,7 +190,9 @@ func (l *lane) noteCommits(spans map[records.Partition]*ledger.Intent) {
 	var total ledger.Tally
 	for p, span := range spans {
 		l.progress.committed[p] = span.To
-		total.Rows, total.Dead, total.Skipped = total.Rows+span.Rows, total.Dead+span.Dead, total.Skipped+span.Skipped
+		total.Rows += span.Rows
+		total.Dead += span.Dead
+		total.Skipped += span.Skipped
 		total.Filtered += span.Filtered
 	}
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sinkd/sinkd/internal/kafka"
 	"github.com/sinkd/sinkd/internal/kafka/records"
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // stuckAfter is how long a partition may be behind without moving before that is reported, whatever the cause.
@@ -29,13 +30,7 @@ type step struct {
 
 // watchStuck has a goroutine of its own, since whatever holds up a partition may hold up the lag watcher too.
 func (p *Pipeline) watchStuck(ctx context.Context, member Member) {
-	for {
-		select {
-		case <-time.After(p.lagInterval()):
-		case <-ctx.Done():
-			return
-		}
-
+	for wait.Sleep(ctx, p.lagInterval()) == nil {
 		for _, l := range p.allLanes() {
 			l.reportStuck(member)
 		}

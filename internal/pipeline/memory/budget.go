@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/sinkd/sinkd/internal/wait"
 )
 
 // Budget is the process's memory for buffers.
@@ -39,7 +41,7 @@ func (b *Budget) notifyAll() {
 	defer b.mu.Unlock()
 
 	for _, share := range b.shares {
-		share.notify()
+		wait.Signal(share.changed)
 	}
 }
 
@@ -122,14 +124,7 @@ func (s *Share) Spent() bool {
 func (s *Share) Add(use Use, bytes int) {
 	s.held[use].Add(int64(bytes))
 	s.budget.used.Add(int64(bytes))
-	s.notify()
-}
-
-func (s *Share) notify() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
+	wait.Signal(s.changed)
 }
 
 // Wait returns once ready is true. That is asked again whenever the share's limit or what it holds has changed.
