@@ -93,24 +93,11 @@ var typeCases = []struct{ typ, body, column, stored string }{
 	{`["null",` + variable + "]", longs(1, 2) + str("\x04\xd2"), "Nullable(String)", "'12.34'"},
 }
 
-func checkStored(t *testing.T, shape format.Shape, body []byte, columns, stored string) {
-	t.Helper()
-
-	formattest.Equal(t, formattest.Columns(shape), columns)
-
-	got, err := formattest.Values(shape, body, batch.Rules{})
-	if err != nil {
-		t.Errorf("%s: %v", columns, err)
-	}
-
-	formattest.Equal(t, got, stored)
-}
-
 func TestEveryAvroTypeIsExactAtAnyDepth(t *testing.T) {
 	for _, c := range typeCases {
-		checkStored(t, mustCompile(t, oneField(c.typ)), []byte(c.body), "v "+c.column, "("+c.stored+")")
+		formattest.WantStored(t, mustCompile(t, oneField(c.typ)), []byte(c.body), "v "+c.column, "("+c.stored+")")
 		deep, body := mustCompile(t, oneField(`{"type":"array","items":`+c.typ+"}")), []byte(longs(2)+c.body+c.body+longs(0))
-		checkStored(t, deep, body, "v Array("+c.column+")", "(["+c.stored+","+c.stored+"])")
+		formattest.WantStored(t, deep, body, "v Array("+c.column+")", "(["+c.stored+","+c.stored+"])")
 
 		if n := formattest.Allocations(t, unframed{deep}, body); n != 0 {
 			t.Errorf("%s allocates %v times a record", c.typ, n)
@@ -154,7 +141,7 @@ func TestAvroReferencesAndFraming(t *testing.T) {
 	shape, body := formattest.Open(t, f, message)
 	const card = "Tuple(suit LowCardinality(String))"
 
-	checkStored(t, shape, body, "a "+card+", b "+card+", trump LowCardinality(String)", "(('CLUBS'),('HEARTS'),'HEARTS')")
+	formattest.WantStored(t, shape, body, "a "+card+", b "+card+", trump LowCardinality(String)", "(('CLUBS'),('HEARTS'),'HEARTS')")
 	formattest.Equal(t, shape.Schema().Identity()+"|"+format.NameOf(shape), "avro 3 game.Hand|game.Hand")
 
 	if again, _ := formattest.Open(t, f, message); again != shape {
@@ -190,7 +177,7 @@ func TestAvroSchemaFile(t *testing.T) {
 	}
 
 	shape, body := formattest.Open(t, f, []byte(longs(0, 2)))
-	checkStored(t, shape, body, "x Int32, y Int32 DEFAULT 7", "(0,2)")
+	formattest.WantStored(t, shape, body, "x Int32, y Int32 DEFAULT 7", "(0,2)")
 	formattest.WantError(t, shape.NewWalker().Walk(append(registrytest.AppendHeader(nil, 1), body...), batch.Discard), "5 bytes follow", "schema_registry")
 }
 

@@ -112,14 +112,7 @@ func checkStored(t *testing.T, message []byte, columns, stored string) {
 	t.Helper()
 
 	shape, body := formattest.Open(t, New(64), message)
-	formattest.Equal(t, formattest.Columns(shape), columns)
-
-	got, err := formattest.Values(shape, body, batch.Rules{})
-	if err != nil {
-		t.Errorf("%s: %v", message, err)
-	}
-
-	formattest.Equal(t, got, stored)
+	formattest.WantStored(t, shape, body, columns, stored)
 }
 
 func TestEveryLogicalTypeIsExactAtAnyDepth(t *testing.T) {

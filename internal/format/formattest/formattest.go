@@ -118,6 +118,20 @@ func Allocations(t testing.TB, f format.Format, message []byte) float64 {
 	})
 }
 
+// WantStored fails the test unless a shape has these Columns, and a body these Values.
+func WantStored(t testing.TB, shape format.Shape, body []byte, columns, values string) {
+	t.Helper()
+
+	Equal(t, Columns(shape), columns)
+
+	got, err := Values(shape, body, batch.Rules{})
+	if err != nil {
+		t.Errorf("%s: %v", columns, err)
+	}
+
+	Equal(t, got, values)
+}
+
 // WantError fails the test unless err says each of the texts.
 func WantError(t testing.TB, err error, texts ...string) {
 	t.Helper()

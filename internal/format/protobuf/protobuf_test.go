@@ -62,19 +62,6 @@ func encode(t testing.TB, descriptor protoreflect.MessageDescriptor, text string
 	return body
 }
 
-func checkStored(t *testing.T, shape format.Shape, body []byte, columns, stored string) {
-	t.Helper()
-
-	formattest.Equal(t, formattest.Columns(shape), columns)
-
-	got, err := formattest.Values(shape, body, batch.Rules{})
-	if err != nil {
-		t.Errorf("%s: %v", columns, err)
-	}
-
-	formattest.Equal(t, got, stored)
-}
-
 const instant = "Nullable(DateTime64(9, 'UTC'))"
 
 var typeCases = []struct{ syntax, fields, value, columns, stored string }{
@@ -106,7 +93,7 @@ func TestEveryProtobufTypeIsExact(t *testing.T) {
 	for _, c := range typeCases {
 		shape, descriptor := mustCompile(t, messageOf(c.syntax, c.fields))
 		body := encode(t, descriptor, c.value)
-		checkStored(t, shape, body, c.columns, c.stored)
+		formattest.WantStored(t, shape, body, c.columns, c.stored)
 
 		if n := formattest.Allocations(t, unframed{shape}, body); n != 0 {
 			t.Errorf("%s allocates %v times a record", c.fields, n)
@@ -133,7 +120,7 @@ func TestMessageIndexesAndImports(t *testing.T) {
 	f := New(server.Client(t), "", 64)
 	framed := func(rest string) []byte { return append(registrytest.AppendHeader(nil, id), rest...) }
 	first, body := formattest.Open(t, f, framed("\x00\x0a\x02\x08\x05"))
-	checkStored(t, first, body, "id Nullable(Tuple(n Int32))", "((5))")
+	formattest.WantStored(t, first, body, "id Nullable(Tuple(n Int32))", "((5))")
 	formattest.Equal(t, first.Schema().Identity(), "protobuf 2 shop.First")
 
 	if spelledOut, _ := formattest.Open(t, f, framed("\x02\x00")); spelledOut != first {
@@ -173,7 +160,7 @@ func TestProtoFile(t *testing.T) {
 		}
 
 		shape, body := formattest.Open(t, f, []byte("\x0a\x00"))
-		checkStored(t, shape, body, "id Nullable(Tuple(n Nullable(Int32)))", "((NULL))")
+		formattest.WantStored(t, shape, body, "id Nullable(Tuple(n Nullable(Int32)))", "((NULL))")
 		formattest.WantError(t, shape.NewWalker().Walk(registrytest.AppendHeader(nil, 1), batch.Discard), "schema_registry")
 	}
 

@@ -2,7 +2,7 @@ package value
 
 import "github.com/sinkd/sinkd/internal/format/json"
 
-// picking is a quicker way to the selected members of JSON. It gives the same trees as a walk.
+// picking is a quicker way to the selected members of JSON. It gives the same members as a walk, though maybe in another order.
 type picking struct {
 	*json.Picker
 	slots []slot
