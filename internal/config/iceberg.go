@@ -2,14 +2,12 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sinkd/sinkd/internal/storage"
-	"github.com/sinkd/sinkd/pkg/schema"
 )
 
 // Iceberg is an Iceberg sink. Pass each dotted part of Table through Router.Expand.
@@ -74,16 +72,6 @@ func (d *decoder) validateIceberg(p *Pipeline, pipelinePath string, router *Rout
 		d.add(pipelinePath+".mode", "is mirror, which the Iceberg sink cannot keep",
 			"set mode: history to store every change, or mirror the table to ClickHouse")
 	}
-
-	for _, column := range slices.Sorted(maps.Keys(p.Schema.Columns)) {
-		if t, err := schema.ParseType(p.Schema.Columns[column]); err == nil && hasZone(t) {
-			d.add(pipelinePath+".schema.columns."+column, "names a time zone, which an Iceberg column cannot keep", "set schema.timezone instead")
-		}
-	}
-}
-
-func hasZone(t schema.Type) bool {
-	return t.Zone != "" && t.Zone != "UTC" || slices.ContainsFunc(t.Fields, func(f schema.Field) bool { return hasZone(f.Type) })
 }
 
 func (d *decoder) validateCatalogAccess(i *Iceberg, path string) {

@@ -41,7 +41,7 @@ func (d *decoder) validatePipeline(p *Pipeline, path string, hasRegistry bool) {
 
 	d.validateFormat(p, path, hasRegistry)
 	d.validateShaping(p, path)
-	d.validateSchema(p.Schema, path+".schema", p.ClickHouse != nil)
+	d.validateSchema(p, p.Schema, path+".schema")
 
 	router := d.validateTopics(p, path)
 	switch {

@@ -9,7 +9,8 @@ import (
 	"github.com/sinkd/sinkd/pkg/schema"
 )
 
-func (d *decoder) validateSchema(s Schema, path string, hasDefaults bool) {
+// validateSchema checks a pipeline's own settings, or those of one of its routes.
+func (d *decoder) validateSchema(p *Pipeline, s Schema, path string) {
 	// Local would make values depend on the host.
 	if _, err := s.Location(); err != nil || s.Timezone == "Local" {
 		d.add(path+".timezone", fmt.Sprintf("unknown time zone %q", s.Timezone), "write an IANA name, such as UTC or Europe/Berlin")
@@ -20,7 +21,7 @@ func (d *decoder) validateSchema(s Schema, path string, hasDefaults bool) {
 	}
 
 	for _, column := range slices.Sorted(maps.Keys(s.Columns)) {
-		d.validateColumn(s.Columns[column], path+".columns."+column, hasDefaults)
+		d.validateColumn(p, s.Columns[column], path+".columns."+column)
 	}
 
 	d.validateOverflow(s, path)
@@ -70,7 +71,7 @@ func (d *decoder) validateOverflow(s Schema, path string) {
 	}
 }
 
-func (d *decoder) validateColumn(definition, path string, hasDefaults bool) {
+func (d *decoder) validateColumn(p *Pipeline, definition, path string) {
 	const remedy = `write a ClickHouse type with its exact case, such as Int64, "Decimal(18,4)" or Array(String)`
 
 	column, err := schema.ParseColumn(definition)
@@ -81,9 +82,15 @@ func (d *decoder) validateColumn(definition, path string, hasDefaults bool) {
 		d.addError(path, err, remedy)
 	case part != "":
 		d.add(path, fmt.Sprintf("%q is not a type that sinkd can fill", part), remedy)
-	case column.Default != "" && !hasDefaults:
+	case column.Default != "" && p.ClickHouse == nil:
 		d.add(path, "has a DEFAULT, which only ClickHouse's tables can have", "remove it; in files, an absent value is null")
+	case p.Iceberg != nil && hasZone(column.Type):
+		d.add(path, "names a time zone, which an Iceberg column cannot keep", "set schema.timezone instead")
 	}
+}
+
+func hasZone(t schema.Type) bool {
+	return t.Zone != "" && t.Zone != "UTC" || slices.ContainsFunc(t.Fields, func(f schema.Field) bool { return hasZone(f.Type) })
 }
 
 func unsupportedPart(t schema.Type) string {

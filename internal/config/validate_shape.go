@@ -159,7 +159,7 @@ func (d *decoder) validateRoute(p *Pipeline, i int, path string) {
 
 	if r.Schema != nil {
 		d.refuse(path+".schema", "says how records are read, which is before they are routed", "move it to the pipeline", "file", "message")
-		d.validateSchema(*r.Schema, path+".schema", p.ClickHouse != nil)
+		d.validateSchema(p, *r.Schema, path+".schema")
 		r.Schema = d.addSchema(p.Schema, *r.Schema, path+".schema")
 	}
 
