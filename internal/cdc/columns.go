@@ -84,7 +84,7 @@ func (r *Reader) Complete(changes []ddl.Change) (_ []ddl.Change, mayBeRename boo
 			return nil, false, blocked(fmt.Errorf("the source has gained a column %s, "+
 				"and ClickHouse cannot rename the engine's column of that name", change.From.Name),
 				"store it under another name with schema.renames, such as {%[1]s: source_%[1]s}", change.From.Name)
-		case change.Kind == ddl.Add && change.To.Role == "" && isField && t.lineage.Known && r.event.at.Position != 0:
+		case change.Kind == ddl.Add && change.To.Role == "" && isField && t.lineage.hasTopic && r.event.at.Position != 0:
 			changes[i].To.Origin = origin{field, r.event.at}.String()
 			mayBeRename = mayBeRename || !t.lineage.mentions(field) && t.hasColumnBeyond(current)
 		}

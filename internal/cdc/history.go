@@ -73,9 +73,9 @@ func (h *History) latestKafka() Kafka {
 	return h.kafka
 }
 
-// Candidates returns the topics that may hold the schema changes of a data topic: the
+// candidates returns the topics that may hold the schema changes of a data topic: the
 // configured one, or else those that the pipeline reads and that could be its topic.prefix.
-func (h *History) Candidates(topic string) (names []string) {
+func (h *History) candidates(topic string) (names []string) {
 	if h.configured != "" {
 		return []string{h.configured}
 	}
@@ -96,7 +96,7 @@ func (h *History) Lineage(ctx context.Context, kafka Kafka, topic string, since 
 
 	h.kafka = kafka
 
-	for _, name := range h.Candidates(topic) {
+	for _, name := range h.candidates(topic) {
 		if h.topics[name] == nil {
 			h.topics[name] = &schemaTopic{next: map[records.Partition]int64{}, tables: map[tableID][]step{}}
 		}
@@ -109,7 +109,7 @@ func (h *History) Lineage(ctx context.Context, kafka Kafka, topic string, since 
 		}
 
 		if t.exists && !t.foreign {
-			return Lineage{Known: true, Undecoded: t.undecoded, steps: t.stepsOf(name, topic), census: h.census}, nil
+			return Lineage{hasTopic: true, Undecoded: t.undecoded, steps: t.stepsOf(name, topic), census: h.census}, nil
 		}
 	}
 

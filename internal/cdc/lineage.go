@@ -12,8 +12,8 @@ import (
 // Lineage is what the source has done to one table's columns. The table is kept at the end of it,
 // and each row's fields are carried forward from the row's own position, so no order of arrival matters.
 type Lineage struct {
-	// Known is set if there is a schema-change topic.
-	Known bool
+	// hasTopic is set if there is a schema-change topic.
+	hasTopic bool
 	// Undecoded names the first message of that topic that could not be decoded, and so may be a missing step.
 	Undecoded error
 
@@ -49,7 +49,7 @@ func (s *step) isAfter(change mirror.Point) bool {
 
 // Equal reports whether two lineages of one table are the same. A lineage only grows.
 func (l Lineage) Equal(other Lineage) bool {
-	return l.Known == other.Known && len(l.steps) == len(other.steps) && (l.Undecoded == nil) == (other.Undecoded == nil)
+	return l.hasTopic == other.hasTopic && len(l.steps) == len(other.steps) && (l.Undecoded == nil) == (other.Undecoded == nil)
 }
 
 // MySQL compares the names of columns without regard to case.

@@ -70,7 +70,7 @@ func (s *Source) AlteredLately(ctx context.Context, known Lineage) (bool, error)
 // Altered is AlteredLately for rows that are about to be stored: names can change hands with no trace in the rows.
 // It is up to date wherever there is a schema-change topic.
 func (s *Source) Altered(ctx context.Context, known Lineage) (bool, error) {
-	if !known.Known {
+	if !known.hasTopic {
 		return s.AlteredLately(ctx, known)
 	}
 

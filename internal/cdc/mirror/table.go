@@ -14,13 +14,8 @@ import (
 
 // Table is what a unit of change data needs of its sink. A method that takes a layout returns sink.ErrStale if the table no longer fits it.
 type Table interface {
-	RowFinder
 	Truncator
-}
-
-// RowFinder reads the latest rows by key.
-type RowFinder interface {
-	// FindRows sees all rows that have been published, deleted ones too.
+	// FindRows reads the latest rows by key. It sees all rows that have been published, deleted ones too.
 	FindRows(ctx context.Context, layout Layout, search Search) (Found, error)
 }
 

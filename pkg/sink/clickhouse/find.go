@@ -12,7 +12,7 @@ import (
 	"github.com/sinkd/sinkd/pkg/sink/clickhouse/internal/wire"
 )
 
-// FindRows implements mirror.RowFinder.
+// FindRows implements mirror.Table.
 func (t *table) FindRows(ctx context.Context, layout mirror.Layout, search mirror.Search) (found mirror.Found, err error) {
 	err = t.whileFitting(ctx, layout.Description, func(p *publication) (err error) {
 		fresh, err := p.catchUp(ctx, p.now)
