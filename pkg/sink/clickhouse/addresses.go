@@ -42,7 +42,7 @@ func readHome(ctx context.Context, session *wire.Session, l *layout) (string, er
 	}
 
 	rows, err := session.Query(ctx, "SELECT "+home, nil)
-	if isRefusal(err) || hasCode(err, codeAccessDenied) {
+	if isRefusedOrDenied(err) {
 		return "a " + l.engine + " table", nil
 	}
 

@@ -198,13 +198,8 @@ func (t *table) digestJSON(ctx context.Context, column schema.Type, texts []stri
 		return nil
 	}
 
-	quoted := make([]string, len(texts))
-	for i, text := range texts {
-		quoted[i] = schema.QuoteText(text)
-	}
-
 	digest := digestSQL(cast("text", column.String()), &column)
-	query := "SELECT text, " + digest + " FROM (SELECT arrayJoin([" + commas(quoted) + "]) AS text)"
+	query := "SELECT text, " + digest + " FROM (SELECT arrayJoin([" + quoteEach(texts, schema.QuoteText) + "]) AS text)"
 
 	if t.stream(ctx, query, func(row []string) { stored[row[0]] = parseCell(row[1]).Digest }) == nil {
 		return nil

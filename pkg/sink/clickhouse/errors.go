@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	codeNotImplemented     = 48
 	codeUnknownDatabase    = 81
 	codeUnknownSetting     = 115
 	codeTimeout            = 159
@@ -64,6 +65,9 @@ func isRefusal(err error) bool {
 	return ok && !slices.Contains(passingCodes, e.Code) && !reachedLaggingReplica(err) &&
 		!slices.ContainsFunc(blockers, func(b blocker) bool { return slices.Contains(b.codes, e.Code) })
 }
+
+// isRefusedOrDenied is for a query that sinkd can do without: asking again would get the same answer.
+func isRefusedOrDenied(err error) bool { return isRefusal(err) || hasCode(err, codeAccessDenied) }
 
 func reachedLaggingReplica(err error) bool {
 	e, ok := errors.AsType[*wire.ServerError](err)

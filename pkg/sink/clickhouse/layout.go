@@ -243,6 +243,8 @@ func (l *layout) readEngine() {
 
 func (l *layout) engineArguments() [][]token { return listAt(after(tokenize(l.engineFull), l.engine)) }
 
+func (l *layout) hasTarget() bool { return l.target != tableName{} }
+
 func (l *layout) mergeTree() bool { return strings.HasSuffix(l.engine, "MergeTree") }
 
 func (l *layout) replicated() bool { return l.family() != l.engine }

@@ -112,7 +112,7 @@ func (p *probe) search(ctx context.Context, query string, rows []batch.Rows, con
 
 func (p *probe) passes(ctx context.Context, query string, rows []batch.Rows) (bool, error) {
 	err := p.try(ctx, query, rows)
-	if isRefusal(err) || hasCode(err, codeAccessDenied) {
+	if isRefusedOrDenied(err) {
 		return false, nil
 	}
 

@@ -224,7 +224,6 @@ func (p *publication) explain(ctx context.Context, insert *plan, rows []batch.Ro
 		return err
 	}
 
-	const codeNotImplemented = 48
 	if hasCode(refusal, codeNotImplemented) && !fromView(refusal) {
 		return &sink.BlockedError{Reason: "read_only", Err: refusal, Remedy: "name a table that takes inserts"}
 	}

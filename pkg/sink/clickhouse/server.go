@@ -238,7 +238,7 @@ func (t *traits) readWindows(ctx context.Context, session *wire.Session) error {
 		{"replicated_merge_tree_settings", []string{replicatedWindowSetting, replicatedSecondsSetting}},
 	} {
 		rows, err := session.Query(ctx, "SELECT name, value FROM system."+source.table+" WHERE name IN "+textList(source.names), nil)
-		if err != nil && !isRefusal(err) && !hasCode(err, codeAccessDenied) {
+		if err != nil && !isRefusedOrDenied(err) {
 			return err
 		}
 

@@ -27,12 +27,12 @@ type snapshot struct {
 // settled reports whether the views and targets can go unread: a new fault in
 // them may be noticed half a minute late, but a mended one is noticed at once.
 func (s *snapshot) settled() bool {
-	return time.Since(s.taken) < 30*time.Second && (s.caveat == "" || len(s.viewNames) == 0 && s.target == (tableName{}))
+	return time.Since(s.taken) < 30*time.Second && (s.caveat == "" || len(s.viewNames) == 0 && !s.hasTarget())
 }
 
 // storage returns the table that holds the rows, or nil if that cannot be seen.
 func (s *snapshot) storage() *snapshot {
-	for s != nil && s.target != (tableName{}) {
+	for s != nil && s.hasTarget() {
 		s = s.into
 	}
 
@@ -131,7 +131,7 @@ func (r reading) readDownstream(ctx context.Context, now, before *snapshot, dept
 		}
 	}
 
-	if now.target != (tableName{}) && now.target != now.name {
+	if now.hasTarget() && now.target != now.name {
 		now.into, err = r.read(ctx, now.target, before.into, depth)
 	}
 

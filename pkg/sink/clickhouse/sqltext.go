@@ -24,25 +24,20 @@ func (n tableName) filter(column string) string {
 	return "database = " + schema.QuoteText(n.database) + " AND " + column + " = " + schema.QuoteText(n.name)
 }
 
-func textList(texts []string) string {
-	quoted := make([]string, len(texts))
-	for i, text := range texts {
-		quoted[i] = schema.QuoteText(text)
-	}
-
-	return "(" + commas(quoted) + ")"
-}
-
 func commas(parts []string) string { return strings.Join(parts, ", ") }
 
-func nameList(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = schema.QuoteName(name)
+func quoteEach(parts []string, quote func(string) string) string {
+	quoted := make([]string, len(parts))
+	for i, part := range parts {
+		quoted[i] = quote(part)
 	}
 
 	return commas(quoted)
 }
+
+func textList(texts []string) string { return "(" + quoteEach(texts, schema.QuoteText) + ")" }
+
+func nameList(names []string) string { return quoteEach(names, schema.QuoteName) }
 
 func cast(expression, declared string) string {
 	return "CAST((" + expression + "), " + schema.QuoteText(declared) + ")"

@@ -149,12 +149,12 @@ var showSettings = wire.Settings{"show_table_uuid_in_table_create_query_if_not_n
 
 // readIfChanged is read for when only the table itself matters: SHOW CREATE costs the server a fraction of any SELECT.
 func (t *table) readIfChanged(ctx context.Context, session *wire.Session) (*snapshot, error) {
-	if last := t.snapshot(); last == nil || last.target != (tableName{}) {
+	if last := t.snapshot(); last == nil || last.hasTarget() {
 		return t.read(ctx, session)
 	}
 
 	rows, err := session.Query(ctx, "SHOW CREATE TABLE "+t.name().sql(), showSettings)
-	if err != nil && !isRefusal(err) && !hasCode(err, codeAccessDenied) {
+	if err != nil && !isRefusedOrDenied(err) {
 		return nil, err
 	}
 
