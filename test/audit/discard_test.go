@@ -66,3 +66,20 @@ func TestFiltersChooseWhatIsListedReplayedAndDiscarded(t *testing.T) {
 	report := r.verify("")
 	same(t, fmt.Sprint(report.Matched, report.DeadLetters, report.Discarded), "3 2 2")
 }
+
+func TestADiscardedRecordOfSeveralRowsCountsAsDiscarded(t *testing.T) {
+	t.Parallel()
+
+	r := newRig(t, harness.FakeKafka(t), 1).withDeadLetters()
+	r.keys["split"], r.keys["schema"] = "true", "{columns: {id: UInt8}}"
+	r.produceOnDays(1, `[{"id":1}]`, `[{"id":2},{"id":300}]`)
+	r.deliver()
+
+	contains(t, r.sinkd(0, "dead-letter", "discard").Stdout(), "1 discarded")
+
+	r.keys["schema"] = "{columns: {id: UInt16}}"
+	r.mutate("MODIFY COLUMN id UInt16")
+
+	report := r.verify("")
+	same(t, fmt.Sprint(report.Matched, report.DeadLetters, report.Discarded), "1 1 1")
+}

@@ -106,7 +106,7 @@ func (c *comparison) readRecords(ctx context.Context, ranges []readback.Range, v
 				}
 			}
 
-			last.position, last.flags = record.position, record.flags&(deadLettered|skipRequested|replayed)
+			last.position, last.flags = record.position, record.flags&(deadLettered|discarded|skipRequested|replayed)
 
 			if !record.has(deadLettered|skipRequested) || record.has(replayed) {
 				for _, route := range record.routes {
