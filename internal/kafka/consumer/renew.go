@@ -33,7 +33,7 @@ func (m *Member) renewCommits() time.Duration {
 
 	outcomes, err := m.sendInParts(commits)
 	for p := range commits {
-		if err != nil || outcomes[p] != nil {
+		if outcome, answered := outcomes[p]; err != nil || !answered || outcome != nil {
 			m.coordinator = -1
 			return firstRenewal
 		}
