@@ -49,8 +49,8 @@ func (p *Pipeline) runMembership(drain, abort context.Context, member Member) er
 
 	var watching sync.WaitGroup
 	watching.Go(func() { p.watchLag(ctx, member) })
-
 	watching.Go(func() { p.watchStuck(ctx, member) })
+
 	defer watching.Wait()
 	defer cancel()
 	defer m.close()

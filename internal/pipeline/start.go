@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/sinkd/sinkd/internal/config"
 	"github.com/sinkd/sinkd/internal/kafka/consumer"
@@ -123,12 +122,7 @@ func (p *Pipeline) startingOffsets(ctx context.Context, member Member, partition
 
 // setGoal notes where the partitions end. A later membership only lowers the goal, for a topic that is gone or recreated.
 func (p *Pipeline) setGoal(ctx context.Context, member Member, partitions []records.Partition, commits map[records.Partition]ledger.Commit) error {
-	starts, err := member.Edges(ctx, partitions, consumer.Start)
-	if err != nil {
-		return err
-	}
-
-	ends, err := member.Edges(ctx, partitions, consumer.End)
+	starts, ends, err := consumer.Bounds(ctx, member, partitions)
 	if err != nil {
 		return err
 	}
@@ -165,13 +159,29 @@ func (p *Pipeline) reachedGoal(ctx context.Context, member Member) bool {
 	}
 
 	group, err := member.Ledger(ctx)
+	if err != nil {
+		return false
+	}
 
-	return err == nil && !slices.ContainsFunc(elsewhere, func(partition records.Partition) bool {
-		entry, ok := group[partition]
-		id, err := member.TopicID(ctx, partition)
+	for _, partition := range elsewhere {
+		entry, committed := group[partition]
+		if !committed || !p.showsGoalReached(ctx, member, partition, entry) {
+			return false
+		}
+	}
 
-		// An offset beyond the goal may be beyond the partition's end too, which only its owner can tell.
-		return !ok || err != nil || entry.Offset < p.goal[partition] || entry.TopicID != "" && entry.TopicID != id ||
-			entry.Offset > p.goal[partition] && !p.Status().Joined
-	})
+	return true
+}
+
+// showsGoalReached judges the commit of a partition that this instance does not own.
+func (p *Pipeline) showsGoalReached(ctx context.Context, member Member, partition records.Partition, entry ledger.Entry) bool {
+	id, err := member.TopicID(ctx, partition)
+	if err != nil || entry.TopicID != "" && entry.TopicID != id {
+		return false
+	}
+
+	// An offset beyond the goal may be beyond the partition's end too, which only its owner can tell.
+	goal := p.goal[partition]
+
+	return entry.Offset == goal || entry.Offset > goal && p.Status().Joined
 }
