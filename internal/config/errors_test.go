@@ -123,6 +123,9 @@ func TestMistakes(t *testing.T) {
 		{pipeline("debezium: {apply_drops: true}"), 8, "add envelope: debezium"},
 		{pipeline("schema: {renames: {a: b, b: a}}"), 8, "back to itself"},
 		{pipeline("schema: {fields: {a: b}, exclude: [b]}"), 8, "which exclude lists"},
+		{pipeline("schema: {renames: {a: b}}\n    routes: [{table: t, schema: {renames: {b: a}}}]"), 9, "back to itself"},
+		{pipeline("schema: {exclude: [a]}\n    routes: [{table: t, schema: {required: [a]}}]"), 9, "empty or excluded"},
+		{pipeline("schema: {overflow: a}\n    routes: [{table: t, schema: {key_column: a}}]"), 9, "another key fills"},
 	} {
 		_, err := testHost(nil).Parse([]byte(c.text), "sinkd.yaml")
 		got, where := fmt.Sprint(err), fmt.Sprintf("sinkd.yaml, line %d: ", c.line)

@@ -161,6 +161,11 @@ func (d *decoder) validateRoute(p *Pipeline, i int, path string) {
 		d.refuse(path+".schema", "says how records are read, which is before they are routed", "move it to the pipeline", "file", "message")
 		d.validateSchema(p, *r.Schema, path+".schema")
 		r.Schema = d.addSchema(p.Schema, *r.Schema, path+".schema")
+
+		// Two sets of keys that are each sound may contradict each other.
+		if len(d.problems) == 0 {
+			d.validateSchema(p, *r.Schema, path+".schema")
+		}
 	}
 
 	first := p.Routes[p.RouteOf(r.Table)]
